@@ -1,0 +1,162 @@
+"""The OAuth documents that travel between a provider and the files.
+
+Reading is generous, since providers and people send strings for numbers and lists for strings.
+What `dump` writes has the standard types, which are the only ones that Hermes accepts.
+"""
+
+import hashlib
+import json
+import math
+import re
+from datetime import datetime
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from .redact import Secret
+
+
+def _text(value: object) -> str | None:
+    return str(value).strip() or None if type(value) in (str, int, Secret) else None
+
+
+def _header_safe(value: object) -> str | None:
+    text = _text(value)
+    return text if text and re.fullmatch(r"[ -~]+", text) else None
+
+
+def _words(value: object) -> list[str] | None:
+    if isinstance(value, list):
+        return [word for word in value if isinstance(word, str)]
+    return value.split() if isinstance(value, str) else None
+
+
+def _seconds(value: Any) -> int | None:
+    try:
+        seconds = int(float(value))
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return seconds if 0 <= seconds < 10**10 else None
+
+
+def _moment(value: Any) -> float | None:
+    try:
+        is_date = isinstance(value, str) and ":" in value
+        moment = datetime.fromisoformat(value).timestamp() if is_date else float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    if not math.isfinite(moment):
+        return None
+    return moment / 1000 if moment > 10**11 else moment  # JavaScript counts milliseconds.
+
+
+def _token_type(value: object) -> str:
+    return "DPoP" if str(value).lower() == "dpop" else "Bearer"  # Slack says "user" or "bot".
+
+
+SecretStr = Annotated[str, AfterValidator(Secret)]
+OptionalSecret = Annotated[SecretStr | None, BeforeValidator(_text)]
+Text = Annotated[str | None, BeforeValidator(_text)]
+Words = Annotated[list[str] | None, BeforeValidator(_words)]
+Scope = Annotated[str | None, BeforeValidator(lambda value: " ".join(_words(value) or []) or None)]
+Seconds = Annotated[int | None, BeforeValidator(_seconds)]
+Flag = Annotated[bool, BeforeValidator(lambda value: value in (True, "true"))]
+
+
+def digest(*parts: str | bytes | None) -> str:
+    """Recognises a secret again without keeping it."""
+    encoded = (part if isinstance(part, bytes) else ascii(str(part)).encode() for part in parts)
+    return hashlib.sha256(b"\0".join(encoded)).hexdigest()[:32]
+
+
+def parse_json(data: bytes | str) -> Any:
+    """The JSON value, or None where there is none or it nests without end."""
+    try:
+        return json.loads(data)
+    except (ValueError, RecursionError):
+        return None
+
+
+class Model(BaseModel):
+    # Validation errors would print their input, tokens included.
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True, defer_build=True)
+
+    @classmethod
+    def parse(cls, document: object) -> Self | None:
+        try:
+            return cls.model_validate(document)
+        except ValidationError:
+            return None
+
+    def but(self, **changes: object) -> Self:
+        return self.model_copy(update=changes)
+
+    def dump(self) -> dict[str, Any]:
+        return {**self.model_dump(exclude_none=True), **(self.model_extra or {})}
+
+
+class Tokens(Model, extra="allow"):
+    """RFC 6749 §5.1, with the fields that Hermes and hand-made logins add."""
+
+    access_token: Annotated[SecretStr | None, BeforeValidator(_header_safe)] = None
+    token_type: Annotated[str, BeforeValidator(_token_type)] = "Bearer"
+    expires_in: Seconds = None
+    expires_at: Annotated[float | None, BeforeValidator(_moment)] = None
+    refresh_token: OptionalSecret = None
+    scope: Scope = None
+    resource: Text = None
+    hermes_issuer: Text = None
+
+    @property
+    def edition(self) -> str:
+        """Changes with every refresh, even one that extends the same access token."""
+        return digest(self.access_token, str(self.expires_at))
+
+    def is_due(self, now: float, ahead: float = 0) -> bool:
+        """Expired, or about to: within `ahead` seconds, but never before half its life."""
+        if self.access_token is None:
+            return True
+        if self.expires_at is None:
+            return False
+        return now >= self.expires_at - min(ahead, (self.expires_in or math.inf) / 2)
+
+
+class Client(Model, extra="allow"):
+    """RFC 7591 §3.2.1. The id is empty for a JWT-bearer grant that needs no client."""
+
+    client_id: Annotated[str, BeforeValidator(lambda value: _text(value) or "")] = ""
+    client_secret: OptionalSecret = None
+    client_secret_expires_at: Seconds = None
+    token_endpoint_auth_method: Text = None
+    redirect_uris: Words = None
+    grant_types: Words = None
+    response_types: Words = None
+    scope: Scope = None
+    client_name: Text = None
+    issuer: Text = None
+
+    @property
+    def method(self) -> str:
+        """Supabase and Figma issue a secret, name no method or "none", and expect the secret."""
+        named = self.token_endpoint_auth_method
+        if named == "private_key_jwt" or (named == "client_secret_basic" and self.client_secret):
+            return named
+        return "client_secret_post" if self.client_secret else "none"
+
+
+class Metadata(Model):
+    """RFC 8414 §2: the part that we or Hermes use."""
+
+    issuer: str
+    token_endpoint: str
+    authorization_endpoint: Text = None
+    registration_endpoint: Text = None
+    revocation_endpoint: Text = None
+    device_authorization_endpoint: Text = None
+    scopes_supported: Words = None
+    grant_types_supported: Words = None
+    code_challenge_methods_supported: Words = None
+    token_endpoint_auth_methods_supported: Words = None
+    token_endpoint_auth_signing_alg_values_supported: Words = None
+    authorization_response_iss_parameter_supported: Flag = False
+    client_id_metadata_document_supported: Flag = False

@@ -1,0 +1,28 @@
+"""Scopes: space-separated words (RFC 6749 §3.3), kept in the order they came."""
+
+import re
+
+from . import redact
+
+OFFLINE = "offline_access"
+
+_WORD = re.compile(r"[!#-\[\]-~]{1,256}")
+_MARKUP = re.compile(r"[`<>\[\]]")
+
+
+def split(scope: str | None) -> list[str]:
+    return [word for word in (scope or "").split() if _WORD.fullmatch(word)]
+
+
+def union(*scopes: str | None) -> str | None:
+    return " ".join(dict.fromkeys(word for scope in scopes for word in split(scope))) or None
+
+
+def without_offline(scope: str | None) -> str | None:
+    return " ".join(word for word in split(scope) if word != OFFLINE) or None
+
+
+def shown(scope: str | None) -> str | None:
+    """The words of a server's scope that are fit to print or to put in a command."""
+    words = [word for word in split(scope)[:200] if not _MARKUP.search(word)]
+    return " ".join(word for word in words if redact.mask(word) == word) or None

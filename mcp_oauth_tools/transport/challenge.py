@@ -1,0 +1,45 @@
+"""Reads WWW-Authenticate (RFC 9110 §11.6.1), sloppy quoting and several challenges included."""
+
+import re
+from dataclasses import dataclass, field
+
+_PART = re.compile(
+    r"""(?P<name>[^\s,;="']+)
+        (?:\s*=\s*(?:"(?P<quoted>(?:[^"\\]|\\.)*)"?|'(?P<single>[^']*)'|(?P<bare>[^\s,;]*)))?""",
+    re.VERBOSE,
+)
+_SCHEMES = ("bearer", "dpop", "basic", "digest", "negotiate", "ntlm")
+
+
+@dataclass(frozen=True)
+class Challenge:
+    scheme: str
+    params: dict[str, str] = field(default_factory=dict)
+
+
+def parse(header: str) -> list[Challenge]:
+    challenges: list[Challenge] = []
+    in_bare_scope = False
+    end = 0
+    for part in _PART.finditer(header):
+        name, after_comma, end = part["name"], "," in header[end : part.start()], part.end()
+        if part.lastgroup != "name":
+            if not challenges:
+                challenges.append(Challenge("bearer"))
+            value = re.sub(r"\\(.)", r"\1", part["quoted"] or "") or part["single"] or part["bare"]
+            challenges[-1].params.setdefault(name.lower(), value or "")
+            in_bare_scope = name.lower() == "scope" and part.lastgroup == "bare"
+        elif not challenges or after_comma or name.lower() in _SCHEMES:
+            challenges.append(Challenge(name.lower().rstrip(":")))
+            in_bare_scope = False
+        elif in_bare_scope:
+            challenges[-1].params["scope"] += f" {name}"
+    return challenges
+
+
+def for_oauth(header: str) -> dict[str, str] | None:
+    """The parameters of the Bearer and DPoP challenges together, or None if there is neither."""
+    found = [each.params for each in parse(header) if each.scheme in ("bearer", "dpop")]
+    if not found:
+        return None
+    return {name: value for params in reversed(found) for name, value in params.items()}

@@ -1,0 +1,247 @@
+"""The HTTP client. One `Http` serves one server, on one thread at a time."""
+
+import socket
+import ssl
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from typing import Any, Protocol, Self
+from urllib.parse import urljoin, urlsplit
+
+import httpx
+
+from .. import redact, urls
+from ..errors import TRY_LATER, McpOAuthError
+from ..version import VERSION
+from .guard import Guard
+from .reply import DOCUMENT_LIMIT, Reply
+from .settings import Settings
+from .watchdog import Watchdog
+
+MAX_REDIRECTS = 5
+
+# Cloudflare and CloudFront block a request that has no User-Agent.
+_BASE_HEADERS = {
+    "User-Agent": f"mcp-oauth/{VERSION}",
+    "Accept": "application/json",
+    "Accept-Encoding": "gzip",
+}
+# Shorter than servers keep an idle connection, so that no request goes down a closing one.
+_LIMITS = httpx.Limits(keepalive_expiry=2)
+
+
+class Signer(Protocol):
+    """Supplies the credential of a request."""
+
+    def headers(self, method: str, url: str) -> Mapping[str, str]: ...
+
+    def wants_retry(self, url: str, status: int, headers: Mapping[str, str]) -> bool: ...
+
+
+class Http:
+    def __init__(self, settings: Settings, guard: Guard | None = None) -> None:
+        self.settings = settings
+        self.guard = guard or Guard(settings.server_url)
+        self.watchdog = Watchdog()
+        self._cookies = httpx.Cookies()  # Load balancers pin an MCP session with one.
+        self._transports: dict[str | None, httpx.HTTPTransport] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for transport in self._transports.values():
+            transport.close()
+
+    def sibling(self) -> "Http":
+        """A client for a second exchange with the same server at the same time."""
+        other = Http(self.settings, self.guard)
+        other._cookies = self._cookies
+        return other
+
+    def fetch(self, method: str, url: str, **request: Any) -> Reply:
+        """One exchange whose reply is a small document. It takes the arguments of `open`."""
+        with self.open(method, url, **request) as reply:
+            reply.read(DOCUMENT_LIMIT)
+        return reply
+
+    @contextmanager
+    def open(
+        self,
+        method: str,
+        url: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        form: Mapping[str, str] | None = None,
+        content: bytes | None = None,
+        signer: Signer | None = None,
+        timeout: float | None = None,
+    ) -> Iterator[Reply]:
+        """One exchange, redirects and body included, under one deadline."""
+        self.watchdog.arm(timeout or self.settings.timeout)
+        try:
+            response, url = self._follow(method, url, headers or {}, form, content, signer)
+            with closing(response):
+                yield Reply(response, url)
+        except httpx.TransportError as error:
+            raise self._explain(error, url) from None
+        else:
+            # To a body that ends when its connection closes, our cut looks like the end.
+            if self.watchdog.fired:
+                raise _timed_out(url, self.watchdog.seconds)
+        finally:
+            self.watchdog.reset()
+
+    def _follow(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        form: Mapping[str, str] | None,
+        content: bytes | None,
+        signer: Signer | None,
+    ) -> tuple[httpx.Response, str]:
+        may_retry = True
+        for _ in range(MAX_REDIRECTS + 1):
+            response = self._send(method, url, headers, form, content, signer)
+            if signer and signer.wants_retry(url, response.status_code, response.headers):
+                target, may_retry = url if may_retry else None, False
+            else:
+                target = _redirect_target(method, url, response, confined=bool(signer or headers))
+            if target is None:
+                return response, url
+            response.close()
+            url = target
+        raise McpOAuthError(
+            "redirected",
+            f"{redact.url(url)} redirects more than the limit of {MAX_REDIRECTS} times.",
+            "Check the URL. If it is right, tell the server's operator.",
+        )
+
+    def _send(
+        self,
+        method: str,
+        url: str,
+        headers: Mapping[str, str],
+        form: Mapping[str, str] | None,
+        content: bytes | None,
+        signer: Signer | None,
+    ) -> httpx.Response:
+        self.guard.check_url(url)
+        try:
+            merged = httpx.Headers(_BASE_HEADERS)
+            if urls.same_origin(url, self.settings.server_url):
+                merged.update(self.settings.headers)
+            merged.update(headers)
+            merged.update(signer.headers(method, url) if signer else {})
+            request = httpx.Request(
+                method, url, headers=merged, data=form, content=content, cookies=self._cookies
+            )
+        except (httpx.InvalidURL, UnicodeError):
+            raise _unsendable(url) from None
+        proxy = self.settings.proxy_for(url)
+        request.extensions = {
+            "timeout": {"connect": self.settings.timeout},
+            "trace": lambda event, info: self._observe(url, proxy, event, info),
+        }
+        started = time.monotonic()
+        self._trace(f"> {method} {redact.url(url)}" + (f" [{', '.join(form)}]" if form else ""))
+        response = self._transport(proxy).handle_request(request)
+        response.request = request
+        if "set-cookie" in response.headers:
+            self._cookies.extract_cookies(response)
+        self._trace(f"< {response.status_code} in {(time.monotonic() - started) * 1000:.0f} ms")
+        return response
+
+    def _transport(self, proxy: str | None) -> httpx.HTTPTransport:
+        if proxy not in self._transports:
+            context = self.settings.ssl_context()
+            try:
+                transport = httpx.HTTPTransport(verify=context, proxy=proxy, limits=_LIMITS)
+            except (ValueError, ImportError, httpx.InvalidURL):
+                raise McpOAuthError(
+                    "proxy_config",
+                    "The proxy in HTTPS_PROXY or ALL_PROXY cannot be used.",
+                    "Give an http(s) proxy URL. A SOCKS proxy needs the socksio package.",
+                ) from None
+            self._transports[proxy] = transport
+        return self._transports[proxy]
+
+    def _observe(self, url: str, proxy: str | None, event: str, info: dict[str, Any]) -> None:
+        if not event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            return
+        connection = info["return_value"].get_extra_info("socket")
+        self.watchdog.watch(connection)
+        if proxy is None:
+            try:
+                self.guard.check_address(url, connection.getpeername()[0])
+            except McpOAuthError:
+                connection.close()
+                raise
+            except OSError as error:
+                connection.close()
+                raise httpx.ConnectError(str(error)) from error
+
+    def _trace(self, line: str) -> None:
+        if self.settings.trace:
+            self.settings.trace(line)
+
+    def _explain(self, error: httpx.TransportError, url: str) -> McpOAuthError:
+        if isinstance(error, httpx.ConnectTimeout):
+            return _timed_out(url, self.settings.timeout)
+        if self.watchdog.fired:
+            return _timed_out(url, self.watchdog.seconds)
+        if isinstance(error, httpx.LocalProtocolError):
+            return _unsendable(url)
+        where, why = redact.url(url), redact.quote(error)
+        if _caused_by(error, socket.gaierror):
+            message = f"The name in {where} does not resolve."
+            return McpOAuthError("dns", message, "Check the URL and this machine's DNS.")
+        if _caused_by(error, ssl.SSLError):
+            remedy = "For a private CA, set ssl_verify in config.yaml, or SSL_CERT_FILE, to it."
+            return McpOAuthError("tls", f"TLS with {where} failed: {why}.", remedy)
+        if isinstance(error, httpx.ConnectError | httpx.ProxyError):
+            remedy = "Check the URL and that the server is up, then try again."
+            return McpOAuthError("unreachable", f"Cannot connect to {where}: {why}.", remedy)
+        return McpOAuthError("connection_lost", f"{where} broke off its reply: {why}.", TRY_LATER)
+
+
+def _redirect_target(method: str, url: str, response: httpx.Response, confined: bool) -> str | None:
+    """Where to go next. Only a plain GET, which carries no credential, may change origin."""
+    followed = (301, 302, 303, 307, 308) if method == "GET" else (301, 307, 308)
+    if response.status_code not in followed or "location" not in response.headers:
+        return None
+    try:
+        target: str = urljoin(url, response.headers["location"])
+    except ValueError:
+        return None
+    if not urls.is_web_url(target):
+        return None
+    here, there = urlsplit(url), urlsplit(target)
+    if there.scheme == "http" and there.netloc == here.netloc:
+        # Behind a TLS terminator LiteLLM names its own http:// address. Stay on ours.
+        target = there._replace(scheme=here.scheme).geturl()
+    may_leave = method == "GET" and not confined
+    return target if may_leave or urls.same_origin(url, target) else None
+
+
+def _timed_out(url: str, seconds: float | None) -> McpOAuthError:
+    message = f"{redact.url(url)} did not answer within {seconds or 0:g} s."
+    return McpOAuthError("timeout", message, TRY_LATER)
+
+
+def _unsendable(url: str) -> McpOAuthError:
+    return McpOAuthError(
+        "bad_header",
+        f"The request to {redact.url(url)} has a character that HTTP does not allow.",
+        "Check the server's url and headers in config.yaml for line breaks and non-ASCII text.",
+    )
+
+
+def _caused_by(error: BaseException | None, kind: type[BaseException]) -> bool:
+    while error is not None and not isinstance(error, kind):
+        error = error.__cause__ or error.__context__
+    return error is not None

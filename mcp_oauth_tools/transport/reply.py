@@ -1,0 +1,143 @@
+"""An HTTP reply, read within limits."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx
+
+from .. import clock, redact
+from ..errors import TRY_LATER, McpOAuthError
+from ..models import parse_json
+from . import challenge
+
+MIB = 1024 * 1024
+DOCUMENT_LIMIT = 1 * MIB
+MESSAGE_LIMIT = 16 * MIB
+
+_PIECE = 64 * 1024
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+
+
+def too_large(limit: int) -> McpOAuthError:
+    return McpOAuthError(
+        "too_large",
+        f"The reply is larger than the limit of {limit // MIB} MiB.",
+        "Check the URL. If it is right, tell the server's operator.",
+    )
+
+
+class Reply:
+    def __init__(self, response: httpx.Response, url: str) -> None:
+        self.url = url
+        self.status = response.status_code
+        self.headers = response.headers
+        self.body = b""
+        self._raw = response.iter_raw()
+
+    @property
+    def ok(self) -> bool:
+        return 200 <= self.status < 300
+
+    @property
+    def media_type(self) -> str:
+        return str(self.headers.get("content-type", "")).partition(";")[0].strip().lower()
+
+    @property
+    def is_page(self) -> bool:
+        start = self.body[:512].lstrip()
+        return start.startswith(b"<") or (self.media_type == "text/html" and start[:1] != b"{")
+
+    @property
+    def challenge(self) -> dict[str, str] | None:
+        return challenge.for_oauth(self.headers.get("www-authenticate", ""))
+
+    @property
+    def date(self) -> float | None:
+        return _http_date(self.headers.get("date", ""))
+
+    @property
+    def summary(self) -> str:
+        return f"{redact.url(self.url)} answered {self.status}"
+
+    def chunks(self, limit: int | None) -> Iterator[bytes]:
+        total = 0
+        for chunk in self._decompressed():
+            total += len(chunk)
+            if limit is not None and total > limit:
+                raise too_large(limit)
+            yield chunk
+
+    def read(self, limit: int) -> None:
+        self.body = b"".join(self.chunks(limit))
+
+    def discard_rest(self) -> None:
+        """A reply that is read to its end frees its connection for the next request."""
+        with suppress(httpx.TransportError):
+            for _ in self._raw:
+                pass
+
+    def json_object(self) -> dict[str, Any] | None:
+        document = parse_json(self.body)
+        return document if isinstance(document, dict) else None
+
+    def outage(self) -> McpOAuthError | None:
+        """The error for a reply that says nothing about what we asked."""
+        if self.status == 429:
+            return self._failure("rate_limited", "too many requests", TRY_LATER)
+        if self.status >= 500 or self.status == 408:
+            return self._failure("server_error", "a fault on its side", TRY_LATER)
+        if self._is_blocked():
+            remedy = "Try again later, or have this machine let through the firewall or proxy."
+            return self._failure("firewall", "a firewall or proxy page", remedy)
+        return None
+
+    def unexpected(self, wanted: str) -> McpOAuthError:
+        if location := self.headers.get("location"):
+            remedy = "No credential follows such a redirect. If the server moved, use its new URL."
+            return self._failure("redirected", f"a redirect to {redact.quote(location)}", remedy)
+        kind = "a web page" if self.is_page else "a reply"
+        if self.body.startswith((b"[", b"{")) and parse_json(self.body) is None:
+            kind = "broken or too deeply nested JSON"
+        return self._failure("unexpected_reply", f"{kind} in place of {wanted}", TRY_LATER)
+
+    def _is_blocked(self) -> bool:
+        if self.status == 407 or "cf-mitigated" in self.headers:
+            return True
+        if self.status not in (401, 403) or self.challenge is not None:
+            return False
+        return self.is_page
+
+    def _failure(self, code: str, what: str, remedy: str) -> McpOAuthError:
+        asked = self.headers.get("retry-after", "").strip()
+        moment = _http_date(asked)
+        wait = moment - (self.date or clock.now()) if moment else None
+        if asked.isascii() and asked.isdigit():
+            wait = float(asked[:9])
+        return McpOAuthError(code, f"{self.summary}: {what}.", remedy, retry_after=wait)
+
+    def _decompressed(self) -> Iterator[bytes]:
+        # httpx inflates a whole chunk at once, however large the result.
+        if self.headers.get("content-encoding", "").lower() not in ("gzip", "deflate"):
+            for data in self._raw:
+                yield data
+            return
+        inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+        try:
+            for data in self._raw:
+                while not inflater.eof and (piece := inflater.decompress(data, _PIECE)):
+                    yield piece
+                    data = inflater.unconsumed_tail
+                if inflater.unused_data:
+                    return
+        except zlib.error:
+            raise self.unexpected("compressed data") from None
+
+
+def _http_date(text: str) -> float | None:
+    try:
+        return parsedate_to_datetime(text).timestamp()
+    except (ValueError, OverflowError):
+        return None

@@ -1,0 +1,71 @@
+"""How to reach one MCP server and its provider: headers, TLS, proxies and patience."""
+
+import functools
+import os
+import ssl
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
+
+import httpx
+
+from .. import redact, urls
+from ..errors import McpOAuthError
+
+_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_DIR")
+_building = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Settings:
+    server_url: str
+    timeout: float
+    headers: Mapping[str, str] = field(default_factory=dict)
+    verify: bool | str = True
+    client_cert: tuple[str, ...] = ()  # The certificate, then its key and the key's passphrase.
+    environ: Mapping[str, str] = field(default_factory=dict)
+    trace: Callable[[str], None] | None = None
+
+    def ssl_context(self) -> ssl.SSLContext:
+        verify = self.verify
+        if verify is True:
+            verify = next(filter(None, map(self.environ.get, _CA_VARIABLES)), True)
+        try:
+            with _building:  # Loading the CA bundle takes tens of milliseconds: do it once.
+                return _ssl_context(verify, self.client_cert)
+        except OSError as error:
+            raise McpOAuthError(
+                "tls_config",
+                f"A CA bundle or client certificate cannot be loaded: {redact.quote(error)}.",
+                "Check ssl_verify, client_cert and client_key in config.yaml, and SSL_CERT_FILE.",
+            ) from None
+
+    def proxy_for(self, url: str) -> str | None:
+        # Loopback is the one place for plain HTTP, which a proxy could read.
+        if urls.is_loopback(url):
+            return None
+        proxy = self._variable("https_proxy") or self._variable("all_proxy")
+        _, host, port = urls.origin(url)
+        exempt = {"no": self._variable("no_proxy")}
+        if not proxy or proxy_bypass_environment(f"{host}:{port}", exempt):
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
+
+    def _variable(self, name: str) -> str:
+        return self.environ.get(name) or self.environ.get(name.upper(), "")
+
+
+@functools.cache
+def _ssl_context(verify: bool | str, client_cert: tuple[str, ...]) -> ssl.SSLContext:
+    if isinstance(verify, bool):
+        context = httpx.create_ssl_context(verify=verify, trust_env=False)
+    elif os.path.isdir(verify):
+        context = ssl.create_default_context(capath=verify)
+    else:
+        context = ssl.create_default_context(cafile=verify)
+    if client_cert:
+        certificate, key, passphrase = (*client_cert, "", "")[:3]
+        # Given no passphrase at all, OpenSSL would prompt for one.
+        context.load_cert_chain(certificate, key or None, passphrase)
+    return context

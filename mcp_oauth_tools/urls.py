@@ -1,0 +1,100 @@
+"""Checking and comparing URLs. They stay strings: issuers and resources are sent as published."""
+
+import ipaddress
+import re
+from urllib.parse import urlsplit, urlunsplit
+
+from . import redact
+from .errors import McpOAuthError
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_UNSAFE = re.compile(r"[\s\\\"<>`]")
+_LONGEST = 8192
+
+Origin = tuple[str, str, int]
+
+
+def is_web_url(url: str) -> bool:
+    if len(url) > _LONGEST or _UNSAFE.search(url) or not url.isprintable():
+        return False
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in _DEFAULT_PORTS and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def origin(url: str) -> Origin:
+    parts = urlsplit(url)
+    return parts.scheme, parts.hostname or "", parts.port or _DEFAULT_PORTS[parts.scheme]
+
+
+def same_origin(one: str, other: str) -> bool:
+    return is_web_url(one) and is_web_url(other) and origin(one) == origin(other)
+
+
+def root(url: str) -> str:
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+
+
+def bare(url: str) -> str:
+    """The URL without userinfo, query and fragment, which may hold a key."""
+    return root(url) + urlsplit(url).path
+
+
+def is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def is_secure(url: str) -> bool:
+    return is_web_url(url) and (urlsplit(url).scheme == "https" or is_loopback(url))
+
+
+def covers(resource: str, url: str) -> bool:
+    """Whether `resource` is `url` or a parent of it on the same origin."""
+    if not same_origin(resource, url):
+        return False
+    parent, path = (urlsplit(each).path.rstrip("/") + "/" for each in (resource, url))
+    return path.startswith(parent)
+
+
+def same_server(one: str, other: str) -> bool:
+    return covers(one, other) and covers(other, one)
+
+
+def same_issuer(one: str, other: str) -> bool:
+    """For stored issuers only: Hermes adds a slash to a bare origin when it saves one."""
+    return one.rstrip("/") == other.rstrip("/")
+
+
+def require_secure(url: str, role: str) -> str:
+    if not is_web_url(url):
+        raise McpOAuthError(
+            "invalid_url",
+            f"The {role} is not an http(s) URL.",
+            "Correct it. A server's URL looks like https://mcp.example.com/mcp.",
+        )
+    if not is_secure(url):
+        raise McpOAuthError(
+            "insecure_url",
+            f"The {role} {redact.url(url)} is plain HTTP, where credentials travel in the clear.",
+            "Use its https:// address. Plain HTTP is allowed on loopback only.",
+        )
+    return url
+
+
+def as_typed(text: str) -> str:
+    """A server's URL as people type or paste it: padded, quoted, capitalised or schemeless."""
+    url = text.strip().strip("<>\"'`\u201c\u201d\u2018\u2019\u200b\ufeff").strip()
+    # Without a dot or a port this is no host, and may be a key typed in the wrong place.
+    if "://" not in url and re.match(r"(?i)localhost\b|[^/]*[.:]", url):
+        local = is_web_url(f"http://{url}") and is_loopback(f"http://{url}")
+        url = f"{'http' if local else 'https'}://{url}"
+    parts = urlsplit(require_secure(url, "server URL"))
+    userinfo, at, host = parts.netloc.rpartition("@")
+    return urlunsplit(parts._replace(netloc=userinfo + at + host.lower(), fragment=""))
