@@ -1,0 +1,1 @@
+"""The OAuth protocol. It knows no disk, no terminal and no Hermes."""

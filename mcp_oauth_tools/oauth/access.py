@@ -1,0 +1,68 @@
+"""Presenting an access token: as a bearer (RFC 6750) or with a DPoP proof (RFC 9449)."""
+
+import base64
+import hashlib
+from collections.abc import Mapping
+
+from .. import urls
+from ..models import Tokens, parse_json
+from ..transport import challenge
+
+
+def sha256_url(text: str) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
+
+
+class Dpop:
+    """A login's key, and the latest nonce of the one server that it is used with."""
+
+    def __init__(self, pem: str) -> None:
+        from .signing import ProofKey
+
+        self.key = ProofKey(pem)
+        self.nonce: str | None = None
+
+    def proof(self, method: str, url: str, access_token: str | None = None) -> str:
+        claims = {"htm": method, "htu": urls.bare(url)}
+        if access_token:
+            claims["ath"] = sha256_url(access_token)
+        if self.nonce:
+            claims["nonce"] = self.nonce
+        return self.key.sign(claims)
+
+
+class Access:
+    """Signs requests to the MCP server."""
+
+    def __init__(self, tokens: Tokens, dpop_key: str | None = None) -> None:
+        self.tokens = tokens
+        self._dpop = Dpop(dpop_key) if dpop_key and tokens.token_type == "DPoP" else None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Access) and other.tokens.edition == self.tokens.edition
+
+    def headers(self, method: str, url: str) -> dict[str, str]:
+        token = self.tokens.access_token
+        if self._dpop:
+            return {"Authorization": f"DPoP {token}", "DPoP": self._dpop.proof(method, url, token)}
+        return {"Authorization": f"Bearer {token}"}
+
+    def wants_retry(self, url: str, status: int, headers: Mapping[str, str]) -> bool:
+        """RFC 9449 §9: any reply may bring a nonce, and a 401 may insist on it."""
+        if not self._dpop or "dpop-nonce" not in headers:
+            return False
+        self._dpop.nonce = headers["dpop-nonce"]
+        params = challenge.for_oauth(headers.get("www-authenticate", "")) or {}
+        return status == 401 and params.get("error") == "use_dpop_nonce"
+
+
+def audiences(access_token: str) -> list[str]:
+    """The `aud` of a JWT, unverified: a hint for diagnosis, never a basis for trust."""
+    try:
+        _, payload, _ = access_token.split(".")
+        claims = parse_json(base64.urlsafe_b64decode(f"{payload}=="))
+    except ValueError:
+        return []
+    audience = claims.get("aud") if isinstance(claims, dict) else None
+    listed = audience if isinstance(audience, list) else [audience]
+    return [each for each in listed if isinstance(each, str)]

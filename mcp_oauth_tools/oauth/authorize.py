@@ -1,0 +1,108 @@
+"""The authorization request: its scope, its PKCE pair, and a URL that survives chat."""
+
+import re
+import secrets
+from collections.abc import Mapping
+from urllib.parse import parse_qsl, quote, urlsplit
+
+from .. import scopes
+from ..errors import McpOAuthError
+from ..models import Metadata
+from ..redact import Secret
+from . import quirks
+from .access import sha256_url
+
+RESERVED_PARAMS = frozenset(
+    {
+        "response_type",
+        "client_id",
+        "client_secret",
+        "redirect_uri",
+        "state",
+        "scope",
+        "resource",
+        "code_challenge",
+        "code_challenge_method",
+        "grant_type",
+        "dpop_jkt",
+    }
+)
+
+# Hermes masks what looks like a JWT or a vendor's key ("sk-...", "ghp_..."), even inside a URL.
+_KEY_LIKE_VALUE = re.compile(
+    r"e(?=yJ)|(?<![\w%-])(?=AIza|AKIA|gAAAA|[A-Za-z][A-Za-z\d]{1,7}[-_.][\w=-]{10})."
+)
+# Not every router decodes a path, so there only the commonest shapes are touched.
+_KEY_LIKE_PATH = re.compile(r"e(?=yJ[\w-]{10})|(?<![\w%-])s(?=k[-_][\w-]{10})")
+
+
+def with_offline_access(scope: str | None, metadata: Metadata) -> str | None:
+    """Never on its own, where it would replace the provider's default scopes."""
+    if scope and scopes.OFFLINE in (metadata.scopes_supported or ()):
+        return scopes.union(scope, scopes.OFFLINE)
+    return scope
+
+
+def provider_params(metadata: Metadata, scope: str | None) -> dict[str, str]:
+    quirk = quirks.of(metadata.issuer)
+    # OpenID Connect Core §11: offline_access counts only with prompt=consent.
+    consent = quirk.prompt_for_consent and scopes.OFFLINE in scopes.split(scope)
+    return {**({"prompt": "consent"} if consent else {}), **quirk.params}
+
+
+def require_code_flow(metadata: Metadata, assume_pkce: bool) -> None:
+    if metadata.authorization_endpoint is None:
+        raise McpOAuthError(
+            "flow_unsupported",
+            "The provider has no authorization endpoint, so there is no link to open.",
+            "Log in with --device or --grant, whichever the provider offers.",
+        )
+    methods = metadata.code_challenge_methods_supported
+    if methods and "S256" not in methods:
+        raise McpOAuthError(
+            "pkce_unsupported",
+            "The provider offers PKCE, but not with S256, the only method that protects a code.",
+            "The provider has to add S256. Until then, use an API key: `mcp-oauth use-key`.",
+        )
+    if not methods and not assume_pkce:
+        raise McpOAuthError(
+            "pkce_unadvertised",
+            "The provider does not say that it supports PKCE.",
+            "Cognito and Entra support it without saying so; for them, log in with --assume-pkce. "
+            "If the provider ignores PKCE, whoever sees the pasted address can take the login: "
+            "ask the person first.",
+            needs_person=True,
+        )
+
+
+def new_state() -> str:
+    return secrets.token_hex(16)
+
+
+def new_verifier() -> Secret:
+    """One whose challenge (RFC 7636 §4.2) has nothing for chat to format or Hermes to mask."""
+    while True:
+        verifier = secrets.token_urlsafe(48)
+        challenge = sha256_url(verifier)
+        if challenge.isalnum() and not _KEY_LIKE_VALUE.search(challenge):
+            return Secret(verifier)
+
+
+def build_url(endpoint: str, params: Mapping[str, str | None]) -> str:
+    parts = urlsplit(endpoint)
+    # RFC 6749 §3.1: the endpoint's own query stays.
+    own = [
+        pair for pair in parse_qsl(parts.query, keep_blank_values=True) if not params.get(pair[0])
+    ]
+    pairs = [*own, *((name, value) for name, value in params.items() if value)]
+    # A space is %20, because a click in Slack or Telegram turns "+" into %2B.
+    query = "&".join(
+        f"{quote(name, '')}={_KEY_LIKE_VALUE.sub(_escape, quote(value, ''))}"
+        for name, value in pairs
+    )
+    path = _KEY_LIKE_PATH.sub(_escape, parts.path)
+    return parts._replace(path=path, query=query, fragment="").geturl()
+
+
+def _escape(letter: re.Match[str]) -> str:
+    return f"%{ord(letter[0]):02X}"

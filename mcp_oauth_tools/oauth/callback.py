@@ -1,0 +1,139 @@
+"""The authorization response, as it arrives after a trip through a chat app, a phone or a shell."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import unquote, unquote_plus
+
+from .. import redact
+from ..errors import McpOAuthError
+from ..models import Metadata
+from ..redact import Secret
+from .refusal import Refusal
+
+PASTE_LIMIT = 64 * 1024
+
+_INVISIBLE = re.compile(r"[\u00ad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]|\x1b\[20[01]~")
+_AMPERSAND = re.compile(r"&(?:amp;|#0*38;|#x26;)+|\\u0026", re.IGNORECASE)
+_ESCAPED = re.compile(r"\\+(?=[^A-Za-z\d\s])|\^(?=&)")
+# A wrapped line: what follows the break is one word, and it is not prose or another address.
+_WRAP = re.compile(
+    r"(?<=\S)[ \t]*[\r\n]+[ \t]*(?!https?:|127\.0\.0\.1|localhost)"
+    r"(?=(?:\S*[\d&=%]\S*|[a-f]+)[ \t]*(?:[\r\n]|$))"
+)
+_BETWEEN_ADDRESSES = re.compile(
+    r"[\s<>\"`|\u201c-\u201e\u2018\u2019\u00ab\u00bb\u3000-\u303f\uff00-\uffef\U0001f000-\U0001ffff]+"
+    r"|\]\("
+)
+_PARAM = re.compile(r"(?:^|[?&#])(code|state|iss|error|error_description)=([^&#]*)")
+_STATE = re.compile(r"[0-9a-f]{32}(?![0-9a-f])")
+_CUT_SHORT = re.compile(r"\u2026|\.\.\.|\*\*\*")
+
+_PASTE_AGAIN = "Paste the whole address from the browser's address bar, in single quotes."
+
+
+@dataclass(frozen=True)
+class Callback:
+    state: str
+    code: Secret | None
+    iss: str | None
+    refusal: Refusal | None
+
+    def verified_code(self, metadata: Metadata, allow_missing_iss: bool) -> Secret:
+        """RFC 9207 §2.4: nothing in the response is believed before its issuer is."""
+        if self.iss is not None and self.iss != metadata.issuer:
+            raise McpOAuthError(
+                "iss_mismatch",
+                f"The address is from {redact.quote(self.iss)}, but the login was started with "
+                f"{redact.url(metadata.issuer)}. Nothing was sent.",
+                "Open the link again and paste what it leads to. If this repeats, one server may "
+                "be posing as another: stop and tell its operator.",
+            )
+        promised = metadata.authorization_response_iss_parameter_supported
+        unsigned = self.iss is None and promised and not allow_missing_iss
+        if self.code is None:
+            raise _refused(None if unsigned else self.refusal)
+        if unsigned:
+            raise McpOAuthError(
+                "iss_missing",
+                "The provider promises an iss parameter, and the address has none.",
+                "If the address was cut short, paste all of it. If the provider really omits iss "
+                "(Figma does), repeat with --allow-missing-iss. That gives up a check that the "
+                "code is from this provider: ask the person first.",
+                needs_person=True,
+            )
+        return self.code
+
+
+def parse(paste: str) -> Callback:
+    if len(paste.encode(errors="replace")) > PASTE_LIMIT:
+        raise _bad("paste_too_large", f"is longer than the limit of {PASTE_LIMIT // 1024} KiB")
+    addresses = _addresses(paste)
+    responses = [each for each in addresses if not re.search(r"[?&]response_type=", each)]
+    found: dict[str, set[str]] = {}
+    for address in responses:
+        for name, value in _PARAM.findall(address):
+            # A code has no spaces, so a "+" in one is a plus that the provider did not encode.
+            decoded = unquote_plus(value) if name == "error_description" else unquote(value)
+            if name == "state" and (ours := _STATE.match(decoded)):
+                decoded = ours[0]
+            if decoded:
+                found.setdefault(name, set()).add(decoded)
+    if not found and len(responses) < len(addresses):
+        raise McpOAuthError(
+            "paste_is_link",
+            "This is the link to open, not the address that it leads to.",
+            "Open it, approve, and paste the address of the page that then fails to load.",
+        )
+    return _callback(found)
+
+
+def _addresses(paste: str) -> list[str]:
+    text = _ESCAPED.sub("", _AMPERSAND.sub("&", _INVISIBLE.sub("", paste)))
+    addresses = []
+    for word in _BETWEEN_ADDRESSES.split(_WRAP.sub("", text)):
+        if "state=" not in word and (wrapped := re.search(r"(?i)[^=&?]*state%3D[^&]*", word)):
+            word = unquote(wrapped[0])  # A link scanner's address, with ours inside it.
+        emphasis = "".join(set(word.lstrip("([{'")[:2]) & set("*_~"))
+        closing = f".,;:!?)]}}'{emphasis}" if not word.endswith("...") else ""
+        addresses.append(word.lstrip(f"([{{'{emphasis}").rstrip(closing))
+    return addresses
+
+
+def _callback(found: dict[str, set[str]]) -> Callback:
+    # Slack follows an address with a shortened copy as its label.
+    whole = {
+        name: {v for v in values if not _CUT_SHORT.search(v)} for name, values in found.items()
+    }
+    for name in ("code", "state", "iss"):
+        if len(whole.get(name, ())) > 1:
+            raise _bad("paste_ambiguous", f"has two different values for {name}")
+        if name in found and not whole[name]:
+            raise _bad(
+                "paste_incomplete", f"was shortened or masked on its way: {name} is not whole"
+            )
+    code, state, iss = (min(whole.get(name, ()), default=None) for name in ("code", "state", "iss"))
+    refusal = Refusal.read({name: min(values) for name, values in found.items()})
+    if not found:
+        raise _bad("paste_incomplete", "is not a callback address, and the whole address is needed")
+    if state is None and refusal:
+        raise _refused(None)
+    if state is None or not (code or refusal):
+        missing = "state" if state is None else "code"
+        fault = f"has no {missing}. In a shell, an unquoted & cuts the address short"
+        raise _bad("paste_incomplete", fault)
+    return Callback(state, Secret(code) if code and not refusal else None, iss, refusal)
+
+
+def _bad(code: str, fault: str) -> McpOAuthError:
+    return McpOAuthError(code, f"The paste {fault}.", _PASTE_AGAIN)
+
+
+def _refused(refusal: Refusal | None) -> McpOAuthError:
+    if refusal and refusal.error in ("invalid_scope", "invalid_target"):
+        return refusal.as_error()
+    says = f" The provider says {refusal.words}." if refusal else ""
+    return McpOAuthError(
+        "access_denied",
+        f"The provider or the person refused the login.{says}",
+        "If that was a slip, open the same link again and approve.",
+    )

@@ -1,0 +1,88 @@
+"""A client at its provider's endpoints, authenticated by exactly one method (RFC 6749 §2.3)."""
+
+import base64
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import parse_qsl, quote
+
+from ..errors import McpOAuthError
+from ..models import Client, Metadata
+from ..redact import Secret
+from ..transport.http import Http
+from ..transport.reply import Reply
+from .access import Dpop
+from .refusal import Refusal
+
+_JWT_ASSERTION = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
+
+
+@dataclass(frozen=True)
+class Answer:
+    reply: Reply
+    fields: dict[str, Any]
+    sent: list[str]  # Keeps the request's secrets masked while the reply is quoted.
+
+    def failure(self, wanted: str) -> McpOAuthError:
+        refusal = Refusal.read(self.fields)
+        outage = self.reply.outage()
+        return outage or (refusal.as_error() if refusal else self.reply.unexpected(wanted))
+
+
+@dataclass(frozen=True)
+class Caller:
+    http: Http
+    metadata: Metadata
+    client: Client
+    private_key: str | None = None
+    dpop: Dpop | None = None
+
+    def post(
+        self, url: str, form: Mapping[str, str | None], timeout: float | None = None
+    ) -> Answer:
+        answer = self._post_once(url, form, timeout)
+        if self.dpop and answer.fields.get("error") == "use_dpop_nonce":
+            # RFC 9449 §8. The one time that a code or a refresh token is sent again.
+            self.dpop.nonce = answer.reply.headers.get("dpop-nonce")
+            answer = self._post_once(url, form, timeout)
+        return answer
+
+    def _post_once(self, url: str, form: Mapping[str, str | None], timeout: float | None) -> Answer:
+        fields, headers = self._credentials()
+        if self.dpop:
+            headers["DPoP"] = self.dpop.proof("POST", url)
+        body = {name: value for name, value in {**form, **fields}.items() if value}
+        reply = self.http.fetch("POST", url, headers=headers, form=body, timeout=timeout)
+        document = reply.json_object()
+        if document is None:  # GitHub answers with a form, and others do whatever is asked.
+            document = dict(parse_qsl(reply.body.decode(errors="replace").strip()))
+        return Answer(reply, document, [*body.values(), *headers.values()])
+
+    def _credentials(self) -> tuple[dict[str, str | None], dict[str, str]]:
+        client = self.client
+        if client.method == "client_secret_basic":
+            # Notion refuses a client_id in the body beside Basic.
+            pair = ":".join(
+                quote(part or "", "") for part in (client.client_id, client.client_secret)
+            )
+            return {}, {
+                "Authorization": Secret(f"Basic {base64.b64encode(pair.encode()).decode()}")
+            }
+        if client.method == "private_key_jwt":
+            from .signing import client_assertion
+
+            accepted = self.metadata.token_endpoint_auth_signing_alg_values_supported or []
+            assertion = client_assertion(
+                self.private_key or "", client.client_id, self.metadata.issuer, accepted
+            )
+            return {
+                "client_id": client.client_id,
+                "client_assertion_type": _JWT_ASSERTION,
+                "client_assertion": Secret(assertion),
+            }, {}
+        return {"client_id": client.client_id, "client_secret": client.client_secret}, {}
+
+
+def preferred_method(metadata: Metadata, candidates: tuple[str, ...]) -> str:
+    offered = metadata.token_endpoint_auth_methods_supported or ()
+    return next((method for method in candidates if method in offered), candidates[0])

@@ -1,0 +1,93 @@
+"""Dynamic client registration (RFC 7591)."""
+
+import json
+from typing import Any
+
+from .. import urls
+from ..errors import McpOAuthError
+from ..models import Client, Metadata
+from ..transport.http import Http
+from ..transport.reply import Reply
+from .client_auth import preferred_method
+from .refusal import Refusal
+
+_METHODS = ("none", "client_secret_post", "client_secret_basic")
+
+
+def register(http: Http, metadata: Metadata, wanted: Client) -> Client:
+    """Register `wanted`, which has everything but its id."""
+    redirect_uri = (wanted.redirect_uris or [""])[0]
+    endpoint = metadata.registration_endpoint
+    if endpoint is None:
+        raise _make_an_app("has no registration endpoint", redirect_uri)
+    method = wanted.token_endpoint_auth_method or preferred_method(metadata, _METHODS)
+    wanted = wanted.but(token_endpoint_auth_method=method)
+    # OpenID providers assume "web", which rules out a loopback redirect.
+    remote = redirect_uri.startswith("https:") and not urls.is_loopback(redirect_uri)
+    application_type = "web" if remote else "native"
+
+    def attempt(client: Client) -> tuple[Reply, dict[str, Any], Refusal | None]:
+        request = {**client.dump(), "application_type": application_type}
+        del request["client_id"]
+        headers = {"Content-Type": "application/json"}
+        reply = http.fetch("POST", endpoint, headers=headers, content=json.dumps(request).encode())
+        fields = reply.json_object() or {}
+        return reply, fields, Refusal.read(fields)
+
+    reply, fields, refusal = attempt(wanted)
+    if wanted.scope and reply.status in (400, 403, 422) and b"scope" in reply.body.lower():
+        # Keycloak and oidc-provider register no scope that only the MCP server knows.
+        wanted = wanted.but(scope=None)
+        reply, fields, refusal = attempt(wanted)
+    issued = Client.model_validate(fields)
+    if not reply.ok or not issued.client_id:
+        raise _failure(reply, refusal, redirect_uri)
+    client = wanted.but(
+        client_id=issued.client_id,
+        client_secret=issued.client_secret,
+        client_secret_expires_at=issued.client_secret_expires_at,
+        token_endpoint_auth_method=issued.token_endpoint_auth_method or method,
+    )
+    return client.but(token_endpoint_auth_method=client.method)
+
+
+def _failure(reply: Reply, refusal: Refusal | None, redirect_uri: str) -> McpOAuthError:
+    if outage := reply.outage():
+        return outage
+    says = f" It says {refusal.words}." if refusal else ""
+    if refusal and refusal.mentions("redirect"):
+        return McpOAuthError(
+            "redirect_uri_refused",
+            f"The provider refuses the redirect URI {redirect_uri}.{says}",
+            "Log in with another --redirect-uri. Some providers take only localhost in place of "
+            "127.0.0.1, and some only an https:// address that you control.",
+        )
+    if reply.status in (404, 405):
+        return _make_an_app(f"has no registration: {reply.summary}", redirect_uri)
+    if reply.status in (401, 403):
+        return McpOAuthError(
+            "registration_refused",
+            f"The provider registers only clients that it has approved: {reply.summary}.{says}",
+            "Ask the provider to approve this client or to issue a --client-id, or move to an API "
+            "key with `mcp-oauth use-key`. Do not borrow another product's name.",
+            needs_person=True,
+        )
+    if refusal:
+        return McpOAuthError(
+            "registration_refused",
+            f"The provider refuses the registration.{says}",
+            "Make an OAuth app at the provider and log in with its --client-id.",
+            needs_person=True,
+        )
+    return reply.unexpected("a client")
+
+
+def _make_an_app(fault: str, redirect_uri: str) -> McpOAuthError:
+    return McpOAuthError(
+        "client_needed",
+        f"The provider {fault}.",
+        f"Make an OAuth app in the provider's developer settings, with the redirect URI "
+        f"{redirect_uri}. Then log in with its id as CLIENT_ID and its secret on standard input. "
+        "For an app with no secret, leave out --client-secret-stdin.",
+        needs_person=True,
+    )

@@ -1,0 +1,29 @@
+"""Where metadata may live, in the order of the MCP authorization specification 2026-07-28."""
+
+from urllib.parse import urlsplit
+
+from .. import urls
+
+
+def resource_metadata_urls(server_url: str, from_challenge: str | None) -> list[str]:
+    """RFC 9728 §5.1, then §3.1 with the server's path, then the root."""
+    base = f"{urls.root(server_url)}/.well-known/oauth-protected-resource"
+    path = urlsplit(server_url).path
+    candidates = [
+        from_challenge,
+        base + path if path != "/" else base,
+        base + path.rstrip("/"),
+        base,
+    ]
+    return list(dict.fromkeys(filter(None, candidates)))
+
+
+def server_metadata_urls(issuer: str) -> list[str]:
+    """RFC 8414 §3.1 and §5, then OpenID Connect Discovery §4."""
+    root, path = urls.root(issuer), urlsplit(issuer).path.rstrip("/")
+    candidates = [
+        f"{root}/.well-known/oauth-authorization-server{path}",
+        f"{root}/.well-known/openid-configuration{path}",
+        f"{root}{path}/.well-known/openid-configuration",
+    ]
+    return list(dict.fromkeys(candidates))

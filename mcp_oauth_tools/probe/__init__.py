@@ -1,0 +1,1 @@
+"""Just enough MCP to learn whether a server accepts a credential."""

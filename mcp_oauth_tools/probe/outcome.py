@@ -1,0 +1,39 @@
+"""What a probe learned."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ..errors import McpOAuthError
+
+Dialect = Literal["streamable", "sse", "stateless"]
+
+
+@dataclass(frozen=True)
+class Probe:
+    error: McpOAuthError | None = None
+    status: int | None = None
+    challenge: dict[str, str] = field(default_factory=dict)
+    dialect: Dialect | None = None
+    tools: int | None = None
+    moved_to: str | None = None
+    clock_skew: float | None = None  # Our clock less the server's, in seconds.
+
+    @property
+    def accepted(self) -> bool:
+        return self.error is None
+
+    @property
+    def rejected(self) -> bool:
+        return self.code == "rejected"
+
+    @property
+    def code(self) -> str:
+        return self.error.code if self.error else "accepted"
+
+    @property
+    def detail(self) -> str:
+        if self.error:
+            return self.error.message
+        if self.tools is None:
+            return "The server accepted it."
+        return f"The server accepted it and listed {self.tools} tool{'s' * (self.tools != 1)}."

@@ -1,0 +1,65 @@
+"""Server-sent events (WHATWG HTML §9.2), with a cap on the size of one event."""
+
+import codecs
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from ..models import parse_json
+from ..transport.reply import MESSAGE_LIMIT, too_large
+
+
+@dataclass(frozen=True)
+class Event:
+    name: str
+    data: bytes
+
+
+class Reader:
+    """Outlives one stream, since resuming needs the last id and the server's retry time."""
+
+    def __init__(self, limit: int = MESSAGE_LIMIT) -> None:
+        self._limit = limit
+        self.last_id: str | None = None
+        self.retry_seconds = 1.0
+
+    def events(self, chunks: Iterable[bytes]) -> Iterator[Event]:
+        name, data = "", bytearray()
+        for line, is_latest in self._lines(chunks):
+            field, _, value = line.partition(b":")
+            value = value.removeprefix(b" ")
+            if field == b"data":
+                data += value + b"\n"
+            elif field == b"event":
+                name = value.decode(errors="replace")
+            elif field == b"id" and value.isascii():
+                self.last_id = value.decode()
+            elif field == b"retry" and value.isdigit():
+                self.retry_seconds = int(value[:6]) / 1000
+            if len(data) > self._limit:
+                raise too_large(self._limit)
+            # Some servers leave out the closing blank line and keep the stream open.
+            whole = is_latest and data.endswith(b"}\n") and parse_json(bytes(data)) is not None
+            if not line or whole:
+                if data:
+                    yield Event(name or "message", bytes(data[:-1]))
+                name, data = "", bytearray()
+
+    def _lines(self, chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
+        """Each line, and whether it is the last that has arrived so far."""
+        partial, after_cr = bytearray(), False
+        for chunk in filter(None, chunks):
+            pieces = (chunk.removeprefix(b"\n") if after_cr else chunk).splitlines(keepends=True)
+            after_cr = chunk.endswith(b"\r")
+            for count, piece in enumerate(pieces, 1):
+                partial += piece
+                if len(partial) > self._limit:
+                    raise too_large(self._limit)
+                if piece.endswith((b"\r", b"\n")):
+                    yield _line(partial), count == len(pieces)
+                    partial.clear()
+        yield _line(partial), False
+        yield b"", True
+
+
+def _line(raw: bytearray) -> bytes:
+    return bytes(raw).rstrip(b"\r\n").removeprefix(codecs.BOM_UTF8)

@@ -1,0 +1,142 @@
+"""MCP messages and their HTTP headers, for revisions with and without `initialize`."""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+from urllib.parse import urljoin
+
+from .. import urls
+from ..errors import McpOAuthError
+from ..models import parse_json
+from ..transport.reply import MESSAGE_LIMIT, Reply
+from ..version import VERSION
+from . import sse
+
+Message = dict[str, Any]
+
+HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+STATELESS_VERSION = "2026-07-28"
+META = "io.modelcontextprotocol/"
+METHOD_NOT_FOUND = -32601
+EVENT_STREAM = "text/event-stream"
+CLIENT_INFO = {"name": "mcp-oauth", "version": VERSION}
+INITIALIZED = {"jsonrpc": "2.0", "method": "notifications/initialized"}
+
+_PLAIN_HEADER_VALUE = re.compile(r"(?!=\?base64\?.*\?=$)[!-~](?:[ -~]*[!-~])?")
+
+
+def request(number: int | str, method: str, params: Message | None = None) -> Message:
+    return {"jsonrpc": "2.0", "id": number, "method": method, "params": params or {}}
+
+
+def error_answer(number: object, code: int, message: str, data: Message | None = None) -> Message:
+    error = {"code": code, "message": message, **({"data": data} if data else {})}
+    return {"jsonrpc": "2.0", "id": number, "error": error}
+
+
+def section(message: object, name: str) -> Message:
+    """A member that should be an object, or an empty one where it is anything else."""
+    value = message.get(name) if isinstance(message, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def is_request(message: Message) -> bool:
+    return "method" in message and "id" in message
+
+
+def answers(message: Message, asked: Message) -> bool:
+    """An error that the server could not tie to a request has a null id."""
+    if "method" in message or not ("result" in message or "error" in message):
+        return False
+    return message.get("id") == asked.get("id") or (
+        "error" in message and message.get("id") is None
+    )
+
+
+def stateless(message: Message, **meta: object) -> Message:
+    """The request as MCP 2026-07-28 wants it: version and capabilities in every one."""
+    defaults = {
+        "protocolVersion": STATELESS_VERSION,
+        "clientInfo": CLIENT_INFO,
+        "clientCapabilities": {},
+    }
+    ours = {META + name: value for name, value in {**defaults, **meta}.items()}
+    params = section(message, "params")
+    return {**message, "params": {**params, "_meta": {**section(params, "_meta"), **ours}}}
+
+
+def stateless_version(message: Message) -> str | None:
+    version = section(section(message, "params"), "_meta").get(f"{META}protocolVersion")
+    return version if isinstance(version, str) else None
+
+
+def session_headers(reply: Reply, result: Message) -> dict[str, str]:
+    """What every request after `initialize` must carry."""
+    values = {
+        "Mcp-Session-Id": reply.headers.get("mcp-session-id"),
+        "MCP-Protocol-Version": result.get("protocolVersion"),
+    }
+    return {name: header_value(value) for name, value in values.items() if isinstance(value, str)}
+
+
+def post_headers(message: Message) -> dict[str, str]:
+    headers = {"Content-Type": "application/json", "Accept": f"application/json, {EVENT_STREAM}"}
+    if version := stateless_version(message):
+        method, params = str(message.get("method")), section(message, "params")
+        headers["MCP-Protocol-Version"] = header_value(version)
+        headers["Mcp-Method"] = header_value(method)
+        if method in ("tools/call", "prompts/get", "resources/read"):
+            headers["Mcp-Name"] = header_value(str(params.get("name", params.get("uri"))))
+    return headers
+
+
+def header_value(text: str) -> str:
+    """MCP 2026-07-28, Streamable HTTP, "Value Encoding"."""
+    if _PLAIN_HEADER_VALUE.fullmatch(text):
+        return text
+    return f"=?base64?{base64.b64encode(text.encode(errors='replace')).decode()}?="
+
+
+def encode(message: Message) -> bytes:
+    return json.dumps(message, separators=(",", ":")).encode()
+
+
+def decode(data: bytes) -> list[Message]:
+    """One message, or a batch as MCP 2025-03-26 allowed."""
+    value = parse_json(data)
+    return [
+        each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)
+    ]
+
+
+def in_events(events: Iterable[sse.Event]) -> Iterator[Message]:
+    for event in events:
+        if event.name == "message":
+            yield from decode(event.data)
+
+
+def in_reply(reply: Reply, reader: sse.Reader, limit: int | None) -> Iterator[Message]:
+    if reply.media_type == EVENT_STREAM:
+        return in_events(reader.events(reply.chunks(limit)))
+    reply.read(MESSAGE_LIMIT)
+    return iter(decode(reply.body))
+
+
+def message_endpoint(reply: Reply, events: Iterator[sse.Event]) -> str:
+    """Where the HTTP+SSE transport of MCP 2024-11-05 takes messages."""
+    path = next((event.data for event in events if event.name == "endpoint"), None)
+    if path is None:
+        raise reply.unexpected("an endpoint event")
+    try:
+        endpoint = urljoin(reply.url, path.decode().strip())
+    except ValueError:
+        endpoint = ""
+    if not urls.same_origin(endpoint, reply.url):
+        raise McpOAuthError(
+            "redirected",
+            f"{reply.summary}, and wants its messages at another origin.",
+            "No credential goes there. The server's operator has to correct it.",
+        )
+    return endpoint
