@@ -1,0 +1,1 @@
+"""The host: a Hermes home, its config and its files. No network."""

@@ -1,0 +1,112 @@
+"""One server's entry under `mcp_servers`, with ${VAR} expanded as Hermes expands it."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from ..redact import Secret
+
+_VARIABLE = re.compile(r"\$\{(?:env:)?\s*([^}]+?)\s*\}")
+_FALSE = ("false", "0", "no", "off")
+
+
+def is_secret_header(name: str) -> bool:
+    return re.search(r"auth|key|token|secret|cookie", name, re.IGNORECASE) is not None
+
+
+def variables(value: object) -> list[str]:
+    """The names that a string refers to. After expansion, these are the unset ones."""
+    return _VARIABLE.findall(value) if isinstance(value, str) else []
+
+
+@dataclass(frozen=True, repr=False)
+class Entry:
+    raw: Mapping[str, Any]
+    environ: Mapping[str, str]
+    _masked: list[Secret] = field(init=False, default_factory=list)
+
+    def __post_init__(self) -> None:
+        """Some servers take their key in the URL, so what a variable puts there is a secret."""
+        url = self.raw.get("url")
+        after_host = url.partition("://")[2].partition("/")[2] if isinstance(url, str) else ""
+        self._masked.extend(Secret(self.environ.get(name, "")) for name in variables(after_host))
+
+    @cached_property
+    def url(self) -> str | None:
+        return self._text(self.raw.get("url"))
+
+    @property
+    def uses_oauth(self) -> bool:
+        return (self._text(self.raw.get("auth")) or "").lower() == "oauth"
+
+    @property
+    def enabled(self) -> bool:
+        value = self.raw.get("enabled")
+        return value is not False and (self._text(value) or "").lower() not in _FALSE
+
+    @property
+    def uses_sse(self) -> bool:
+        return self._text(self.raw.get("transport")) == "sse"
+
+    @property
+    def is_our_proxy(self) -> bool:
+        args = self.raw.get("args")
+        words = [self.raw.get("command"), *args] if isinstance(args, list) else []
+        texts = [word for word in words if isinstance(word, str)]
+        ours = any(re.search(r"mcp[-_]oauth", text) for text in texts)
+        return self.url is None and ours and "proxy" in texts
+
+    @cached_property
+    def headers(self) -> dict[str, str]:
+        texts = {str(name): self._text(value) for name, value in self._section("headers").items()}
+        return {name: Secret(text) for name, text in texts.items() if text}
+
+    def uses_key(self, has_login: bool) -> bool:
+        """Whether a header signs in. Only Authorization itself outranks a stored login."""
+        if self.uses_oauth:
+            return False
+        if has_login:
+            return self.raw_authorization() is not None
+        return any(map(is_secret_header, self.headers))
+
+    @property
+    def verify(self) -> bool | str:
+        value = self.raw.get("ssl_verify")
+        return value if isinstance(value, bool) else self._path(value) or True
+
+    @property
+    def client_cert(self) -> tuple[str, ...]:
+        cert = self.raw.get("client_cert")
+        parts = cert if isinstance(cert, list) else [cert, self.raw.get("client_key")]
+        return tuple(filter(None, map(self._path, parts)))
+
+    def oauth(self, key: str) -> str | None:
+        return self._text(self._section("oauth").get(key))
+
+    def raw_authorization(self) -> tuple[str, object] | None:
+        """The Authorization header as the file spells it."""
+        headers = self._section("headers").items()
+        return next((pair for pair in headers if str(pair[0]).lower() == "authorization"), None)
+
+    @property
+    def unset(self) -> list[str]:
+        oauth = (self.oauth("client_id"), self.oauth("client_secret"))
+        values = (self.url, *self.headers.values(), *oauth, self.verify, *self.client_cert)
+        return list(dict.fromkeys(name for value in values for name in variables(value)))
+
+    def _section(self, key: str) -> Mapping[str, Any]:
+        value = self.raw.get(key)
+        return value if isinstance(value, dict) else {}
+
+    def _text(self, value: object) -> str | None:
+        if not isinstance(value, str | int | float):
+            return None
+        text = _VARIABLE.sub(lambda found: self.environ.get(found[1]) or found[0], str(value))
+        return text.strip() or None
+
+    def _path(self, value: object) -> str | None:
+        text = self._text(value)
+        return text and os.path.expanduser(text)

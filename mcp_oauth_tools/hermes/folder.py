@@ -1,0 +1,236 @@
+"""Private files: the one atomic write, the one lock, and care when root works in another's home."""
+
+import errno
+import fcntl
+import os
+import stat
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import McpOAuthError
+
+MIB = 1024 * 1024
+_LOCK_POLL = 0.02
+
+
+@dataclass(frozen=True)
+class Owner:
+    uid: int
+    gid: int
+
+    @classmethod
+    def of(cls, status: os.stat_result) -> "Owner":
+        return cls(status.st_uid, status.st_gid)
+
+    def may(self, status: os.stat_result, permission: int) -> bool:
+        """`permission` is os.R_OK, os.W_OK and os.X_OK, or-ed."""
+        shift = 6 if status.st_uid == self.uid else 3 if status.st_gid == self.gid else 0
+        return self.uid == 0 or (status.st_mode >> shift) & permission == permission
+
+
+@dataclass(frozen=True)
+class File:
+    data: bytes
+    status: os.stat_result
+
+
+@dataclass(frozen=True)
+class Folder:
+    """A folder at or below `base`.
+
+    `guest_of` is set when we are root and `base` is that user's. What we create is then theirs,
+    and we follow none of their links, which could lead root anywhere.
+    """
+
+    base: Path
+    parts: tuple[str, ...] = ()
+    guest_of: Owner | None = None
+
+    @classmethod
+    def at(cls, base: Path) -> "Folder":
+        nearest = next(path for path in (base, *base.parents) if os.path.exists(path))
+        owner = Owner.of(nearest.stat())
+        return cls(base, guest_of=owner if os.geteuid() == 0 and owner.uid != 0 else None)
+
+    def __truediv__(self, part: str) -> "Folder":
+        return Folder(self.base, (*self.parts, part), self.guest_of)
+
+    @property
+    def path(self) -> Path:
+        return self.base.joinpath(*self.parts)
+
+    def names(self) -> list[str]:
+        with self._explained("", "read"), suppress(FileNotFoundError), self._open() as folder:
+            return sorted(os.listdir(folder))
+        return []
+
+    def status(self, name: str = ".") -> os.stat_result | None:
+        with self._explained(name, "read"), suppress(FileNotFoundError), self._open() as folder:
+            return os.stat(name, dir_fd=folder, follow_symlinks=self.guest_of is None)
+        return None
+
+    def read(self, name: str, limit: int = MIB) -> File | None:
+        with (
+            self._explained(name, "read"),
+            suppress(FileNotFoundError),
+            self._open() as folder,
+            open(self._descriptor(folder, name, os.O_RDONLY), "rb") as file,
+        ):
+            status = os.fstat(file.fileno())
+            if status.st_size > limit:
+                raise McpOAuthError(
+                    "file_too_large",
+                    f"{self.path / name} is larger than the limit of {limit // MIB} MiB.",
+                    "Make it smaller, or move it away.",
+                )
+            return File(file.read(status.st_size), status)
+        return None
+
+    def write(self, name: str, data: bytes, mode: int = 0o600, owner: Owner | None = None) -> None:
+        """Replace a file atomically. Writers of one name must share a lock."""
+        try:
+            self.stage(_temporary(name), data, mode, owner)
+            self.publish(_temporary(name), name)
+        except McpOAuthError:
+            with suppress(McpOAuthError):
+                self.remove(_temporary(name))
+            raise
+
+    def stage(self, name: str, data: bytes, mode: int = 0o600, owner: Owner | None = None) -> None:
+        """The first half of a write: a new file, safely on the disk."""
+        with self._explained(name, "write"), self._open(create=True) as folder:
+            with suppress(FileNotFoundError):
+                os.unlink(name, dir_fd=folder)
+            descriptor = self._descriptor(folder, name, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+            with open(descriptor, "wb") as file:
+                if (owner := owner or self.guest_of) and owner != Owner.of(os.fstat(descriptor)):
+                    os.fchown(descriptor, owner.uid, owner.gid)
+                os.fchmod(descriptor, mode)
+                file.write(data)
+                file.flush()
+                os.fsync(descriptor)
+
+    def restage(self, name: str, data: bytes) -> None:
+        """Overwrite a staged file within the space that it already holds."""
+        with (
+            self._explained(name, "write"),
+            self._open() as folder,
+            open(self._descriptor(folder, name, os.O_WRONLY), "wb") as file,
+        ):
+            file.write(data)
+            file.truncate()
+            os.fsync(file.fileno())
+
+    def publish(self, staged: str, name: str) -> None:
+        """The second half of a write."""
+        with self._explained(name, "write"), self._open() as folder:
+            os.replace(staged, name, src_dir_fd=folder, dst_dir_fd=folder)
+            os.fsync(folder)
+
+    def remove(self, name: str) -> None:
+        """Remove a file, and any copy that a killed write left behind."""
+        with self._explained(name, "write"), suppress(FileNotFoundError), self._open() as folder:
+            for each in (_temporary(name), name):
+                with suppress(FileNotFoundError):
+                    os.unlink(each, dir_fd=folder)
+
+    def make_private(self) -> None:
+        with self._explained("", "write"), self._open(create=True) as folder:
+            status = os.fstat(folder)
+            # A mounted volume may be open to us through its group and not ours to change.
+            if status.st_mode & 0o077 and os.geteuid() in (0, status.st_uid):
+                os.fchmod(folder, status.st_mode & 0o700)
+
+    @contextmanager
+    def lock(self, name: str, patience: float) -> Iterator[None]:
+        """An exclusive flock on a file that is never deleted, which is how Hermes locks."""
+        with self._explained(name, "write"), self._open(create=True) as folder:
+            descriptor = self._descriptor(folder, name, os.O_RDWR | os.O_CREAT)
+        try:
+            with self._explained(name, "write"):
+                if self.guest_of:
+                    os.fchown(descriptor, self.guest_of.uid, self.guest_of.gid)
+                self._acquire(descriptor, name, patience)
+            yield
+        finally:
+            os.close(descriptor)
+
+    def _acquire(self, descriptor: int, name: str, patience: float) -> None:
+        deadline = time.monotonic() + patience
+        while True:
+            with suppress(BlockingIOError):
+                return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if time.monotonic() >= deadline:
+                raise McpOAuthError(
+                    "lock_timeout",
+                    f"Another process has held {self.path / name} for over {patience:g} s.",
+                    "Try again later. Do not delete the lock file.",
+                )
+            time.sleep(_LOCK_POLL)
+
+    @contextmanager
+    def _open(self, create: bool = False) -> Iterator[int]:
+        """The folder as a descriptor, so that it cannot be swapped between a check and a use."""
+        if create:
+            self._create_base()
+        folder = os.open(self.base, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            for part in self.parts:
+                if create:
+                    with suppress(FileExistsError):
+                        os.mkdir(part, 0o700, dir_fd=folder)
+                parent, folder = folder, os.open(part, self._flags(os.O_RDONLY), dir_fd=folder)
+                os.close(parent)
+                if create and self.guest_of:
+                    os.fchown(folder, self.guest_of.uid, self.guest_of.gid)
+            yield folder
+        finally:
+            os.close(folder)
+
+    def _create_base(self) -> None:
+        for path in reversed((self.base, *self.base.parents)):
+            if not path.exists():
+                path.mkdir(0o700, exist_ok=True)
+                if self.guest_of:
+                    os.lchown(path, self.guest_of.uid, self.guest_of.gid)
+
+    def _flags(self, flags: int) -> int:
+        # Without O_NONBLOCK, a FIFO in a file's place would hang us.
+        return flags | os.O_NONBLOCK | (os.O_NOFOLLOW if self.guest_of else 0)
+
+    def _descriptor(self, folder: int, name: str, flags: int) -> int:
+        descriptor = os.open(name, self._flags(flags), 0o600, dir_fd=folder)
+        status = os.fstat(descriptor)
+        hard_link = self.guest_of and status.st_nlink > 1 and status.st_uid != self.guest_of.uid
+        if hard_link or not stat.S_ISREG(status.st_mode):
+            os.close(descriptor)
+            raise OSError(errno.ELOOP if hard_link else errno.EINVAL, "Not a regular file")
+        return descriptor
+
+    @contextmanager
+    def _explained(self, name: str, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno == errno.ELOOP:
+                raise link_refused(self.path / name) from None
+            raise McpOAuthError(
+                "file_unreadable" if verb == "read" else "store_unwritable",
+                f"Cannot {verb} {self.path / name}: {error.strerror}.",
+                "Run as the gateway's user or as root, and check the folder's mode and free space.",
+            ) from None
+
+
+def link_refused(path: Path) -> McpOAuthError:
+    return McpOAuthError(
+        "link_refused",
+        f"{path} is reached through a link, which root does not follow in another user's home.",
+        "Run as the home's owner, or put a real file or folder in the link's place.",
+    )
+
+
+def _temporary(name: str) -> str:
+    return f".{name}.tmp"

@@ -1,0 +1,80 @@
+"""A server's history and latest verdict. It holds no secrets."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from .. import clock
+from ..models import Model
+from .folder import Folder
+from .records import Record
+
+MAX_EVENTS = 200
+_PATIENCE = 10
+
+EventKind = Literal["login", "refresh", "verdict", "restore", "key", "logout"]
+
+
+class Event(Model):
+    at: float
+    kind: EventKind
+    verdict: str | None = None
+    reason: str | None = None
+    count: int = 1  # Refreshes in a row are one event, or they would crowd out the rest.
+
+
+class Check(Model):
+    at: float
+    verdict: str
+    reason: str
+    summary: str
+    fingerprint: str  # Of the login that was checked.
+    missing_scope: str | None = None
+
+
+class Journal(Record):
+    events: tuple[Event, ...] = ()
+    last: Check | None = None
+    last_success_at: float | None = None
+    reply_oddities: tuple[str, ...] = ()
+    key_variable: str | None = None
+    # What keepalive remembers between passes.
+    kept_alive_at: float | None = None
+    dead: Check | None = None
+    failures: int = 0
+    retry_at: float = 0
+    announced: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+
+    @property
+    def logged_in_at(self) -> float | None:
+        return max((e.at for e in self.events if e.kind in ("login", "key")), default=None)
+
+    def noting(
+        self, kind: EventKind, verdict: str | None = None, reason: str | None = None
+    ) -> "Journal":
+        events, count = self.events, 1
+        if kind == "refresh" and events and events[-1].kind == "refresh":
+            events, count = events[:-1], events[-1].count + 1
+        event = Event(at=clock.now(), kind=kind, verdict=verdict, reason=reason, count=count)
+        return self.but(events=(*events, event)[-MAX_EVENTS:])
+
+    def starting_over(self, kind: EventKind) -> "Journal":
+        """What was known about the previous login no longer holds."""
+        return self.noting(kind).but(
+            last=None, dead=None, failures=0, retry_at=0, reply_oddities=()
+        )
+
+
+class JournalFile:
+    def __init__(self, folder: Folder, stem: str) -> None:
+        self._folder = folder
+        self._name = f"{stem}.history.json"
+        self._lock = f"{stem}.lock"
+
+    def load(self) -> Journal:
+        return Journal.load_if_whole(self._folder, self._name) or Journal()
+
+    def update(self, change: Callable[[Journal], Journal]) -> Journal:
+        with self._folder.lock(self._lock, _PATIENCE):
+            journal = change(self.load())
+            self._folder.write(self._name, journal.encode())
+        return journal

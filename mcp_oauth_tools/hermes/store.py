@@ -1,0 +1,168 @@
+"""The files of one server's login. Every method that writes expects the caller to hold `locked`."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from .. import interrupts
+from ..errors import McpOAuthError
+from ..models import Client, Metadata, Tokens, parse_json
+from .folder import Folder
+from .home import Home
+from .journal import JournalFile
+from .login import Flaw, Login, Part, access_flaws, hermes_objection, read_tokens
+from .pending import PendingFile
+from .records import Binding, Spare, encode
+from .transaction import Transaction
+
+BINDING_SUFFIX = ".login.json"
+DEFAULT_REDIRECT_URI = "http://127.0.0.1:8765/callback"
+
+_SUFFIXES: dict[Part, str] = {"tokens": ".json", "client": ".client.json", "metadata": ".meta.json"}
+
+
+def stem_of(name: str) -> str:
+    """How Hermes turns a server's name into a file name."""
+    return re.sub(r"[^\w-]", "_", name).strip("_")[:128] or "default"
+
+
+def stems_in(folder: Folder, suffix: str) -> list[str]:
+    stems = (name.removesuffix(suffix) for name in folder.names() if name.endswith(suffix))
+    return [stem for stem in stems if stem == stem_of(stem)]
+
+
+class Store:
+    def __init__(self, home: Home, name: str, patience: float = 60) -> None:
+        self.home = home
+        self.stem = stem_of(name)
+        self.pending = PendingFile(home.state, self.stem)
+        self.journal = JournalFile(home.state, self.stem)
+        self._patience = patience
+        self._lock = f"{self.stem}.json.refresh.lock"
+        self._binding = self.stem + BINDING_SUFFIX
+        self._spare = f"{self.stem}.spare.json"
+        self._transaction = Transaction(home.tokens, home.state, self.stem)
+
+    def file_name(self, part: Part) -> str:
+        return self.stem + _SUFFIXES[part]
+
+    @property
+    def is_mid_write(self) -> bool:
+        return self._transaction.is_open
+
+    def binding(self) -> Binding | None:
+        return Binding.load_if_whole(self.home.state, self._binding)
+
+    def load(self) -> Login:
+        folder, owner = self.home.tokens, self.home.owner
+        files = {part: folder.read(self.file_name(part)) for part in _SUFFIXES}
+        tokens = files["tokens"] and read_tokens(files["tokens"])
+        client = files["client"] and Client.parse(parse_json(files["client"].data))
+        metadata = files["metadata"] and Metadata.parse(parse_json(files["metadata"].data))
+        binding = self.binding()
+        if client and not client.client_id and (not binding or binding.plan.client.client_id):
+            client = None
+        parsed = {"tokens": tokens, "client": client, "metadata": metadata}
+
+        flaws = []
+        for part, file in files.items():
+            if file is None or owner is None:
+                continue
+            path = folder.path / self.file_name(part)
+            flaws += access_flaws(path, part, file.status, owner)
+            if not parsed[part]:
+                flaws.append(Flaw("corrupt", path, part))
+            elif objection := hermes_objection(part, file):
+                flaws.append(Flaw("hermes_rejects", path, part, objection))
+        if binding is None and self.home.state.status(self._binding):
+            flaws.append(Flaw("corrupt", self.home.state.path / self._binding))
+        for name in (".", self._lock, self._backup) if files["tokens"] else ():
+            if owner and (status := folder.status(name)):
+                found = access_flaws(folder.path / name, None, status, owner)
+                flaws += [flaw for flaw in found if (name, flaw.kind) != (self._lock, "loose")]
+
+        spare = Spare.load_if_whole(self.home.state, self._spare)
+        return Login(tokens or None, client or None, metadata or None, binding, spare, flaws)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Hold the lock that Hermes refreshes under, with any killed write finished."""
+        with self.home.tokens.lock(self._lock, self._patience):
+            if self.is_mid_write:
+                self._transaction.settle()
+            yield
+
+    @contextmanager
+    def spending(self, binding: Binding | None = None) -> Iterator[Callable[[Tokens], None]]:
+        """Surrounds a token request. Entering proves that the function it gives can save the reply.
+
+        With `binding`, the tokens are a new login, which replaces the old one as a whole.
+        """
+        files: dict[tuple[Folder, str], bytes | None] = {}
+        if binding:
+            self.home.tokens.make_private()
+            self.home.state.make_private()
+            files = {
+                (self.home.state, self._binding): binding.encode(),
+                (self.home.state, self._spare): None,
+                (self.home.tokens, self.file_name("client")): _client_file(binding.plan.client),
+                (self.home.tokens, self.file_name("metadata")): _metadata_file(
+                    binding.plan.metadata
+                ),
+            }
+
+        def save(tokens: Tokens) -> None:
+            self._transaction.commit(tokens)
+            with suppress(McpOAuthError):
+                self.update_spare(self.load())
+
+        with interrupts.held():
+            try:
+                self._transaction.begin(files)
+                yield save
+            finally:
+                with suppress(McpOAuthError):
+                    self._transaction.settle()
+
+    def write(self, document: Tokens | Client | Metadata) -> None:
+        if isinstance(document, Tokens):
+            self.home.tokens.write(self.file_name("tokens"), encode(document.dump()))
+        elif isinstance(document, Client):
+            self.home.tokens.write(self.file_name("client"), _client_file(document))
+        else:
+            self.home.tokens.write(self.file_name("metadata"), _metadata_file(document))
+
+    def update_spare(self, login: Login) -> None:
+        spare = login.next_spare()
+        if spare is None:
+            self.home.state.remove(self._spare)
+        elif spare != login.spare:
+            self.home.state.write(self._spare, spare.encode())
+
+    def remove(self) -> None:
+        # The spare first, so that a kill cannot leave it to revive the login.
+        self.home.state.remove(self._spare)
+        for name in (*map(self.file_name, _SUFFIXES), self._backup):
+            self.home.tokens.remove(name)
+        self.home.state.remove(self._binding)
+        self.pending.clear()
+
+    @property
+    def _backup(self) -> str:
+        """Hermes' copy of a client that it gave up on, secret included."""
+        return f"{self.stem}.client.json.bak"
+
+
+def _client_file(client: Client) -> bytes:
+    # Without redirect_uris Hermes registers a new client over this one.
+    complete = client.but(
+        redirect_uris=client.redirect_uris or [DEFAULT_REDIRECT_URI],
+        token_endpoint_auth_method=client.method,
+    )
+    return encode(complete.dump())
+
+
+def _metadata_file(metadata: Metadata) -> bytes:
+    # Hermes insists on an authorization endpoint, even for a provider that has none.
+    endpoint = metadata.authorization_endpoint or metadata.token_endpoint
+    return encode(metadata.but(authorization_endpoint=endpoint).dump())

@@ -1,0 +1,199 @@
+"""Reads YAML, and changes one key in its text while every other byte stays."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import yaml
+
+MAX_DEPTH = 100
+
+KeyPath = tuple[str, ...]
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_BOM = "\ufeff"
+_NULLS = ("", "~", "null", "Null", "NULL")
+_NO_WRAP = 2**30
+
+
+class UnsafeEdit(yaml.YAMLError):
+    pass
+
+
+@dataclass
+class _Node:
+    event: Any
+    end: int
+    children: list["_Node"] = field(default_factory=list)
+
+    @property
+    def start(self) -> int:
+        return int(self.event.start_mark.index)
+
+    @property
+    def column(self) -> int:
+        return int(self.event.start_mark.column)
+
+    @property
+    def is_mapping(self) -> bool:
+        return isinstance(self.event, yaml.MappingStartEvent)
+
+    @property
+    def is_flow(self) -> bool:
+        return bool(getattr(self.event, "flow_style", False))
+
+    @property
+    def is_empty(self) -> bool:
+        if isinstance(self.event, yaml.ScalarEvent):
+            return not self.event.style and self.event.value in _NULLS
+        return self.is_mapping and not self.children
+
+    def find(self, key: str) -> int | None:
+        """Where the key is among the children. Of two alike, YAML takes the last."""
+        keys = range(0, len(self.children), 2) if self.is_mapping else range(0)
+        named = (
+            at for at in reversed(keys) if getattr(self.children[at].event, "value", None) == key
+        )
+        return next(named, None)
+
+
+def load(text: str) -> Any:
+    # libyaml's loader recurses in C, where deep nesting is a crash and not an exception.
+    depth = 0
+    event: Any
+    for event in yaml.parse(text, _Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            problem = f"it nests deeper than the limit of {MAX_DEPTH}"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
+    return yaml.load(text, _Loader)
+
+
+def dump(data: object, indent: int = 2, flow: bool = False) -> str:
+    return yaml.safe_dump(
+        data,
+        indent=indent,
+        default_flow_style=flow,
+        sort_keys=False,
+        allow_unicode=True,
+        width=_NO_WRAP,
+    )
+
+
+def assign(text: str, path: KeyPath, value: object) -> str:
+    """Add a key, or remove it given None. The result is parsed and compared with the intent."""
+    bom, body = _BOM * text.startswith(_BOM), text.removeprefix(_BOM)
+    intended = _assigned(load(body), path, value)
+    body = _remove(body, path) if value is None else _insert(_remove(body, path), path, value)
+    try:
+        # Compared as text, where aliases stay aliases: expanded, they can be endless.
+        safe = yaml.dump(_pruned(load(body), path)) == yaml.dump(_pruned(intended, path))
+    except yaml.YAMLError:
+        safe = False
+    if not safe:
+        raise UnsafeEdit("the change would reach other settings, through an alias or a merge")
+    return bom + body
+
+
+def _assigned(data: object, path: KeyPath, value: object) -> object:
+    if not path:
+        return value
+    if data is not None and not isinstance(data, dict):
+        raise UnsafeEdit(f"the place for {path[0]} is not a mapping")
+    return {**(data or {}), path[0]: _assigned((data or {}).get(path[0]), path[1:], value)}
+
+
+def _pruned(data: object, path: KeyPath) -> object:
+    """Along the path, an absent key, a null and an empty mapping are all the same."""
+    if not path or not isinstance(data, dict):
+        return data
+    rest = {key: value for key, value in data.items() if key != path[0]}
+    inner = _pruned(data.get(path[0]), path[1:])
+    return (rest if inner is None else {**rest, path[0]: inner}) or None
+
+
+def _insert(text: str, path: KeyPath, value: Any) -> str:
+    root = node = _tree(text)
+    key: _Node | None = None
+    in_flow = False
+    while node and path and (at := node.find(path[0])) is not None:
+        in_flow, key, node, path = node.is_flow, node.children[at], node.children[at + 1], path[1:]
+    for name in reversed(path):
+        value = {name: value}
+    if node is None:
+        return _add_lines(text, len(text), value, 0, 2)
+    if not node.is_mapping and not node.is_empty:
+        raise UnsafeEdit("there is an alias at that spot")
+    step = _indent_step(root)
+    if node.is_empty and not in_flow:
+        start = len(text[: node.start].rstrip(" \t"))
+        text = text[:start] + text[node.end :] if node.end > node.start else text
+        return _add_lines(text, start, value, key.column + step if key else 0, step)
+    inline = dump(value, flow=True).strip()
+    if node.is_empty:
+        return f"{text[: node.start].rstrip(' ')} {inline}{text[node.end :]}"
+    if node.is_flow:
+        end = node.children[-1].end
+        return f"{text[:end]}, {inline[1:-1]}{text[end:]}"
+    return _add_lines(text, node.end, value, node.children[0].column, step)
+
+
+def _remove(text: str, path: KeyPath) -> str:
+    parent, at, node = None, None, _tree(text)
+    for name in path:
+        if node is None or (at := node.find(name)) is None:
+            return text
+        parent, node = node, node.children[at + 1]
+    if parent is None or at is None or node is None:
+        return text
+    key, siblings = parent.children[at], parent.children
+    if len(siblings) == 2 and len(path) > 3:
+        return _remove(text, path[:-1])  # Hermes cannot take a null where `headers` was.
+    if not parent.is_flow:
+        return text[: key.start - key.column] + text[_end_of_line(text, node.end) :]
+    if at + 2 < len(siblings):
+        return text[: key.start] + text[siblings[at + 2].start :]
+    return text[: siblings[at - 1].end if at else key.start] + text[node.end :]
+
+
+def _add_lines(text: str, after: int, value: object, column: int, step: int) -> str:
+    newline = "\r\n" if "\r\n" in text else "\n"
+    at = _end_of_line(text, after)
+    lines = "".join(" " * column + line + newline for line in dump(value, step).split("\n")[:-1])
+    unfinished = text[:at] and not text[:at].endswith(("\n", "\r"))
+    return text[:at] + newline * bool(unfinished) + lines + text[at:]
+
+
+def _end_of_line(text: str, index: int) -> int:
+    if index == 0 or text[index - 1] in "\r\n":  # A block scalar ends after its line break.
+        return index
+    found = re.compile(r"\r\n|\r|\n").search(text, index)
+    return found.end() if found else len(text)
+
+
+def _indent_step(root: _Node | None) -> int:
+    values = root.children[1::2] if root else []
+    blocks = (node for node in values if node.is_mapping and not node.is_flow)
+    steps = (node.children[0].column - root.children[0].column for node in blocks if root)
+    return max(2, next(steps, 2))
+
+
+def _tree(text: str) -> _Node | None:
+    """Unlike `yaml.compose`, this gives an alias its own place and not that of its anchor."""
+    events = yaml.parse(text, _Loader)
+    first = next((event for event in events if isinstance(event, yaml.NodeEvent)), None)
+    node = _node(first, events) if first else None
+    # A document of nothing but "---" and comments has a null with no text.
+    return node if node and node.end > node.start else None
+
+
+def _node(event: Any, events: Iterator[Any]) -> _Node:
+    node = _Node(event, event.end_mark.index)
+    if isinstance(event, yaml.CollectionStartEvent):
+        while not isinstance(child := next(events), yaml.CollectionEndEvent):
+            node.children.append(_node(child, events))
+        # A block's own end mark is at the next key, past the comments that belong to that key.
+        closing: Any = child
+        node.end = closing.end_mark.index if node.is_flow else node.children[-1].end
+    return node
