@@ -1,0 +1,1 @@
+"""Evidence in; verdict, findings and advice out. Pure functions only."""

@@ -1,0 +1,95 @@
+"""The one thing to do next."""
+
+from .. import redact, scopes
+from ..errors import Finding, NextStep
+from .evidence import Evidence
+from .rules import Ruling
+from .verdicts import GOOD, Verdict
+
+RELOAD = "Run /reload-mcp in the chat."
+_RESTART_IF = "Restart the gateway only if a real call still fails after that."
+_NOT_AN_OUTAGE_MATTER = "Do not log in again: nothing shows that the login is at fault."
+
+# Another login replaces every file, which is the repair where our own copy cannot be.
+_MENDED_BY_LOGIN = ("file_corrupt", "client_missing", "client_mismatch", "url_changed")
+_NEEDS_JUDGEMENT = ("invalid_target", "address_refused", "foreign_audience", "rejected_after_login")
+
+
+def missing_scope(evidence: Evidence) -> str | None:
+    probe = evidence.latest
+    refused = probe is not None and probe.code == "insufficient_scope"
+    return scopes.shown(probe.challenge.get("scope")) if probe and refused else None
+
+
+def next_step(evidence: Evidence, ruling: Ruling, findings: list[Finding]) -> NextStep:
+    home, name, renewal = evidence.home, evidence.name, evidence.renewal
+    if ruling.verdict is Verdict.REFRESH_FIXED and renewal and not renewal.installed:
+        message = f"Apply the fix with --write. Then: {RELOAD}"
+        return NextStep(message, _diagnose(evidence, "--write"))
+    if ruling.verdict in GOOD:
+        return for_good_login(findings)
+    if ruling.reason == "refresh_skipped":
+        return NextStep("Diagnose with a refresh allowed.", _diagnose(evidence, "--write"))
+    if ruling.verdict is Verdict.INCONCLUSIVE:
+        message = f"{ruling.remedy or 'Try again later.'} {_NOT_AN_OUTAGE_MATTER}"
+        return NextStep(message, _diagnose(evidence))
+    if ruling.verdict is Verdict.SETUP_BROKEN:
+        for finding in findings:
+            if finding.code == ruling.reason and finding.command:
+                return NextStep(finding.remedy, finding.command)
+        command = _log_in(evidence) if ruling.reason in _MENDED_BY_LOGIN else None
+        return NextStep(ruling.remedy, command, needs_person=ruling.reason in _NEEDS_JUDGEMENT)
+    if ruling.reason == "key_rejected":
+        message = "Make a new key at the provider, and give it to this command on standard input."
+        return NextStep(message, home.command("use-key", name), needs_person=True)
+    return _new_login(evidence, ruling)
+
+
+def for_good_login(findings: list[Finding]) -> NextStep:
+    if any(finding.code == "restart_needed" for finding in findings):
+        finish = "Restart the gateway: /reload-mcp would keep the old provider's metadata."
+    else:
+        finish = f"{RELOAD} {_RESTART_IF}"
+    for finding in findings:
+        if finding.severity == "error":
+            message = f"{finding.remedy}{_gap(finding.remedy)}Then: {finish}"
+            return NextStep(message, finding.command, finding.needs_person)
+    for finding in findings:
+        if finding.code == "hermes_refresh_risk" and finding.command:
+            return NextStep(f"{finish} {finding.remedy}", finding.command)
+    return NextStep(finish)
+
+
+def _new_login(evidence: Evidence, ruling: Ruling) -> NextStep:
+    if ruling.verdict is Verdict.SCOPE_MISSING:
+        if wanted := missing_scope(evidence):
+            message = "Log in again with the missing scope added to the present ones."
+            return NextStep(message, _log_in(evidence, "--add-scope", wanted))
+        message = "The server does not name the scope. Look it up, and log in with --add-scope."
+        return NextStep(message, needs_person=True)
+    if evidence.before.options.is_unattended:
+        message = "Check this client's secret, key or assertion at the provider, then log in again."
+        return NextStep(message, _log_in(evidence), needs_person=True)
+    messages = {
+        Verdict.NOT_LOGGED_IN: "Log in.",
+        Verdict.SESSION_REVOKED: "Log in again. Refreshing cannot help.",
+        Verdict.REFRESH_DEAD: "Log in again, or move to an API key with `mcp-oauth use-key`.",
+    }
+    return NextStep(messages[ruling.verdict], _log_in(evidence))
+
+
+def _log_in(evidence: Evidence, *more: str) -> str:
+    known = evidence.before.plan or (evidence.entry and evidence.entry.url)
+    url = [redact.url(evidence.url)] if evidence.url and not known else []
+    return evidence.home.command("login", evidence.name, *url, *more)
+
+
+def _diagnose(evidence: Evidence, *more: str) -> str:
+    url = ["--mcp-url", redact.url(evidence.url)] if evidence.url and evidence.url_was_named else []
+    if evidence.named_token_endpoint:
+        url += ["--token-endpoint", redact.url(evidence.named_token_endpoint)]
+    return evidence.home.command("diagnose", evidence.name, *url, *more)
+
+
+def _gap(remedy: str) -> str:
+    return "\n" if "\n" in remedy else " "

@@ -1,0 +1,83 @@
+"""Everything that one check saw."""
+
+from dataclasses import dataclass, field
+
+from ..errors import McpOAuthError
+from ..hermes.entry import Entry
+from ..hermes.home import Home
+from ..hermes.journal import Journal
+from ..hermes.login import Login
+from ..models import Tokens
+from ..probe.outcome import Probe
+
+
+@dataclass(frozen=True)
+class Renewal:
+    """The outcome of the refresh path: tokens, or an error."""
+
+    tokens: Tokens | None = None
+    error: McpOAuthError | None = None
+    adopted: bool = False  # Another process had just refreshed, so we did not.
+    installed: bool = False
+    rotated: bool = False
+    resource: str | None = None
+    oddities: tuple[str, ...] = ()
+
+
+@dataclass
+class Evidence:
+    home: Home
+    name: str
+    now: float
+    entry: Entry | None = None
+    config_error: McpOAuthError | None = None
+    url: str | None = None
+    url_was_named: bool = False
+    named_token_endpoint: str | None = None
+    before: Login = field(default_factory=Login)
+    after: Login = field(default_factory=Login)  # The files as the check left them.
+    journal: Journal = field(default_factory=Journal)
+    is_new_login: bool = False
+    is_new_key: bool = False
+    is_keepalive: bool = False
+    mid_write: bool = False
+    mended: list[str] = field(default_factory=list)
+    mend_error: McpOAuthError | None = None
+    # Each of these is None where the check did not get that far, or had no need to.
+    obstacle: McpOAuthError | None = None
+    stored: Probe | None = None
+    renewal: Renewal | None = None
+    renewed: Probe | None = None
+    anonymous: Probe | None = None
+    published_issuer: str | None = None  # Set only if it differs from the stored one.
+    foreign_audience: str | None = None
+
+    @property
+    def uses_key(self) -> bool:
+        has_login = self.before.tokens is not None
+        return self.is_new_key or (self.entry is not None and self.entry.uses_key(has_login))
+
+    @property
+    def wants_login(self) -> bool:
+        """False for an entry that has a key, and for one that may need nothing at all."""
+        entry = self.entry
+        return not self.uses_key and (entry is None or not entry.url or entry.uses_oauth)
+
+    @property
+    def latest(self) -> Probe | None:
+        return self.renewed or self.stored
+
+    @property
+    def is_expired(self) -> bool:
+        tokens = self.before.tokens
+        return tokens is not None and not self.uses_key and tokens.is_due(self.now)
+
+    @property
+    def is_unproven(self) -> bool:
+        return self.anonymous is not None and self.anonymous.accepted
+
+    @property
+    def has_worked(self) -> bool:
+        """Whether the server was ever seen to accept this login."""
+        success = self.journal.last_success_at
+        return success is not None and success >= (self.journal.logged_in_at or 0)
