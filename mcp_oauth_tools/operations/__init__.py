@@ -1,0 +1,1 @@
+"""What the commands do. Operations return data, and never print or prompt."""

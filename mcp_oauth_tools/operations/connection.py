@@ -1,0 +1,25 @@
+"""Builds a server's HTTP client from its config. Offline commands never import this module."""
+
+from dataclasses import replace
+
+from .. import urls
+from ..transport.http import Http
+from ..transport.settings import Settings
+from .gateway import Server
+
+
+def connect(server: Server, url: str, with_key: bool = False) -> Http:
+    """Without `with_key` a configured Authorization header stays home: OAuth takes its place."""
+    gateway, entry = server.gateway, server.entry
+    settings = Settings(url, gateway.timeout, environ=gateway.config.environ, trace=gateway.trace)
+    if entry is None or (entry.url and not urls.same_origin(entry.url, url)):
+        return Http(settings)
+    headers = {
+        name: value
+        for name, value in entry.headers.items()
+        if with_key or name.lower() != "authorization"
+    }
+    server.require_set(*headers.values())
+    return Http(
+        replace(settings, headers=headers, verify=entry.verify, client_cert=entry.client_cert)
+    )

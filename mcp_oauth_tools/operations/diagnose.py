@@ -1,0 +1,183 @@
+"""One check of one server: probe, refresh under the lock if that is called for, probe again."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from .. import clock, urls
+from ..diagnosis import rules
+from ..diagnosis.evidence import Evidence
+from ..diagnosis.report import Report, conclude
+from ..errors import Finding, McpOAuthError, internal_error
+from ..hermes.login import Login
+from ..models import Tokens
+from ..oauth.access import Access, audiences
+from ..probe.outcome import Probe
+from ..probe.probe import probe
+from ..transport.http import Http
+from .connection import connect
+from .gateway import Server
+from .mend import mend
+from .provider import Issuer
+from .recording import record
+from .refresh import Refresh
+from .stored import offline_evidence
+
+# A new token can take a moment to reach every replica of a server.
+_SECOND_OPINION_DELAY = 1.0
+
+
+@dataclass(frozen=True)
+class Policy:
+    write: bool = False
+    refresh: bool = True
+    ahead: float = 0  # Refresh a token that expires within this many seconds.
+    rejected: str | None = None  # The edition of a token that the caller saw rejected.
+    prove: bool = True  # Ask whether the server would answer without the token too.
+    is_new_login: bool = False
+    mcp_url: str | None = None
+    token_endpoint: str | None = None
+
+
+def diagnose(server: Server, policy: Policy) -> Report:
+    return report_on(server, gather(server, policy))
+
+
+def report_on(server: Server, evidence: Evidence, more: list[Finding] | None = None) -> Report:
+    ruling = rules.rule(evidence)
+    record(server, evidence, ruling)
+    return conclude(evidence, ruling, more)
+
+
+def gather(server: Server, policy: Policy, evidence: Evidence | None = None) -> Evidence:
+    """Never raises, so that one broken server cannot cost the report on another."""
+    evidence = evidence or offline_evidence(server)
+    try:
+        if policy.refresh and evidence.mid_write:
+            with server.store.locked():  # Waits for a live write, and finishes a killed one.
+                evidence = offline_evidence(server)
+        if evidence.obstacle is None:
+            _Check(server, policy, evidence).run()
+    except McpOAuthError as error:
+        evidence.obstacle = error
+    except Exception as error:
+        evidence.obstacle = internal_error(error)
+    if evidence.renewal:
+        with suppress(McpOAuthError):
+            evidence.after = server.store.load()
+    return evidence
+
+
+@dataclass(frozen=True)
+class _Check:
+    server: Server
+    policy: Policy
+    evidence: Evidence
+
+    def run(self) -> None:
+        server, policy, evidence = self.server, self.policy, self.evidence
+        evidence.is_new_login = policy.is_new_login
+        evidence.url_was_named = policy.mcp_url is not None
+        evidence.named_token_endpoint = policy.token_endpoint
+        login = self._usable_login()
+        if login.tokens is None and evidence.wants_login:
+            if evidence.config_error and login.binding is None:
+                raise evidence.config_error
+            evidence.url = policy.mcp_url
+            return
+        evidence.url = policy.mcp_url or server.destination(login)
+        with connect(server, evidence.url, with_key=evidence.uses_key) as http:
+            if login.tokens and not evidence.uses_key:
+                self._check_tokens(http, login, login.tokens)
+            else:
+                evidence.stored = probe(http, None, server.prefers_sse)
+                if evidence.uses_key and evidence.stored.accepted:
+                    with Http(replace(http.settings, headers={})) as keyless:
+                        self._ask_anonymously(keyless)
+
+    def _usable_login(self) -> Login:
+        server, evidence = self.server, self.evidence
+        login = evidence.before
+        if login.tokens and not evidence.uses_key:
+            server.require_own_files(login)
+        if self.policy.write and self.policy.refresh:
+            try:
+                evidence.mended = mend(server, login)
+            except McpOAuthError as error:
+                evidence.mend_error = error
+            if evidence.mended:
+                login = evidence.before = evidence.after = server.store.load()
+        if evidence.uses_key:
+            return login
+        if path := login.corrupt_token_file:
+            message = f"{path} is corrupt: it holds no token that can be read."
+            raise McpOAuthError("file_corrupt", message, "Log in again, which replaces it.")
+        for flaw in login.flaws:
+            if flaw.kind == "foreign_owner" and login.tokens:
+                message = f"The gateway's user cannot use {flaw.path}."
+                raise McpOAuthError("unreadable_by_gateway", message, "Give it to that user.")
+        return login
+
+    def _check_tokens(self, http: Http, login: Login, tokens: Tokens) -> None:
+        policy, evidence = self.policy, self.evidence
+        is_due = policy.ahead > 0 and tokens.is_due(evidence.now, policy.ahead)
+        if tokens.access_token is None and not policy.refresh:
+            message = "There is a refresh token but no access token, and no refresh was tried."
+            raise McpOAuthError("refresh_skipped", message, "")
+        if policy.rejected == tokens.edition:
+            evidence.stored = Probe(McpOAuthError("rejected", "The server rejected a request.", ""))
+        elif tokens.access_token and not is_due:
+            evidence.stored = self._probe(http, login, tokens)
+        stored = evidence.stored
+        # An outage or a firewall is never a reason to refresh.
+        is_needed = stored is None or stored.rejected or (stored.accepted and evidence.is_expired)
+        if is_needed and policy.refresh and not (policy.is_new_login and stored):
+            self._renew(http, login, tokens)
+        latest = evidence.latest
+        if latest and latest.accepted:
+            self._ask_anonymously(http)
+        elif latest and latest.rejected:
+            self._note_audience(login, (evidence.renewal and evidence.renewal.tokens) or tokens)
+
+    def _renew(self, http: Http, login: Login, tokens: Tokens) -> None:
+        policy, evidence = self.policy, self.evidence
+        challenge = evidence.stored.challenge if evidence.stored else {}
+        refresh = Refresh(self.server, http, challenge, policy.write, policy.token_endpoint)
+        renewal = evidence.renewal = refresh.replace(tokens)
+        if renewal.tokens:
+            login = self.server.store.load()
+            evidence.renewed = self._probe(http, login, renewal.tokens, is_new=True)
+        elif evidence.stored is None and tokens.access_token:
+            evidence.stored = self._probe(http, login, tokens)
+        latest = evidence.latest
+        if (
+            latest
+            and latest.rejected
+            and not (renewal.error and renewal.error.code == "lock_timeout")
+        ):
+            issuer = Issuer(self.server, http, login, latest.challenge or challenge)
+            evidence.published_issuer = issuer.successor()
+
+    def _probe(self, http: Http, login: Login, tokens: Tokens, is_new: bool = False) -> Probe:
+        access = Access(tokens, login.dpop_key)
+        outcome = probe(http, access, self.server.prefers_sse)
+        if outcome.rejected and (is_new or self.policy.is_new_login):
+            clock.sleep(_SECOND_OPINION_DELAY)
+            outcome = probe(http, access, self.server.prefers_sse)
+        return outcome
+
+    def _ask_anonymously(self, http: Http) -> None:
+        if self.policy.prove:
+            latest = self.evidence.latest
+            self.evidence.anonymous = probe(http, None, bool(latest and latest.dialect == "sse"))
+
+    def _note_audience(self, login: Login, tokens: Tokens) -> None:
+        """Only a URL is judged. An audience that is an id, as Entra's are, says nothing to us."""
+        named = audiences(tokens.access_token or "")
+        asked = (login.options.params or {}).get("audience")
+        ours = [self.evidence.url, login.resource, asked]
+        if named and all(
+            urls.is_web_url(audience)
+            and not any(urls.same_origin(audience, url or "") for url in ours)
+            for audience in named
+        ):
+            self.evidence.foreign_audience = named[0]

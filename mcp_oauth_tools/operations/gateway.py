@@ -1,0 +1,245 @@
+"""The servers of one home, and where each one's credentials may go."""
+
+import difflib
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from .. import redact, urls
+from ..errors import McpOAuthError
+from ..hermes.config import Config
+from ..hermes.entry import Entry, variables
+from ..hermes.home import Home
+from ..hermes.login import Login, read_tokens
+from ..hermes.store import BINDING_SUFFIX, Store, stem_of, stems_in
+
+DEFAULT_TIMEOUT = 15.0
+_LOCK_PATIENCE_IN_TIMEOUTS = 4  # By default 60 s, as long as Hermes waits.
+
+
+@dataclass(frozen=True)
+class Skipped:
+    name: str
+    profile: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Gateway:
+    home: Home
+    timeout: float = DEFAULT_TIMEOUT
+    trace: Callable[[str], None] | None = None
+
+    @cached_property
+    def config(self) -> Config:
+        return Config.load(self.home)
+
+    def reloaded(self) -> "Gateway":
+        return replace(self)
+
+    def server(self, name: str) -> "Server":
+        if not name.strip() or not name.isprintable() or "://" in name:
+            raise McpOAuthError(
+                "invalid_name",
+                "A server's name is a short word, such as linear. It is not its URL.",
+                "Give the name first, and then the URL.",
+                exit_code=2,
+            )
+        store = Store(self.home, name, self.timeout * _LOCK_PATIENCE_IN_TIMEOUTS)
+        return Server(self, name, self.config.entries.get(name), store)
+
+    def knows(self, name: str) -> bool:
+        if name in self.config.entries:
+            return True
+        store = self.server(name).store
+        files = self.home.tokens.status(store.file_name("tokens")) or store.is_mid_write
+        return bool(files or store.binding() or store.pending.load().links)
+
+    def known_server(self, name: str) -> "Server":
+        if not self.knows(name):
+            raise unknown_server(name, [self])
+        return self.server(name)
+
+    def names(self) -> list[str]:
+        """Those of config.yaml in its order, then logins that it lacks."""
+        stems = {*stems_in(self.home.tokens, ".json"), *stems_in(self.home.state, BINDING_SUFFIX)}
+        unlisted = sorted(stems - self.names_by_stem.keys())
+        return [*self.config.entries, *map(self._name_of, unlisted)]
+
+    def stores_with(self, suffix: str) -> list[Store]:
+        """Those that have such a record. Another user's profile has none that we can see."""
+        try:
+            return [Store(self.home, stem) for stem in stems_in(self.home.state, suffix)]
+        except McpOAuthError:
+            return []
+
+    @cached_property
+    def names_by_stem(self) -> dict[str, list[str]]:
+        by_stem: dict[str, list[str]] = {}
+        for name in self.config.entries:
+            by_stem.setdefault(stem_of(name), []).append(name)
+        return by_stem
+
+    def _name_of(self, stem: str) -> str:
+        try:
+            binding = Store(self.home, stem).binding()
+        except McpOAuthError:
+            return stem  # Its own check will say what is wrong with it.
+        return binding.plan.name if binding else stem
+
+
+@dataclass(frozen=True)
+class Server:
+    gateway: Gateway
+    name: str
+    entry: Entry | None
+    store: Store
+
+    @property
+    def home(self) -> Home:
+        return self.gateway.home
+
+    @property
+    def prefers_sse(self) -> bool:
+        return self.entry is not None and self.entry.uses_sse
+
+    def command(self, verb: str, *more: str) -> str:
+        return self.home.command(verb, self.name, *more)
+
+    def reloaded(self) -> "Server":
+        return self.gateway.reloaded().server(self.name)
+
+    def uses_key(self, login: Login) -> bool:
+        return self.entry is not None and self.entry.uses_key(login.tokens is not None)
+
+    def configured_url(self) -> str | None:
+        url = self.entry.url if self.entry else None
+        self.require_set(url)
+        return url and urls.require_secure(url, f"url of {self.name} in config.yaml")
+
+    def require_set(self, *values: str | None) -> None:
+        if unset := [name for value in values for name in variables(value)]:
+            raise McpOAuthError(
+                "variable_unset",
+                f"config.yaml refers to {redact.printable(', '.join(unset))}, which is unset.",
+                f"Set it in {self.home.path / '.env'}.",
+            )
+
+    def destination(self, login: Login) -> str:
+        """The server's URL, provided that the stored token was issued for it."""
+        configured, issued_for, resource = self.configured_url(), login.url, login.resource
+        if configured is None and issued_for is None:
+            raise self.gateway.config.error or McpOAuthError(
+                "url_unknown",
+                f"Neither config.yaml nor the stored login has a URL for {self.name}.",
+                "Add the server to config.yaml, or give its URL with --mcp-url.",
+            )
+        if configured and issued_for and login.tokens and not self.uses_key(login):
+            covered = urls.same_server(issued_for, configured) or urls.covers(
+                resource or "", configured
+            )
+            # A hand-made file's `resource` is an identifier, which need not be the exact address.
+            if not (covered or (login.plan is None and urls.same_origin(issued_for, configured))):
+                raise McpOAuthError(
+                    "url_changed",
+                    f"The token was issued for {redact.url(issued_for)}, but config.yaml has "
+                    f"{redact.url(configured)}. It was not sent there.",
+                    "Put the old URL back, or log in at the new one.",
+                )
+        return configured or urls.require_secure(issued_for or "", "login's URL")
+
+    def require_own_files(self, login: Login, writing: bool = False) -> None:
+        """Two names can map to one file, and nothing in Hermes' files says whose they are."""
+        owner = login.binding and login.binding.plan.name
+        sharers = self.gateway.names_by_stem.get(self.store.stem, [])
+        others = [
+            name for name in sharers if name != self.name and self.gateway.config.entries[name].url
+        ]
+        if owner and owner != self.name and login.tokens:
+            others.append(owner)
+        if others and (writing or owner != self.name):
+            raise McpOAuthError(
+                "name_collision",
+                f"{self.name} and {redact.printable(others[0])} would share the file "
+                f"{self.store.file_name('tokens')}.",
+                "Give one of them a name that differs in more than punctuation.",
+            )
+
+    def why_skipped(self, named: bool) -> str | None:
+        entry = self.entry
+        if entry and not entry.enabled and not named:
+            return "disabled in config.yaml"
+        if entry and entry.url:
+            plain = urls.is_web_url(entry.url) and not urls.is_secure(entry.url)
+            return "plain HTTP, and not OAuth" if plain and not entry.uses_oauth else None
+        if self.store.binding():
+            return None
+        if entry:
+            elsewhere = entry.is_our_proxy
+            return (
+                "a proxy for a login kept elsewhere"
+                if elsewhere
+                else "a stdio server with no login"
+            )
+        file = self.home.tokens.read(self.store.file_name("tokens"))
+        tokens = file and read_tokens(file)
+        is_orphan = not named and tokens and not tokens.resource
+        return "a token file with no URL and no config entry" if is_orphan else None
+
+
+def select(gateways: list[Gateway], names: list[str]) -> tuple[list[Server], list[Skipped]]:
+    """The named servers, or all of them, less those that there is no sense in checking."""
+    for name in names:
+        if not any(gateway.knows(name) for gateway in gateways):
+            raise unknown_server(name, gateways)
+    servers, skipped = [], []
+    for gateway in gateways:
+        wanted = [name for name in dict.fromkeys(names) if gateway.knows(name)]
+        for name in wanted if names else _all_names(gateway):
+            try:
+                why = gateway.server(name).why_skipped(named=bool(names))
+            except McpOAuthError as error:  # Anything else is for its own check to report.
+                why = "not a usable name" if error.code == "invalid_name" else None
+            if why:
+                skipped.append(Skipped(redact.printable(name), gateway.home.profile, why))
+            else:
+                servers.append(gateway.server(name))
+    return servers, skipped
+
+
+def _all_names(gateway: Gateway) -> list[str]:
+    """A config that cannot be read hides its servers, so it gets a row of its own."""
+    try:
+        names = gateway.names()
+    except McpOAuthError:
+        names = list(gateway.config.entries)
+    return ["config.yaml", *names] if gateway.config.error else names
+
+
+def unknown_server(name: str, gateways: list[Gateway]) -> McpOAuthError:
+    if broken := next((each.config.error for each in gateways if each.config.error), None):
+        return broken
+    by_lower = {each.lower(): each for gateway in gateways for each in gateway.names()}
+    home = gateways[0].home
+    nearest = difflib.get_close_matches(name.lower(), by_lower, n=1)
+    return McpOAuthError(
+        "unknown_server",
+        f"There is no server named {redact.quote(name)} in {home.path}.",
+        f"Did you mean {redact.printable(by_lower[nearest[0]])}?"
+        if nearest
+        else "See which servers there are, or log in with a name and a URL.",
+        command=home.command("status"),
+    )
+
+
+def launch_command(home: Home, verb: str, name: str) -> list[str]:
+    """How another program starts us. It passes on few variables, so all is spelt out."""
+    script = Path(sys.executable).with_name("mcp-oauth")
+    program = (
+        [str(script)] if os.access(script, os.X_OK) else [sys.executable, "-Pm", "mcp_oauth_tools"]
+    )
+    options = ["--home", str(home.path)]
+    return [*program, verb, *([*options, "--", name] if name.startswith("-") else [name, *options])]

@@ -1,0 +1,45 @@
+"""A keepalive pass in the Prometheus text format, for the node exporter's textfile collector."""
+
+import os
+from pathlib import Path
+
+from .. import clock
+from ..diagnosis.verdicts import Verdict
+from ..hermes.folder import Folder
+from .keepalive import Upkeep
+
+_HELP = {
+    "verdict": "1 for the login's verdict, 0 for each of the others.",
+    "token_expiry_seconds": "Seconds until the access token expires.",
+    "last_success_timestamp_seconds": "When the server last accepted the credential.",
+    "last_pass_timestamp_seconds": "When keepalive last finished a pass.",
+}
+_PATIENCE = 10
+
+
+def write(path: Path, upkeeps: list[Upkeep]) -> None:
+    now = clock.now()
+    samples: dict[str, list[str]] = {name: [] for name in _HELP}
+    samples["last_pass_timestamp_seconds"].append(f" {now:.0f}")
+    for upkeep in upkeeps:
+        report = upkeep.report
+        labels = f'server="{_escaped(report.name)}",profile="{_escaped(report.profile)}"'
+        samples["verdict"] += [
+            f'{{{labels},verdict="{v}"}} {int(v is report.verdict)}' for v in Verdict
+        ]
+        if report.expires_at is not None:
+            samples["token_expiry_seconds"].append(f"{{{labels}}} {report.expires_at - now:.0f}")
+        if success := upkeep.journal.last_success_at:
+            samples["last_success_timestamp_seconds"].append(f"{{{labels}}} {success:.0f}")
+    lines = []
+    for name, meaning in _HELP.items():
+        lines += [f"# HELP mcp_oauth_{name} {meaning}", f"# TYPE mcp_oauth_{name} gauge"]
+        lines += [f"mcp_oauth_{name}{sample}" for sample in samples[name]]
+    folder = Folder.at(Path(os.path.abspath(path)).parent)
+    with folder.lock(f".{path.name}.lock", _PATIENCE):
+        # The exporter runs as another user, and there is no secret here.
+        folder.write(path.name, "\n".join([*lines, ""]).encode(), mode=0o644)
+
+
+def _escaped(label: str) -> str:
+    return label.replace("\\", "\\\\").replace('"', '\\"')

@@ -1,0 +1,211 @@
+"""Settles a login before a person is asked: its URL, options, provider, scope and client."""
+
+from dataclasses import dataclass, field
+
+from .. import redact, scopes, urls
+from ..errors import Finding, McpOAuthError
+from ..hermes.entry import Entry
+from ..hermes.login import Login
+from ..hermes.records import Options, Plan
+from ..hermes.store import DEFAULT_REDIRECT_URI
+from ..models import Metadata
+from ..oauth import authorize, device
+from ..oauth.discovery import Discovery
+from ..probe.probe import probe
+from ..transport.http import Http
+from .clients import ClientChoice, Earlier
+from .connection import connect
+from .gateway import Server
+from .survey import Survey, require_mcp_server, survey
+
+_NEEDED_FOR_GRANT = {
+    "jwt-bearer": ("assertion_file",),
+    "id-jag": ("idp_issuer", "idp_client_id", "id_token_file"),
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    url: str | None = None
+    options: Options = field(default_factory=Options)
+    client_secret: str | None = None
+
+
+def make_plan(
+    server: Server, request: Request, again: Plan | None = None
+) -> tuple[Plan, list[Finding]]:
+    """`again` is an attempt to repeat. Otherwise the last login supplies what is not given."""
+    login, pending = server.store.load(), server.store.pending.load()
+    attempt = pending.links[-1].plan if pending.links and not request.url else None
+    earlier = again or pending.registered or login.plan or attempt
+    url = choose_url(server, login, request.url, earlier)
+    if earlier and not urls.same_server(earlier.url, url):
+        earlier = None
+
+    with connect(server, url) as http:
+        found, remembered, findings = _survey(server, http, request.options, earlier)
+        options = request.options.over(_configured(server.entry).over(remembered))
+        _require_usable(options, found.metadata)
+        add_scope = _added_scope(server, login, request.options, remembered)
+        scope = scopes.union(options.scope or found.scope, add_scope)
+        if not options.is_unattended:
+            scope = authorize.with_offline_access(scope, found.metadata)
+        redirect_uri = urls.require_secure(
+            options.redirect_uri or DEFAULT_REDIRECT_URI, "redirect URI"
+        )
+        known = _earlier_client(login, earlier, is_unused=earlier is pending.registered)
+        choice = ClientChoice(
+            server, found.metadata, options, request.options, request.client_secret, known
+        )
+        client = choice.obtain(http, redirect_uri, scope)
+        idp = _find_idp(http, options.idp_issuer) if options.grant == "id-jag" else None
+
+    # What config.yaml says is read anew each time, so only what the user gave is remembered.
+    kept = request.options.over(remembered).but(add_scope=add_scope)
+    if (
+        client.redirect_uris
+        and redirect_uri not in client.redirect_uris
+        and not options.redirect_uri
+    ):
+        redirect_uri = client.redirect_uris[0]
+    plan = Plan(
+        name=server.name,
+        url=url,
+        resource=found.resource.identifier,
+        metadata=found.metadata,
+        client=client,
+        redirect_uri=redirect_uri,
+        scope=scope,
+        options=kept,
+        dpop_key=_new_dpop_key() if options.dpop else None,
+        idp=idp,
+    )
+    return plan, findings
+
+
+def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | None = None) -> str:
+    """Refuses whatever would overwrite another server's login or entry."""
+    entry, config_error = server.entry, server.gateway.config.error
+    server.require_own_files(login, writing=True)
+    configured = server.configured_url()
+    stored = login.url
+    url = urls.as_typed(typed) if typed else configured or (earlier and earlier.url) or stored
+    if not url:
+        raise config_error or McpOAuthError(
+            "url_unknown",
+            f"Neither config.yaml nor an earlier login has a URL for {server.name}.",
+            "Give the server's URL after its name.",
+            exit_code=2,
+        )
+    if configured:
+        taken_by = (
+            None
+            if urls.same_server(configured, url)
+            else f"{redact.url(configured)} in config.yaml"
+        )
+    elif stored and login.tokens and not urls.covers(stored, url):
+        taken_by = f"a login to {redact.url(stored)}"
+    elif entry and "command" in entry.raw and not (entry.is_our_proxy or stored):
+        taken_by = "a stdio server in config.yaml"
+    elif config_error and login.tokens and not stored:
+        raise config_error
+    else:
+        taken_by = None
+    if taken_by:
+        raise McpOAuthError(
+            "name_taken",
+            f"The name {server.name} is taken by {taken_by}.",
+            "Choose another name. If the server has moved, change its url in config.yaml first.",
+        )
+    return configured or url
+
+
+def _survey(
+    server: Server, http: Http, given: Options, earlier: Plan | None
+) -> tuple[Survey, Options, list[Finding]]:
+    anonymous = probe(http, None, server.prefers_sse)
+    require_mcp_server(anonymous)
+
+    def walk(remembered: Options) -> tuple[Survey, Options, list[Finding]]:
+        options = given.over(remembered)
+        issuer = options.issuer and urls.require_secure(options.issuer, "issuer")
+        discovery = Discovery(http, anonymous.challenge, issuer, options.resource)
+        return survey(anonymous, discovery), remembered, discovery.findings
+
+    if earlier is None or given.grant not in (None, earlier.options.grant or "authorization-code"):
+        return walk(Options.model_validate(earlier.options.exceptions if earlier else {}))
+    result = walk(earlier.options)
+    # What was granted for one issuer, exceptions above all, does not pass to another.
+    return (
+        result
+        if urls.same_issuer(result[0].metadata.issuer, earlier.metadata.issuer)
+        else walk(Options())
+    )
+
+
+def _configured(entry: Entry | None) -> Options:
+    if entry is None:
+        return Options()
+    host, port = entry.oauth("redirect_host"), (entry.oauth("redirect_port") or "").lstrip("0")
+    loopback = f"http://{host or '127.0.0.1'}:{port or 8765}/callback" if host or port else None
+    return Options(
+        scope=entry.oauth("scope"),
+        client_id=entry.oauth("client_id"),
+        client_name=entry.oauth("client_name"),
+        client_metadata_url=entry.oauth("client_metadata_url"),
+        auth_method=entry.oauth("token_endpoint_auth_method"),
+        redirect_uri=entry.oauth("redirect_uri") or loopback,
+    )
+
+
+def _require_usable(options: Options, metadata: Metadata) -> None:
+    if reserved := sorted(authorize.RESERVED_PARAMS & (options.params or {}).keys()):
+        message = f"--param cannot set {reserved[0]}, which the login itself decides."
+        raise McpOAuthError("usage", message, "Use its own option, if it has one.", exit_code=2)
+    if missing := [
+        n for n in _NEEDED_FOR_GRANT.get(options.grant or "", ()) if not getattr(options, n)
+    ]:
+        message = f"--grant {options.grant} needs --{missing[0].replace('_', '-')}."
+        raise McpOAuthError("usage", message, "Add it.", exit_code=2)
+    if options.is_unattended:
+        return
+    if options.device:
+        device.endpoint(metadata)
+    else:
+        authorize.require_code_flow(metadata, bool(options.assume_pkce))
+
+
+def _added_scope(server: Server, login: Login, given: Options, remembered: Options) -> str | None:
+    """A step-up asks for the union of what the login has and what it lacks."""
+    if given.scope is not None:
+        return given.add_scope
+    last = server.store.journal.load().last
+    lacking = scopes.union(given.add_scope, last.missing_scope if last else None)
+    if lacking is None:
+        return remembered.add_scope
+    held = (login.plan.scope if login.plan else None, login.tokens.scope if login.tokens else None)
+    return scopes.union(remembered.add_scope, *map(scopes.without_offline, held), lacking)
+
+
+def _earlier_client(login: Login, earlier: Plan | None, is_unused: bool) -> Earlier | None:
+    if earlier:
+        return Earlier(earlier.client, earlier.metadata.issuer, is_unused)
+    if login.client and login.provider:
+        return Earlier(login.client, login.provider.issuer)
+    return None
+
+
+def _find_idp(http: Http, issuer: str | None) -> Metadata:
+    issuer = urls.require_secure(issuer or "", "identity provider")
+    with Http(http.settings) as own:  # The user named this issuer; the MCP server gains no trust.
+        metadata = Discovery(own, issuer=issuer).find_issuer([issuer])
+    if metadata is None:
+        message = f"The identity provider {redact.url(issuer)} publishes no metadata."
+        raise McpOAuthError("no_metadata", message, "Check --idp-issuer.")
+    return metadata
+
+
+def _new_dpop_key() -> str:
+    from ..oauth.signing import ProofKey
+
+    return ProofKey.generate()

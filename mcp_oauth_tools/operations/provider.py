@@ -1,0 +1,125 @@
+"""Who issued a stored login, whether we, Hermes or a person made it."""
+
+from dataclasses import dataclass
+
+from .. import redact, urls
+from ..errors import OUTAGES, McpOAuthError
+from ..hermes.login import Login
+from ..models import Client, Metadata
+from ..oauth.client_auth import Caller
+from ..oauth.discovery import Discovery, Resource
+from ..transport.http import Http
+from .gateway import Server
+from .grants import caller_for
+
+
+@dataclass(frozen=True)
+class Issuer:
+    """`challenge` is the server's latest, which may say where its metadata is."""
+
+    server: Server
+    http: Http
+    login: Login
+    challenge: dict[str, str]
+
+    def caller(self, token_endpoint: str | None = None) -> Caller:
+        """The client as the login was made. A stored credential goes to no guessed endpoint."""
+        login, client = self.login, self._client()
+        if login.issuer_has_changed:
+            raise McpOAuthError(
+                "issuer_changed", "The token is from another issuer than the metadata file's.", ""
+            )
+        metadata = login.provider
+        if token_endpoint:
+            named = Metadata(issuer=urls.root(token_endpoint), token_endpoint=token_endpoint)
+            metadata = (metadata or named).but(token_endpoint=token_endpoint)
+        if metadata:
+            self.http.guard.trust(metadata.token_endpoint)
+        metadata = metadata or self._discovered()
+        if plan := login.plan:
+            return caller_for(
+                self.server.home, self.http, plan.but(client=client, metadata=metadata)
+            )
+        return Caller(self.http, metadata, client)
+
+    def resource(self) -> str:
+        """Ours, else the token file's, else the published one, else the configured URL."""
+        if self.login.resource:
+            return self.login.resource
+        published = self._published()
+        return published.identifier if published else urls.bare(self.http.settings.server_url)
+
+    def successor(self) -> str | None:
+        """The issuer that the server uses now, if it is certainly not the stored one."""
+        stored, options = self.login.provider, self.login.options
+        if stored is None or options.issuer:
+            return None
+        discovery = Discovery(self.http, self.challenge, resource=options.resource)
+        try:
+            resource = discovery.find_resource()
+            if any(urls.same_issuer(stored.issuer, listed) for listed in resource.issuers):
+                return None
+            current = discovery.find_provider(resource)
+        except McpOAuthError:
+            return None
+        return (
+            None
+            if not current or urls.same_issuer(current.issuer, stored.issuer)
+            else current.issuer
+        )
+
+    def _client(self) -> Client:
+        login, entry = self.login, self.server.entry
+        client, plan = login.client, login.plan
+        if entry and (configured := entry.oauth("client_id")):
+            # Hermes rewrites the client file from these, so the file says nothing of the login.
+            secret = entry.oauth("client_secret")
+            if plan and plan.client.client_id != configured:
+                return plan.client
+            self.server.require_set(configured, secret)
+            client = plan.client if plan else client or Client(client_id=configured)
+            matches = secret and client.client_id == configured
+            return client.but(client_secret=redact.Secret(secret or "")) if matches else client
+        if client is None:
+            message = "The client file is missing or corrupt, and a refresh needs it."
+            raise McpOAuthError("client_missing", message, "Log in again.")
+        if login.client_is_foreign:
+            message = (
+                "The client file holds another client than the one that the token was issued to."
+            )
+            raise McpOAuthError("client_mismatch", message, "Log in again.")
+        return client
+
+    def _published(self) -> Resource | None:
+        try:
+            return Discovery(self.http, self.challenge).find_resource()
+        except McpOAuthError as error:
+            if error.code in OUTAGES:
+                raise
+            return None
+
+    def _discovered(self) -> Metadata:
+        tokens, client = self.login.tokens, self.login.client
+        named = (tokens and tokens.hermes_issuer) or (client and client.issuer)
+        discovery = Discovery(self.http, self.challenge)
+        try:
+            resource = discovery.find_resource()
+            issuers = [
+                each for each in resource.issuers if not named or urls.same_issuer(each, named)
+            ]
+            if named and resource.issuers and not issuers:
+                message = f"The server no longer lists this login's issuer, {redact.url(named)}."
+                raise McpOAuthError("issuer_changed", message, "")
+            # Of several, nothing says which one granted this login.
+            found = None if len(issuers) > 1 else discovery.find_provider(Resource("", issuers))
+        except McpOAuthError as error:
+            if error.code in (*OUTAGES, "issuer_changed", "address_refused"):
+                raise
+            found = None
+        if found is None or (named and not urls.same_issuer(found.issuer, named)):
+            raise McpOAuthError(
+                "token_endpoint_unknown",
+                "There is no metadata file, and discovery does not say who issued this login.",
+                "Diagnose with --token-endpoint and the provider's token URL, or log in again.",
+            )
+        return found

@@ -1,0 +1,114 @@
+"""The one refresh path. A refresh token is spent only when we can keep what comes back."""
+
+from dataclasses import dataclass
+
+from .. import clock
+from ..diagnosis.evidence import Renewal
+from ..diagnosis.gateway_findings import NO_REFRESH_TOKEN_IN_REPLY, SCOPE_ON_REFRESH
+from ..errors import McpOAuthError
+from ..hermes.login import Login
+from ..models import Tokens
+from ..oauth import quirks, token
+from ..oauth.client_auth import Caller
+from ..transport.http import Http
+from .gateway import Server
+from .grants import unattended_grant
+from .provider import Issuer
+
+# Hermes 0.19.0 takes no lock. If it won the race, its write is at most this far behind.
+_RIVAL_WRITE_DELAY = 0.3
+
+
+@dataclass(frozen=True)
+class Refresh:
+    server: Server
+    http: Http
+    challenge: dict[str, str]
+    install: bool  # Without it, only a rotated refresh token is saved.
+    token_endpoint: str | None = None
+
+    def replace(self, seen: Tokens) -> Renewal:
+        """Get a successor to the tokens that the caller found wanting."""
+        store = self.server.store
+        try:
+            with store.locked():
+                login = store.load()
+                if login.tokens is None:
+                    raise McpOAuthError("no_token", "The login has just been removed.", "Log in.")
+                return _newer(login, seen) or self._spend(login, login.tokens)
+        except McpOAuthError as error:
+            return Renewal(error=error)
+
+    def _spend(self, login: Login, stored: Tokens) -> Renewal:
+        if not login.refresh_token and not login.options.is_unattended:
+            message = "A refresh is needed, and there is no refresh token."
+            raise McpOAuthError("no_refresh_token", message, "Log in again.")
+        issuer = Issuer(self.server, self.http, login, self.challenge)
+        caller = issuer.caller(self.token_endpoint)
+        grant = self._grant(issuer, caller, stored)
+        try:
+            with self.server.store.spending() as save:
+                issued = token.request(caller, grant)
+                tokens = _merged(stored, issued.tokens, login.refresh_token)
+                rotated = tokens.refresh_token != login.refresh_token
+                install = self.install and tokens.access_token is not None
+                if install or rotated:
+                    save(tokens if install else stored.but(refresh_token=tokens.refresh_token))
+        except McpOAuthError as error:
+            if error.code != "grant_refused":
+                raise
+            return self._after_refusal(login, stored, error)
+        if tokens.access_token is None:
+            message = "The provider issued a refresh token, which is saved, but no access token."
+            raise McpOAuthError("unexpected_reply", message, "Try again later.")
+        oddities = [*issued.oddities]
+        oddities += [NO_REFRESH_TOKEN_IN_REPLY] * (issued.tokens.refresh_token is None)
+        oddities += [SCOPE_ON_REFRESH] * quirks.of(caller.metadata.issuer).scope_on_refresh
+        return Renewal(
+            tokens,
+            installed=install,
+            rotated=rotated,
+            resource=grant["resource"],
+            oddities=(*oddities,),
+        )
+
+    def _grant(self, issuer: Issuer, caller: Caller, stored: Tokens) -> dict[str, str | None]:
+        plan = issuer.login.plan
+        if plan and plan.options.is_unattended:
+            return unattended_grant(self.server.home, self.http, plan)
+        repeat_scope = quirks.of(caller.metadata.issuer).scope_on_refresh
+        return {
+            "grant_type": "refresh_token",
+            "refresh_token": issuer.login.refresh_token,
+            "resource": issuer.resource(),
+            "scope": (plan and plan.scope) or stored.scope if repeat_scope else None,
+        }
+
+    def _after_refusal(self, sent: Login, stored: Tokens, refusal: McpOAuthError) -> Renewal:
+        clock.sleep(_RIVAL_WRITE_DELAY)
+        login = self.server.store.load()
+        if newer := _newer(login, stored):
+            return newer
+        if login.refresh_token and login.refresh_token != sent.refresh_token:
+            message = "Another program replaced the refresh token while ours was on its way."
+            raise McpOAuthError("provider_refused", message, "Try again.")
+        raise refusal
+
+
+def _newer(login: Login, seen: Tokens) -> Renewal | None:
+    tokens = login.tokens
+    if tokens and tokens.edition != seen.edition and not tokens.is_due(clock.now()):
+        return Renewal(tokens, adopted=True)
+    return None
+
+
+def _merged(stored: Tokens, issued: Tokens, refresh_token: str | None) -> Tokens:
+    """RFC 6749 §6: a reply may leave out what has not changed. Unknown fields stay too."""
+    return stored.but(
+        access_token=issued.access_token,
+        token_type=issued.token_type,
+        expires_in=issued.expires_in,
+        expires_at=issued.expires_at,
+        refresh_token=issued.refresh_token or refresh_token,
+        scope=issued.scope or stored.scope,
+    )

@@ -1,0 +1,112 @@
+"""What the files say about each login. It makes no request and writes nothing."""
+
+from dataclasses import dataclass, field
+
+from .. import redact, scopes
+from ..diagnosis import findings
+from ..diagnosis.evidence import Evidence
+from ..diagnosis.rules import Ruling
+from ..diagnosis.verdicts import NEEDS_LOGIN, VERDICT_OF
+from ..errors import Finding, McpOAuthError, NextStep
+from ..hermes import pending
+from ..hermes.journal import Event
+from .gateway import Gateway, Server
+from .stored import offline_evidence
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    profile: str
+    url: str | None
+    credential: str | None
+    verdict: str | None  # The latest, or None if the login as it is now was never checked.
+    reason: str | None
+    checked_at: float | None
+    expires_at: float | None
+    has_refresh_token: bool
+    scope: str | None
+    exceptions: dict[str, str | bool]
+    findings: list[Finding]
+    next_step: NextStep
+    history: list[Event] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Waiting:
+    name: str
+    profile: str
+    flow: str
+    expires_at: float
+
+
+def status(server: Server, with_history: bool) -> Status:
+    evidence = offline_evidence(server)
+    login, entry = evidence.before, server.entry
+    tokens = None if evidence.uses_key else login.tokens
+    url = evidence.url = (entry.url if entry else None) or login.url
+    grant = (login.options.grant or "authorization-code") if tokens else None
+    reason, checked_at = _known_reason(evidence)
+    verdict = VERDICT_OF.get(reason or "")
+    found = findings.collect(
+        evidence, Ruling(reason if reason and verdict else "refresh_skipped", "")
+    )
+    if verdict in NEEDS_LOGIN and not evidence.uses_key:
+        step = NextStep("Log in.", server.command("login"))
+    else:
+        step = NextStep("For the state of it now, diagnose.", server.command("diagnose"))
+    return Status(
+        name=server.name,
+        profile=server.home.profile,
+        url=url and redact.url(url),
+        credential="key" if evidence.uses_key else grant,
+        verdict=verdict,
+        reason=reason,
+        checked_at=checked_at,
+        expires_at=tokens.expires_at if tokens else None,
+        has_refresh_token=bool(tokens and tokens.refresh_token),
+        scope=scopes.shown(tokens.scope) if tokens else None,
+        exceptions={
+            name: redact.url(value) if isinstance(value, str) else value
+            for name, value in login.options.exceptions.items()
+        },
+        findings=found,
+        next_step=step,
+        history=list(evidence.journal.events) if with_history else [],
+    )
+
+
+def waiting(gateway: Gateway) -> list[Waiting]:
+    """Never the links themselves: status is often shown to others."""
+    try:
+        files = [store.pending.load() for store in gateway.stores_with(pending.SUFFIX)]
+    except McpOAuthError:
+        return []  # Each server's own row says why the folder cannot be read.
+    latest = (file.live_links[-1] for file in files if file.live_links)
+    return [
+        Waiting(
+            link.plan.name,
+            gateway.home.profile,
+            "device" if link.user_code else "paste",
+            link.expires_at,
+        )
+        for link in latest
+    ]
+
+
+def _known_reason(evidence: Evidence) -> tuple[str | None, float | None]:
+    login, entry, last = evidence.before, evidence.entry, evidence.journal.last
+    if evidence.obstacle:
+        return evidence.obstacle.code, None
+    if login.corrupt_token_file and not evidence.uses_key:
+        return "file_corrupt", None
+    if login.tokens is None and evidence.wants_login:
+        return "config_invalid" if evidence.config_error and not entry else "no_token", None
+    if last is None:
+        return None, None
+    # Hermes' own refreshes change the files of a good login. A bad one that changed is unknown.
+    is_stale = last.fingerprint != login.fingerprint and last.verdict in (
+        *NEEDS_LOGIN,
+        "SETUP_BROKEN",
+    )
+    return (None, None) if is_stale else (last.reason, last.at)

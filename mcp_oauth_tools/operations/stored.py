@@ -1,0 +1,18 @@
+"""The evidence that is on the disk."""
+
+from .. import clock
+from ..diagnosis.evidence import Evidence
+from ..errors import McpOAuthError
+from .gateway import Server
+
+
+def offline_evidence(server: Server) -> Evidence:
+    config = server.gateway.config
+    evidence = Evidence(server.home, server.name, clock.now(), server.entry, config.error)
+    try:
+        evidence.journal = server.store.journal.load()
+        evidence.before = evidence.after = server.store.load()
+        evidence.mid_write = server.store.is_mid_write
+    except McpOAuthError as error:
+        evidence.obstacle = error
+    return evidence

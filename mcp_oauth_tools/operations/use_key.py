@@ -1,0 +1,86 @@
+"""Moves a server from OAuth to a static API key."""
+
+import re
+from itertools import count
+
+from ..diagnosis.report import Report
+from ..errors import McpOAuthError
+from ..hermes import env_file
+from ..hermes.config import Changes
+from ..hermes.entry import variables
+from ..models import Tokens
+from ..oauth.access import Access
+from ..probe.outcome import Probe
+from ..probe.probe import probe
+from ..redact import Secret
+from .activation import TIMEOUTS, edit_config, without_implied
+from .connection import connect
+from .diagnose import report_on
+from .gateway import Server
+from .planning import choose_url
+from .stored import offline_evidence
+
+
+def use_key(server: Server, typed_url: str | None, typed_key: str) -> Report:
+    """The OAuth login, if there is one, stays on disk until `logout`."""
+    key, login = _clean(typed_key), server.store.load()
+    url = choose_url(server, login, typed_url)
+    with connect(server, url) as http:
+        outcome = probe(http, Access(Tokens(access_token=key)), server.prefers_sse)
+        if outcome.rejected or outcome.code == "insufficient_scope":
+            message = f"The server rejects the key, so nothing was changed. {outcome.detail}"
+            remedy = "Check that the key is whole, current and meant for this server."
+            raise McpOAuthError("key_rejected", message, remedy, needs_person=True)
+        if outcome.error:
+            raise outcome.error
+        anonymous = probe(http, None, outcome.dialect == "sse")
+
+    variable = _variable(server)
+    env_file.assign(server.home, variable, key)
+    server.store.journal.update(lambda past: past.starting_over("key").but(key_variable=variable))
+    changes = _changes(server, url, variable, outcome)
+    findings = edit_config(server, changes)
+    evidence = offline_evidence(server.reloaded())
+    evidence.url, evidence.stored, evidence.anonymous = url, outcome, anonymous
+    evidence.is_new_key = True
+    return without_implied(report_on(server, evidence, findings))
+
+
+def _clean(typed: str) -> Secret:
+    text = typed.strip("\ufeff \t\r\n").strip("\"'`")
+    key = re.sub(r"(?i)^(authorization:\s*)?bearer\s+", "", text)
+    # These characters mean something in .env, and no provider puts them in a key.
+    if not re.fullmatch(r"[!-~]+", key) or re.search(r"['\\]|\$\{", key):
+        raise McpOAuthError(
+            "key_malformed",
+            "The key is empty, or has a space, a quote or a second line in it.",
+            "Give the key alone, on standard input.",
+        )
+    return Secret(key)
+
+
+def _variable(server: Server) -> str:
+    """Named as Hermes names it, unless that would overwrite something that is not ours."""
+    config = server.gateway.config
+    header = server.entry and server.entry.raw_authorization()
+    ours = {server.store.journal.load().key_variable, *variables(header and header[1])}
+    others = (
+        entry.raw_authorization() for name, entry in config.entries.items() if name != server.name
+    )
+    shared = {name for other in others if other for name in variables(other[1])}
+    base = f"MCP_{re.sub(r'[^A-Z0-9]', '_', server.name.upper()).strip('_') or 'SERVER'}_API_KEY"
+    candidates = (base if number == 1 else f"{base}_{number}" for number in count(1))
+    return next(n for n in candidates if n not in shared and (n in ours or n not in config.environ))
+
+
+def _changes(server: Server, url: str, variable: str, outcome: Probe) -> Changes:
+    entry = server.entry
+    header = entry and entry.raw_authorization()
+    changes: dict[tuple[str, ...], object] = {} if entry and entry.url else {("url",): url}
+    changes[("headers", header[0] if header else "Authorization")] = f"Bearer ${{{variable}}}"
+    if outcome.dialect == "sse" and not server.prefers_sse:
+        changes[("transport",)] = "sse"
+    if entry is None:
+        return {**changes, **TIMEOUTS}
+    obsolete = ("auth", "command", "args") if entry.is_our_proxy else ("auth",)
+    return changes | {(key,): None for key in obsolete if key in entry.raw}
