@@ -1,0 +1,1 @@
+"""One login for many clients, with us as its only refresher."""

@@ -1,0 +1,196 @@
+"""A stored login as a long-running client needs it: current, and renewed once for all threads."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from .. import clock, urls
+from ..errors import McpOAuthError
+from ..hermes.entry import is_secret_header
+from ..hermes.login import Login
+from ..oauth.access import Access
+from ..operations.gateway import Server
+from . import renewer
+
+NEEDS_LOGIN_EXIT = 4
+
+_RENEWAL_PATIENCE = 150  # A wait for the lock, the token request and a probe.
+_PAUSE_AFTER_FAILURE = 15
+_SHORTEST_SECRET = 12
+
+
+@dataclass(frozen=True)
+class Key:
+    """The configured headers of a server that has no OAuth login."""
+
+    values: Mapping[str, str]
+
+    def headers(self, method: str, url: str) -> dict[str, str]:
+        return dict(self.values)
+
+    def wants_retry(self, url: str, status: int, headers: Mapping[str, str]) -> bool:
+        return False
+
+
+Signer = Access | Key
+
+
+class Credential:
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self.login = Login()
+        self._url: str | None = None
+        self._signer: Signer | None = None
+        self._stamp: object = ()
+        self._failure: tuple[McpOAuthError, float] | None = None
+        self._lock = threading.RLock()
+
+    @property
+    def url(self) -> str:
+        with self._lock:
+            if self._url is None:
+                self._reload()
+            assert self._url is not None
+            return self._url
+
+    @property
+    def secrets(self) -> list[str]:
+        """What a server could echo back. Short values would match innocent text."""
+        signer = self._signer
+        if isinstance(signer, Key):
+            values = [
+                value.split()[-1] for name, value in signer.values.items() if is_secret_header(name)
+            ]
+        else:
+            values = (
+                [signer.tokens.access_token or "", signer.tokens.refresh_token or ""]
+                if signer
+                else []
+            )
+        return [value for value in values if len(value) >= _SHORTEST_SECRET]
+
+    def stored(self) -> Signer:
+        """What is on the disk now, fresh or not."""
+        with self._lock:
+            self._reload()
+            if self._signer is None:
+                message = f"{self.server.name} is NOT_LOGGED_IN. No token is stored."
+                raise self.needs_login("no_token", message)
+            return self._signer
+
+    def current(self, patience: float = _RENEWAL_PATIENCE) -> Signer:
+        """As `stored`, but renewed first if it is about to expire."""
+        with self._lock:
+            signer = self.stored()
+            if isinstance(signer, Key) or not signer.tokens.is_due(
+                clock.now(), renewer.EXPIRY_MARGIN
+            ):
+                return signer
+            try:
+                return self._renew(signer, None, patience)
+            except McpOAuthError as error:
+                # Through an outage the server gets the last word on the token that we have.
+                is_over = error.exit_code == NEEDS_LOGIN_EXIT and signer.tokens.is_due(clock.now())
+                if is_over or signer.tokens.access_token is None:
+                    raise
+                return signer
+
+    def replacing(self, rejected: Signer, patience: float = _RENEWAL_PATIENCE) -> Signer:
+        """A successor to what the server refused. Threads that ask together cause one refresh."""
+        with self._lock:
+            if isinstance(rejected, Key):
+                self._stamp = ()
+            signer = self.stored()
+            if signer != rejected:
+                return signer
+            if isinstance(signer, Key):
+                message = f"{self.server.name} rejects its API key, or now needs one."
+                error = self.needs_login("key_rejected", message)
+                raise replace(
+                    error, remedy="Store a new key.", command=self.server.command("use-key")
+                )
+            return self._renew(signer, signer.tokens.edition, patience)
+
+    def recheck(self) -> None:
+        """For a hint that the login is gone: probe, and refresh only if the probe agrees."""
+        with self._lock:
+            if isinstance(signer := self.stored(), Access):
+                self._renew(signer, None, _RENEWAL_PATIENCE)
+
+    def needs_login(self, code: str, message: str) -> McpOAuthError:
+        command = self.server.command("login")
+        return McpOAuthError(code, message, "Log in.", command, exit_code=NEEDS_LOGIN_EXIT)
+
+    def for_person(self, error: McpOAuthError, add_scope: str | None = None) -> McpOAuthError:
+        """The error as a client should see it: where a person is needed, with a link for them."""
+        from ..operations.links import link_for_person
+
+        if error.exit_code != NEEDS_LOGIN_EXIT:
+            return error
+        with self._lock:
+            link = link_for_person(self.server, add_scope)
+        if link is None:
+            return replace(error, remedy=f"Do not retry. {error.remedy}", needs_person=True)
+        action = (
+            f"enter the code {link.user_code}"
+            if link.user_code
+            else "paste back the address it leads to"
+        )
+        return replace(
+            error,
+            remedy=f"Do not retry. A person must open the link, approve, and {action}. Then run:",
+            command=link.next_step.command,
+            authorize_url=link.authorize_url,
+            needs_person=True,
+        )
+
+    def _renew(self, signer: Access, rejected: str | None, patience: float) -> Signer:
+        dead = self.server.store.journal.load().dead
+        if dead and dead.fingerprint == self.login.fingerprint:
+            raise self.needs_login(
+                dead.reason, f"{self.server.name} is {dead.verdict}. {dead.summary}"
+            )
+        recent = self._failure[0] if self._failure and clock.now() < self._failure[1] else None
+        # A check that found nothing to mend says nothing about a refusal since then.
+        if recent and not (rejected and recent.code == "refresh_failed"):
+            raise replace(recent)
+        failure = None
+        try:
+            renewer.renew(self.server, rejected, patience)
+        except McpOAuthError as error:
+            failure = error
+        successor = self.stored()
+        if successor != signer and (failure is None or failure.exit_code == 6):
+            return successor  # Saved, even if the probe after it learned nothing.
+        failure = failure or McpOAuthError(
+            "refresh_failed", "The token could not be refreshed.", "Try later."
+        )
+        self._failure = (failure, clock.now() + _PAUSE_AFTER_FAILURE)
+        raise failure
+
+    def _reload(self) -> None:
+        store = self.server.store
+        status = store.home.tokens.status(store.file_name("tokens"))
+        stamp = status and (status.st_ino, status.st_mtime_ns, status.st_size)
+        if stamp == self._stamp and self._signer:
+            return
+        server = self.server.reloaded() if self._url else self.server
+        login = server.store.load()
+        server.require_own_files(login)
+        waiting = (
+            server.store.pending.load().links if login.plan is None and not server.entry else ()
+        )
+        url = waiting[-1].plan.url if waiting and not login.tokens else server.destination(login)
+        if self._url and not urls.same_server(self._url, url):
+            message = f"{server.name} has moved to another URL since this client started."
+            raise McpOAuthError("url_changed", message, "Restart the client.", exit_code=5)
+        signer: Signer | None = Access(login.tokens, login.dpop_key) if login.tokens else None
+        entry = server.entry
+        if entry and (
+            server.uses_key(login) or (entry.url and not entry.uses_oauth and not signer)
+        ):
+            server.require_set(*entry.headers.values())
+            signer = Key(entry.headers)
+        if signer != self._signer:
+            self._signer, self._failure = signer, None
+        self.server, self.login, self._url, self._stamp = server, login, url, stamp

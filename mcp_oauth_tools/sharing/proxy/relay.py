@@ -1,0 +1,190 @@
+"""The stdio side: reads the client's messages, and answers each request on a thread."""
+
+import queue
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import BinaryIO
+
+from ... import redact
+from ...errors import OUTAGES, McpOAuthError, internal_error
+from ...probe import judge, wire
+from ...probe.outcome import Dialect
+from ...probe.probe import WRONG_DIALECT, dialects
+from ...probe.wire import Message
+from ...transport.reply import MESSAGE_LIMIT, MIB
+from ..credential import NEEDS_LOGIN_EXIT, Credential
+from .bridge import Bridge
+from .line import Call, Line
+from .old_sse import OldSse
+from .streamable import Streamable
+from .upstream import Emit, Upstream
+
+# Outside the range that JSON-RPC and MCP reserve.
+LOGIN_NEEDED = -31001
+RELAY_FAILED = -31002
+_INVALID_REQUEST = -32600
+
+_UPSTREAMS: dict[Dialect, Callable[[Line, Emit], Upstream]] = {
+    "streamable": Streamable,
+    "stateless": Bridge,
+    "sse": OldSse,
+}
+_NEVER_SENT = ("dns", "tls", "unreachable", "rate_limited", "firewall")
+
+
+class Relay:
+    def __init__(
+        self, credential: Credential, patience: float, output: BinaryIO, log: Callable[[str], None]
+    ) -> None:
+        self._credential = credential
+        self._patience = patience
+        self._output = output
+        self._log = log
+        self._line = Line(credential)
+        self._upstream: Upstream = Streamable(self._line, self._emit)
+        self._calls: dict[str, tuple[Message, Call]] = {}
+        self._in_order: queue.SimpleQueue[tuple[Message, Call | None]] = queue.SimpleQueue()
+        self._writing = threading.Lock()
+        self._answered = threading.Condition()
+
+    def run(self, source: BinaryIO) -> None:
+        """Until the client closes its end, and what it had asked is answered."""
+        _spawn(self._dispatch)
+        try:
+            for message in self._messages(source):
+                self._accept(message)
+            for message, call in self._calls.copy().values():
+                if message["method"] == "subscriptions/listen":
+                    call.cancel()
+            with self._answered:
+                self._answered.wait_for(lambda: not self._calls, self._patience)
+        finally:
+            self._upstream.close()
+
+    def _messages(self, source: BinaryIO) -> Iterator[Message]:
+        while line := source.readline(MESSAGE_LIMIT + 1):
+            if len(line) > MESSAGE_LIMIT:
+                while line and not line.endswith(b"\n"):
+                    line = source.readline(MIB)
+                self._refuse(f"The message is larger than the limit of {MESSAGE_LIMIT // MIB} MiB.")
+            elif messages := wire.decode(line):
+                yield from messages
+            elif line.strip():
+                self._refuse("The line is not a JSON-RPC message, or it nests too deeply.")
+
+    def _accept(self, message: Message) -> None:
+        if "method" not in message:
+            _spawn(
+                self._forward, message
+            )  # The server may be waiting on it to answer anything else.
+            return
+        call = Call(self._patience) if wire.is_request(message) else None
+        if call:
+            self._calls[repr(message["id"])] = message, call
+        elif message["method"] == "notifications/cancelled":
+            key = repr(wire.section(message, "params").get("requestId"))
+            if cancelled := self._calls.get(key):
+                cancelled[1].cancel()
+        self._in_order.put((message, call))
+
+    def _dispatch(self) -> None:
+        """The handshake and notifications arrive before whatever the client sent after them."""
+        while True:
+            message, call = self._in_order.get()
+            if call is None:
+                self._forward(message)
+            elif message["method"] == "initialize":
+                self._answer(message, call)
+            else:
+                _spawn(self._answer, message, call)
+
+    def _forward(self, message: Message) -> None:
+        try:
+            self._upstream.send(message)
+        except Exception as error:
+            self._log(f"A notification was not delivered. {_explained(error).message}")
+
+    def _answer(self, message: Message, call: Call) -> None:
+        try:
+            ask = self._connect if message["method"] == "initialize" else self._upstream.request
+            answer = ask(message, call)
+            if judge.says_login_is_gone(wire.section(answer, "error")):
+                self._confirm_login()
+        except Exception as error:
+            answer = {} if call.is_cancelled else self._failure(message, call, _explained(error))
+        if not call.is_cancelled:
+            self._emit(answer)
+        with self._answered:
+            if self._calls.get(repr(message["id"]), (None, None))[1] is call:
+                del self._calls[repr(message["id"])]
+            self._answered.notify_all()
+
+    def _connect(self, hello: Message, call: Call) -> Message:
+        """The first dialect that the server understands. Failing that, the first refusal."""
+        refusals: list[Message | McpOAuthError] = []
+        for dialect in dialects(self._credential.server.prefers_sse):
+            upstream = _UPSTREAMS[dialect](self._line, self._emit)
+            try:
+                answer = upstream.request(hello, call)
+            except McpOAuthError as error:
+                if error.code not in WRONG_DIALECT:
+                    raise
+                refusals.append(error)
+                continue
+            if "error" not in answer:
+                previous, self._upstream = self._upstream, upstream
+                previous.close()
+                return answer
+            refusals.append(answer)
+        if isinstance(refusals[0], McpOAuthError):
+            raise refusals[0]
+        return refusals[0]
+
+    def _confirm_login(self) -> None:
+        """The request may have run, so it is not repeated. But the next one should not fail too."""
+        try:
+            self._credential.recheck()
+        except McpOAuthError as error:
+            if error.exit_code == NEEDS_LOGIN_EXIT:
+                raise
+
+    def _failure(self, message: Message, call: Call, error: McpOAuthError) -> Message:
+        error = self._credential.for_person(error, call.missing_scope)
+        self._log(error.message)
+        doubt = error.code in OUTAGES and error.code not in _NEVER_SENT and error.exit_code == 1
+        remedy = (
+            "It may have run, and was not sent again. Check before repeating it."
+            if doubt
+            else error.remedy
+        )
+        text = "\n".join(
+            filter(None, [f"{error.message} {remedy}", error.command, error.authorize_url])
+        )
+        data = {
+            "reason": error.code,
+            "needs_person": error.needs_person,
+            "authorize_url": error.authorize_url,
+        }
+        return wire.error_answer(
+            message["id"], LOGIN_NEEDED if error.needs_person else RELAY_FAILED, text, data
+        )
+
+    def _refuse(self, why: str) -> None:
+        self._emit(wire.error_answer(None, _INVALID_REQUEST, why))
+
+    def _emit(self, message: Message) -> None:
+        line = wire.encode(message)
+        for secret in self._credential.secrets:  # A server may echo what it was sent.
+            line = line.replace(secret.encode(), redact.MASK.encode())
+        with self._writing, suppress(OSError):
+            self._output.write(line + b"\n")
+            self._output.flush()
+
+
+def _explained(error: Exception) -> McpOAuthError:
+    return error if isinstance(error, McpOAuthError) else internal_error(error)
+
+
+def _spawn(work: Callable[..., None], *args: object) -> None:
+    threading.Thread(target=work, args=args, daemon=True).start()
