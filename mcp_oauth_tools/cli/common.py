@@ -1,0 +1,147 @@
+"""The options that commands share, and what they amount to."""
+
+import functools
+import getpass
+import math
+import re
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+import click
+
+from .. import clock
+from ..errors import McpOAuthError
+from ..hermes.home import Home, every_profile, resolve
+from ..operations.gateway import DEFAULT_TIMEOUT, Gateway
+from ..redact import Secret
+from .output import Output, emit_json, waiting
+
+_Result = TypeVar("_Result")
+_INPUT_LIMIT = 64 * 1024
+_UNITS = {"": 1, "s": 1, "m": clock.MINUTE, "h": clock.HOUR, "d": clock.DAY}
+
+
+@dataclass(frozen=True)
+class Run:
+    as_json: bool = False
+    home: str | None = None
+    profile: str | None = None
+    all_profiles: bool = False
+    timeout: float = DEFAULT_TIMEOUT
+    verbose: bool = False
+
+    @property
+    def out(self) -> Output:
+        """With --json, standard output is for the JSON alone."""
+        return Output(sys.stderr if self.as_json else sys.stdout)
+
+    def gateway(self, home: Home | None = None) -> Gateway:
+        trace = Output(sys.stderr).line if self.verbose else None
+        return Gateway(home or resolve(self.home, self.profile), self.timeout, trace)
+
+    def gateways(self) -> list[Gateway]:
+        if self.all_profiles and self.profile:
+            raise click.UsageError("Give --profile or --all-profiles, not both.")
+        return (
+            [self.gateway(home) for home in every_profile(self.home)]
+            if self.all_profiles
+            else [self.gateway()]
+        )
+
+    def waiting(self, label: str, total: int = 0) -> AbstractContextManager[Callable[[], None]]:
+        return waiting(label, total, quiet=self.verbose)
+
+    def show(self, result: _Result, render: Callable[[Output, _Result], None]) -> None:
+        if self.as_json:
+            emit_json(result)
+        else:
+            render(self.out, result)
+
+
+def duration(text: str | float) -> float:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhd]?)", str(text).strip().lower())
+    seconds = float(found[1]) * _UNITS[found[2]] if found else math.nan
+    if not 0 < seconds <= 365 * clock.DAY:
+        raise ValueError("give a duration such as 30, 30s, 5m or 2h")
+    return seconds
+
+
+_OPTIONS = {
+    "json": click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
+    "home": click.option(
+        "--home", type=click.Path(file_okay=False), metavar="DIR", help="Exactly this Hermes home."
+    ),
+    "profile": click.option("--profile", metavar="NAME", help="This Hermes profile."),
+    "all-profiles": click.option("--all-profiles", is_flag=True, help="Every Hermes profile."),
+    "timeout": click.option(
+        "--timeout",
+        type=duration,
+        default=DEFAULT_TIMEOUT,
+        metavar="SECONDS",
+        help="For one HTTP exchange (15).",
+    ),
+    "verbose": click.option(
+        "--verbose", is_flag=True, help="Show each HTTP exchange, without secrets."
+    ),
+}
+OFFLINE = ("json", "home", "profile")
+ONLINE = (*OFFLINE, "timeout", "verbose")
+
+
+def shared(*names: str) -> Callable[[Callable[..., int]], Callable[..., int]]:
+    """Adds these options, and passes them to the command as its first argument, a `Run`."""
+
+    def decorate(command: Callable[..., int]) -> Callable[..., int]:
+        @functools.wraps(command)
+        def wrapper(**values: Any) -> int:
+            ours = {
+                field.name: values.pop(field.name) for field in fields(Run) if field.name in values
+            }
+            return command(Run(**ours), **values)
+
+        return functools.reduce(lambda f, name: _OPTIONS[name](f), reversed(names), wrapper)
+
+    return decorate
+
+
+def example(*lines: str) -> str:
+    return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+def server_names(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
+    """For shell completion."""
+    with suppress(McpOAuthError):
+        names = Gateway(resolve(ctx.params.get("home"), ctx.params.get("profile"))).names()
+        return [name for name in names if name.startswith(typed) and name.isprintable()]
+    return []
+
+
+name_argument = click.argument("name", shell_complete=server_names)
+names_argument = click.argument("names", nargs=-1, metavar="[NAME]...", shell_complete=server_names)
+
+
+def has_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def read_input() -> str:
+    data = sys.stdin.buffer.read(_INPUT_LIMIT + 1) if sys.stdin else b""
+    if len(data) > _INPUT_LIMIT:
+        message = f"The input is longer than the limit of {_INPUT_LIMIT // 1024} KiB."
+        raise McpOAuthError("paste_too_large", message, "Give the one value alone.")
+    return data.decode("utf-8-sig", errors="replace")
+
+
+def read_secret(what: str) -> Secret:
+    typed = (
+        getpass.getpass(f"{what} (hidden): ") if sys.stdin and sys.stdin.isatty() else read_input()
+    )
+    if not typed.strip():
+        message = f"{what}: nothing came on standard input."
+        raise McpOAuthError(
+            "usage", message, "Pipe it in, or redirect it from a file.", exit_code=2
+        )
+    return Secret(typed.strip())

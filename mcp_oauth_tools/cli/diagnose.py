@@ -1,0 +1,73 @@
+"""diagnose."""
+
+import click
+
+from .. import urls
+from ..diagnosis import verdicts
+from ..diagnosis.report import Report
+from ..operations import diagnose as checking
+from ..operations import fleet
+from ..operations.gateway import Skipped, select
+from . import render
+from .common import ONLINE, Run, example, names_argument, shared
+from .output import Output, emit_json
+
+
+@click.command(epilog=example("mcp-oauth diagnose linear", "mcp-oauth diagnose --all --write"))
+@names_argument
+@click.option("--all", "everything", is_flag=True, help="Every remote server and stored login.")
+@click.option("--write", is_flag=True, help="Save a refreshed token, and mend the login's files.")
+@click.option("--no-refresh", is_flag=True, help="Never call the token endpoint.")
+@click.option("--mcp-url", metavar="URL", help="Send the token to this URL.")
+@click.option("--token-endpoint", metavar="URL", help="Refresh at this URL.")
+@click.option("--branch", is_flag=True, help="Add a BRANCH=VERDICT line. No NAME then means --all.")
+@shared(*ONLINE, "all-profiles")
+def diagnose(
+    run: Run,
+    names: tuple[str, ...],
+    everything: bool,
+    write: bool,
+    no_refresh: bool,
+    mcp_url: str | None,
+    token_endpoint: str | None,
+    branch: bool,
+) -> int:
+    """Say whether a login works, why not, and what to do next.
+
+    Without --write nothing is repaired. Only a refresh token that the provider rotated is saved,
+    since dropping it would destroy the login.
+    """
+    if (everything and names) or not (everything or names or run.all_profiles or branch):
+        raise click.UsageError("Give a server's name, or --all.")
+    if (mcp_url or token_endpoint) and (len(names) != 1 or run.all_profiles):
+        raise click.UsageError("--mcp-url and --token-endpoint take exactly one server.")
+    if write and no_refresh:
+        raise click.UsageError("--no-refresh changes no file, so it cannot go with --write.")
+    policy = checking.Policy(
+        write=write,
+        refresh=not no_refresh,
+        mcp_url=mcp_url and urls.as_typed(mcp_url),
+        token_endpoint=token_endpoint and urls.as_typed(token_endpoint),
+    )
+    servers, skipped = select(run.gateways(), list(names))
+    with run.waiting("Checking", len(servers)) as count:
+        reports = fleet.each(servers, lambda server: checking.diagnose(server, policy), count)
+    if run.as_json:
+        emit_json({"servers": reports, "skipped": skipped})
+    else:
+        _show(run.out, reports, skipped, in_full=len(names) == 1 and len(reports) == 1)
+    for report in reports if branch else ():
+        run.out.line(f"BRANCH={report.verdict}", f" {report.name}" if len(reports) > 1 else "")
+    return verdicts.worst(report.exit_code for report in reports)
+
+
+def _show(out: Output, reports: list[Report], skipped: list[Skipped], in_full: bool) -> None:
+    if in_full:
+        render.report(out, reports[0])
+    elif reports:
+        render.overview(out, reports)
+    else:
+        out.line("There is no remote server or stored login to check.")
+    if skipped:
+        out.line()
+        render.skipped(out, skipped)

@@ -1,0 +1,77 @@
+"""discover."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+import click
+
+from .. import urls
+from ..hermes.records import Options
+from ..operations import discover as discovering
+from ..operations.discover import Outlook
+from . import login_options, render
+from .common import ONLINE, Run, example, shared
+from .failure import error_fields
+from .output import Output, Piece, emit_json
+
+_CONCLUSIONS = {
+    "works": Piece("A headless login should work.", "bold green"),
+    "needs_client": Piece(
+        "A headless login should work once you have a client for it.", "bold yellow"
+    ),
+    "not_needed": Piece("This server needs no login.", "bold green"),
+    "blocked": Piece("A login will not work as things stand.", "bold red"),
+}
+_REFRESH = {
+    "expected": "expect a refresh token",
+    "unknown": "the provider does not say whether it issues refresh tokens",
+    "unlikely": "expect no refresh token, so the login will end when its token expires",
+}
+_ROUTES = {
+    "paste": "a link and a paste",
+    "device": "--device",
+    "client-credentials": "--grant client-credentials",
+}
+
+
+@click.command(epilog=example("mcp-oauth discover https://mcp.linear.app/mcp"))
+@click.argument("url")
+@login_options.exceptions
+@shared(*ONLINE)
+def discover(run: Run, url: str, **exceptions: Any) -> int:
+    """Walk a server's OAuth metadata, and show what would break a login. Writes nothing."""
+    with run.waiting("Reading the server's metadata"):
+        outlook = discovering.discover(run.gateway(), urls.as_typed(url), Options(**exceptions))
+    if run.as_json:
+        fields = asdict(replace(outlook, error=None))
+        del fields["error"]
+        emit_json({**fields, "error": error_fields(outlook.error)} if outlook.error else fields)
+    else:
+        _show(run.out, outlook)
+    return 1 if outlook.error else 0
+
+
+def _show(out: Output, outlook: Outlook) -> None:
+    passed = {step.name for step in outlook.steps if step.outcome == "passed"}
+    last = {step.name: step for step in outlook.steps}
+    for step in outlook.steps:
+        out.line(render.MARKS[step.outcome], " ", Piece(step.name.replace("_", " "), "bold"))
+        if step.url:
+            out.line("     ", Piece(step.url, "dim"))
+        if step.detail:
+            out.prose(step.detail, indent=5)
+        if step.outcome == "failed" and step.name not in passed and step is last[step.name]:
+            out.prose(step.rule, Piece("Rule:", "dim"), 5)
+            if step.fix and not outlook.error and outlook.login != "not_needed":
+                out.prose(step.fix, Piece("Fix:", "dim"), 5)
+    out.line()
+    out.line(_CONCLUSIONS[outlook.login])
+    facts = {
+        "Issuer": outlook.issuer,
+        "Resource": outlook.resource,
+        "Scope": outlook.issuer and (" ".join(outlook.scopes) or "the provider's default"),
+        "Routes": ", or ".join(_ROUTES[route] for route in outlook.routes),
+        "Refresh": _REFRESH.get(outlook.refresh_token or ""),
+    }
+    render.facts(out, facts)
+    render.findings(out, outlook.findings)

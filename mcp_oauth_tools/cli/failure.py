@@ -1,0 +1,61 @@
+"""Reports whatever ended a command, as text or as JSON. Never a bare traceback."""
+
+import sys
+import traceback
+from difflib import get_close_matches
+
+import click
+
+from .. import redact
+from ..errors import McpOAuthError, internal_error
+from .main import COMMANDS
+from .output import Output, Piece, emit_json
+
+
+def report_failure(exception: Exception, argv: list[str]) -> int:
+    if isinstance(exception, click.exceptions.NoArgsIsHelpError):
+        click.echo(exception.format_message(), err=True)
+        return 2
+    error = _as_error(exception)
+    if error.code == "internal_error" and "--verbose" in argv:
+        traceback.print_tb(exception.__traceback__)
+    if "--json" in argv:
+        link = {"authorize_url": error.authorize_url} if error.authorize_url else {}
+        emit_json({"error": error_fields(error), **link})
+    else:
+        show_error(Output(sys.stderr), error)
+    return error.exit_code
+
+
+def error_fields(error: McpOAuthError) -> dict[str, object]:
+    names = ("code", "message", "remedy", "needs_person", "command", "authorize_url")
+    return {name: value for name in names if (value := getattr(error, name)) is not None}
+
+
+def show_error(out: Output, error: McpOAuthError) -> None:
+    out.prose(error.message, lead=Piece("Error:", "bold red"))
+    out.prose(error.remedy)
+    if error.authorize_url:
+        out.line()
+        out.line(error.authorize_url)
+        out.line()
+    if error.command:
+        out.command(error.command)
+
+
+def _as_error(exception: Exception) -> McpOAuthError:
+    if isinstance(exception, McpOAuthError):
+        return exception
+    if not isinstance(exception, click.UsageError):
+        return internal_error(exception)
+    message = redact.printable(exception.format_message())
+    if "unexpected extra argument" in message:  # It may be a secret, typed where none belongs.
+        message = "There are too many arguments. Secrets go on standard input."
+    elif message.startswith("No such command") and len(sys.argv) > 1:
+        names = [name for group in COMMANDS.values() for name in group]
+        nearest = get_close_matches(sys.argv[1], names, n=1)
+        message = "There is no such command." + "".join(
+            f" Did you mean {name}?" for name in nearest
+        )
+    path = exception.ctx.command_path if exception.ctx else "mcp-oauth"
+    return McpOAuthError("usage", message, "See the help.", f"{path} --help", exit_code=2)

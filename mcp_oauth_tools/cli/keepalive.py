@@ -1,0 +1,145 @@
+"""keepalive."""
+
+import functools
+import gc
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from .. import clock
+from ..diagnosis import verdicts
+from ..errors import McpOAuthError
+from ..operations import fleet, metrics
+from ..operations.announce import Change, announce, run_hook
+from ..operations.gateway import Server, select
+from ..operations.keepalive import Upkeep, keep_alive
+from . import render
+from .common import ONLINE, Run, duration, example, names_argument, shared
+from .failure import error_fields, show_error
+from .main import Stopped
+from .output import Output, emit_json
+
+_HOOK_PATIENCE_IN_TIMEOUTS = 2
+
+
+@click.command(
+    epilog=example(
+        "mcp-oauth keepalive --all-profiles",
+        "mcp-oauth keepalive --every 5m --on-change ./notify.sh",
+    )
+)
+@names_argument
+@click.option(
+    "--within",
+    type=duration,
+    default="15m",
+    metavar="TIME",
+    help="Refresh what expires this soon (15m).",
+)
+@click.option(
+    "--every", type=duration, metavar="TIME", help="Repeat until stopped. Implies --only-changes."
+)
+@click.option(
+    "--only-changes", is_flag=True, help="Print a verdict once, when it changes, with the link."
+)
+@click.option(
+    "--on-change", metavar="COMMAND", help="Run this once per change, with JSON on standard input."
+)
+@click.option(
+    "--metrics",
+    "metrics_file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write Prometheus metrics here.",
+)
+@shared(*ONLINE, "all-profiles")
+def keepalive(
+    run: Run,
+    names: tuple[str, ...],
+    within: float,
+    every: float | None,
+    only_changes: bool,
+    on_change: str | None,
+    metrics_file: Path | None,
+) -> int:
+    """Refresh what is about to expire, and check the rest. Silent when all is well."""
+    if every is None:
+        return _Pass(run, names, within, only_changes, on_change, metrics_file).make()
+    if run.as_json:
+        raise click.UsageError(
+            "--json is one object, so it cannot go with --every. Use --on-change."
+        )
+    # A token must not be able to expire between two passes.
+    each_pass = _Pass(run, names, max(within, 2 * every), True, on_change, metrics_file)
+    select(run.gateways(), list(names))  # A misspelt name fails now, and not for ever after.
+    try:
+        while True:
+            try:
+                each_pass.make()
+            except McpOAuthError as error:
+                show_error(Output(sys.stderr), error)
+            gc.collect()
+            clock.sleep(every)
+    except Stopped:
+        return 0
+
+
+@dataclass(frozen=True)
+class _Pass:
+    run: Run
+    names: tuple[str, ...]
+    within: float
+    only_changes: bool
+    hook: str | None
+    metrics_file: Path | None
+
+    def make(self) -> int:
+        servers, skipped = select(self.run.gateways(), list(self.names))
+        errors: list[McpOAuthError] = []
+        upkeeps = fleet.each(servers, functools.partial(self._keep, errors))
+        if self.metrics_file:
+            try:
+                metrics.write(self.metrics_file, upkeeps)
+            except McpOAuthError as error:
+                errors.append(error)
+        if self.run.as_json:
+            reports = [upkeep.report for upkeep in upkeeps]
+            emit_json(
+                {
+                    "servers": reports,
+                    "skipped": skipped,
+                    "errors": [error_fields(e) for e in errors],
+                }
+            )
+        else:
+            self._show(upkeeps, errors)
+        return verdicts.worst(upkeep.report.exit_code for upkeep in upkeeps) or int(bool(errors))
+
+    def _keep(self, errors: list[McpOAuthError], server: Server) -> Upkeep:
+        upkeep = keep_alive(server, self.within)
+        if self.hook:
+            patience = self.run.timeout * _HOOK_PATIENCE_IN_TIMEOUTS
+            try:
+                announce(upkeep, "hook", functools.partial(run_hook, self.hook, patience))
+            except McpOAuthError as error:
+                errors.append(error)
+        return upkeep
+
+    def _show(self, upkeeps: list[Upkeep], errors: list[McpOAuthError]) -> None:
+        out = self.run.out
+
+        def show_change(change: Change) -> None:
+            out.line(change.message)
+            if change.next_step.command:
+                out.command(change.next_step.command)
+
+        for upkeep in upkeeps:
+            report = upkeep.report
+            if self.only_changes:
+                announce(upkeep, "output", show_change)
+            elif upkeep.needs_attention:
+                out.line(render.verdict(report.verdict), f" ({report.reason})")
+                render.trouble(out, report)
+        for error in errors:
+            show_error(Output(sys.stderr), error)

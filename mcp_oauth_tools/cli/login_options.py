@@ -1,0 +1,97 @@
+"""The options of register, authorize and login."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+from ..hermes.records import Options
+from ..operations.planning import Request
+from .common import name_argument, read_secret
+
+_Command = TypeVar("_Command", bound=Callable[..., int])
+
+
+def _together(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
+    return lambda command: functools.reduce(
+        lambda f, apply: apply(f), reversed(decorators), command
+    )
+
+
+def _file(flag: str, meaning: str) -> Callable[[Any], Any]:
+    return click.option(flag, type=click.Path(exists=True, dir_okay=False), help=meaning)
+
+
+exceptions = _together(
+    click.option("--issuer", metavar="URL", help="Exception: trust this issuer."),
+    click.option("--resource", metavar="URI", help="Exception: ask for a token for this resource."),
+    click.option(
+        "--assume-pkce/--no-assume-pkce",
+        default=None,
+        help="Exception: go on though PKCE is not advertised.",
+    ),
+)
+
+interactive = _together(
+    name_argument,
+    click.argument("url", required=False),
+    click.option("--scope", metavar="SCOPES", help="Ask for exactly these scopes."),
+    click.option("--add-scope", metavar="SCOPES", multiple=True, help="Ask for these too."),
+    click.option("--client-id", metavar="ID", help="A client that was made beforehand."),
+    click.option(
+        "--client-secret-stdin", is_flag=True, help="Read its secret from standard input."
+    ),
+    click.option(
+        "--auth-method",
+        type=click.Choice(["none", "client_secret_post", "client_secret_basic"]),
+        metavar="METHOD",
+        help="none, client_secret_post or client_secret_basic.",
+    ),
+    click.option("--client-name", metavar="TEXT", help="The name to register under (mcp-oauth)."),
+    click.option("--client-metadata-url", metavar="URL", help="A Client ID Metadata Document."),
+    click.option("--redirect-uri", metavar="URI", help="Default: http://127.0.0.1:8765/callback."),
+    click.option(
+        "--param", metavar="KEY=VALUE", multiple=True, help="Add a parameter to the request."
+    ),
+    click.option("--device/--no-device", default=None, help="Use the device flow, with no paste."),
+    click.option("--dpop/--no-dpop", default=None, help="Bind the login to a key (RFC 9449)."),
+    click.option("--no-config/--config", default=None, help="Leave config.yaml alone."),
+    exceptions,
+    click.option(
+        "--allow-missing-iss/--no-allow-missing-iss",
+        default=None,
+        help="Exception: accept a callback without the promised iss.",
+    ),
+)
+
+unattended = _together(
+    click.option(
+        "--grant",
+        type=click.Choice(["authorization-code", "client-credentials", "jwt-bearer", "id-jag"]),
+        metavar="GRANT",
+        help="With no person: client-credentials, jwt-bearer or id-jag. "
+        "Back to a person: authorization-code.",
+    ),
+    _file("--private-key", "A PEM key, for private_key_jwt."),
+    _file("--assertion-file", "The JWT for jwt-bearer, read at each renewal."),
+    click.option("--idp-issuer", metavar="URL", help="The identity provider, for id-jag."),
+    click.option("--idp-client-id", metavar="ID", help="The client there."),
+    _file("--id-token-file", "Its ID token, read at each renewal."),
+)
+
+
+def request(
+    url: str | None, client_secret_stdin: bool, param: tuple[str, ...], **given: Any
+) -> Request:
+    if not all("=" in pair and not pair.startswith("=") for pair in param):
+        raise click.UsageError("--param takes KEY=VALUE.")
+    for name in ("private_key", "assertion_file", "id_token_file"):
+        if given.get(name):
+            given[name] = os.path.abspath(given[name])  # Not resolved: platforms swap the link.
+    given["add_scope"] = " ".join(given["add_scope"]) or None
+    params = dict(pair.split("=", 1) for pair in param) or None
+    trimmed = {name: v.strip() if isinstance(v, str) else v for name, v in given.items()}
+    options = Options.model_validate({**trimmed, "params": params})
+    return Request(url, options, read_secret("Client secret") if client_secret_stdin else None)

@@ -1,0 +1,117 @@
+"""The entry point. Commands load on demand, so that --help imports nothing but click."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+import click
+
+from ..version import VERSION
+
+# Group, then command: its module and its line in --help.
+COMMANDS = {
+    "Log in": {
+        "login": ("login", "Log in: by a paste, a device code, or with no person"),
+        "authorize": ("login", "Start a login and print the link to send"),
+        "exchange": ("login", "Finish a login with the pasted address"),
+        "register": ("login", "Register a client for the next authorize"),
+        "discover": ("discover", "Show whether and how a server can be logged in to"),
+        "logout": ("credentials", "Revoke a login and remove its files"),
+    },
+    "Recover": {
+        "diagnose": ("diagnose", "Say why a login fails, and what to do"),
+        "status": ("status", "List the logins, without the network"),
+        "keepalive": ("keepalive", "Refresh what is about to expire; report what needs a person"),
+        "use-key": ("credentials", "Move a server to a static API key"),
+    },
+    "Share": {
+        "headers": ("share", "Print the header for another client's hook"),
+        "proxy": ("share", "Serve a remote server over stdio, with the stored login"),
+    },
+    "Set up": {
+        "env": ("setup", "Describe this gateway, and which route to take"),
+        "skill": ("setup", "Install the agent skill"),
+        "demo": ("setup", "Watch a login and each kind of failure, offline"),
+    },
+}
+_ALL = {name: entry for group in COMMANDS.values() for name, entry in group.items()}
+
+
+class Stopped(BaseException):
+    """SIGINT, SIGTERM or SIGHUP."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_ALL)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _ALL:
+            return None
+        # httpx imports its own command line, and with it all of rich, unless that import fails.
+        sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+        module = import_module(f".{_ALL[cmd_name][0]}", __package__)
+        command: click.Command = getattr(module, cmd_name.replace("-", "_"))
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for group, commands in COMMANDS.items():
+            with formatter.section(group):
+                formatter.write_dl([(name.ljust(9), line) for name, (_, line) in commands.items()])
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="\b\nExample:\n  mcp-oauth login linear https://mcp.linear.app/mcp\n"
+    "  mcp-oauth diagnose --all",
+)
+@click.version_option(VERSION, message="%(prog)s %(version)s")
+def root() -> None:
+    """OAuth for remote MCP servers on machines that have no browser."""
+
+
+def main() -> NoReturn:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, _stop)
+    try:
+        exit_code = _run()
+    except Stopped as stop:
+        exit_code = 128 + stop.number
+    if interrupts := sys.modules.get("mcp_oauth_tools.interrupts"):
+        _ignore_signals()
+        interrupts.drain()
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            exit_code = exit_code or 1
+    # Nothing is left to save, and a thread may still be waiting on a server that hangs.
+    os._exit(exit_code)
+
+
+def _run() -> int:
+    try:
+        return int(root.main(prog_name="mcp-oauth", standalone_mode=False) or 0)
+    except SystemExit as done:  # Shell completion, or a closed pipe.
+        return int(done.code or 0)
+    except Exception as error:
+        from .failure import report_failure
+
+        return report_failure(error, sys.argv[1:])
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    _ignore_signals()  # A second Ctrl-C must not cut a save short either.
+    raise Stopped(number)
+
+
+def _ignore_signals() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)

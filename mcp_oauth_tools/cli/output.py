@@ -1,0 +1,110 @@
+"""Writes for people: wrapped and coloured on a terminal, plain in a pipe or with NO_COLOR."""
+
+import json
+import os
+import sys
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, is_dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_WIDEST_PROSE = 100
+
+
+class Piece(NamedTuple):
+    text: str
+    style: str = ""
+
+
+def emit_json(document: object) -> None:
+    def plain(value: Any) -> object:
+        return (
+            asdict(value) if is_dataclass(value) and not isinstance(value, type) else value.dump()
+        )
+
+    print(json.dumps(document, indent=2, default=plain), flush=True)
+
+
+class Output:
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._is_fancy = (
+            stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        )
+
+    @cached_property
+    def _console(self) -> "Console":
+        from rich.console import Console
+
+        return Console(file=self._stream, highlight=False, markup=False, emoji=False)
+
+    def line(self, *pieces: Piece | str) -> None:
+        """As it is, never wrapped: a URL or a command must survive being copied."""
+        styled = [piece if isinstance(piece, Piece) else Piece(piece) for piece in pieces]
+        if self._is_fancy:
+            from rich.text import Text
+
+            self._console.print(Text.assemble(*styled), soft_wrap=True)
+        else:
+            print("".join(piece.text for piece in styled), file=self._stream, flush=True)
+
+    def prose(
+        self, text: str, lead: Piece | None = None, indent: int = 0, hang: bool = False
+    ) -> None:
+        """Only the first line is prose. Any after it are YAML or the like, and stay as they are."""
+        first, *verbatim = text.split("\n")
+        margin, opening = " " * indent, f"{lead.text} " if lead else ""
+        lines = [margin + opening + first]
+        if self._stream.isatty():
+            lines = (
+                textwrap.wrap(
+                    first,
+                    min(os.get_terminal_size(self._stream.fileno()).columns or 80, _WIDEST_PROSE)
+                    - 1,
+                    initial_indent=margin + opening,
+                    subsequent_indent=margin + " " * len(opening) * hang,
+                    break_long_words=False,
+                    break_on_hyphens=False,
+                )
+                or lines
+            )
+        if lines[0].strip():
+            self.line(margin, lead or "", lines[0][indent + len(lead.text if lead else "") :])
+        for line in (*lines[1:], *verbatim):
+            self.line(line)
+
+    def command(self, command: str, indent: int = 2) -> None:
+        self.line(" " * indent, Piece(command, "bold cyan"))
+
+    def table(self, heads: Sequence[str], rows: Sequence[Sequence[Piece | str]]) -> None:
+        cells = [[c if isinstance(c, Piece) else Piece(c) for c in row] for row in rows]
+        cells.insert(0, [Piece(head, "dim") for head in heads])
+        widths = [max(len(cell.text) for cell in column) + 2 for column in zip(*cells, strict=True)]
+        for *row, last in cells:
+            self.line(
+                *(Piece(c.text.ljust(w), c.style) for c, w in zip(row, widths, strict=False)), last
+            )
+
+
+@contextmanager
+def waiting(label: str, total: int = 0, quiet: bool = False) -> Iterator[Callable[[], None]]:
+    """A spinner on standard error, if that is a terminal. The function it gives counts one done."""
+    out = Output(sys.stderr)
+    if quiet or not out._is_fancy:
+        yield lambda: None
+        return
+    done = 0
+    with out._console.status(label) as status:
+
+        def count() -> None:
+            nonlocal done
+            done += 1
+            if total > 1:
+                status.update(f"{label} {done}/{total}")
+
+        yield count

@@ -1,0 +1,153 @@
+"""How verdicts, findings and next steps look."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from .. import clock
+from ..diagnosis.report import Report
+from ..diagnosis.verdicts import GOOD, Verdict
+from ..errors import Finding, NextStep
+from ..operations.gateway import Skipped
+from .output import Output, Piece
+
+_SEVERITIES = {
+    "error": Piece("Problem:", "bold red"),
+    "warning": Piece("Warning:", "bold yellow"),
+    "info": Piece("Note:", "dim"),
+}
+MARKS = {
+    "passed": Piece("ok  ", "green"),
+    "failed": Piece("FAIL", "red"),
+    "not_reached": Piece("--  ", "dim"),
+}
+
+
+def verdict(name: str | None) -> Piece:
+    if name is None:
+        return Piece("not checked", "dim")
+    return Piece(
+        name, "green" if name in GOOD else "yellow" if name == Verdict.INCONCLUSIVE else "red"
+    )
+
+
+def title(name: str, profile: str) -> str:
+    return name if profile == "default" else f"{name} ({profile})"
+
+
+def expiry(expires_at: float | None) -> str:
+    if expires_at is None:
+        return "-"
+    left = expires_at - clock.now()
+    return f"in {clock.span(left)}" if left > 0 else f"{clock.span(left)} ago"
+
+
+def findings(
+    out: Output, found: Sequence[Finding], step: NextStep | None = None, indent: int = 0
+) -> None:
+    for finding in found:
+        # The next step often is a finding's remedy, which need not be said twice.
+        is_next = step is not None and finding.remedy in step.message
+        text = finding.message if is_next else f"{finding.message} {finding.remedy}"
+        out.prose(text, _SEVERITIES[finding.severity], indent)
+        if finding.command and not (step and finding.command == step.command):
+            out.command(finding.command, indent + 2)
+
+
+def facts(out: Output, known: Mapping[str, object], indent: int = 2) -> None:
+    width = max(map(len, known)) + 1
+    for label, fact in known.items():
+        if fact:
+            out.prose(str(fact), Piece(label.ljust(width), "dim"), indent, hang=True)
+
+
+def next_step(out: Output, step: NextStep) -> None:
+    out.prose(step.message, Piece("Next:", "bold"))
+    if step.command:
+        out.command(step.command)
+
+
+def report(out: Output, found: Report) -> None:
+    if found.blocker:
+        out.line(Piece(f"The login is good, but Hermes cannot use {found.name} yet.", "bold red"))
+    out.line(
+        Piece(title(found.name, found.profile), "bold"),
+        "  ",
+        verdict(found.verdict),
+        Piece(f"  ({found.reason})", "dim"),
+    )
+    out.prose(found.summary)
+    if found.steps:
+        out.line()
+    for step in found.steps:
+        out.prose(
+            f"{step.name[0].upper()}{step.name[1:]} - {step.detail}",
+            MARKS[step.outcome],
+            2,
+            hang=True,
+        )
+    _conclusion(out, found)
+
+
+def logged_in(out: Output, found: Report) -> None:
+    if found.verdict not in GOOD:
+        out.line(Piece("The login is saved, but it is not shown to work.", "bold yellow"))
+        report(out, found)
+        return
+    but = ", but Hermes cannot use it yet" if found.blocker else ""
+    out.line(
+        Piece(f"Logged in to {title(found.name, found.profile)}{but}.", "bold"),
+        "  ",
+        verdict(found.verdict),
+    )
+    lasts = expiry(found.expires_at) if found.expires_at else "not stated"
+    renewal = ", and a refresh token renews it" if found.has_refresh_token else ""
+    scope = found.scope or "the provider's default"
+    facts(out, {"Proof": found.steps[-1].detail, "Scope": scope, "Expires": lasts + renewal})
+    _conclusion(out, found)
+
+
+def _conclusion(out: Output, found: Report) -> None:
+    if found.findings:
+        out.line()
+    findings(out, found.findings, found.next_step)
+    out.line()
+    next_step(out, found.next_step)
+
+
+def overview(out: Output, reports: Sequence[Report]) -> None:
+    """One row for each server, a count by verdict, and what to do about each bad row."""
+    rows = [
+        (title(r.name, r.profile), verdict(r.verdict), _why(r), expiry(r.expires_at))
+        for r in reports
+    ]
+    out.table(("SERVER", "VERDICT", "REASON", "EXPIRES"), rows)
+    counts = Counter(each.verdict for each in reports)
+    out.line()
+    out.prose(", ".join(f"{counts[name]} {name}" for name in Verdict if counts[name]))
+    for each in reports:
+        if each.exit_code or any(finding.severity != "info" for finding in each.findings):
+            out.line()
+            trouble(out, each)
+
+
+def trouble(out: Output, found: Report) -> None:
+    step = found.next_step
+    out.prose(found.summary, Piece(f"{title(found.name, found.profile)}:", "bold"))
+    acts = bool(found.exit_code or found.blocker)
+    findings(
+        out, [f for f in found.findings if f.severity != "info"], step if acts else None, indent=2
+    )
+    if acts:
+        out.prose(step.message, indent=2)
+        if step.command:
+            out.command(step.command, indent=4)
+
+
+def skipped(out: Output, passed_over: Sequence[Skipped]) -> None:
+    if passed_over:
+        names = ", ".join(f"{title(each.name, each.profile)} ({each.why})" for each in passed_over)
+        out.prose(names + ".", Piece("Passed over:", "dim"))
+
+
+def _why(found: Report) -> Piece:
+    return Piece(f"but {found.blocker.code}", "red") if found.blocker else Piece(found.reason)

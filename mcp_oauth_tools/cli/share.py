@@ -1,0 +1,63 @@
+"""headers and proxy. Another program reads their standard output, so nothing else goes there."""
+
+import json
+import sys
+
+import click
+
+from ..sharing import client_config
+from ..sharing import headers as helper
+from ..sharing.credential import Credential
+from ..sharing.proxy.relay import Relay
+from .common import Run, duration, example, name_argument, shared
+from .output import Output
+
+_OPTIONS = ("home", "profile", "timeout", "verbose")
+
+_print_config = click.option(
+    "--print-config",
+    "client",
+    type=click.Choice(["hermes", "codex", "claude-code", "mcp-proxy", "json"]),
+    metavar="CLIENT",
+    help="Print the entry for hermes, codex, claude-code, mcp-proxy or json.",
+)
+
+
+@click.command(epilog=example("mcp-oauth headers linear --print-config codex"))
+@name_argument
+@_print_config
+@shared(*_OPTIONS)
+def headers(run: Run, name: str, client: str | None) -> int:
+    """Print NAME's Authorization header as JSON, for another client's header hook.
+
+    This is the one command that prints a secret.
+    """
+    server = run.gateway().known_server(name)
+    print(
+        client_config.for_headers(server, client) if client else json.dumps(helper.headers(server))
+    )
+    return 0
+
+
+@click.command(epilog=example("mcp-oauth proxy linear --print-config hermes"))
+@name_argument
+@_print_config
+@click.option(
+    "--request-timeout",
+    type=duration,
+    default="5m",
+    metavar="TIME",
+    help="Give up on a silent request (5m).",
+)
+@shared(*_OPTIONS)
+def proxy(run: Run, name: str, client: str | None, request_timeout: float) -> int:
+    """Be a stdio MCP server that relays to NAME with the stored login."""
+    server = run.gateway().known_server(name)
+    if client:
+        print(client_config.for_proxy(server, client))
+    else:
+        relay = Relay(
+            Credential(server), request_timeout, sys.stdout.buffer, Output(sys.stderr).line
+        )
+        relay.run(sys.stdin.buffer)
+    return 0

@@ -1,0 +1,123 @@
+"""status."""
+
+from datetime import UTC, datetime
+
+import click
+
+from .. import clock
+from ..diagnosis import verdicts
+from ..hermes.journal import Event
+from ..operations import status as stored
+from ..operations.gateway import select
+from ..operations.status import Status
+from . import render
+from .common import OFFLINE, Run, example, server_names, shared
+from .output import Output, Piece, emit_json
+
+_EVENTS = {
+    "login": "logged in",
+    "refresh": "refreshed",
+    "restore": "erased refresh token put back",
+    "key": "moved to an API key",
+    "logout": "logged out",
+}
+
+
+@click.command(epilog=example("mcp-oauth status", "mcp-oauth status linear"))
+@click.argument("name", required=False, shell_complete=server_names)
+@shared(*OFFLINE, "all-profiles")
+def status(run: Run, name: str | None) -> int:
+    """List each login with its expiry and last verdict, offline. With NAME, its history too."""
+    gateways = run.gateways()
+    servers, skipped = select(gateways, [name] if name else [])
+    rows = [stored.status(server, with_history=bool(name)) for server in servers]
+    pending = [
+        each
+        for gateway in gateways
+        for each in stored.waiting(gateway)
+        if name in (None, each.name)
+    ]
+    out = run.out
+    if run.as_json:
+        emit_json({"servers": rows, "pending": pending, "skipped": skipped})
+    elif not (rows or pending or skipped):
+        out.line(f"There are no logins in {gateways[0].home.path}. To make one:")
+        out.command(gateways[0].home.command("login", "NAME", "URL"))
+    else:
+        for row in rows if name else ():
+            _show_one(out, row)
+        if rows and not name:
+            _show_all(out, rows)
+        for each in pending:
+            text = f"{render.title(each.name, each.profile)}, by {each.flow}; the link expires "
+            out.prose(f"{text}{render.expiry(each.expires_at)}.", Piece("Pending:", "yellow"))
+        render.skipped(out, skipped)
+    return verdicts.worst(verdicts.exit_code(row.verdict) for row in rows)
+
+
+def _show_all(out: Output, rows: list[Status]) -> None:
+    out.table(
+        ("SERVER", "LAST VERDICT", "CHECKED", "EXPIRES"),
+        [
+            (
+                render.title(r.name, r.profile),
+                render.verdict(r.verdict),
+                _ago(r.checked_at),
+                render.expiry(r.expires_at),
+            )
+            for r in rows
+        ],
+    )
+    for row in rows:
+        lead = Piece(f"{render.title(row.name, row.profile)}:", "bold")
+        if row.exceptions:
+            out.prose(f"allowed {_exceptions(row)}", lead)
+        for finding in row.findings:
+            if finding.severity == "error":
+                out.prose(finding.message, lead)
+
+
+def _show_one(out: Output, row: Status) -> None:
+    checked = Piece(
+        f"  ({row.reason}, checked {_ago(row.checked_at)})" if row.checked_at else "", "dim"
+    )
+    out.line(
+        Piece(render.title(row.name, row.profile), "bold"),
+        "  ",
+        render.verdict(row.verdict),
+        checked,
+    )
+    renewal = ", with a refresh token" if row.has_refresh_token else ""
+    facts = {
+        "URL": row.url,
+        "Login": row.credential and row.credential + renewal,
+        "Scope": row.scope,
+        "Expires": row.expires_at and render.expiry(row.expires_at),
+        "Allowed": _exceptions(row),
+    }
+    render.facts(out, facts)
+    if row.history:
+        out.line()
+    for event in row.history:
+        moment = datetime.fromtimestamp(event.at, UTC).strftime("%Y-%m-%d %H:%M UTC")
+        out.line("  ", Piece(moment, "dim"), "  ", _describe(event))
+    out.line()
+    render.findings(out, row.findings, row.next_step)
+    render.next_step(out, row.next_step)
+
+
+def _describe(event: Event) -> Piece:
+    if event.kind == "verdict":
+        return render.verdict(event.verdict)._replace(text=f"{event.verdict} ({event.reason})")
+    return Piece(
+        _EVENTS[event.kind] + (f" {event.count} times, last then" if event.count > 1 else "")
+    )
+
+
+def _exceptions(row: Status) -> str:
+    flags = ((f"--{name.replace('_', '-')}", value) for name, value in row.exceptions.items())
+    return ", ".join(flag if value is True else f"{flag} {value}" for flag, value in flags)
+
+
+def _ago(moment: float | None) -> str:
+    return f"{clock.span(clock.now() - moment)} ago" if moment else "-"

@@ -1,0 +1,1 @@
+"""The demo: the real commands against a practice server, in a temporary home."""
