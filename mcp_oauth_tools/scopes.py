@@ -18,6 +18,10 @@ def union(*scopes: str | None) -> str | None:
     return " ".join(dict.fromkeys(word for scope in scopes for word in split(scope))) or None
 
 
+def includes(scope: str | None, part: str | None) -> bool:
+    return set(split(part)) <= set(split(scope))
+
+
 def without_offline(scope: str | None) -> str | None:
     return " ".join(word for word in split(scope) if word != OFFLINE) or None
 

@@ -62,7 +62,14 @@ def for_good_login(findings: list[Finding]) -> NextStep:
 
 def _new_login(evidence: Evidence, ruling: Ruling) -> NextStep:
     if ruling.verdict is Verdict.SCOPE_MISSING:
-        if wanted := missing_scope(evidence):
+        wanted = missing_scope(evidence)
+        if wanted and evidence.before.has_asked_for(wanted):
+            message = (
+                "This login already asked for that scope. Log in again only once the person knows "
+                "that their account may have it, and will approve it."
+            )
+            return NextStep(message, _log_in(evidence), needs_person=True)
+        if wanted:
             message = "Log in again with the missing scope added to the present ones."
             return NextStep(message, _log_in(evidence, "--add-scope", wanted))
         message = "The server does not name the scope. Look it up, and log in with --add-scope."

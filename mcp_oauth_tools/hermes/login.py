@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from .. import urls
+from .. import scopes, urls
 from ..models import Client, Metadata, Tokens, digest, parse_json
 from .folder import File, Owner
 from .records import Binding, Options, Plan, Spare
@@ -113,6 +113,9 @@ class Login:
         return digest(
             tokens.access_token, tokens.refresh_token, client.client_id, client.client_secret
         )
+
+    def has_asked_for(self, scope: str) -> bool:
+        return self.plan is not None and scopes.includes(self.plan.scope, scope)
 
     def next_spare(self) -> Spare | None:
         """The spare that fits the files as they are now."""

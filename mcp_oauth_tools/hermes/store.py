@@ -85,9 +85,9 @@ class Store:
         return Login(tokens or None, client or None, metadata or None, binding, spare, flaws)
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, wait: bool = True) -> Iterator[None]:
         """Hold the lock that Hermes refreshes under, with any killed write finished."""
-        with self.home.tokens.lock(self._lock, self._patience):
+        with self.home.tokens.lock(self._lock, self._patience if wait else 0):
             if self.is_mid_write:
                 self._transaction.settle()
             yield

@@ -17,15 +17,16 @@ _AMPERSAND = re.compile(r"&(?:amp;|#0*38;|#x26;)+|\\u0026", re.IGNORECASE)
 _ESCAPED = re.compile(r"\\+(?=[^A-Za-z\d\s])|\^(?=&)")
 # A wrapped line: what follows the break is one word, and it is not prose or another address.
 _WRAP = re.compile(
-    r"(?<=\S)[ \t]*[\r\n]+[ \t]*(?!https?:|127\.0\.0\.1|localhost)"
-    r"(?=(?:\S*[\d&=%]\S*|[a-f]+)[ \t]*(?:[\r\n]|$))"
+    r"""(?<=\S) (?: (?<!state=[0-9a-f]{32}) | (?=\s+&) ) [ \t]* [\r\n]+ [ \t]*
+        (?= (?: (?=\S*[\d&=%]) [\w%&=?.~+/-]+ | [a-f]+ ) [ \t]* (?: [\r\n] | $ ) )""",
+    re.VERBOSE,
 )
 _BETWEEN_ADDRESSES = re.compile(
     r"[\s<>\"`|\u201c-\u201e\u2018\u2019\u00ab\u00bb\u3000-\u303f\uff00-\uffef\U0001f000-\U0001ffff]+"
     r"|\]\("
 )
 _PARAM = re.compile(r"(?:^|[?&#])(code|state|iss|error|error_description)=([^&#]*)")
-_STATE = re.compile(r"[0-9a-f]{32}(?![0-9a-f])")
+_STATE = re.compile(r"[0-9a-f]{32}\b", re.ASCII)
 _CUT_SHORT = re.compile(r"\u2026|\.\.\.|\*\*\*")
 
 _PASTE_AGAIN = "Paste the whole address from the browser's address bar, in single quotes."

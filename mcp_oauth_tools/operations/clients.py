@@ -90,7 +90,7 @@ class ClientChoice:
             raise McpOAuthError(
                 "client_of_other_issuer",
                 f"The client in config.yaml belongs to {redact.url(earlier.issuer)}, and the "
-                f"server now uses {redact.url(self.metadata.issuer)}. Its secret was not sent there.",
+                f"server now uses {redact.url(self.metadata.issuer)}. Its secret was not sent.",
                 "Make an app at the new issuer and put that in config.yaml, or remove the old one.",
                 needs_person=True,
             )

@@ -72,6 +72,7 @@ def discover(gateway: Gateway, url: str, options: Options) -> Outlook:
     except McpOAuthError as error:
         if error.code == "no_login_needed":
             outlook.login = "not_needed"
+            del outlook.steps[1:]  # Metadata that such a server lacks is no failure.
         else:
             outlook.error = error
             finding = Finding(

@@ -19,7 +19,7 @@ def mend(server: Server, login: Login) -> list[str]:
     store = server.store
     if not _repairs(server, login):
         if login.next_spare() != login.spare:
-            with suppress(McpOAuthError), store.locked():  # Our copy is a courtesy.
+            with suppress(McpOAuthError), store.locked(wait=False):  # Else the next pass does it.
                 store.update_spare(store.load())
         return []
     with store.locked():

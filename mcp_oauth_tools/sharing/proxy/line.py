@@ -119,7 +119,8 @@ class Line:
             elif error.code == "insufficient_scope" or (
                 error.code == "rejected" and reply.status == 401
             ):
-                call.missing_scope = scopes.shown((reply.challenge or {}).get("scope"))
+                if error.code == "insufficient_scope":
+                    call.missing_scope = scopes.shown((reply.challenge or {}).get("scope"))
                 raise self.credential.needs_login(error.code, error.message)
             elif answer and error.code in ("rpc_error", "rejected"):
                 yield Exchange(reply, Watchdog(), answer)

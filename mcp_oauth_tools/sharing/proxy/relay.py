@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from ... import redact
-from ...errors import OUTAGES, McpOAuthError, internal_error
+from ...errors import McpOAuthError, internal_error
 from ...probe import judge, wire
 from ...probe.outcome import Dialect
 from ...probe.probe import WRONG_DIALECT, dialects
@@ -30,7 +30,7 @@ _UPSTREAMS: dict[Dialect, Callable[[Line, Emit], Upstream]] = {
     "stateless": Bridge,
     "sse": OldSse,
 }
-_NEVER_SENT = ("dns", "tls", "unreachable", "rate_limited", "firewall")
+_MAY_HAVE_RUN = ("timeout", "connection_lost", "server_error", "too_large", "unexpected_reply")
 
 
 class Relay:
@@ -152,7 +152,7 @@ class Relay:
     def _failure(self, message: Message, call: Call, error: McpOAuthError) -> Message:
         error = self._credential.for_person(error, call.missing_scope)
         self._log(error.message)
-        doubt = error.code in OUTAGES and error.code not in _NEVER_SENT and error.exit_code == 1
+        doubt = error.code in _MAY_HAVE_RUN and error.exit_code == 1  # Not a failed refresh.
         remedy = (
             "It may have run, and was not sent again. Check before repeating it."
             if doubt

@@ -1,0 +1,257 @@
+"""A whole gateway: homes, profiles, config, status, discover and env."""
+
+import sys
+
+import pytest
+
+from tests.support.home import Home
+from tests.support.replies import Reply, silence
+from tests.support.terminal import Terminal
+
+
+@pytest.fixture
+def mixed(home, make_provider):
+    good, hung, dead, public = (make_provider() for _ in range(4))
+    home.plant(hung, "hung")
+    home.plant(good, "good")
+    home.plant(dead, "dead")
+    home.plant(good, "off")
+    home.plant(good, "orphan", configure=False)
+    home.configure("off", enabled=False)
+    home.configure("local", command="cat")
+    home.configure("public", url=public.url)
+    home.configure("sidecar", url="http://sidecar.example:8000/mcp")
+    home.configure("typo", url="not a url", auth="oauth")
+    home.plant(good, "typo", configure=False)
+    hung.faults["/mcp"] = silence
+    dead.revoke_grants()
+    public.mcp.open_methods = ("*",)
+
+
+@pytest.mark.usefixtures("mixed")
+def test_all_servers_in_config_order_with_none_affecting_another(home):
+    result = home.json("diagnose", "--all", "--timeout", "3")
+    assert [(report["name"], report["reason"]) for report in result.json["servers"]] == [
+        ("hung", "timeout"),
+        ("good", "accepted"),
+        ("dead", "grant_refused"),
+        ("public", "no_login_needed"),
+        ("typo", "invalid_url"),
+    ]
+    assert [each["name"] for each in result.json["skipped"]] == [
+        "off",
+        "local",
+        "sidecar",
+        "orphan",
+    ]
+    assert result.code == 4
+
+
+@pytest.mark.usefixtures("mixed")
+def test_the_table_on_a_terminal(home):
+    terminal = Terminal(home, "diagnose", "--all", "--timeout", "3")
+    assert terminal.wait() == 4
+    assert "Checking" in terminal.text
+    assert "2 TOKEN_OK, 1 REFRESH_DEAD, 1 SETUP_BROKEN, 1 INCONCLUSIVE" in terminal.text
+    assert "    mcp-oauth login dead\n" in terminal.text
+    assert "\x1b[32mTOKEN_OK" in terminal.raw
+
+
+def test_no_color_is_plain_and_fits_the_terminal(home, provider):
+    home.plant(provider, expires_at=1)
+    terminal = Terminal(home, "diagnose", "notes", env={"NO_COLOR": "1"})
+    assert terminal.wait() == 3
+    assert "\x1b" not in terminal.raw
+    assert max(map(len, terminal.text.splitlines())) <= 80
+
+
+def test_all_profiles_and_a_broken_config_among_them(home, provider):
+    home.plant(provider)
+    home.profile("broken").config.write_text("a: [")
+    home.profile("work").configure(url=provider.url, auth="oauth")
+    reports = home.json("diagnose", "--all-profiles").json["servers"]
+    assert [(report["profile"], report["reason"]) for report in reports] == [
+        ("default", "accepted"),
+        ("broken", "config_invalid"),
+        ("work", "no_token"),
+    ]
+    assert reports[2]["next_step"]["command"] == "mcp-oauth login notes --profile work"
+
+
+@pytest.mark.parametrize(
+    ("args", "env", "profile"),
+    [
+        ([], {}, "active"),
+        (["--profile", "Other"], {}, "other"),
+        (["--profile", "default"], {}, "default"),
+        (["--home", "ROOT"], {}, "default"),
+        ([], {"HERMES_HOME": "ROOT/profiles/other"}, "other"),
+        (["--profile", "default"], {"HERMES_HOME": "ROOT/profiles/other"}, "default"),
+        ([], {"HERMES_S6_SUPERVISED_CHILD": "1"}, "default"),
+        ([], {"HERMES_HOME": ""}, "active"),
+    ],
+)
+def test_the_home_is_found_as_hermes_finds_it(tmp_path, args, env, profile):
+    home = Home(tmp_path / ".hermes")
+    for each in (home, home.profile("active"), home.profile("other")):
+        each.configure("my notes", url="https://mcp.example/mcp", auth="oauth")
+    (home.path / "active_profile").write_text("active\n")
+    args = [arg.replace("ROOT", str(home.path)) for arg in args]
+    env = {name: value.replace("ROOT", str(home.path)) for name, value in env.items()}
+
+    report = home.json("status", *args, env=env).report
+
+    assert report["profile"] == profile
+    printed = report["next_step"]["command"].replace(" login ", " status ")
+    assert home.follow(printed, env=env).report["profile"] == profile
+
+
+def test_a_misspelt_name_or_profile(home, provider):
+    home.plant(provider, "linear")
+    assert home.diagnose(name="Liner").error["remedy"] == "Did you mean linear?"
+    assert home.json("status", "--profile", "../x").error["code"] == "unknown_profile"
+
+
+def test_variables_and_headers(home, provider, make_provider):
+    issuer = make_provider()
+    issuer.access_tokens = provider.access_tokens
+    provider.resource_metadata["authorization_servers"] = [issuer.issuer]
+    home.configure(url="${BASE}/mcp", auth="oauth", headers={"X-Team": "${env:TEAM}"})
+    (home.path / ".env").write_bytes(
+        f"\ufeffBASE={provider.origin}\r\nexport TEAM='blue'\r\n".encode()
+    )
+    home.env["TEAM"] = "overridden"
+    home.login(provider)
+    assert {request.headers["X-Team"] for request in provider.requests} == {"blue"}
+    assert not any("X-Team" in request.headers for request in issuer.requests)
+    assert home.servers["notes"]["url"] == "${BASE}/mcp"
+
+    (home.path / ".env").unlink()
+    assert home.diagnose().ruling == ("SETUP_BROKEN", "variable_unset")
+
+
+def test_a_managed_config_overrides_key_by_key(home, provider):
+    home.plant(provider)
+    Home(home.path.parent / "managed").configure(enabled=False)
+    assert list(home.diagnose().findings) == ["disabled"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"#" * (5 * 2**20 + 1), "limit of 5 MiB"),
+        (b"a: " + b"[" * 10**6, "nest"),
+        ("a: 1".encode("utf-16"), "not saved as UTF-8"),
+        (b"a: 1\n\tb: 2", "line 2"),
+        (b"mcp_servers: [a]", "not a mapping"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_config_that_cannot_be_read_names_the_cause(home, content, cause):
+    home.config.write_bytes(content)
+    assert cause in home.json("diagnose", "--all").report["summary"]
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_status_is_offline_and_remembers(home, provider):
+    home.expire()
+    home.diagnose("--write")
+    provider.revoke_grants()
+    home.diagnose()
+    del provider.requests[:]
+
+    result = home.json("status", "notes", env={"PYTHONPROFILEIMPORTTIME": "1"})
+
+    assert (result.code, result.ruling, provider.requests) == (
+        4,
+        ("REFRESH_DEAD", "grant_refused"),
+        [],
+    )
+    assert "httpx" not in result.err
+    events = [event.get("verdict", event["kind"]) for event in result.report["history"]]
+    assert events == ["login", "TOKEN_OK", "refresh", "REFRESH_DEAD"]
+    assert "REFRESH_DEAD (grant_refused)" in home.run("status", "notes").out
+    home.plant(provider)
+    assert home.json("status").report["verdict"] is None
+
+
+class TestDiscover:
+    def outcomes(self, result):
+        return {step["name"]: step["outcome"] for step in result.json["steps"]}
+
+    def test_a_textbook_server(self, home, provider):
+        found = home.json("discover", provider.url)
+        assert set(self.outcomes(found).values()) == {"passed"}
+        expected = {
+            "login": "works",
+            "routes": ["paste"],
+            "refresh_token": "expected",
+            "resource": provider.url,
+            "issuer": provider.issuer,
+            "registration_endpoint": f"{provider.origin}/register",
+            "scopes": ["read"],
+        }
+        assert {name: found.json[name] for name in expected} == expected
+        assert (list(home.path.iterdir()), provider.seen("/register")) == ([], [])
+
+    def test_a_failed_step_has_its_url_rule_and_fix(self, home, provider):
+        provider.metadata["issuer"] = "https://other.example"
+        found = home.json("discover", provider.url)
+        assert (found.code, found.error["code"]) == (1, "issuer_mismatch")
+        assert list(self.outcomes(found).values()) == [
+            "passed",
+            "passed",
+            "failed",
+            *["not_reached"] * 2,
+        ]
+        step = next(step for step in found.json["steps"] if step["outcome"] == "failed")
+        assert step["url"] == f"{provider.origin}/.well-known/oauth-authorization-server"
+        assert ("RFC 8414" in step["rule"], "--issuer" in step["fix"]) == (True, True)
+        assert "will not work" in home.run("discover", provider.url).out
+
+    def test_a_provider_with_no_registration_and_no_refresh(self, home, provider):
+        provider.metadata |= {
+            "registration_endpoint": None,
+            "grant_types_supported": ["authorization_code"],
+        }
+        found = home.json("discover", provider.url).json
+        assert (found["login"], found["refresh_token"]) == ("needs_client", "unlikely")
+
+    def test_a_server_that_needs_no_login(self, home, provider):
+        provider.mcp.open_methods = ("*",)
+        provider.faults["/.well-known/oauth-protected-resource/mcp"] = Reply(404)
+        provider.faults["/.well-known/oauth-authorization-server"] = Reply(404)
+        result = home.run("discover", provider.url)
+        assert (result.code, "needs no login" in result.out, "FAIL" in result.out) == (
+            0,
+            True,
+            False,
+        )
+        assert home.json("authorize", "notes", provider.url).error["code"] == "no_login_needed"
+
+
+class TestEnv:
+    def test_chat_is_the_route_with_nothing_else(self, home, provider):
+        result = home.json("env", env={"SSH_CLIENT": "x", "RAILWAY_TOKEN": provider.add_key()})
+        assert (result.json["remote"], result.json["route"]) == (True, "chat")
+        assert (result.json["home"], result.json["token_folder_owner"]) == (str(home.path), None)
+
+    def test_an_ssh_terminal(self, home):
+        terminal = Terminal(home, "env", env={"SSH_CLIENT": "x"})
+        assert terminal.wait() == 0
+        assert "mcp-oauth login" in terminal.text
+
+    def test_a_running_dashboard_and_its_address(self, home):
+        (home.path / "hermes").write_text("input()")
+        dashboard = home.start("dashboard", program=[sys.executable, home.path / "hermes"])
+        railway = {"SSH_CLIENT": "x", "RAILWAY_PUBLIC_DOMAIN": "railway.example"}
+        fallback = home.json("env", env=railway).json
+        named = home.json(
+            "env", env={**railway, "HERMES_DASHBOARD_PUBLIC_URL": "https://a.example/?k=1"}
+        )
+        home.finish(dashboard, "\n")
+        assert (fallback["route"], fallback["dashboard_url"]) == (
+            "dashboard",
+            "https://railway.example",
+        )
+        assert named.json["dashboard_url"] == "https://a.example/"

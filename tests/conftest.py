@@ -1,0 +1,55 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from tests.support.home import Home
+from tests.support.provider import Provider
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=200
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def home(tmp_path):
+    return Home(tmp_path / "hermes")
+
+
+@pytest.fixture
+def make_provider():
+    made = []
+
+    def make(**switches):
+        made.append(Provider(**switches))
+        return made[-1]
+
+    yield make
+    for provider in made:
+        provider.mcp.release.set()
+        provider.mcp.broadcast(None)
+        provider.stop()
+
+
+@pytest.fixture
+def provider(make_provider):
+    return make_provider()
+
+
+@pytest.fixture
+def logged_in(home, provider):
+    home.login(provider)
+
+
+@pytest.fixture
+def in_process(home, monkeypatch):
+    """For a test that calls the package itself, with the environment that the command would get."""
+    monkeypatch.setattr(os, "environ", home.env)
+
+
+@pytest.fixture
+def root():
+    if os.geteuid() != 0:
+        assert not os.environ.get("CI"), "CI must run as root, or ownership goes untested"
+        pytest.skip("needs root")

@@ -1,0 +1,99 @@
+"""The config splice: the data is as intended, and every other line stays."""
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mcp_oauth_tools.hermes.yaml_text import UnsafeEdit, assign
+
+URL = ("mcp_servers", "new", "url")
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("", "mcp_servers:\n  new:\n    url: u\n"),
+        ("---\n# nothing", "---\n# nothing\nmcp_servers:\n  new:\n    url: u\n"),
+        ("{}", "mcp_servers:\n  new:\n    url: u\n"),
+        ("a:\n    b: 1\n...\n", "a:\n    b: 1\nmcp_servers:\n    new:\n        url: u\n...\n"),
+        (
+            "mcp_servers: # none\n# next\nb: 1\n",
+            "mcp_servers: # none\n  new:\n    url: u\n# next\nb: 1\n",
+        ),
+        ("mcp_servers: null", "mcp_servers:\n  new:\n    url: u\n"),
+        ("mcp_servers: {a: {url: x}}\n", "mcp_servers: {a: {url: x}, new: {url: u}}\n"),
+        ('{"mcp_servers": {}}', '{"mcp_servers": {new: {url: u}}}'),
+        (
+            "x: &x 1\nmcp_servers:\n  a:\n    b: *x\nz: 1\n",
+            "x: &x 1\nmcp_servers:\n  a:\n    b: *x\n  new:\n    url: u\nz: 1\n",
+        ),
+        ("a: |\n  text\n\n# c\n", "a: |\n  text\n\nmcp_servers:\n  new:\n    url: u\n# c\n"),
+    ],
+)
+def test_adding(before, after):
+    assert assign(before, URL, "u") == after
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a: &a {}\nmcp_servers: *a\n",
+        "mcp_servers: &all\n  a: 1\ncopy: *all\n",
+        "base: &base\n  mcp_servers:\n    a: 1\n<<: *base\n",
+        "mcp_servers: text\n",
+    ],
+)
+def test_an_edit_that_would_reach_further_is_refused(text):
+    with pytest.raises(UnsafeEdit):
+        assign(text, URL, "u")
+
+
+def test_aliases_that_expand_without_end_are_not_expanded():
+    levels = "".join(f"k{n}: &k{n} [{', '.join([f'*k{n - 1}'] * 9)}]\n" for n in range(1, 30))
+    assert assign(f"k0: &k0 []\n{levels}", URL, "u").endswith("url: u\n")
+
+
+words = st.text(st.characters(categories=["L", "N", "P", "So", "Zs"]), min_size=1, max_size=8)
+entries = st.dictionaries(
+    st.sampled_from(["auth", "args", "env"]), words | st.lists(words, max_size=2), min_size=1
+)
+
+
+@st.composite
+def configs(draw):
+    data = draw(st.dictionaries(words, words | entries, max_size=3))
+    data["mcp_servers"] = draw(st.dictionaries(words, entries, min_size=1, max_size=3))
+    style = {
+        "indent": draw(st.integers(2, 8)),
+        "default_flow_style": draw(st.sampled_from([False, None])),
+    }
+    lines = []
+    for line in yaml.safe_dump(data, allow_unicode=True, width=10**6, **style).split("\n")[:-1]:
+        lines += draw(st.sampled_from([[], [], [""], ["# 設定"], ["      # note"]]))
+        lines.append(line + draw(st.sampled_from(["", "", "  # é"])))
+    newline = draw(st.sampled_from(["\n", "\r\n"]))
+    return draw(st.sampled_from(["", "\ufeff"])) + newline.join(lines) + newline
+
+
+@given(configs(), words, words)
+def test_a_new_server_is_one_insertion(before, name, url):
+    expected = yaml.safe_load(before)
+    expected["mcp_servers"].setdefault(name, {})["url"] = url
+    after = assign(before, ("mcp_servers", name, "url"), url)
+    assert yaml.safe_load(after) == expected
+    at = next(
+        (i for i, (a, b) in enumerate(zip(before, after, strict=False)) if a != b), len(before)
+    )
+    assert after.endswith(before[at:])
+
+
+@given(configs())
+def test_a_header_can_be_added_and_taken_away(before):
+    path = (
+        "mcp_servers",
+        next(iter(yaml.safe_load(before)["mcp_servers"])),
+        "headers",
+        "Authorization",
+    )
+    assert assign(assign(before, path, "Bearer ${KEY}"), path, None) == before

@@ -1,0 +1,141 @@
+"""The real Hermes Agent 0.19.0."""
+
+import json
+import random
+import string
+import subprocess
+
+import pytest
+
+from mcp_oauth_tools.hermes.store import stem_of
+from mcp_oauth_tools.oauth import authorize
+from mcp_oauth_tools.oauth.access import sha256_url
+from tests.interop.programs import HERMES, HERMES_ENV, assert_hermes_connects, hermes, hermes_python
+from tests.support.home import BIN
+from tests.support.manual import example_under
+
+
+def each_in_hermes(home, module, function, values):
+    code = f"import json, sys; from {module} import {function} as f; "
+    code += "print(json.dumps(list(map(f, json.load(sys.stdin)))))"
+    return json.loads(hermes_python(home, code, stdin=json.dumps(values)))
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_it_picks_up_what_keepalive_wrote(home, provider):
+    home.expire(after=300)
+    provider.drop_access_tokens()
+    home.run("keepalive")
+    assert_hermes_connects(home)
+    assert len(provider.refreshes) == 1
+
+
+def test_the_refresh_token_that_it_erases_comes_back(home, provider):
+    provider.rotates = provider.repeats_refresh_token = False
+    home.login(provider)
+    for count in (1, 2):
+        home.expire()
+        assert_hermes_connects(home)
+        assert (len(provider.refreshes), "refresh_token" in home.read()) == (count, False)
+        assert home.run("keepalive").code == 0
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_it_connects_after_use_key(home, provider):
+    provider.revoke_grants()
+    home.run("use-key", "notes", stdin=provider.add_key())
+    assert_hermes_connects(home)
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_file_that_it_rejects_works_once_mended(home):
+    home.edit(scope=["read"])
+    assert "✓ Connected" not in hermes(home, "mcp", "test", "notes")
+    home.diagnose("--write")
+    assert_hermes_connects(home)
+
+
+def test_an_old_sse_server(home, provider):
+    provider.mcp.dialect = "sse"
+    home.login(provider)
+    assert_hermes_connects(home)
+
+
+def test_a_stateless_server_by_following_our_advice(home, provider):
+    provider.mcp.dialect = "stateless"
+    command = home.login(provider).json["next_step"]["command"]
+    assert "✓ Connected" not in hermes(home, "mcp", "test", "notes")
+    home.config.write_text(home.run(*command.split()[1:]).out)
+    assert_hermes_connects(home)
+    assert home.diagnose().findings == {}
+
+
+def test_file_names_are_the_same(home):
+    names = ["a.b", "_a_", "日本語", "x y/z", "...", "é" * 200, "-"]
+    assert each_in_hermes(home, "tools.mcp_oauth", "_safe_filename", names) == list(
+        map(stem_of, names)
+    )
+
+
+def test_links_and_reports_survive_its_redactor(home, provider):
+    chance = random.Random(7)
+    prefixes = [
+        "",
+        "eyJ",
+        "xeyJ",
+        "sk-",
+        "sk_live_",
+        "ghp_",
+        "github_pat_",
+        "xoxb-",
+        "SG.",
+        "AIza",
+        "a b.fc-",
+    ]
+
+    def value():
+        return chance.choice(prefixes) + "".join(
+            chance.choices(string.ascii_letters + "-_0123", k=40)
+        )
+
+    def link():
+        challenge = sha256_url(authorize.new_verifier())
+        params = {"client_id": value(), "scope": value(), "code_challenge": challenge}
+        return authorize.build_url(
+            "https://a.example/authorize", {**params, "state": authorize.new_state()}
+        )
+
+    texts = [link() for _ in range(20_000)]
+    texts += [home.run("authorize", "notes", provider.url, *flag).out for flag in ([], ["--json"])]
+    texts += [home.login(provider).out, home.run("diagnose", "notes", "--branch").out]
+    control = f"https://a.example/authorize?client_id=sk-{'a' * 20}"
+
+    *redacted, damaged = each_in_hermes(
+        home, "agent.redact", "redact_sensitive_text", [*texts, control]
+    )
+
+    assert redacted == texts
+    assert damaged != control
+
+
+def test_the_skill_is_valid_safe_and_listed(home):
+    folder = home.json("skill", "install").json["path"]
+    assert subprocess.run([BIN / "agentskills", "validate", folder]).returncode == 0
+    code = "import pathlib, sys; from tools.skills_guard import scan_skill; "
+    code += "result = scan_skill(pathlib.Path(sys.argv[1])); print(result.verdict, result.findings)"
+    scan = hermes_python(home, code, folder)
+    assert scan.startswith("safe "), scan
+    assert "mcp-oauth" in hermes(home, "skills", "list")
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_the_documented_cron_job(home, provider):
+    setup = example_under("docs/unattended.md", "Hermes' own cron")
+    env = {"PATH": f"{home.env['PATH']}:{HERMES.parent}", **HERMES_ENV}
+    assert home.run("-ec", setup, program=["bash"], env=env).code == 0
+    (job,) = json.loads((home.path / "cron/jobs.json").read_text())["jobs"]
+    provider.revoke_grants()
+    code = "import json, sys, cron.scheduler as s; print(s.run_job(json.load(sys.stdin))[2])"
+    first, second = (hermes_python(home, code, stdin=json.dumps(job)) for _ in range(2))
+    assert f"{provider.origin}/authorize?" in first
+    assert second.strip() == "[SILENT]"

@@ -1,0 +1,67 @@
+"""A bare MCP client for a stdio server."""
+
+import json
+import queue
+import threading
+
+from .home import assert_clean
+
+HELLO = {
+    "protocolVersion": "2025-06-18",
+    "capabilities": {},
+    "clientInfo": {"name": "test", "version": "1"},
+}
+
+
+class StdioClient:
+    def __init__(self, process):
+        self.process = process
+        self._lines = queue.Queue()
+        self._count = 0
+        threading.Thread(
+            target=lambda: list(map(self._lines.put, process.stdout)), daemon=True
+        ).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        try:
+            self.process.stdin.close()
+            self.process.wait(timeout=30)
+        finally:
+            self.process.kill()
+        if self.process.stderr:
+            assert_clean(self.process.stderr.read())
+
+    def write(self, line):
+        self.process.stdin.write(line + "\n")
+        self.process.stdin.flush()
+
+    def send(self, **message):
+        self.write(json.dumps({"jsonrpc": "2.0", **message}))
+
+    def ask(self, method, **params):
+        self._count += 1
+        self.send(id=self._count, method=method, params=params)
+        return self._count
+
+    def receive(self):
+        line = self._lines.get(timeout=60)
+        assert_clean(line)
+        return json.loads(line)
+
+    def request(self, method, **params):
+        number = self.ask(method, **params)
+        while (message := self.receive()).get("id") != number:
+            assert "method" in message, message
+        return message
+
+    def call(self, name="echo", **arguments):
+        return self.request("tools/call", name=name, arguments=arguments)
+
+    def connect(self):
+        answer = self.request("initialize", **HELLO)
+        if "result" in answer:
+            self.send(method="notifications/initialized")
+        return answer

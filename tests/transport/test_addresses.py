@@ -1,0 +1,89 @@
+"""The address rules, with a resolver of our own. Nothing here leaves loopback."""
+
+import pytest
+
+from mcp_oauth_tools import urls
+from mcp_oauth_tools.errors import McpOAuthError
+from mcp_oauth_tools.transport.guard import Guard
+from mcp_oauth_tools.transport.http import Http
+from mcp_oauth_tools.transport.settings import Settings
+from tests.support.replies import Reply
+
+DNS = {
+    "public.example": ["93.184.216.34"],
+    "private.example": ["10.0.0.5"],
+    "both.example": ["93.184.216.34", "10.0.0.5"],
+    "mapped.example": ["::ffff:10.0.0.5"],
+    "link.example": ["169.254.1.1"],
+    "link6.example": ["fe80::1"],
+    "localhost": ["127.0.0.1"],
+}
+
+
+def is_allowed(server, target, pinned=False):
+    guard = Guard(f"https://{server}/mcp", lambda host: DNS.get(host, []))
+    guard.allow_private = pinned
+    try:
+        guard.check_url(target if "://" in target else f"https://{target}/token")
+    except McpOAuthError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    ("server", "target", "plain", "pinned"),
+    [
+        ("private.example", "public.example", True, True),
+        ("private.example", "localhost", True, True),
+        ("public.example", "private.example", False, True),
+        ("public.example", "both.example", False, True),
+        ("public.example", "mapped.example", False, True),
+        ("public.example", "http://localhost/token", False, True),
+        ("both.example", "private.example", False, True),
+        ("unresolved.example", "private.example", False, True),
+        ("localhost", "link.example", False, False),
+        ("localhost", "link6.example", False, False),
+        ("private.example", "http://private.example/token", False, False),
+        ("public.example", "file:///etc/passwd", False, False),
+    ],
+)
+def test_where_a_server_may_point(server, target, plain, pinned):
+    assert (is_allowed(server, target), is_allowed(server, target, pinned=True)) == (plain, pinned)
+
+
+def test_the_connected_address_is_checked_too(provider):
+    """As when DNS answers one way for the check and another for the connection."""
+    guard = Guard("https://public.example/mcp", lambda _: DNS["public.example"])
+    with (
+        Http(Settings("https://public.example/mcp", 5), guard) as http,
+        pytest.raises(McpOAuthError) as raised,
+    ):
+        http.fetch("GET", provider.url)
+    assert (raised.value.code, provider.requests) == ("address_refused", [])
+
+
+def test_the_proxy_variables(provider):
+    url, environ = "https://public.example/mcp", {"HTTPS_PROXY": provider.origin}
+    provider.faults["443"] = Reply(407)
+    with (
+        Http(Settings(url, 5, environ=environ), Guard(url, DNS.get)) as http,
+        pytest.raises(McpOAuthError),
+    ):
+        http.fetch("GET", url)
+    assert [(r.method, r.headers["Host"]) for r in provider.requests] == [
+        ("CONNECT", "public.example:443")
+    ]
+    assert Settings(url, 5, environ={**environ, "no_proxy": ".example"}).proxy_for(url) is None
+    assert Settings(url, 5, environ=environ).proxy_for("http://localhost/mcp") is None
+
+
+@pytest.mark.parametrize(
+    ("typed", "url"),
+    [
+        (" MCP.Example.com/Mcp\n", "https://mcp.example.com/Mcp"),
+        ("HTTPS://Mcp.Example.com:8443/mcp?Key=A#top", "https://mcp.example.com:8443/mcp?Key=A"),
+        ("\u201clocalhost:8000/mcp\u201d", "http://localhost:8000/mcp"),
+    ],
+)
+def test_a_url_as_typed(typed, url):
+    assert urls.as_typed(typed) == url
