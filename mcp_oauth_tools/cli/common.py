@@ -6,7 +6,7 @@ import math
 import re
 import sys
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
@@ -17,7 +17,7 @@ from ..errors import McpOAuthError
 from ..hermes.home import Home, every_profile, resolve
 from ..operations.gateway import DEFAULT_TIMEOUT, Gateway
 from ..redact import Secret
-from .output import Output, emit_json, waiting
+from .output import Output, emit_json
 
 _Result = TypeVar("_Result")
 _INPUT_LIMIT = 64 * 1024
@@ -45,14 +45,14 @@ class Run:
     def gateways(self) -> list[Gateway]:
         if self.all_profiles and self.profile:
             raise click.UsageError("Give --profile or --all-profiles, not both.")
-        return (
-            [self.gateway(home) for home in every_profile(self.home)]
-            if self.all_profiles
-            else [self.gateway()]
-        )
+        if self.all_profiles:
+            return [self.gateway(home) for home in every_profile(self.home)]
+        return [self.gateway()]
 
     def waiting(self, label: str, total: int = 0) -> AbstractContextManager[Callable[[], None]]:
-        return waiting(label, total, quiet=self.verbose)
+        return (
+            nullcontext(lambda: None) if self.verbose else Output(sys.stderr).spinner(label, total)
+        )
 
     def show(self, result: _Result, render: Callable[[Output, _Result], None]) -> None:
         if self.as_json:
@@ -136,9 +136,8 @@ def read_input() -> str:
 
 
 def read_secret(what: str) -> Secret:
-    typed = (
-        getpass.getpass(f"{what} (hidden): ") if sys.stdin and sys.stdin.isatty() else read_input()
-    )
+    can_prompt = sys.stdin and sys.stdin.isatty()
+    typed = getpass.getpass(f"{what} (hidden): ") if can_prompt else read_input()
     if not typed.strip():
         message = f"{what}: nothing came on standard input."
         raise McpOAuthError(

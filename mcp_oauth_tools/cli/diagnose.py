@@ -7,7 +7,7 @@ from ..diagnosis import verdicts
 from ..diagnosis.report import Report
 from ..operations import diagnose as checking
 from ..operations import fleet
-from ..operations.gateway import Skipped, select
+from ..operations.selection import Skipped, select
 from . import render
 from .common import ONLINE, Run, example, names_argument, shared
 from .output import Output, emit_json

@@ -13,8 +13,9 @@ from ..diagnosis import verdicts
 from ..errors import McpOAuthError
 from ..operations import fleet, metrics
 from ..operations.announce import Change, announce, run_hook
-from ..operations.gateway import Server, select
+from ..operations.gateway import Server
 from ..operations.keepalive import Upkeep, keep_alive
+from ..operations.selection import select
 from . import render
 from .common import ONLINE, Run, duration, example, names_argument, shared
 from .failure import error_fields, show_error

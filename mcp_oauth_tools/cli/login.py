@@ -9,11 +9,12 @@ from .. import redact
 from ..diagnosis.report import Report
 from ..errors import McpOAuthError, NextStep
 from ..hermes.home import starting_with
+from ..operations import device_login, links
 from ..operations import exchange as finishing
-from ..operations import links
 from ..operations.gateway import Server
 from ..operations.links import Started
 from ..operations.planning import make_plan
+from ..operations.redeem import log_in_unattended
 from . import login_options, render
 from .common import ONLINE, Run, example, has_terminal, read_input, shared
 from .failure import show_error
@@ -91,7 +92,7 @@ def exchange(run: Run, callback: tuple[str, ...], device: bool, allow_missing_is
     wait = has_terminal()
     with run.waiting("Waiting for approval" if device else "Finishing the login"):
         if device:
-            report = finishing.finish_device(run.gateway().server(text), wait)
+            report = device_login.finish(run.gateway().server(text), wait)
         else:
             gateways = [run.gateway(home) for home in starting_with(run.home, run.profile)]
             report = finishing.finish(gateways, text, allow_missing_iss)
@@ -119,7 +120,7 @@ def login(run: Run, name: str, **given: Any) -> int:
     with run.waiting("Asking the server how to log in"):
         plan, findings = make_plan(server, request)
         if plan.options.is_unattended:
-            outcome: Report | Started = finishing.log_in_unattended(server, plan)
+            outcome: Report | Started = log_in_unattended(server, plan)
         else:
             outcome = links.begin_planned(server, plan, findings)
     if isinstance(outcome, Started):
@@ -156,7 +157,7 @@ def _wait_for_person(run: Run, server: Server, started: Started) -> Report:
     if started.redirect_uri is None:
         invite(f"The code is {started.user_code}")
         with run.waiting("Waiting for approval"):
-            return finishing.finish_device(server, wait=True)
+            return device_login.finish(server, wait=True)
     with listening(started.redirect_uri) as arrivals:
         invite(
             "If the page after that fails to load, paste its whole address here and press Enter."

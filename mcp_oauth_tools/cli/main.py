@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import click
 
+from .. import interrupts
 from ..version import VERSION
 
 # Group, then command: its module and its line in --help.
@@ -18,22 +19,22 @@ COMMANDS = {
         "exchange": ("login", "Finish a login with the pasted address"),
         "register": ("login", "Register a client for the next authorize"),
         "discover": ("discover", "Show whether and how a server can be logged in to"),
-        "logout": ("credentials", "Revoke a login and remove its files"),
+        "logout": ("logout", "Revoke a login and remove its files"),
     },
     "Recover": {
         "diagnose": ("diagnose", "Say why a login fails, and what to do"),
         "status": ("status", "List the logins, without the network"),
         "keepalive": ("keepalive", "Refresh what is about to expire; report what needs a person"),
-        "use-key": ("credentials", "Move a server to a static API key"),
+        "use-key": ("use_key", "Move a server to a static API key"),
     },
     "Share": {
         "headers": ("share", "Print the header for another client's hook"),
         "proxy": ("share", "Serve a remote server over stdio, with the stored login"),
     },
     "Set up": {
-        "env": ("setup", "Describe this gateway, and which route to take"),
-        "skill": ("setup", "Install the agent skill"),
-        "demo": ("setup", "Watch a login and each kind of failure, offline"),
+        "env": ("env", "Describe this gateway, and which route to take"),
+        "skill": ("skill", "Install the agent skill"),
+        "demo": ("demo", "Watch a login and each kind of failure, offline"),
     },
 }
 _ALL = {name: entry for group in COMMANDS.values() for name, entry in group.items()}
@@ -77,16 +78,15 @@ def root() -> None:
 
 
 def main() -> NoReturn:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in interrupts.SIGNALS:
         if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
             signal.signal(number, _stop)
     try:
         exit_code = _run()
     except Stopped as stop:
         exit_code = 128 + stop.number
-    if interrupts := sys.modules.get("mcp_oauth_tools.interrupts"):
-        _ignore_signals()
-        interrupts.drain()
+    _ignore_signals()
+    interrupts.drain()
     for stream in (sys.stdout, sys.stderr):
         try:
             stream.flush()
@@ -113,5 +113,5 @@ def _stop(number: int, _: object) -> NoReturn:
 
 
 def _ignore_signals() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in interrupts.SIGNALS:
         signal.signal(number, signal.SIG_IGN)

@@ -1,12 +1,12 @@
 """Writes for people: wrapped and coloured on a terminal, plain in a pipe or with NO_COLOR."""
 
+import itertools
 import json
 import os
-import sys
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, is_dataclass
+from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
@@ -23,9 +23,7 @@ class Piece(NamedTuple):
 
 def emit_json(document: object) -> None:
     def plain(value: Any) -> object:
-        return (
-            asdict(value) if is_dataclass(value) and not isinstance(value, type) else value.dump()
-        )
+        return value.dump() if hasattr(value, "dump") else asdict(value)
 
     print(json.dumps(document, indent=2, default=plain), flush=True)
 
@@ -59,20 +57,7 @@ class Output:
         """Only the first line is prose. Any after it are YAML or the like, and stay as they are."""
         first, *verbatim = text.split("\n")
         margin, opening = " " * indent, f"{lead.text} " if lead else ""
-        lines = [margin + opening + first]
-        if self._stream.isatty():
-            lines = (
-                textwrap.wrap(
-                    first,
-                    min(os.get_terminal_size(self._stream.fileno()).columns or 80, _WIDEST_PROSE)
-                    - 1,
-                    initial_indent=margin + opening,
-                    subsequent_indent=margin + " " * len(opening) * hang,
-                    break_long_words=False,
-                    break_on_hyphens=False,
-                )
-                or lines
-            )
+        lines = self._wrapped(first, margin + opening, margin + " " * len(opening) * hang)
         if lines[0].strip():
             self.line(margin, lead or "", lines[0][indent + len(lead.text if lead else "") :])
         for line in (*lines[1:], *verbatim):
@@ -90,21 +75,25 @@ class Output:
                 *(Piece(c.text.ljust(w), c.style) for c, w in zip(row, widths, strict=False)), last
             )
 
+    @contextmanager
+    def spinner(self, label: str, total: int = 0) -> Iterator[Callable[[], None]]:
+        """Shown on a terminal only. The function that it gives counts one of `total` as done."""
+        if not self._is_fancy:
+            yield lambda: None
+            return
+        done = itertools.count(1)
+        with self._console.status(label) as status:
+            yield lambda: status.update(f"{label} {next(done)}/{total}" if total > 1 else label)
 
-@contextmanager
-def waiting(label: str, total: int = 0, quiet: bool = False) -> Iterator[Callable[[], None]]:
-    """A spinner on standard error, if that is a terminal. The function it gives counts one done."""
-    out = Output(sys.stderr)
-    if quiet or not out._is_fancy:
-        yield lambda: None
-        return
-    done = 0
-    with out._console.status(label) as status:
-
-        def count() -> None:
-            nonlocal done
-            done += 1
-            if total > 1:
-                status.update(f"{label} {done}/{total}")
-
-        yield count
+    def _wrapped(self, text: str, first_indent: str, indent: str) -> list[str]:
+        if not self._stream.isatty() or not text.strip():
+            return [first_indent + text]
+        columns = os.get_terminal_size(self._stream.fileno()).columns or 80
+        return textwrap.wrap(
+            text,
+            min(columns, _WIDEST_PROSE) - 1,
+            initial_indent=first_indent,
+            subsequent_indent=indent,
+            break_long_words=False,
+            break_on_hyphens=False,
+        )

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from .. import clock
+from ..diagnosis.advice import RELOAD
 from ..diagnosis.report import Report
-from ..diagnosis.verdicts import GOOD, Verdict
+from ..diagnosis.verdicts import DEAD, GOOD, Verdict
 from ..errors import Finding, NextStep
-from ..operations.gateway import Skipped
+from ..operations.selection import Skipped
 from .output import Output, Piece
 
 _SEVERITIES = {
@@ -34,8 +35,8 @@ def title(name: str, profile: str) -> str:
     return name if profile == "default" else f"{name} ({profile})"
 
 
-def expiry(expires_at: float | None) -> str:
-    if expires_at is None:
+def expiry(expires_at: float | None, verdict: str | None = None) -> str:
+    if expires_at is None or verdict in DEAD:
         return "-"
     left = expires_at - clock.now()
     return f"in {clock.span(left)}" if left > 0 else f"{clock.span(left)} ago"
@@ -117,7 +118,7 @@ def _conclusion(out: Output, found: Report) -> None:
 def overview(out: Output, reports: Sequence[Report]) -> None:
     """One row for each server, a count by verdict, and what to do about each bad row."""
     rows = [
-        (title(r.name, r.profile), verdict(r.verdict), _why(r), expiry(r.expires_at))
+        (title(r.name, r.profile), verdict(r.verdict), _why(r), expiry(r.expires_at, r.verdict))
         for r in reports
     ]
     out.table(("SERVER", "VERDICT", "REASON", "EXPIRES"), rows)
@@ -128,6 +129,9 @@ def overview(out: Output, reports: Sequence[Report]) -> None:
         if each.exit_code or any(finding.severity != "info" for finding in each.findings):
             out.line()
             trouble(out, each)
+    if any(each.written and each.verdict in GOOD for each in reports):
+        out.line()
+        out.prose(RELOAD, Piece("For what was mended:", "bold"))
 
 
 def trouble(out: Output, found: Report) -> None:

@@ -8,7 +8,7 @@ from .. import clock
 from ..diagnosis import verdicts
 from ..hermes.journal import Event
 from ..operations import status as stored
-from ..operations.gateway import select
+from ..operations.selection import select
 from ..operations.status import Status
 from . import render
 from .common import OFFLINE, Run, example, server_names, shared
@@ -63,7 +63,7 @@ def _show_all(out: Output, rows: list[Status]) -> None:
                 render.title(r.name, r.profile),
                 render.verdict(r.verdict),
                 _ago(r.checked_at),
-                render.expiry(r.expires_at),
+                render.expiry(r.expires_at, r.verdict),
             )
             for r in rows
         ],

@@ -8,7 +8,7 @@ from .verdicts import GOOD, Verdict
 
 RELOAD = "Run /reload-mcp in the chat."
 _RESTART_IF = "Restart the gateway only if a real call still fails after that."
-_NOT_AN_OUTAGE_MATTER = "Do not log in again: nothing shows that the login is at fault."
+_KEEP_THE_LOGIN = "Do not log in again: nothing shows that the login is at fault."
 
 # Another login replaces every file, which is the repair where our own copy cannot be.
 _MENDED_BY_LOGIN = ("file_corrupt", "client_missing", "client_mismatch", "url_changed")
@@ -31,7 +31,7 @@ def next_step(evidence: Evidence, ruling: Ruling, findings: list[Finding]) -> Ne
     if ruling.reason == "refresh_skipped":
         return NextStep("Diagnose with a refresh allowed.", _diagnose(evidence, "--write"))
     if ruling.verdict is Verdict.INCONCLUSIVE:
-        message = f"{ruling.remedy or 'Try again later.'} {_NOT_AN_OUTAGE_MATTER}"
+        message = f"{ruling.remedy or 'Try again later.'} {_KEEP_THE_LOGIN}"
         return NextStep(message, _diagnose(evidence))
     if ruling.verdict is Verdict.SETUP_BROKEN:
         for finding in findings:

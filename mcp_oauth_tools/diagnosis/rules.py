@@ -135,8 +135,7 @@ def _from_probe(evidence: Evidence, error: McpOAuthError) -> Ruling:
     if error.code == "not_mcp":
         # At an address that has worked, a web page is more likely maintenance than a typo.
         plan = evidence.before.plan
-        known_good = plan is not None and plan.url == evidence.url
-        if known_good:
+        if plan and plan.url == evidence.url:
             return Ruling("unexpected_reply", error.message)
         return Ruling("wrong_url", error.message, error.remedy)
     return _from_error(error)

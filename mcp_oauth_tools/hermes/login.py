@@ -41,8 +41,8 @@ class Login:
             self.metadata.issuer, plan.metadata.issuer
         )
         spare = self._matching_spare
-        still_ours = spare is not None and spare.client_id == plan.client.client_id
-        still_ours = still_ours and spare is not None and spare.issuer == plan.metadata.issuer
+        ours = (plan.client.client_id, plan.metadata.issuer)
+        still_ours = spare is not None and (spare.client_id, spare.issuer) == ours
         return plan if (same_client and same_issuer) or still_ours else None
 
     @property
@@ -98,10 +98,10 @@ class Login:
         spare, client, provider = self.spare, self.client, self.metadata
         if not (self.tokens and spare and client and provider) or self.tokens.refresh_token:
             return None
-        same = spare.client_id == client.client_id and urls.same_issuer(
-            spare.issuer, provider.issuer
+        same_issuer = (
+            urls.same_issuer(spare.issuer, provider.issuer) and not self.issuer_has_changed
         )
-        return spare.refresh_token if same and not self.issuer_has_changed else None
+        return spare.refresh_token if same_issuer and spare.client_id == client.client_id else None
 
     @property
     def refresh_token(self) -> str | None:

@@ -132,9 +132,7 @@ class Discovery:
 
     def _read_resource(self, document: dict[str, Any]) -> Resource:
         if not document.keys() & _ResourceDocument.model_fields.keys():
-            raise McpOAuthError(
-                "no_metadata", "The reply is JSON, but no metadata.", _TELL_OPERATOR
-            )
+            raise _other_json()
         published = _ResourceDocument.model_validate(document)
         listed = published.authorization_servers or []
         if len(listed) > MAX_AUTHORIZATION_SERVERS:
@@ -158,9 +156,7 @@ class Discovery:
 
     def _read_metadata(self, document: dict[str, Any], listed: str) -> Metadata:
         if not document.keys() & Metadata.model_fields.keys():
-            raise McpOAuthError(
-                "no_metadata", "The reply is JSON, but no metadata.", _TELL_OPERATOR
-            )
+            raise _other_json()
         metadata = Metadata.parse(document)
         if metadata is None or not urls.is_web_url(metadata.issuer):
             raise _invalid("lacks an issuer or a token endpoint")
@@ -216,3 +212,7 @@ def _named(identifier: str) -> str:
 
 def _invalid(fault: str) -> McpOAuthError:
     return McpOAuthError("invalid_metadata", f"The metadata {fault}.", _TELL_OPERATOR)
+
+
+def _other_json() -> McpOAuthError:
+    return McpOAuthError("no_metadata", "The reply is JSON, but no metadata.", _TELL_OPERATOR)

@@ -15,8 +15,6 @@ from ..errors import McpOAuthError, NextStep
 from .keepalive import Upkeep
 from .links import link_for_person
 
-_BUSY_PATIENCE = 0
-
 
 @dataclass(frozen=True)
 class Change:
@@ -41,9 +39,7 @@ def announce(upkeep: Upkeep, audience: str, deliver: Callable[[Change], None]) -
         return
     with ExitStack() as stack:
         try:
-            stack.enter_context(
-                store.home.state.lock(f"{store.stem}.announce.lock", _BUSY_PATIENCE)
-            )
+            stack.enter_context(store.home.state.lock(f"{store.stem}.announce.lock", patience=0))
             heard = store.journal.load().announced.get(audience, Verdict.TOKEN_OK.value)
         except McpOAuthError as error:
             if error.code == "lock_timeout":

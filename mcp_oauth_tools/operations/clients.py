@@ -57,36 +57,26 @@ class ClientChoice:
         return self._registered(http, wanted)
 
     def _grant_types(self) -> list[str]:
+        if self.options.grant == "client-credentials":
+            return ["client_credentials"]
         if self.options.is_unattended:
-            return [
-                "client_credentials"
-                if self.options.grant == "client-credentials"
-                else token.JWT_BEARER
-            ]
+            return [token.JWT_BEARER]
         # Glean refreshes only for a client that registered the grant.
-        return [
-            "authorization_code",
-            "refresh_token",
-            *[token.DEVICE_CODE] * bool(self.options.device),
-        ]
+        grants = ["authorization_code", "refresh_token"]
+        return [*grants, token.DEVICE_CODE] if self.options.device else grants
 
     def _known(self) -> Client | None:
         """A client's credentials are for its own issuer alone."""
-        earlier = self.earlier
-        return (
-            earlier.client
-            if earlier and urls.same_issuer(earlier.issuer, self.metadata.issuer)
-            else None
-        )
+        if self.earlier and urls.same_issuer(self.earlier.issuer, self.metadata.issuer):
+            return self.earlier.client
+        return None
 
     def _made_beforehand(self, wanted: Client, client_id: str) -> Client:
         entry, earlier, known = self.server.entry, self.earlier, self._known()
-        if (
-            earlier
-            and earlier.client.client_id == client_id
-            and not known
-            and not self.given.client_id
-        ):
+        is_inherited = (
+            earlier and earlier.client.client_id == client_id and not self.given.client_id
+        )
+        if earlier and is_inherited and not known:
             raise McpOAuthError(
                 "client_of_other_issuer",
                 f"The client in config.yaml belongs to {redact.url(earlier.issuer)}, and the "
@@ -128,11 +118,8 @@ class ClientChoice:
                 raise
             if known and known.redirect_uris:  # Hermes or a person set this one up by hand.
                 return known
-            url = (
-                []
-                if self.server.entry and self.server.entry.url
-                else [redact.url(http.settings.server_url)]
-            )
+            is_configured = self.server.entry and self.server.entry.url
+            url = [] if is_configured else [redact.url(http.settings.server_url)]
             error.command = self.server.command(
                 "login", *url, "--client-id", "CLIENT_ID", "--client-secret-stdin"
             )

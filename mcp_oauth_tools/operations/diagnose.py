@@ -149,11 +149,8 @@ class _Check:
         elif evidence.stored is None and tokens.access_token:
             evidence.stored = self._probe(http, login, tokens)
         latest = evidence.latest
-        if (
-            latest
-            and latest.rejected
-            and not (renewal.error and renewal.error.code == "lock_timeout")
-        ):
+        was_locked_out = renewal.error and renewal.error.code == "lock_timeout"
+        if latest and latest.rejected and not was_locked_out:
             issuer = Issuer(self.server, http, login, latest.challenge or challenge)
             evidence.published_issuer = issuer.successor()
 

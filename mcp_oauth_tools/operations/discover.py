@@ -108,10 +108,8 @@ def _walk(http: Http, options: Options, outlook: Outlook) -> Survey:
 
 def _describe(found: Survey, outlook: Outlook) -> None:
     metadata = found.metadata
-    outlook.resource, outlook.issuer = (
-        redact.url(found.resource.identifier),
-        redact.url(metadata.issuer),
-    )
+    outlook.resource = redact.url(found.resource.identifier)
+    outlook.issuer = redact.url(metadata.issuer)
     for name in ("authorization_endpoint", "token_endpoint", "registration_endpoint"):
         setattr(outlook, name, getattr(metadata, name) and redact.url(getattr(metadata, name)))
     outlook.scopes = scopes.split(
@@ -136,14 +134,12 @@ def _judge_routes(found: Survey, options: Options, outlook: Outlook) -> None:
     except McpOAuthError as error:
         obstacle = error
     outlook.note("pkce", metadata.authorization_endpoint, "S256 will be used.", obstacle)
-    outlook.routes += ["device"] * bool(metadata.device_authorization_endpoint)
-    outlook.routes += ["client-credentials"] * (
-        "client_credentials" in (metadata.grant_types_supported or ())
-    )
-
-    by_document = (
-        " It takes a --client-metadata-url." * metadata.client_id_metadata_document_supported
-    )
+    if metadata.device_authorization_endpoint:
+        outlook.routes.append("device")
+    if "client_credentials" in (metadata.grant_types_supported or ()):
+        outlook.routes.append("client-credentials")
+    takes_document = metadata.client_id_metadata_document_supported
+    by_document = " It takes a --client-metadata-url." if takes_document else ""
     if metadata.registration_endpoint:
         detail = f"Dynamic registration is offered (not tried here).{by_document}"
         outlook.note("client", metadata.registration_endpoint, detail)

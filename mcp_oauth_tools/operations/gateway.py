@@ -1,30 +1,20 @@
 """The servers of one home, and where each one's credentials may go."""
 
 import difflib
-import os
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 from .. import redact, urls
 from ..errors import McpOAuthError
 from ..hermes.config import Config
 from ..hermes.entry import Entry, variables
 from ..hermes.home import Home
-from ..hermes.login import Login, read_tokens
+from ..hermes.login import Login
 from ..hermes.store import BINDING_SUFFIX, Store, stem_of, stems_in
 
 DEFAULT_TIMEOUT = 15.0
 _LOCK_PATIENCE_IN_TIMEOUTS = 4  # By default 60 s, as long as Hermes waits.
-
-
-@dataclass(frozen=True)
-class Skipped:
-    name: str
-    profile: str
-    why: str
 
 
 @dataclass(frozen=True)
@@ -168,56 +158,6 @@ class Server:
                 "Give one of them a name that differs in more than punctuation.",
             )
 
-    def why_skipped(self, named: bool) -> str | None:
-        entry = self.entry
-        if entry and not entry.enabled and not named:
-            return "disabled in config.yaml"
-        if entry and entry.url:
-            plain = urls.is_web_url(entry.url) and not urls.is_secure(entry.url)
-            return "plain HTTP, and not OAuth" if plain and not entry.uses_oauth else None
-        if self.store.binding():
-            return None
-        if entry:
-            elsewhere = entry.is_our_proxy
-            return (
-                "a proxy for a login kept elsewhere"
-                if elsewhere
-                else "a stdio server with no login"
-            )
-        file = self.home.tokens.read(self.store.file_name("tokens"))
-        tokens = file and read_tokens(file)
-        is_orphan = not named and tokens and not tokens.resource
-        return "a token file with no URL and no config entry" if is_orphan else None
-
-
-def select(gateways: list[Gateway], names: list[str]) -> tuple[list[Server], list[Skipped]]:
-    """The named servers, or all of them, less those that there is no sense in checking."""
-    for name in names:
-        if not any(gateway.knows(name) for gateway in gateways):
-            raise unknown_server(name, gateways)
-    servers, skipped = [], []
-    for gateway in gateways:
-        wanted = [name for name in dict.fromkeys(names) if gateway.knows(name)]
-        for name in wanted if names else _all_names(gateway):
-            try:
-                why = gateway.server(name).why_skipped(named=bool(names))
-            except McpOAuthError as error:  # Anything else is for its own check to report.
-                why = "not a usable name" if error.code == "invalid_name" else None
-            if why:
-                skipped.append(Skipped(redact.printable(name), gateway.home.profile, why))
-            else:
-                servers.append(gateway.server(name))
-    return servers, skipped
-
-
-def _all_names(gateway: Gateway) -> list[str]:
-    """A config that cannot be read hides its servers, so it gets a row of its own."""
-    try:
-        names = gateway.names()
-    except McpOAuthError:
-        names = list(gateway.config.entries)
-    return ["config.yaml", *names] if gateway.config.error else names
-
 
 def unknown_server(name: str, gateways: list[Gateway]) -> McpOAuthError:
     if broken := next((each.config.error for each in gateways if each.config.error), None):
@@ -233,13 +173,3 @@ def unknown_server(name: str, gateways: list[Gateway]) -> McpOAuthError:
         else "See which servers there are, or log in with a name and a URL.",
         command=home.command("status"),
     )
-
-
-def launch_command(home: Home, verb: str, name: str) -> list[str]:
-    """How another program starts us. It passes on few variables, so all is spelt out."""
-    script = Path(sys.executable).with_name("mcp-oauth")
-    program = (
-        [str(script)] if os.access(script, os.X_OK) else [sys.executable, "-Pm", "mcp_oauth_tools"]
-    )
-    options = ["--home", str(home.path)]
-    return [*program, verb, *([*options, "--", name] if name.startswith("-") else [name, *options])]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..diagnosis.advice import RELOAD
 from ..errors import Finding, McpOAuthError, NextStep
 from ..hermes import env_file
 from ..hermes.login import Login
@@ -50,10 +51,8 @@ def logout(server: Server, force: bool = False) -> LoggedOut:
             message = f"The API key in {variable} is gone from .env, but is still valid."
             findings.append(Finding("not_revoked", "warning", message, _AT_THE_PROVIDER))
         store.journal.update(lambda past: past.starting_over("logout").but(key_variable=None))
-    entry = "Its entry is still in config.yaml: remove it if it is no longer wanted. " * bool(
-        server.entry
-    )
-    step = NextStep(f"{entry}Run /reload-mcp in the chat.")
+    entry = "Its entry is still in config.yaml: remove it if it is no longer wanted."
+    step = NextStep(f"{entry} {RELOAD}" if server.entry else RELOAD)
     return LoggedOut(server.name, server.home.profile, revoked, findings, step)
 
 

@@ -11,6 +11,8 @@ from ..hermes.records import encode
 from ..models import parse_json
 from .gateway import Server
 
+RESTORED = "Put back the refresh token that Hermes erased."
+
 _Repairs = dict[str, Callable[[], None]]
 
 
@@ -35,18 +37,16 @@ def _repairs(server: Server, login: Login) -> _Repairs:
         return {}
     store, plan, owner = server.store, login.plan, server.home.owner
     may_adopt = owner is not None and os.geteuid() in (0, owner.uid)
-    kinds = {
+    is_mendable = {
         "loose": True,
         "foreign_owner": may_adopt,
         "hermes_rejects": not login.options.needs_proxy,
     }
-    repairs: _Repairs = {
-        f"Made {flaw.path.name} private and fit for the gateway.": partial(
-            _rewrite, server, login, flaw
-        )
-        for flaw in login.flaws
-        if kinds.get(flaw.kind)
-    }
+    repairs: _Repairs = {}
+    for flaw in login.flaws:
+        if is_mendable.get(flaw.kind):
+            done = f"Made {flaw.path.name} private and fit for the gateway."
+            repairs[done] = partial(_rewrite, server, login, flaw)
     if erased := login.erased_refresh_token:
         repairs[RESTORED] = partial(store.write, login.tokens.but(refresh_token=erased))
     configured = server.entry and server.entry.oauth("client_id")
@@ -55,9 +55,6 @@ def _repairs(server: Server, login: Login) -> _Repairs:
     if plan and (login.metadata is None or login.metadata_is_stale):
         repairs["Put this login's metadata file back."] = partial(store.write, plan.metadata)
     return repairs
-
-
-RESTORED = "Put back the refresh token that Hermes erased."
 
 
 def _rewrite(server: Server, login: Login, flaw: Flaw) -> None:

@@ -16,6 +16,7 @@ from ..transport.http import Http
 from .clients import ClientChoice, Earlier
 from .connection import connect
 from .gateway import Server
+from .server_url import choose_url
 from .survey import Survey, require_mcp_server, survey
 
 _NEEDED_FOR_GRANT = {
@@ -62,12 +63,9 @@ def make_plan(
 
     # What config.yaml says is read anew each time, so only what the user gave is remembered.
     kept = request.options.over(remembered).but(add_scope=add_scope)
-    if (
-        client.redirect_uris
-        and redirect_uri not in client.redirect_uris
-        and not options.redirect_uri
-    ):
-        redirect_uri = client.redirect_uris[0]
+    registered = client.redirect_uris or [redirect_uri]
+    if redirect_uri not in registered and not options.redirect_uri:
+        redirect_uri = registered[0]
     plan = Plan(
         name=server.name,
         url=url,
@@ -81,43 +79,6 @@ def make_plan(
         idp=idp,
     )
     return plan, findings
-
-
-def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | None = None) -> str:
-    """Refuses whatever would overwrite another server's login or entry."""
-    entry, config_error = server.entry, server.gateway.config.error
-    server.require_own_files(login, writing=True)
-    configured = server.configured_url()
-    stored = login.url
-    url = urls.as_typed(typed) if typed else configured or (earlier and earlier.url) or stored
-    if not url:
-        raise config_error or McpOAuthError(
-            "url_unknown",
-            f"Neither config.yaml nor an earlier login has a URL for {server.name}.",
-            "Give the server's URL after its name.",
-            exit_code=2,
-        )
-    if configured:
-        taken_by = (
-            None
-            if urls.same_server(configured, url)
-            else f"{redact.url(configured)} in config.yaml"
-        )
-    elif stored and login.tokens and not urls.covers(stored, url):
-        taken_by = f"a login to {redact.url(stored)}"
-    elif entry and "command" in entry.raw and not (entry.is_our_proxy or stored):
-        taken_by = "a stdio server in config.yaml"
-    elif config_error and login.tokens and not stored:
-        raise config_error
-    else:
-        taken_by = None
-    if taken_by:
-        raise McpOAuthError(
-            "name_taken",
-            f"The name {server.name} is taken by {taken_by}.",
-            "Choose another name. If the server has moved, change its url in config.yaml first.",
-        )
-    return configured or url
 
 
 def _survey(
@@ -134,13 +95,11 @@ def _survey(
 
     if earlier is None or given.grant not in (None, earlier.options.grant or "authorization-code"):
         return walk(Options.model_validate(earlier.options.exceptions if earlier else {}))
-    result = walk(earlier.options)
+    found, remembered, findings = walk(earlier.options)
+    if urls.same_issuer(found.metadata.issuer, earlier.metadata.issuer):
+        return found, remembered, findings
     # What was granted for one issuer, exceptions above all, does not pass to another.
-    return (
-        result
-        if urls.same_issuer(result[0].metadata.issuer, earlier.metadata.issuer)
-        else walk(Options())
-    )
+    return walk(Options())
 
 
 def _configured(entry: Entry | None) -> Options:
@@ -162,11 +121,10 @@ def _require_usable(options: Options, metadata: Metadata) -> None:
     if reserved := sorted(authorize.RESERVED_PARAMS & (options.params or {}).keys()):
         message = f"--param cannot set {reserved[0]}, which the login itself decides."
         raise McpOAuthError("usage", message, "Use its own option, if it has one.", exit_code=2)
-    if missing := [
-        n for n in _NEEDED_FOR_GRANT.get(options.grant or "", ()) if not getattr(options, n)
-    ]:
-        message = f"--grant {options.grant} needs --{missing[0].replace('_', '-')}."
-        raise McpOAuthError("usage", message, "Add it.", exit_code=2)
+    for name in _NEEDED_FOR_GRANT.get(options.grant or "", ()):
+        if not getattr(options, name):
+            message = f"--grant {options.grant} needs --{name.replace('_', '-')}."
+            raise McpOAuthError("usage", message, "Add it.", exit_code=2)
     if options.is_unattended:
         return
     if options.device:

@@ -62,11 +62,9 @@ class Issuer:
             current = discovery.find_provider(resource)
         except McpOAuthError:
             return None
-        return (
-            None
-            if not current or urls.same_issuer(current.issuer, stored.issuer)
-            else current.issuer
-        )
+        if current is None or urls.same_issuer(current.issuer, stored.issuer):
+            return None
+        return current.issuer
 
     def _client(self) -> Client:
         login, entry = self.login, self.server.entry

@@ -62,8 +62,10 @@ class Refresh:
             message = "The provider issued a refresh token, which is saved, but no access token."
             raise McpOAuthError("unexpected_reply", message, "Try again later.")
         oddities = [*issued.oddities]
-        oddities += [NO_REFRESH_TOKEN_IN_REPLY] * (issued.tokens.refresh_token is None)
-        oddities += [SCOPE_ON_REFRESH] * quirks.of(caller.metadata.issuer).scope_on_refresh
+        if issued.tokens.refresh_token is None:
+            oddities.append(NO_REFRESH_TOKEN_IN_REPLY)
+        if quirks.of(caller.metadata.issuer).scope_on_refresh:
+            oddities.append(SCOPE_ON_REFRESH)
         return Renewal(
             tokens,
             installed=install,

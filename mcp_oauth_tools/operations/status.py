@@ -6,7 +6,7 @@ from .. import redact, scopes
 from ..diagnosis import findings
 from ..diagnosis.evidence import Evidence
 from ..diagnosis.rules import Ruling
-from ..diagnosis.verdicts import NEEDS_LOGIN, VERDICT_OF
+from ..diagnosis.verdicts import NEEDS_LOGIN, VERDICT_OF, Verdict
 from ..errors import Finding, McpOAuthError, NextStep
 from ..hermes import pending
 from ..hermes.journal import Event
@@ -105,8 +105,6 @@ def _known_reason(evidence: Evidence) -> tuple[str | None, float | None]:
     if last is None:
         return None, None
     # Hermes' own refreshes change the files of a good login. A bad one that changed is unknown.
-    is_stale = last.fingerprint != login.fingerprint and last.verdict in (
-        *NEEDS_LOGIN,
-        "SETUP_BROKEN",
-    )
+    was_bad = last.verdict in (*NEEDS_LOGIN, Verdict.SETUP_BROKEN)
+    is_stale = was_bad and last.fingerprint != login.fingerprint
     return (None, None) if is_stale else (last.reason, last.at)

@@ -6,18 +6,16 @@ from itertools import count
 from ..diagnosis.report import Report
 from ..errors import McpOAuthError
 from ..hermes import env_file
-from ..hermes.config import Changes
 from ..hermes.entry import variables
 from ..models import Tokens
 from ..oauth.access import Access
-from ..probe.outcome import Probe
 from ..probe.probe import probe
 from ..redact import Secret
-from .activation import TIMEOUTS, edit_config, without_implied
+from . import entries
 from .connection import connect
 from .diagnose import report_on
 from .gateway import Server
-from .planning import choose_url
+from .server_url import choose_url
 from .stored import offline_evidence
 
 
@@ -38,12 +36,11 @@ def use_key(server: Server, typed_url: str | None, typed_key: str) -> Report:
     variable = _variable(server)
     env_file.assign(server.home, variable, key)
     server.store.journal.update(lambda past: past.starting_over("key").but(key_variable=variable))
-    changes = _changes(server, url, variable, outcome)
-    findings = edit_config(server, changes)
+    findings = entries.apply(server, entries.for_key(server, url, variable, outcome.dialect))
     evidence = offline_evidence(server.reloaded())
     evidence.url, evidence.stored, evidence.anonymous = url, outcome, anonymous
     evidence.is_new_key = True
-    return without_implied(report_on(server, evidence, findings))
+    return entries.without_implied(report_on(server, evidence, findings))
 
 
 def _clean(typed: str) -> Secret:
@@ -71,16 +68,3 @@ def _variable(server: Server) -> str:
     base = f"MCP_{re.sub(r'[^A-Z0-9]', '_', server.name.upper()).strip('_') or 'SERVER'}_API_KEY"
     candidates = (base if number == 1 else f"{base}_{number}" for number in count(1))
     return next(n for n in candidates if n not in shared and (n in ours or n not in config.environ))
-
-
-def _changes(server: Server, url: str, variable: str, outcome: Probe) -> Changes:
-    entry = server.entry
-    header = entry and entry.raw_authorization()
-    changes: dict[tuple[str, ...], object] = {} if entry and entry.url else {("url",): url}
-    changes[("headers", header[0] if header else "Authorization")] = f"Bearer ${{{variable}}}"
-    if outcome.dialect == "sse" and not server.prefers_sse:
-        changes[("transport",)] = "sse"
-    if entry is None:
-        return {**changes, **TIMEOUTS}
-    obsolete = ("auth", "command", "args") if entry.is_our_proxy else ("auth",)
-    return changes | {(key,): None for key in obsolete if key in entry.raw}

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from .. import redact
 from ..errors import McpOAuthError
 from ..hermes import yaml_text
-from ..operations.gateway import Server, launch_command
+from ..operations.entries import TIMEOUTS, launch_command
+from ..operations.gateway import Server
 from .credential import Credential
 from .headers import require_bearer
 
@@ -16,8 +17,7 @@ def for_proxy(server: Server, client: str) -> str:
     program, *args = launch_command(server.home, "proxy", server.name)
     entry = {"command": program, "args": args}
     if client == "hermes":
-        timeouts = {"timeout": 180, "connect_timeout": 60}
-        return yaml_text.dump({"mcp_servers": {server.name: {**entry, **timeouts}}}).rstrip()
+        return yaml_text.dump({"mcp_servers": {server.name: {**entry, **TIMEOUTS}}}).rstrip()
     if client == "codex":
         return _toml(server.name, entry)
     return _json(server.name, {"type": "stdio", **entry} if client == "claude-code" else entry)

@@ -56,17 +56,11 @@ class Credential:
     @property
     def secrets(self) -> list[str]:
         """What a server could echo back. Short values would match innocent text."""
-        signer = self._signer
+        signer, values = self._signer, []
         if isinstance(signer, Key):
-            values = [
-                value.split()[-1] for name, value in signer.values.items() if is_secret_header(name)
-            ]
-        else:
-            values = (
-                [signer.tokens.access_token or "", signer.tokens.refresh_token or ""]
-                if signer
-                else []
-            )
+            values = [v.split()[-1] for name, v in signer.values.items() if is_secret_header(name)]
+        elif signer:
+            values = [signer.tokens.access_token or "", signer.tokens.refresh_token or ""]
         return [value for value in values if len(value) >= _SHORTEST_SECRET]
 
     def stored(self) -> Signer:
@@ -186,9 +180,8 @@ class Credential:
             raise McpOAuthError("url_changed", message, "Restart the client.", exit_code=5)
         signer: Signer | None = Access(login.tokens, login.dpop_key) if login.tokens else None
         entry = server.entry
-        if entry and (
-            server.uses_key(login) or (entry.url and not entry.uses_oauth and not signer)
-        ):
+        needs_no_login = entry and entry.url and not entry.uses_oauth and not signer
+        if entry and (server.uses_key(login) or needs_no_login):
             server.require_set(*entry.headers.values())
             signer = Key(entry.headers)
         if signer != self._signer:

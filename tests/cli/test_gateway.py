@@ -57,6 +57,15 @@ def test_the_table_on_a_terminal(home):
     assert "\x1b[32mTOKEN_OK" in terminal.raw
 
 
+def test_the_table_asks_for_a_reload_after_a_fix_and_shows_no_expiry_for_the_dead(home, provider):
+    home.plant(provider, "dead")
+    provider.revoke_grants()
+    home.plant(provider, "expired", expires_at=1)
+    first, second = (home.run("diagnose", "--all", "--write").out for _ in range(2))
+    assert ("/reload-mcp" in first, "/reload-mcp" in second) == (True, False)
+    assert first.splitlines()[1].split() == ["dead", "REFRESH_DEAD", "grant_refused", "-"]
+
+
 def test_no_color_is_plain_and_fits_the_terminal(home, provider):
     home.plant(provider, expires_at=1)
     terminal = Terminal(home, "diagnose", "notes", env={"NO_COLOR": "1"})

@@ -179,6 +179,14 @@ def test_a_name_that_is_not_free(home, provider, make_provider):
     assert (home.login_files(), other.requests) == (files, [])
 
 
+def test_another_query_is_another_server(home, provider):
+    home.configure(url=f"{provider.url}?project=one", auth="oauth")
+    refused = home.json("authorize", "notes", f"{provider.url}?project=two")
+    assert refused.error["code"] == "name_taken"
+    for same in (f"{provider.url}?project=one", provider.url):
+        assert home.json("authorize", "notes", same).code == 0
+
+
 def test_a_name_taken_while_the_link_was_out(home, provider):
     callback = approve(home.authorize("notes", provider.url))
     home.configure(url="https://elsewhere.example/mcp", auth="oauth")

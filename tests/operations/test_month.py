@@ -10,8 +10,9 @@ from mcp_oauth_tools import clock
 from mcp_oauth_tools.clock import DAY, HOUR
 from mcp_oauth_tools.hermes.home import every_profile
 from mcp_oauth_tools.operations.announce import announce
-from mcp_oauth_tools.operations.gateway import Gateway, select
+from mcp_oauth_tools.operations.gateway import Gateway
 from mcp_oauth_tools.operations.keepalive import keep_alive
+from mcp_oauth_tools.operations.selection import select
 from tests.support.home import approve
 from tests.support.replies import Reply
 

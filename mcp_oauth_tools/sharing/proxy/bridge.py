@@ -46,10 +46,9 @@ class Bridge:
         found, asked = wire.section(answer, "result"), params.get("protocolVersion")
         offered = wire.section(found, "capabilities")
         identity = wire.section(wire.section(found, "_meta"), f"{wire.META}serverInfo")
+        version = asked if asked in wire.HANDSHAKE_VERSIONS else wire.HANDSHAKE_VERSIONS[0]
         result: Message = {
-            "protocolVersion": asked
-            if asked in wire.HANDSHAKE_VERSIONS
-            else wire.HANDSHAKE_VERSIONS[0],
+            "protocolVersion": version,
             "capabilities": {name: {} for name in _BRIDGED_CAPABILITIES if name in offered},
             "serverInfo": {**wire.CLIENT_INFO, **identity},
         }

@@ -114,12 +114,11 @@ class Line:
                 (each for each in wire.decode(reply.body) if wire.section(each, "error")), None
             )
             error = judge.refusal(reply, answer, "Mcp-Session-Id" in headers)
-            if error.code == "rejected" and reply.status == 401 and not is_retry:
+            is_unauthorized = error.code == "rejected" and reply.status == 401
+            if is_unauthorized and not is_retry:
                 signer = self.credential.replacing(signer)
-            elif error.code == "insufficient_scope" or (
-                error.code == "rejected" and reply.status == 401
-            ):
-                if error.code == "insufficient_scope":
+            elif is_unauthorized or error.code == "insufficient_scope":
+                if not is_unauthorized:
                     call.missing_scope = scopes.shown((reply.challenge or {}).get("scope"))
                 raise self.credential.needs_login(error.code, error.message)
             elif answer and error.code in ("rpc_error", "rejected"):

@@ -31,6 +31,7 @@ _UPSTREAMS: dict[Dialect, Callable[[Line, Emit], Upstream]] = {
     "sse": OldSse,
 }
 _MAY_HAVE_RUN = ("timeout", "connection_lost", "server_error", "too_large", "unexpected_reply")
+_CHECK_FIRST = "It may have run, and was not sent again. Check before repeating it."
 
 
 class Relay:
@@ -75,9 +76,8 @@ class Relay:
 
     def _accept(self, message: Message) -> None:
         if "method" not in message:
-            _spawn(
-                self._forward, message
-            )  # The server may be waiting on it to answer anything else.
+            # An answer skips the queue: the server may need it before it answers anything else.
+            _spawn(self._forward, message)
             return
         call = Call(self._patience) if wire.is_request(message) else None
         if call:
@@ -153,11 +153,7 @@ class Relay:
         error = self._credential.for_person(error, call.missing_scope)
         self._log(error.message)
         doubt = error.code in _MAY_HAVE_RUN and error.exit_code == 1  # Not a failed refresh.
-        remedy = (
-            "It may have run, and was not sent again. Check before repeating it."
-            if doubt
-            else error.remedy
-        )
+        remedy = _CHECK_FIRST if doubt else error.remedy
         text = "\n".join(
             filter(None, [f"{error.message} {remedy}", error.command, error.authorize_url])
         )

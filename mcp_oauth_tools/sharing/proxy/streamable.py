@@ -15,6 +15,7 @@ _HEADER_MISMATCH = -32020
 _MOST_RESUMPTIONS = 100
 _MOST_TOOL_PAGES = 100
 _LONGEST_LISTENER_PAUSE = 60
+_NO_LISTENING = ("wrong_url", "session_lost", "unexpected_reply", "forbidden", "rejected")
 
 
 class Streamable:
@@ -158,13 +159,7 @@ class Streamable:
                         if "method" in incoming:
                             self._emit(incoming)
             except McpOAuthError as error:
-                if error.code in (
-                    "wrong_url",
-                    "session_lost",
-                    "unexpected_reply",
-                    "forbidden",
-                    "rejected",
-                ):
+                if error.code in _NO_LISTENING:
                     return
             clock.sleep(pause)
             pause = min(pause * 2, _LONGEST_LISTENER_PAUSE)

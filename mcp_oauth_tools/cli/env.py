@@ -1,0 +1,34 @@
+"""env."""
+
+import click
+
+from ..operations import environment
+from ..operations.environment import Environment
+from . import render
+from .common import OFFLINE, Run, example, has_terminal, shared
+from .output import Output
+
+
+@click.command(epilog=example("mcp-oauth env"))
+@shared(*OFFLINE)
+def env(run: Run) -> int:
+    """Say whether this is a remote gateway, where its home is, and how best to log in."""
+    run.show(environment.inspect(run.gateway(), has_terminal()), _show_environment)
+    return 0
+
+
+def _show_environment(out: Output, found: Environment) -> None:
+    owner = f"owned by {found.token_folder_owner}" if found.token_folder_owner else "not made yet"
+    owner += ", which the gateway's user cannot read" if found.gateway_can_read is False else ""
+    address = f"at {found.dashboard_url}" if found.dashboard_url else "with no public address"
+    facts = {
+        "Machine": f"remote ({', '.join(found.signs)})" if found.remote else "desktop",
+        "Home": found.home,
+        "Profile": found.profile,
+        "Tokens": f"{found.token_folder}, {owner}",
+        "Dashboard": f"running, {address}" if found.dashboard_running else "not running",
+        "Route": found.route,
+    }
+    render.facts(out, facts, indent=0)
+    out.line()
+    render.next_step(out, found.next_step)

@@ -1,0 +1,40 @@
+"""skill."""
+
+import os
+from pathlib import Path
+
+import click
+
+from ..hermes.folder import Folder
+from ..operations import skill as installing
+from ..operations.skill import Installed
+from .common import OFFLINE, Run, example, shared
+from .output import Output
+
+
+@click.group(epilog=example("mcp-oauth skill install"))
+def skill() -> None:
+    """The skill that teaches an agent to use this tool."""
+
+
+@skill.command(
+    epilog=example("mcp-oauth skill install", "mcp-oauth skill install --to ~/.agents/skills")
+)
+@click.option(
+    "--to",
+    type=click.Path(file_okay=False),
+    metavar="DIR",
+    help="A skills folder other than the home's.",
+)
+@click.option("--force", is_flag=True, help="Overwrite files that were edited.")
+@shared(*OFFLINE)
+def install(run: Run, to: str | None, force: bool) -> int:
+    """Copy the skill into the Hermes home. Run it again after an upgrade."""
+    skills = Folder.at(Path(os.path.abspath(to))) if to else run.gateway().home.folder / "skills"
+    target = skills if skills.path.name == installing.NAME else skills / installing.NAME
+    run.show(installing.install(target, force), _show_installed)
+    return 0
+
+
+def _show_installed(out: Output, result: Installed) -> None:
+    out.line(f"The skill is {'installed' if result.written else 'up to date'} in {result.path}")

@@ -1,0 +1,82 @@
+"""Turns a grant into a stored login, whichever flow produced it."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from ..diagnosis.report import Report
+from ..errors import Finding, McpOAuthError
+from ..hermes.login import differs
+from ..hermes.records import Binding, Plan
+from ..hermes.store import Store
+from ..models import digest
+from ..oauth import token
+from ..oauth.client_auth import Caller
+from ..transport.http import Http
+from .activation import activate
+from .connection import connect
+from .gateway import Server
+from .grants import caller_for, unattended_grant
+from .links import begin
+from .planning import Request
+from .server_url import choose_url
+
+_Grant = Callable[[Http], Mapping[str, str | None]]
+
+ALREADY_FINISHED = Finding(
+    "already_finished",
+    "info",
+    "This login was already finished, so its code was not sent again.",
+    "Nothing to do.",
+)
+_RESTART_NEEDED = Finding(
+    "restart_needed",
+    "warning",
+    "The issuer or token endpoint changed, and Hermes remembers the old one.",
+    "Restart the gateway.",
+)
+
+
+def redeem(server: Server, plan: Plan, grant: _Grant, state: str | None) -> Report:
+    binding, findings = Binding(plan=plan, state_digest=state and digest(state)), []
+    with server.store.locked(), connect(server, plan.url) as http:
+        old = server.store.load()
+        if state and old.binding and old.binding.state_digest == binding.state_digest:
+            findings.append(ALREADY_FINISHED)  # Another process had the same paste.
+        else:
+            choose_url(server, old, plan.url)  # config.yaml may have changed meanwhile.
+            _spend(server.store, binding, caller_for(server.home, http, plan), grant(http))
+            has_moved = old.metadata and differs(old.metadata, plan.metadata)
+            if has_moved and not plan.options.needs_proxy:
+                findings.append(_RESTART_NEEDED)
+    return activate(server, findings)
+
+
+def log_in_unattended(server: Server, plan: Plan) -> Report:
+    return redeem(server, plan, lambda http: unattended_grant(server.home, http, plan), None)
+
+
+def with_new_link(server: Server, plan: Plan, code: str, message: str) -> McpOAuthError:
+    try:
+        started = begin(server, Request(url=plan.url), again=plan)
+    except McpOAuthError:
+        return McpOAuthError(code, message, "Start the login again.", server.command("login"))
+    action = f"enter {started.user_code}" if started.user_code else "paste the address right away"
+    remedy = f"Have the person open this new link, approve, and {action}."
+    return McpOAuthError(
+        code, message, remedy, started.next_step.command, True, started.authorize_url
+    )
+
+
+def _spend(store: Store, binding: Binding, caller: Caller, grant: Mapping[str, str | None]) -> None:
+    plan = binding.plan
+    with store.spending(binding) as save:
+        issued = token.request(caller, grant)
+        # RFC 6749 §5.1: no scope in the reply means the scope that was asked for.
+        scope, issuer = issued.tokens.scope or plan.scope, plan.metadata.issuer
+        save(issued.tokens.but(scope=scope, resource=plan.resource, hermes_issuer=issuer))
+        with suppress(McpOAuthError):
+            store.pending.clear()
+            oddities = tuple(issued.oddities)
+            store.journal.update(
+                lambda past: past.starting_over("login").but(reply_oddities=oddities)
+            )
