@@ -89,6 +89,14 @@ class Home:
     def profile(self, name):
         return Home(self.path / "profiles" / name)
 
+    def install_for_user(self):
+        """Makes this ~/.hermes, with the command where pipx puts it. Returns ~."""
+        user = self.path.parent
+        (user / ".hermes").symlink_to(self.path)
+        (user / ".local/bin").mkdir(parents=True)
+        (user / ".local/bin/mcp-oauth").symlink_to(COMMAND)
+        return user
+
     def start(self, *args, program=(COMMAND,), env=None, **options):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(

@@ -20,8 +20,16 @@ def example_under(page, heading):
     )[1]
 
 
-def first_column(page, heading):
-    """The code words that open the rows of the tables under a heading."""
+def code_words(text):
+    return re.findall(r"`([^`]+)`", text)
+
+
+def rows_under(page, heading):
+    """The cells of the table rows in a section that open with a code word."""
     section = text_of(page).split(f"\n## {heading}\n")[1].split("\n## ")[0]
-    cells = re.findall(r"^\| ([^|]+) \|", section, re.MULTILINE)
-    return {word for cell in cells for word in re.findall(r"`([^`]+)`", cell)}
+    lines = (line for line in section.splitlines() if line.startswith("| `"))
+    return [[cell.strip() for cell in line[1:-1].split("|")] for line in lines]
+
+
+def first_column(page, heading):
+    return {word for row in rows_under(page, heading) for word in code_words(row[0])}

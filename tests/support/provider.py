@@ -94,7 +94,7 @@ class Provider:
         self.replays = 0
         self.token_request_seen = threading.Event()
         self._codes = {}
-        self._refresh_tokens = {}
+        self.refresh_tokens = {}
         self._lock = threading.Lock()
         self._http = _Server(("127.0.0.1", 0), _Handler)
         self._http.provider = self
@@ -266,7 +266,7 @@ class Provider:
         return client_id if self.clients.get(client_id) == presented else None
 
     def _refresh(self, form, client_id):
-        grant = self._refresh_tokens.get(form["refresh_token"])
+        grant = self.refresh_tokens.get(form["refresh_token"])
         if grant and grant.refresh_token != form["refresh_token"]:
             self.replays += 1
             grant.is_revoked = True
@@ -286,14 +286,14 @@ class Provider:
         if refreshable and self.issues_refresh_token:
             if self.rotates or grant.refresh_token is None:
                 grant.refresh_token = new_secret("refresh")
-                self._refresh_tokens[grant.refresh_token] = grant
+                self.refresh_tokens[grant.refresh_token] = grant
             tokens["refresh_token"] = grant.refresh_token
         return {**tokens, "scope": grant.scope}
 
     def _revoke(self, request):
         if self._authenticated(request) is None:
             return oauth_error("invalid_client", status=401)
-        if grant := self._refresh_tokens.get(request.form["token"]):
+        if grant := self.refresh_tokens.get(request.form["token"]):
             grant.is_revoked = True
         self.access_tokens.pop(request.form["token"], None)
         return Reply(200)

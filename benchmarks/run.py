@@ -1,0 +1,174 @@
+"""Measures each speed and memory target, as ratios within one run. Linux only: it reads /proc."""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import httpx
+import yaml
+
+from tests.interop.programs import HERMES, HERMES_ENV, MCP_REMOTE, NODE, free_port, serving
+from tests.support.home import COMMAND, Home
+from tests.support.stdio_client import StdioClient
+
+# A child's peak memory starts from its parent's, so a parent that holds almost nothing times it.
+LAUNCHER = """
+import os, resource, sys, time
+resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(status, time.perf_counter() - started, usage.ru_maxrss / 1024)
+"""
+CALL = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "echo"}}
+misses = []
+
+
+def gateway(folder, origin, count):
+    home, servers = Home(Path(tempfile.mkdtemp(dir=folder)) / "hermes"), {}
+    endpoints = {"issuer": origin, "authorization_endpoint": origin, "token_endpoint": origin}
+    for name in (f"s{number}" for number in range(count)):
+        tokens = {"access_token": os.urandom(20).hex(), "refresh_token": os.urandom(20).hex()}
+        home.write({**tokens, "expires_in": 86400, "expires_at": time.time() + 86400}, name=name)
+        home.write({"client_id": name, "redirect_uris": [origin]}, "client.json", name)
+        home.write(endpoints, "meta.json", name)
+        servers[name] = {"url": f"{origin}/{name}/mcp", "auth": "oauth"}
+    home.config.write_text(yaml.safe_dump({"mcp_servers": servers}))
+    home.env |= HERMES_ENV
+    return home
+
+
+def compare(runs, *commands):
+    """For each (home, expected output, *argv): median seconds and peak MiB, taken in turns."""
+    samples = [[] for _ in commands]
+    for _ in range(1 + runs):
+        for (home, expected, *argv), taken in zip(commands, samples, strict=True):
+            output = home.run("-Sc", LAUNCHER, *argv, program=[sys.executable]).out
+            status, seconds, memory = output.split()[-3:]
+            assert status == "0", output
+            assert expected in output, output
+            taken.append((float(seconds), float(memory)))
+    return [(median(s for s, _ in taken[1:]), max(m for _, m in taken[1:])) for taken in samples]
+
+
+def report(what, value, limit, detail):
+    misses.extend([what] * (value > limit))
+    print(f"{'MISS' if value > limit else 'ok  '} {what}: {value:.2f}, at most {limit} ({detail})")
+
+
+def ratio(what, ours, theirs, limit, unit="s"):
+    report(what, ours / theirs, limit, f"{ours:.3g} {unit} against {theirs:.3g} {unit}")
+
+
+def resident(process):
+    return (
+        int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
+    )
+
+
+def median_ms(action, count):
+    def timed():
+        started = time.perf_counter()
+        assert "result" in action()
+        return (time.perf_counter() - started) * 1000
+
+    return median(timed() for _ in range(count))
+
+
+def commands(one):
+    ours, hermes = compare(
+        11,
+        (one, "TOKEN_OK", COMMAND, "diagnose", "s0"),
+        (one, "Connected", HERMES, "mcp", "test", "s0"),
+    )
+    ratio("diagnose NAME / hermes mcp test", ours[0], hermes[0], 0.4)
+    report("diagnose NAME, MiB", ours[1], 60, "peak")
+    ours, click = compare(
+        31, (one, "Usage", COMMAND, "--help"), (one, "", sys.executable, "-c", "import click")
+    )
+    ratio("--help / import click", ours[0], click[0], 1.5)
+
+
+def fleets(folder, origin):
+    homes = {count: gateway(folder, f"{origin}/slow", count) for count in (1, 100, 1000)}
+    everything = [
+        (home, f"{count} TOKEN_OK", COMMAND, "diagnose", "--all") for count, home in homes.items()
+    ]
+    one, hundred, thousand, keepalive = compare(
+        5, *everything, (homes[100], "", COMMAND, "keepalive")
+    )
+    ratio("100 servers / 1 server", hundred[0], one[0], 3)
+    ratio("1,000 servers / 100, time", thousand[0], hundred[0], 10)
+    ratio("1,000 servers / 100, memory", thousand[1], hundred[1], 10, "MiB")
+    report("1,000 servers, MiB", thousand[1], 250, "peak, within 1,024 open files")
+    ratio("keepalive / diagnose --all, 100 servers", keepalive[0], hundred[0], 1)
+
+
+def long_keepalive(folder, origin):
+    home = gateway(folder, origin, 20)
+    process = home.start("keepalive", "--every", "0.01", "--verbose")
+    sizes = []
+    for passes in (50, 450):
+        for _ in range(passes * 20 * 6):  # Each of three requests is traced in two lines.
+            assert process.stderr.readline()
+        sizes.append(resident(process))
+    process.terminate()
+    home.finish(process)
+    ratio("keepalive --every, memory at pass 500 / pass 50", sizes[1], sizes[0], 1.1, "MiB")
+
+
+def proxies(home):
+    url, header = home.servers["s0"]["url"], f"Bearer {home.read(name='s0')['access_token']}"
+    programs = {
+        "ours": [COMMAND, "proxy", "s0"],
+        "theirs": [NODE, MCP_REMOTE, url, "--header", f"Authorization:{header}", "--no-oauth"],
+    }
+    starts, sizes = {name: [] for name in programs}, {}
+    for _ in range(9):
+        for name, program in programs.items():
+            started = time.perf_counter()
+            with StdioClient(home.start(program=program, stderr=subprocess.DEVNULL)) as client:
+                assert "result" in client.connect()
+                starts[name].append(time.perf_counter() - started)
+                median_ms(client.call, 100)
+                sizes[name] = resident(client.process)
+    ratio("proxy / mcp-remote, start", median(starts["ours"]), median(starts["theirs"]), 1)
+    ratio("proxy / mcp-remote, memory after 100 calls", sizes["ours"], sizes["theirs"], 0.5, "MiB")
+    with httpx.Client(headers={"Authorization": header}, trust_env=False) as http:
+        direct = median_ms(lambda: http.post(url, json=CALL).json(), 1000)
+    with StdioClient(home.start(program=programs["ours"])) as client:
+        client.connect()
+        relayed, early = median_ms(client.call, 1000), resident(client.process)
+        median_ms(client.call, 9000)
+        ratio(
+            "proxy, memory at call 10,000 / call 1,000", resident(client.process), early, 1.1, "MiB"
+        )
+    report(
+        "proxy, ms added to a call",
+        relayed - direct,
+        5,
+        f"{relayed:.2f} against {direct:.2f} direct",
+    )
+
+
+def main():
+    port = free_port()
+    origin = f"http://127.0.0.1:{port}"
+    with (
+        serving(port, sys.executable, "-m", "benchmarks.server", port),
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        one = gateway(folder, origin, 1)
+        commands(one)
+        fleets(folder, origin)
+        long_keepalive(folder, origin)
+        proxies(one)
+    sys.exit(bool(misses))
+
+
+if __name__ == "__main__":
+    main()

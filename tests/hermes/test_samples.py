@@ -1,0 +1,60 @@
+"""A home as a released version wrote it must open, whole. Never edit a sample: add another."""
+
+import json
+
+import pytest
+
+from tests.support.home import ROOT
+from tests.support.provider import SECRETS, Grant
+
+
+@pytest.fixture(autouse=True)
+def sample(home, provider):
+    folder = ROOT / "tests/samples/format-1"
+    for source in filter(lambda path: path.is_file(), folder.rglob("*")):
+        copy = home.path / source.relative_to(folder)
+        copy.parent.mkdir(mode=0o700, exist_ok=True)
+        copy.touch(mode=0o600)
+        copy.write_text(source.read_text().replace("https://mcp.example", provider.origin))
+
+
+def test_every_login_opens(home):
+    servers = {row["name"]: row for row in home.json("status").json["servers"]}
+    assert {name: (row["credential"], row["verdict"]) for name, row in servers.items()} == {
+        "notes": ("authorization-code", "REFRESH_FIXED"),
+        "keyed": ("key", "TOKEN_OK"),
+        "bound": ("authorization-code", "TOKEN_OK"),
+        "robot": ("client-credentials", "TOKEN_OK"),
+    }
+    assert [row["findings"] for row in servers.values()] == [[]] * 4
+    assert servers["notes"]["exceptions"] == {"assume_pkce": True}
+    history = home.json("status", "notes").report["history"]
+    assert [event["kind"] for event in history] == ["login", "verdict", "refresh"]
+
+
+def test_its_spare_refresh_token_still_refreshes(home, provider):
+    token, client_id = home.read()["refresh_token"], home.read("client.json")["client_id"]
+    SECRETS.add(token)
+    provider.add_client(client_id, "none")
+    provider.refresh_tokens[token] = Grant(client_id, "read write", provider.url, token)
+    home.edit(refresh_token=None)
+    assert home.diagnose("--write").report["verdict"] == "REFRESH_FIXED"
+
+
+def test_its_unattended_login_still_renews(home, provider):
+    secret = home.read("client.json", "robot")["client_secret"]
+    provider.add_client("robot")
+    provider.clients["robot"]["client_secret"] = secret
+    assert home.diagnose("--write", name="robot").report["verdict"] == "REFRESH_FIXED"
+
+
+def test_its_dpop_key_still_signs(home, provider):
+    home.diagnose(name="bound")
+    assert provider.seen("/token")[0].headers["DPoP"].count(".") == 2
+
+
+def test_its_pending_login_is_found(home, provider):
+    (link,) = json.loads((home.path / "mcp-oauth/waiting.pending.json").read_text())["links"]
+    provider.add_client(link["plan"]["client"]["client_id"], "none")
+    result = home.json("exchange", f"code=too-late&state={link['state']}")
+    assert result.error["code"] in ("code_expired", "link_expired")

@@ -1,0 +1,128 @@
+"""The manual lists what the program has: no more, and no less."""
+
+import ast
+import json
+import re
+import shlex
+import sys
+
+import pytest
+
+from mcp_oauth_tools.cli.main import COMMANDS
+from mcp_oauth_tools.diagnosis.verdicts import VERDICT_OF, Verdict
+from tests.support.home import ROOT, approve
+from tests.support.manual import code_words, example_under, first_column, rows_under, text_of
+
+NAMES = [name.replace("skill", "skill install") for group in COMMANDS.values() for name in group]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("references/*.md")]
+VERDICTS, JSON = "references/verdicts.md", "references/json.md"
+
+
+def codes_passed_to(*functions):
+    """The string that each call in the source gives as its code."""
+    sources = (path.read_text() for path in ROOT.glob("mcp_oauth_tools/**/*.py"))
+    calls = (n for text in sources for n in ast.walk(ast.parse(text)) if isinstance(n, ast.Call))
+    codes = set()
+    for call in calls:
+        if getattr(call.func, "id", None) in functions:
+            texts = [str(arg.value) for arg in call.args if isinstance(arg, ast.Constant)]
+            codes |= {text for text in texts[:1] if re.fullmatch(r"[a-z_]+", text)}
+    return codes - {"error"}
+
+
+def flags_in(text):
+    return set(re.findall(r"(?<![\w-])--[a-z][a-z-]+", text))
+
+
+def documented_flags(heading):
+    return flags_in(" ".join(first_column("docs/commands.md", heading)))
+
+
+def test_every_verdict_reason_and_finding():
+    assert first_column(VERDICTS, "Verdicts") == first_column("SKILL.md", "Verdicts") == {*Verdict}
+    assert {row[0].strip("`"): row[1] for row in rows_under(VERDICTS, "Reasons")} == VERDICT_OF
+    assert first_column(VERDICTS, "Findings") == codes_passed_to("Finding", "_use_proxy")
+
+
+def test_every_error_code():
+    raised = codes_passed_to("McpOAuthError", "_bad", "with_new_link")
+    never_shown = {"cancelled"}
+    assert raised - never_shown - VERDICT_OF.keys() - first_column(JSON, "Errors") == set()
+    assert first_column("SKILL.md", "Errors") <= first_column(JSON, "Errors")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_option(home, name):
+    shown = home.run(*name.split(), "--help").out
+    options, example = shown.split("Options:")[1].split("Example:")
+    assert f"mcp-oauth {name}" in example
+    assert max(map(len, shown.splitlines())) <= 80
+    names = " ".join(re.findall(r"^  (-\S+(?: / \S+)?)", options, re.MULTILINE))
+    own = flags_in(names) - documented_flags("Common options")
+    if name in ("authorize", "register"):
+        assert own < documented_flags("login")
+    else:
+        assert own == documented_flags(name)
+
+
+def test_every_command_that_a_page_shows_exists(home):
+    helps = {name.split()[0]: home.run(*name.split(), "--help").out for name in NAMES}
+    text = "\n".join(page.read_text() for page in PAGES)
+    shown = re.findall(r"(?:^|`)mcp-oauth ([a-z-]+)([^`\n']*)", text, re.MULTILINE)
+    commands = [(name, rest) for name, rest in shown if "--" in rest or name in helps]
+    assert len(commands) > 50
+    for name, rest in commands:
+        assert flags_in(rest) <= flags_in(helps[name]), (name, rest)
+
+
+def test_every_field(home, provider):
+    callback = approve(home.authorize("notes", provider.url))
+    arguments = {"discover": [provider.url], "exchange": [callback], "env": [], "skill install": []}
+    rows = {row[0].strip("`"): code_words(row[1]) for row in rows_under(JSON, "Output")}
+    for name in sorted(rows.keys() & {*NAMES}, key=lambda name: name != "exchange"):
+        assert list(home.json(*name.split(), *arguments.get(name, ["notes"])).json) == rows[name]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if page.parent.name == "references":  # The installed skill has no docs/.
+            assert target.resolve().parent == page.parent
+        if anchor:
+            headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_python_login_example(home, provider):
+    example = example_under("docs/python-api.md", "Log in")
+    process = home.start("-c", example, provider.url, program=[sys.executable])
+    link = next(line for line in process.stdout if line.startswith("http"))
+    result = home.finish(process, approve(link.strip()) + "\n")
+    assert (result.code, result.out.splitlines()[-1]) == (0, "TOKEN_OK read")
+
+
+def test_the_sample_client_document_fits_a_login(home, provider):
+    sample = json.loads(text_of("references/client-metadata.json"))
+    provider.metadata["client_id_metadata_document_supported"] = True
+    provider.add_client(sample["client_id"], "none")
+    home.login(provider, "--client-metadata-url", sample["client_id"])
+    assert {**home.read("client.json"), "application_type": "native"}.items() >= sample.items()
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_the_crontab_line_works_with_crons_environment(home, provider):
+    command = example_under("docs/unattended.md", "cron").split(maxsplit=5)[5]
+    user = home.install_for_user()
+    home.expire(after=60)
+    bare = ["env", "-i", f"HOME={user}", "PATH=/usr/bin:/bin", "sh", "-c", command]
+    result = home.run(program=bare)
+    assert (result.code, result.out, len(provider.refreshes)) == (0, "", 1)
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_the_kubernetes_jobs_command(home):
+    job = example_under("docs/unattended.md", "A Kubernetes CronJob")
+    command = re.search(r"command: \[(.*)\]", job)[1].split(", ")
+    assert home.follow(shlex.join(command)).ruling == ("TOKEN_OK", "accepted")
