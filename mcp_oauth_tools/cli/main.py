@@ -1,5 +1,6 @@
 """The entry point. Commands load on demand, so that --help imports nothing but click."""
 
+import io
 import os
 import signal
 import sys
@@ -78,6 +79,8 @@ def root() -> None:
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A server's name may not fit the locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     for number in interrupts.SIGNALS:
         if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
             signal.signal(number, _stop)

@@ -95,13 +95,12 @@ def by_hand(name: str, changes: Changes) -> str:
 def _servers(home: Home, path: Path) -> dict[str, Any]:
     file = home.read(path, SIZE_LIMIT)
     try:
-        document = yaml_text.load(file.data.decode("utf-8-sig")) if file else None
+        text = file.data.decode("utf-8-sig") if file else ""
+        document = yaml_text.load(text)
     except UnicodeDecodeError:
         raise _invalid(path, "it is not saved as UTF-8") from None
     except yaml.MarkedYAMLError as error:
-        # Not str(error), which shows the line and any secret on it.
-        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise _invalid(path, line + str(error.problem).partition(" '")[0]) from None
+        raise _invalid(path, _syntax_fault(error, text)) from None
     except (yaml.YAMLError, ValueError):
         raise _invalid(path, "it has a character or a value that YAML does not allow") from None
     if not isinstance(document or {}, dict):
@@ -110,6 +109,19 @@ def _servers(home: Home, path: Path) -> dict[str, Any]:
     if not isinstance(servers, dict):
         raise _invalid(path, "mcp_servers is not a mapping from names to servers")
     return {str(name): entry for name, entry in servers.items()}
+
+
+def _syntax_fault(error: yaml.MarkedYAMLError, text: str) -> str:
+    """Not str(error), which shows the line and any secret on it."""
+    problem, mark = str(error.problem).partition(" '")[0], error.problem_mark
+    if mark is None:
+        return problem
+    character = text[mark.index : mark.index + 1]
+    if character == "\t":
+        problem = "it has a tab, where YAML needs spaces"
+    elif character in ("`", "@", "%"):
+        problem = f"nothing in YAML may start with {character}"
+    return f"line {mark.line + 1}: {problem}"
 
 
 def _overlay(own: Any, imposed: Any, depth: int) -> Any:

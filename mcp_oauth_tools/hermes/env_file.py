@@ -7,6 +7,7 @@ from pathlib import Path
 from dotenv import dotenv_values
 from dotenv.parser import parse_stream
 
+from ..errors import McpOAuthError
 from .folder import MIB
 from .home import Home
 
@@ -19,7 +20,7 @@ def read(home: Home, path: Path) -> dict[str, str]:
     file = home.read(path)
     if file is None:
         return {}
-    values = dotenv_values(stream=io.StringIO(file.data.decode("utf-8-sig", _ERRORS)))
+    values = dotenv_values(stream=io.StringIO(_text(file.data, path).removeprefix(_BOM)))
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -27,7 +28,7 @@ def assign(home: Home, name: str, value: str | None) -> None:
     """Set a variable, or remove it given None. Every other line stays as it is."""
 
     def change(data: bytes) -> bytes:
-        text = data.decode(errors=_ERRORS)
+        text = _text(data, home.path / ".env")
         kept = _BOM * text.startswith(_BOM)
         for binding in parse_stream(io.StringIO(text.removeprefix(_BOM), newline="")):
             source = binding.original.string
@@ -41,3 +42,9 @@ def assign(home: Home, name: str, value: str | None) -> None:
         return kept.encode(errors=_ERRORS)
 
     home.edit(".env", change, MIB, mode=0o600)
+
+
+def _text(data: bytes, path: Path) -> str:
+    if b"\0" in data:
+        raise McpOAuthError("config_invalid", f"{path} is not saved as UTF-8.", "Save it as UTF-8.")
+    return data.decode(errors=_ERRORS)

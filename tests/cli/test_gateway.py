@@ -151,7 +151,8 @@ def test_a_managed_config_overrides_key_by_key(home, provider):
         (b"#" * (5 * 2**20 + 1), "limit of 5 MiB"),
         (b"a: " + b"[" * 10**6, "nest"),
         ("a: 1".encode("utf-16"), "not saved as UTF-8"),
-        (b"a: 1\n\tb: 2", "line 2"),
+        (b"a:\n\tb: 2", "line 2: it has a tab"),
+        (b"```yaml\na: 1\n```", "line 1: nothing in YAML may start with `"),
         (b"mcp_servers: [a]", "not a mapping"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -159,6 +160,20 @@ def test_a_managed_config_overrides_key_by_key(home, provider):
 def test_a_config_that_cannot_be_read_names_the_cause(home, content, cause):
     home.config.write_bytes(content)
     assert cause in home.json("diagnose", "--all").report["summary"]
+
+
+def test_an_env_file_in_utf16_is_named_and_left_alone(home, provider):
+    saved = "KEY=value\n".encode("utf-16")
+    (home.path / ".env").write_bytes(saved)
+    result = home.json("use-key", "notes", provider.url, stdin=provider.add_key())
+    assert ".env is not saved as UTF-8" in result.error["message"]
+    assert (home.path / ".env").read_bytes() == saved
+
+
+def test_a_name_that_the_locale_cannot_print(home, provider):
+    home.plant(provider, "café")
+    result = home.run("diagnose", "--all", env={"PYTHONIOENCODING": "ascii"})
+    assert (result.code, "caf\\xe9" in result.out) == (0, True)
 
 
 @pytest.mark.usefixtures("logged_in")
