@@ -69,10 +69,10 @@ def digest(*parts: str | bytes | None) -> str:
     return hashlib.sha256(b"\0".join(encoded)).hexdigest()[:32]
 
 
-def parse_json(data: bytes | str) -> Any:
+def parse_json(data: bytes | str, strict: bool = True) -> Any:
     """The JSON value, or None where there is none or it nests without end."""
     try:
-        return json.loads(data)
+        return json.loads(data, strict=strict)
     except (ValueError, RecursionError):
         return None
 

@@ -5,7 +5,7 @@ import weakref
 from typing import Self
 
 MASK = "[hidden]"
-_SHORTEST_SECRET = 6
+SHORTEST_SECRET = 6
 _SHORTEST_FRAGMENT = 12
 _LONGEST_QUOTE = 200
 
@@ -31,11 +31,16 @@ class Secret(str):
         return MASK
 
 
+def is_secret_name(name: str) -> bool:
+    """Whether a header, a parameter or a variable is named like a credential."""
+    return re.search(r"auth|key|token|secret|password|cookie", name, re.IGNORECASE) is not None
+
+
 def mask(text: str) -> str:
     """Hide every live secret, and every word that holds a sizeable piece of one."""
     secrets = [secret for ref in _alive.valuerefs() if (secret := ref())]
     for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= _SHORTEST_SECRET:
+        if len(secret) >= SHORTEST_SECRET:
             text = text.replace(secret, MASK)
     everything = "\n".join(secrets)
 
@@ -57,6 +62,11 @@ def url(address: str) -> str:
     """A URL without the parts where keys travel: userinfo, query and fragment."""
     public = _USERINFO.sub("", re.split(r"[?#]", address, maxsplit=1)[0])
     return mask(printable(public[:2000]))
+
+
+def is_showable(address: str) -> bool:
+    """A command may hold a URL only whole: without its query it names another server."""
+    return url(address) == address
 
 
 def quote(words: object) -> str:

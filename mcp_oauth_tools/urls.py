@@ -2,7 +2,7 @@
 
 import ipaddress
 import re
-from urllib.parse import urlsplit, urlunsplit
+from urllib.parse import parse_qsl, urlsplit, urlunsplit
 
 from . import redact
 from .errors import McpOAuthError
@@ -41,6 +41,13 @@ def root(url: str) -> str:
 def bare(url: str) -> str:
     """The URL without userinfo, query and fragment, which may hold a key."""
     return root(url) + urlsplit(url).path
+
+
+def keys_in(url: str) -> list[redact.Secret]:
+    """The credentials in a URL's userinfo and query."""
+    parts = urlsplit(url)
+    named = (value for name, value in parse_qsl(parts.query) if redact.is_secret_name(name))
+    return [redact.Secret(key) for key in (parts.password or parts.username, *named) if key]
 
 
 def is_loopback(url: str) -> bool:

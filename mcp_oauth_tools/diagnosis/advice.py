@@ -11,7 +11,13 @@ _RESTART_IF = "Restart the gateway only if a real call still fails after that."
 _KEEP_THE_LOGIN = "Do not log in again: nothing shows that the login is at fault."
 
 # Another login replaces every file, which is the repair where our own copy cannot be.
-_MENDED_BY_LOGIN = ("file_corrupt", "client_missing", "client_mismatch", "url_changed")
+_MENDED_BY_LOGIN = (
+    "file_corrupt",
+    "client_missing",
+    "client_mismatch",
+    "url_changed",
+    "endpoint_moved",
+)
 _NEEDS_JUDGEMENT = ("invalid_target", "address_refused", "foreign_audience", "rejected_after_login")
 
 
@@ -85,17 +91,21 @@ def _new_login(evidence: Evidence, ruling: Ruling) -> NextStep:
     return NextStep(messages[ruling.verdict], _log_in(evidence))
 
 
-def _log_in(evidence: Evidence, *more: str) -> str:
+def _log_in(evidence: Evidence, *more: str) -> str | None:
     known = evidence.before.plan or (evidence.entry and evidence.entry.url)
-    url = [redact.url(evidence.url)] if evidence.url and not known else []
-    return evidence.home.command("login", evidence.name, *url, *more)
+    url = [evidence.url] if evidence.url and not known else []
+    command = evidence.home.command("login", evidence.name, *url, *more)
+    return command if all(map(redact.is_showable, url)) else None
 
 
-def _diagnose(evidence: Evidence, *more: str) -> str:
-    url = ["--mcp-url", redact.url(evidence.url)] if evidence.url and evidence.url_was_named else []
-    if evidence.named_token_endpoint:
-        url += ["--token-endpoint", redact.url(evidence.named_token_endpoint)]
-    return evidence.home.command("diagnose", evidence.name, *url, *more)
+def _diagnose(evidence: Evidence, *more: str) -> str | None:
+    given = {
+        "--mcp-url": evidence.url if evidence.url_was_named else None,
+        "--token-endpoint": evidence.named_token_endpoint,
+    }
+    flags = [word for flag, url in given.items() if url for word in (flag, url)]
+    command = evidence.home.command("diagnose", evidence.name, *flags, *more)
+    return command if all(map(redact.is_showable, flags)) else None
 
 
 def _gap(remedy: str) -> str:

@@ -49,6 +49,9 @@ def of_files(evidence: Evidence) -> Iterator[Finding]:
         yield Finding("refresh_token_erased", "error", message, _MEND, mend)
     elif not login.tokens.refresh_token and not login.options.is_unattended:
         yield _no_refresh_token(evidence, login.tokens.expires_at)
+    if login.dpop_key and login.tokens.token_type != "DPoP":
+        message = "The provider ignored --dpop, so the token is not bound to a key."
+        yield Finding("dpop_ignored", "warning", message, "Log in with --no-dpop, or ask them why.")
     secret_expiry = login.client and login.client.client_secret_expires_at
     if secret_expiry and secret_expiry < evidence.now + 7 * clock.DAY:
         tense = "has expired" if secret_expiry < evidence.now else "expires within a week"

@@ -33,7 +33,8 @@ _REASONS = {
         link_refused format_too_new client_missing client_mismatch credential_file
         config_invalid variable_unset name_collision tls_config proxy_config bad_header
         wrong_url url_unknown url_changed invalid_url insecure_url address_refused
-        token_endpoint_unknown invalid_target invalid_scope rejected_after_login foreign_audience
+        token_endpoint_unknown endpoint_moved invalid_target invalid_scope rejected_after_login
+        foreign_audience
     """,
     Verdict.INCONCLUSIVE: """
         dns tls timeout unreachable connection_lost server_error rate_limited firewall forbidden

@@ -7,14 +7,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from ..redact import Secret
+from ..redact import Secret, is_secret_name
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?\s*([^}]+?)\s*\}")
 _FALSE = ("false", "0", "no", "off")
-
-
-def is_secret_header(name: str) -> bool:
-    return re.search(r"auth|key|token|secret|cookie", name, re.IGNORECASE) is not None
 
 
 def variables(value: object) -> list[str]:
@@ -26,13 +22,14 @@ def variables(value: object) -> list[str]:
 class Entry:
     raw: Mapping[str, Any]
     environ: Mapping[str, str]
-    _masked: list[Secret] = field(init=False, default_factory=list)
+    url_variables: dict[str, Secret] = field(init=False, default_factory=dict)
 
     def __post_init__(self) -> None:
         """Some servers take their key in the URL, so what a variable puts there is a secret."""
         url = self.raw.get("url")
         after_host = url.partition("://")[2].partition("/")[2] if isinstance(url, str) else ""
-        self._masked.extend(Secret(self.environ.get(name, "")) for name in variables(after_host))
+        for name in variables(after_host):
+            self.url_variables[name] = Secret(self.environ.get(name, ""))
 
     @cached_property
     def url(self) -> str | None:
@@ -70,7 +67,7 @@ class Entry:
             return False
         if has_login:
             return self.raw_authorization() is not None
-        return any(map(is_secret_header, self.headers))
+        return any(map(is_secret_name, self.headers))
 
     @property
     def verify(self) -> bool | str:

@@ -65,6 +65,12 @@ class Login:
         return self.plan.metadata if self.plan else self.metadata
 
     @property
+    def named_issuer(self) -> str | None:
+        """Later versions of Hermes note the issuer in the token and client files."""
+        in_tokens = self.tokens.hermes_issuer if self.tokens else None
+        return in_tokens or (self.client.issuer if self.client else None)
+
+    @property
     def dpop_key(self) -> str | None:
         return self.plan.dpop_key if self.plan else None
 

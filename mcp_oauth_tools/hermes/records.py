@@ -108,6 +108,7 @@ class Plan(Model):
     options: Options
     dpop_key: SecretStr | None = None
     idp: Metadata | None = None
+    url_secrets: tuple[SecretStr, ...] = ()  # Masked even once config.yaml has lost the URL.
 
 
 class Binding(Record):

@@ -101,7 +101,7 @@ def build_url(endpoint: str, params: Mapping[str, str | None]) -> str:
         for name, value in pairs
     )
     path = _KEY_LIKE_PATH.sub(_escape, parts.path)
-    return parts._replace(path=path, query=query, fragment="").geturl()
+    return parts._replace(path=path, query=query).geturl()
 
 
 def _escape(letter: re.Match[str]) -> str:

@@ -76,15 +76,13 @@ class Discovery:
         """None only where no metadata of either kind exists, as MCP 2025-03-26 allowed."""
         # That revision has the authorization server on the MCP server's origin.
         issuers = resource.issuers or [urls.root(self._url)]
-        if pinned := self.issuer:
-            # Believe a document from the pinned origin before one that merely claims the name.
-            near = [issuer for issuer in issuers if urls.same_origin(issuer, pinned)]
-            issuers = list(dict.fromkeys([*near, pinned, *issuers]))
-        found = self.find_issuer(issuers)
+        found = (
+            self._find_pinned(self.issuer, issuers) if self.issuer else self.find_issuer(issuers)
+        )
         if found is None and (resource.issuers or self.issuer):
             raise McpOAuthError(
                 "no_metadata",
-                f"The authorization server {redact.url(issuers[0])} publishes no metadata.",
+                f"The issuer {redact.url(self.issuer or issuers[0])} publishes no metadata.",
                 _TELL_OPERATOR,
             )
         return found
@@ -99,6 +97,12 @@ class Discovery:
             for url in well_known.server_metadata_urls(issuer)
         )
         return self._first("server_metadata", candidates)
+
+    def _find_pinned(self, pinned: str, listed: list[str]) -> Metadata | None:
+        """A document that merely claims the name counts only where its origin publishes none."""
+        near = [issuer for issuer in listed if urls.same_origin(issuer, pinned)]
+        found = self.find_issuer(list(dict.fromkeys([*near, pinned])))
+        return found or self.find_issuer([issuer for issuer in listed if issuer not in near])
 
     def _first(
         self, stage: Stage, candidates: Iterable[tuple[str, Callable[[dict[str, Any]], _Found]]]

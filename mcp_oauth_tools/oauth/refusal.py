@@ -11,7 +11,8 @@ _DEAD = "invalid|expired|revoked|incorrect|unknown|bad|not valid|not found|alrea
 # Atlassian, Metabase, GitHub and Slack each have their own way to say it.
 _DEAD_REFRESH_TOKEN = re.compile(
     rf"\b(?:{_DEAD}) refresh token\b(?! (?:param|request|grant))"
-    rf"|\brefresh token\b(?! (?:param|request|grant))[^.;:]{{0,40}}\b(?:{_DEAD})\b"
+    rf"|(?<!to )\brefresh token\b(?! (?:param|request|grant))[^.;:]{{0,40}}"
+    rf"\b(?:{_DEAD})\b(?! (?:error|gateway|request|response))"
 )
 _LOG_IN = "Log in again."
 
@@ -54,7 +55,7 @@ class Refusal:
         if self.error == "invalid_grant" or any(map(_DEAD_REFRESH_TOKEN.search, texts)):
             return "grant_refused", "refuses the grant", _LOG_IN
         if self.error in ("invalid_client", "unauthorized_client", "incorrect_client_credentials"):
-            remedy = "Log in again. If you made the client yourself, check its id and secret."
+            remedy = "Log in again. For an app of your own, check its id, secret and --auth-method."
             return "client_refused", "refuses the client", remedy
         if self.error == "authorization_pending":  # This and the next three: RFC 8628 §3.5.
             return self.error, "is still waiting for approval", "Approve the login, then try again."

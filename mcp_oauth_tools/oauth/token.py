@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .. import clock
-from ..models import Tokens
+from ..models import Tokens, parse_json
 from .client_auth import Answer, Caller
 
 DEVICE_CODE = "urn:ietf:params:oauth:grant-type:device_code"
@@ -50,7 +50,9 @@ def revoke(caller: Caller, endpoint: str, token: str, kind: str) -> None:
     """RFC 7009. A token that is dead already counts as revoked (§2.2)."""
     answer = caller.post(endpoint, {"token": token, "token_type_hint": kind})
     error = answer.fields.get("error")
-    if error not in ("invalid_token", "invalid_grant") and (error or not answer.reply.ok):
+    is_page = answer.reply.is_page and b"<" in answer.reply.body  # Such as a maintenance notice.
+    is_confirmed = answer.reply.ok and not error and not is_page
+    if not is_confirmed and error not in ("invalid_token", "invalid_grant"):
         raise answer.failure("a confirmation")
 
 
@@ -58,7 +60,7 @@ def _oddities(answer: Answer) -> list[str]:
     fields = answer.fields
     seen = {
         f"status {answer.reply.status}": answer.reply.status != 200,
-        "a form in place of JSON": answer.reply.json_object() is None,
+        "a form or broken JSON": parse_json(answer.reply.body) is None,
         "a scope that is a list": isinstance(fields.get("scope"), list),
         "a token type other than Bearer": str(fields.get("token_type", "bearer")).lower()
         != "bearer",

@@ -24,7 +24,13 @@ class Earlier:
 
     client: Client
     issuer: str
+    token_endpoint: str | None = None
     is_unused: bool = False  # `register` made it for the login that is starting now.
+
+    def belongs_to(self, metadata: Metadata, is_pinned: bool) -> bool:
+        """Under --issuer the name is only a claim, so the endpoint has to bear it out."""
+        has_moved = not urls.same_origin(self.token_endpoint or "", metadata.token_endpoint)
+        return urls.same_issuer(self.issuer, metadata.issuer) and not (is_pinned and has_moved)
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,7 @@ class ClientChoice:
 
     def _known(self) -> Client | None:
         """A client's credentials are for its own issuer alone."""
-        if self.earlier and urls.same_issuer(self.earlier.issuer, self.metadata.issuer):
+        if self.earlier and self.earlier.belongs_to(self.metadata, bool(self.options.issuer)):
             return self.earlier.client
         return None
 
@@ -119,7 +125,9 @@ class ClientChoice:
             if known and known.redirect_uris:  # Hermes or a person set this one up by hand.
                 return known
             is_configured = self.server.entry and self.server.entry.url
-            url = [] if is_configured else [redact.url(http.settings.server_url)]
+            url = [] if is_configured else [http.settings.server_url]
+            if url and not redact.is_showable(url[0]):
+                url, error.remedy = ["URL"], f"{error.remedy} Give the same whole URL as URL."
             error.command = self.server.command(
                 "login", *url, "--client-id", "CLIENT_ID", "--client-secret-stdin"
             )

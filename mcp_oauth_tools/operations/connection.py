@@ -12,7 +12,7 @@ def connect(server: Server, url: str, with_key: bool = False) -> Http:
     """Without `with_key` a configured Authorization header stays home: OAuth takes its place."""
     gateway, entry = server.gateway, server.entry
     settings = Settings(url, gateway.timeout, environ=gateway.config.environ, trace=gateway.trace)
-    if entry is None or (entry.url and not urls.same_origin(entry.url, url)):
+    if entry is None or not urls.same_origin(entry.url or _bound_url(server) or url, url):
         return Http(settings)
     headers = {
         name: value
@@ -23,3 +23,9 @@ def connect(server: Server, url: str, with_key: bool = False) -> Http:
     return Http(
         replace(settings, headers=headers, verify=entry.verify, client_cert=entry.client_cert)
     )
+
+
+def _bound_url(server: Server) -> str | None:
+    """The proxy's entry has no URL, and its headers are for its login's."""
+    binding = server.store.binding()
+    return binding.plan.url if binding else None

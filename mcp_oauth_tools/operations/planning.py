@@ -16,7 +16,7 @@ from ..transport.http import Http
 from .clients import ClientChoice, Earlier
 from .connection import connect
 from .gateway import Server
-from .server_url import choose_url
+from .server_url import choose_url, require_keyless
 from .survey import Survey, require_mcp_server, survey
 
 _NEEDED_FOR_GRANT = {
@@ -42,11 +42,14 @@ def make_plan(
     url = choose_url(server, login, request.url, earlier)
     if earlier and not urls.same_server(earlier.url, url):
         earlier = None
+    variables = server.entry.url_variables if server.entry else {}
 
     with connect(server, url) as http:
         found, remembered, findings = _survey(server, http, request.options, earlier)
         options = request.options.over(_configured(server.entry).over(remembered))
         _require_usable(options, found.metadata)
+        if not (options.is_unattended or options.device or options.resource):
+            require_keyless(found.resource.identifier, url, variables)
         add_scope = _added_scope(server, login, request.options, remembered)
         scope = scopes.union(options.scope or found.scope, add_scope)
         if not options.is_unattended:
@@ -77,6 +80,7 @@ def make_plan(
         options=kept,
         dpop_key=_new_dpop_key() if options.dpop else None,
         idp=idp,
+        url_secrets=tuple(variables.values()) or (earlier.url_secrets if earlier else ()),
     )
     return plan, findings
 
@@ -96,7 +100,7 @@ def _survey(
     if earlier is None or given.grant not in (None, earlier.options.grant or "authorization-code"):
         return walk(Options.model_validate(earlier.options.exceptions if earlier else {}))
     found, remembered, findings = walk(earlier.options)
-    if urls.same_issuer(found.metadata.issuer, earlier.metadata.issuer):
+    if _client_of(earlier).belongs_to(found.metadata, bool(earlier.options.issuer)):
         return found, remembered, findings
     # What was granted for one issuer, exceptions above all, does not pass to another.
     return walk(Options())
@@ -147,10 +151,16 @@ def _added_scope(server: Server, login: Login, given: Options, remembered: Optio
 
 def _earlier_client(login: Login, earlier: Plan | None, is_unused: bool) -> Earlier | None:
     if earlier:
-        return Earlier(earlier.client, earlier.metadata.issuer, is_unused)
+        return _client_of(earlier, is_unused)
     if login.client and login.provider:
-        return Earlier(login.client, login.provider.issuer)
-    return None
+        return Earlier(login.client, login.provider.issuer, login.provider.token_endpoint)
+    return (
+        Earlier(login.client, login.named_issuer) if login.client and login.named_issuer else None
+    )
+
+
+def _client_of(plan: Plan, is_unused: bool = False) -> Earlier:
+    return Earlier(plan.client, plan.metadata.issuer, plan.metadata.token_endpoint, is_unused)
 
 
 def _find_idp(http: Http, issuer: str | None) -> Metadata:

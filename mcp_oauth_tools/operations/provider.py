@@ -66,6 +66,18 @@ class Issuer:
             return None
         return current.issuer
 
+    def require_same_endpoint(self, stored: Metadata) -> None:
+        """For a token endpoint that has stopped speaking OAuth: has its issuer moved it?"""
+        discovery = Discovery(self.http, issuer=self.login.options.issuer)
+        try:
+            current = discovery.find_issuer([stored.issuer])
+        except McpOAuthError:
+            return
+        if current and not urls.same_server(current.token_endpoint, stored.token_endpoint):
+            address = redact.url(current.token_endpoint)
+            message = f"The provider has moved its token endpoint to {address}."
+            raise McpOAuthError("endpoint_moved", message, "Log in again.")
+
     def _client(self) -> Client:
         login, entry = self.login, self.server.entry
         client, plan = login.client, login.plan
@@ -92,13 +104,16 @@ class Issuer:
         try:
             return Discovery(self.http, self.challenge).find_resource()
         except McpOAuthError as error:
-            if error.code in OUTAGES:
+            # An outage passes. A firewall may guard these paths for good.
+            if error.code in OUTAGES - {"firewall"}:
                 raise
             return None
 
     def _discovered(self) -> Metadata:
-        tokens, client = self.login.tokens, self.login.client
-        named = (tokens and tokens.hermes_issuer) or (client and client.issuer)
+        named, entry = self.login.named_issuer, self.server.entry
+        own_url = self.login.url or (entry.url if entry else None)
+        if own_url and not named and not urls.same_origin(own_url, self.http.settings.server_url):
+            raise _endpoint_unknown()  # Another server does not get to say who issued the login.
         discovery = Discovery(self.http, self.challenge)
         try:
             resource = discovery.find_resource()
@@ -115,9 +130,13 @@ class Issuer:
                 raise
             found = None
         if found is None or (named and not urls.same_issuer(found.issuer, named)):
-            raise McpOAuthError(
-                "token_endpoint_unknown",
-                "There is no metadata file, and discovery does not say who issued this login.",
-                "Diagnose with --token-endpoint and the provider's token URL, or log in again.",
-            )
+            raise _endpoint_unknown()
         return found
+
+
+def _endpoint_unknown() -> McpOAuthError:
+    return McpOAuthError(
+        "token_endpoint_unknown",
+        "There is no metadata file, and discovery does not say who issued this login.",
+        "Diagnose with --token-endpoint and the provider's token URL, or log in again.",
+    )

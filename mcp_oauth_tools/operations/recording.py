@@ -27,7 +27,7 @@ def record(server: Server, evidence: Evidence, ruling: Ruling) -> None:
 
     def change(journal: Journal) -> Journal:
         journal = _with_actions(journal, evidence)
-        if evidence.url_was_named:
+        if evidence.url_was_named or evidence.named_token_endpoint:
             return journal
         return _with_backoff(_with_verdict(journal, evidence, ruling), evidence, ruling)
 

@@ -17,6 +17,7 @@ from .provider import Issuer
 
 # Hermes 0.19.0 takes no lock. If it won the race, its write is at most this far behind.
 _RIVAL_WRITE_DELAY = 0.3
+_NOT_OAUTH = ("unexpected_reply", "redirected", "provider_refused", "dns")
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,8 @@ class Refresh:
                 if install or rotated:
                     save(tokens if install else stored.but(refresh_token=tokens.refresh_token))
         except McpOAuthError as error:
+            if error.code in _NOT_OAUTH and not self.token_endpoint:
+                issuer.require_same_endpoint(caller.metadata)
             if error.code != "grant_refused":
                 raise
             return self._after_refusal(login, stored, error)

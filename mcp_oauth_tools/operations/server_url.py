@@ -1,6 +1,7 @@
 """Which URL a name is about to be logged in to."""
 
-from urllib.parse import urlsplit
+from collections.abc import Mapping
+from urllib.parse import unquote, urlsplit
 
 from .. import redact, urls
 from ..errors import McpOAuthError
@@ -31,6 +32,20 @@ def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | 
             "Choose another name. If the server has moved, change its url in config.yaml first.",
         )
     return configured or url
+
+
+def require_keyless(resource: str, url: str, variables: Mapping[str, str]) -> None:
+    """The resource stands in the link, and the link goes through chat."""
+    named = (value for name, value in variables.items() if redact.is_secret_name(name))
+    keys = (key for key in (*urls.keys_in(url), *named) if len(key) >= redact.SHORTEST_SECRET)
+    if any(key in unquote(resource) for key in keys):
+        raise McpOAuthError(
+            "url_has_secret",
+            "The link would show the key that is in this server's URL.",
+            "Log in with --device. Or give --resource the URL without its key, which may widen "
+            "where the token is good: ask the person first.",
+            needs_person=True,
+        )
 
 
 def _other_entry(configured: str, url: str) -> str | None:

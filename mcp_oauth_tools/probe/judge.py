@@ -11,11 +11,15 @@ from . import wire
 _GONE = r"(?:expired|revoked|invalid|not valid|no longer valid|terminated)"
 _TOKEN_GONE = re.compile(
     rf"\btoken\b[^.;:]{{0,30}}\b{_GONE}|\b{_GONE}(?: or \w+)?(?: access| bearer| oauth)? token\b"
-    r"|^(?:unauthorized|unauthenticated|authentication (?:required|failed))\b"
 )
+_NO_ENTRY = re.compile(r"(?:unauthorized|unauthenticated|authentication (?:required|failed))\b")
 _SESSION_GONE = re.compile(rf"\bsession\b[^.;:]{{0,30}}\b{_GONE}|\b{_GONE} session\b")
-# These speak of JSON, of paging or of the transport's session, and not of the login.
-_OTHER_MEANING = re.compile(r"(?:unexpected|progress|page|cursor) ?token|session.?id\b")
+# These speak of JSON, of paging or of some other session, and not of the login.
+_OTHER_MEANING = re.compile(
+    r"(?:unexpected|progress|page|cursor) ?token|session.?id\b"
+    r"|\b(?:database|db|sql|redis|backend|browser|tls|ssl) session"
+)
+_PASSING = re.compile(r"try again|retry|temporar", re.IGNORECASE)
 _PARSE_ERROR = -32700
 _SCOPE_REMEDY = "Log in again with the missing scope added. A refresh cannot widen it."
 
@@ -26,7 +30,7 @@ def says_login_is_gone(error: wire.Message, session_may_be_lost: bool = False) -
     if error.get("code") == _PARSE_ERROR or _OTHER_MEANING.search(words):
         return False
     session_gone = not session_may_be_lost and _SESSION_GONE.search(words)
-    return bool(session_gone or _TOKEN_GONE.search(words))
+    return bool(session_gone or _TOKEN_GONE.search(words) or _NO_ENTRY.match(words))
 
 
 def refusal(reply: Reply, answer: wire.Message | None, in_session: bool) -> McpOAuthError:
@@ -35,7 +39,8 @@ def refusal(reply: Reply, answer: wire.Message | None, in_session: bool) -> McpO
     params, body = reply.challenge or {}, reply.json_object() or {}
     oauth_error = params.get("error") or body.get("error")
     words = rpc_error.get("message") or params.get("error_description")
-    words = words or body.get("error_description") or (isinstance(oauth_error, str) and oauth_error)
+    texts = (*map(body.get, ("error_description", "message", "detail")), oauth_error)
+    words = words or next((text for text in texts if text and isinstance(text, str)), None)
     said = f"{reply.summary}." + (f" It says {redact.quote(words)}." if words else "")
     session_lost = in_session and reply.status == 404
 
@@ -43,9 +48,10 @@ def refusal(reply: Reply, answer: wire.Message | None, in_session: bool) -> McpO
         wanted = scopes.shown(params.get("scope"))
         lacks = f"The token lacks {f'the scope {wanted}' if wanted else 'a scope'}"
         return McpOAuthError("insufficient_scope", f"{lacks}: {said}", _SCOPE_REMEDY)
-    if says_login_is_gone(rpc_error, session_lost):
+    outage = reply.outage()
+    if says_login_is_gone(rpc_error, session_lost) and not (outage and _PASSING.search(said)):
         return _rejected(said)
-    if outage := reply.outage():
+    if outage:
         return outage
     if reply.status == 401 and _is_someone_elses_gate(reply):
         remedy = "Have this machine let through, or add what it asks for to the server's headers."
@@ -54,6 +60,8 @@ def refusal(reply: Reply, answer: wire.Message | None, in_session: bool) -> McpO
         remedy = "Check this machine's clock, then try again."
         return McpOAuthError("unexpected_reply", f"The DPoP proof was refused: {said}", remedy)
     if reply.status == 401 or (not reply.ok and oauth_error == "invalid_token"):
+        return _rejected(said)
+    if reply.status == 403 and _TOKEN_GONE.search(str(words)[:500].lower()):
         return _rejected(said)
     if reply.status == 403:
         remedy = "The server gives no cause. Check the account's permissions and any IP allowlist."

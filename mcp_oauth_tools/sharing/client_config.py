@@ -29,7 +29,7 @@ def for_headers(server: Server, client: str) -> str:
     credential = Credential(server)
     url, helper = credential.url, shlex.join(launch_command(server.home, "headers", server.name))
     require_bearer(credential)
-    if redact.url(url) != url:
+    if not redact.is_showable(url):
         raise McpOAuthError(
             "url_has_secret",
             "The entry would show this server's URL, whose query or path may hold a key.",

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 from .. import clock, urls
 from ..errors import McpOAuthError
-from ..hermes.entry import is_secret_header
 from ..hermes.login import Login
 from ..oauth.access import Access
 from ..operations.gateway import Server
+from ..redact import is_secret_name
 from . import renewer
 
 NEEDS_LOGIN_EXIT = 4
@@ -58,7 +58,7 @@ class Credential:
         """What a server could echo back. Short values would match innocent text."""
         signer, values = self._signer, []
         if isinstance(signer, Key):
-            values = [v.split()[-1] for name, v in signer.values.items() if is_secret_header(name)]
+            values = [v.split()[-1] for name, v in signer.values.items() if is_secret_name(name)]
         elif signer:
             values = [signer.tokens.access_token or "", signer.tokens.refresh_token or ""]
         return [value for value in values if len(value) >= _SHORTEST_SECRET]

@@ -9,6 +9,7 @@ from ..errors import McpOAuthError
 
 Resolver = Callable[[str], list[str]]
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+_NAT64 = ipaddress.ip_network("64:ff9b::/96")  # RFC 6052: an IPv4 address within an IPv6 one.
 
 
 def resolve(host: str) -> list[str]:
@@ -65,4 +66,6 @@ class Guard:
 
 def _parse(address: str) -> _Address:
     ip = ipaddress.ip_address(address)
+    if ip in _NAT64:
+        return ipaddress.IPv4Address(ip.packed[-4:])
     return getattr(ip, "ipv4_mapped", None) or ip

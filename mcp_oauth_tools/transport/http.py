@@ -43,6 +43,7 @@ class Http:
         self.settings = settings
         self.guard = guard or Guard(settings.server_url)
         self.watchdog = Watchdog()
+        self._masked = urls.keys_in(settings.server_url)  # The server may echo them.
         self._cookies = httpx.Cookies()  # Load balancers pin an MCP session with one.
         self._transports: dict[str | None, httpx.HTTPTransport] = {}
 
@@ -64,9 +65,16 @@ class Http:
 
     def fetch(self, method: str, url: str, **request: Any) -> Reply:
         """One exchange whose reply is a small document. It takes the arguments of `open`."""
-        with self.open(method, url, **request) as reply:
-            reply.read(DOCUMENT_LIMIT)
-        return reply
+        reply = None
+        try:
+            with self.open(method, url, **request) as reply:
+                reply.read(DOCUMENT_LIMIT)
+            return reply
+        except McpOAuthError as error:
+            # The document is whole, and may hold the only copy of a rotated token.
+            if reply and error.code in ("connection_lost", "timeout") and reply.json_object():
+                return reply
+            raise
 
     @contextmanager
     def open(

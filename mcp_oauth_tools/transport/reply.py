@@ -1,5 +1,6 @@
 """An HTTP reply, read within limits."""
 
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,6 +20,8 @@ MESSAGE_LIMIT = 16 * MIB
 
 _PIECE = 64 * 1024
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+# How Express and Flask refuse a token: plain words typed as HTML, or their own error page.
+_STOCK_401 = re.compile(rb"^[^<]*$|<(?:title|pre)>(?:401 )?unauthorized", re.IGNORECASE)
 
 
 def too_large(limit: int) -> McpOAuthError:
@@ -48,6 +51,8 @@ class Reply:
     @property
     def is_page(self) -> bool:
         start = self.body[:512].lstrip()
+        if start.startswith(b"<?xml"):  # S3 answers so for a path that does not exist.
+            return b"<html" in start
         return start.startswith(b"<") or (self.media_type == "text/html" and start[:1] != b"{")
 
     @property
@@ -71,7 +76,12 @@ class Reply:
             yield chunk
 
     def read(self, limit: int) -> None:
-        self.body = b"".join(self.chunks(limit))
+        received = bytearray()
+        try:
+            for chunk in self.chunks(limit):
+                received += chunk
+        finally:
+            self.body = bytes(received)
 
     def discard_rest(self) -> None:
         """A reply that is read to its end frees its connection for the next request."""
@@ -80,7 +90,8 @@ class Reply:
                 pass
 
     def json_object(self) -> dict[str, Any] | None:
-        document = parse_json(self.body)
+        """A stray byte in one field must not cost the token in another."""
+        document = parse_json(self.body.decode("utf-8-sig", errors="replace"), strict=False)
         return document if isinstance(document, dict) else None
 
     def outage(self) -> McpOAuthError | None:
@@ -108,7 +119,7 @@ class Reply:
             return True
         if self.status not in (401, 403) or self.challenge is not None:
             return False
-        return self.is_page
+        return self.is_page and not (self.status == 401 and _STOCK_401.search(self.body[:1024]))
 
     def _failure(self, code: str, what: str, remedy: str) -> McpOAuthError:
         asked = self.headers.get("retry-after", "").strip()

@@ -103,6 +103,9 @@ def test_no_refresh_never_calls_the_token_endpoint(home, provider):
         (rpc_error(200, -32002, "Resource not found"), "INCONCLUSIVE", "rpc_error"),
         (rpc_error(400, -32000, "Invalid session ID"), "INCONCLUSIVE", "rpc_error"),
         (rpc_error(400, -32700, "Invalid token at 1:1"), "INCONCLUSIVE", "rpc_error"),
+        (rpc_error(200, -32603, "Database session terminated"), "INCONCLUSIVE", "rpc_error"),
+        (rpc_error(503, -32603, "Session terminated, try again"), "INCONCLUSIVE", "server_error"),
+        (Reply(403, {"message": "Unauthorized"}), "INCONCLUSIVE", "forbidden"),
         (lambda _: hang_up(), "INCONCLUSIVE", "connection_lost"),
         (silence, "INCONCLUSIVE", "timeout"),
         (Reply(404), "SETUP_BROKEN", "wrong_url"),
@@ -130,7 +133,10 @@ def test_a_web_page_at_a_url_that_has_worked_is_an_outage(home, provider):
     "rejection",
     [
         Reply(401),
+        Reply(401, "Unauthorized", {"Content-Type": "text/html"}),
+        page(401, "401 Unauthorized"),
         Reply(403, {"error": "invalid_token"}),
+        Reply(403, {"message": "The access token has expired"}),
         rpc_error(200, -32001, "Access token has expired"),
         rpc_error(500, -32603, "Session expired"),
     ],
@@ -158,6 +164,12 @@ def test_the_servers_answer_beats_the_clock(home, provider, rejection):
         (oauth_error("invalid_scope"), "SETUP_BROKEN", "invalid_scope"),
         (
             oauth_error("invalid_request", "Missing refresh_token"),
+            "INCONCLUSIVE",
+            "provider_refused",
+        ),
+        (oauth_error("x", "Failed to refresh token, bad luck"), "INCONCLUSIVE", "provider_refused"),
+        (
+            oauth_error("x", "Refresh token hit an unknown error"),
             "INCONCLUSIVE",
             "provider_refused",
         ),
@@ -394,3 +406,28 @@ def test_a_foreign_audience_does_not_hide_a_revoked_session(home, provider):
     home.login(provider)
     provider.mcp.rejects_all = True
     assert home.diagnose().ruling == ("SESSION_REVOKED", "new_token_rejected")
+
+
+def test_a_moved_token_endpoint_is_mended_by_a_login(home, provider):
+    home.login(provider)
+    provider.drop_access_tokens()
+    provider.faults |= {"/token": Reply(404), "/v2/token": provider.token}
+    assert home.diagnose().ruling == ("INCONCLUSIVE", "unexpected_reply")
+    provider.metadata["token_endpoint"] = f"{provider.origin}/v2/token"
+    result = home.diagnose()
+    assert result.ruling == ("SETUP_BROKEN", "endpoint_moved")
+    link = home.follow(result.report["next_step"]["command"]).json["authorize_url"]
+    assert "restart_needed" in home.json("exchange", approve(link)).findings
+
+
+def test_a_mistaken_token_endpoint_does_not_condemn_the_login(home, provider):
+    home.plant(provider, expires_at=1)
+    provider.faults["/other"] = oauth_error("invalid_client")
+    assert home.diagnose("--token-endpoint", f"{provider.origin}/other").code == 4
+    assert home.json("keepalive").report["verdict"] == "REFRESH_FIXED"
+
+
+def test_no_command_holds_a_url_that_has_lost_its_query(home, provider):
+    home.plant(provider, expires_at=1, configure=False)
+    result = home.diagnose("--mcp-url", f"{provider.url}?project=one")
+    assert (result.code, result.report["next_step"]["command"]) == (3, None)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.home import approve
-from tests.support.replies import Reply
+from tests.support.replies import Reply, page
 
 
 @pytest.mark.usefixtures("logged_in")
@@ -86,3 +86,10 @@ def test_a_provider_that_cannot_revoke(home, provider):
     home.plant(provider)
     assert "may still be alive" in home.run("logout", "notes").out
     assert home.diagnose().ruling == ("NOT_LOGGED_IN", "no_token")
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_maintenance_page_is_no_revocation(home, provider):
+    provider.faults["/revoke"] = page(200, "Back soon")
+    assert home.json("logout", "notes").error["code"] == "revocation_failed"
+    assert home.file().exists()

@@ -1,5 +1,7 @@
 """The ways in which real providers depart from the textbook, each named after where it was seen."""
 
+import json
+
 import pytest
 
 from tests.support.home import approve, query_of
@@ -173,6 +175,17 @@ class TestChallengeAndDiscovery:
         provider.metadata[field] = value
         assert refusal(home, provider)["code"] == code
 
+    def test_s3_answers_403_for_a_path_that_is_absent(self, home, provider):
+        denied = Reply(403, '<?xml version="1.0"?><Error><Code>AccessDenied</Code></Error>')
+        provider.mcp.challenge = "Bearer"
+        provider.faults |= {RESOURCE_PATH: denied, RESOURCE_ROOT: denied}
+        assert home.login(provider).code == 0
+
+    def test_a_firewall_before_the_metadata_does_not_stop_a_refresh(self, home, provider):
+        home.plant(provider)
+        provider.faults[RESOURCE_PATH] = page(403)
+        assert refreshes(home)
+
     def test_too_many_authorization_servers(self, home, provider):
         provider.resource_metadata["authorization_servers"] = [provider.issuer] * 11
         assert "limit of 10" in refusal(home, provider)["message"]
@@ -187,6 +200,11 @@ class TestRegistration:
         assert "http://127.0.0.1:8765/callback" in error["remedy"]
         started = home.follow(error["command"], stdin=provider.add_client("CLIENT_ID"))
         assert home.json("exchange", approve(started.json["authorize_url"])).code == 0
+
+    def test_the_command_for_an_app_never_drops_the_urls_query(self, home, provider):
+        provider.metadata["registration_endpoint"] = None
+        error = home.json("authorize", "notes", f"{provider.url}?read_only=true").error
+        assert error["command"].startswith("mcp-oauth login notes URL --client-id")
 
     def test_figma_has_a_list_of_names(self, home, provider):
         provider.faults["/register"] = Reply(403, "Forbidden")
@@ -264,6 +282,16 @@ class TestAuthorizeAndCallback:
         assert result.ruling == ("SETUP_BROKEN", "foreign_audience")
         assert "--param audience=" in result.findings["foreign_audience"]["remedy"]
 
+    def test_a_device_page_that_routes_by_its_fragment(self, home, provider):
+        page = f"{provider.origin}/start/#/device?user_code=ABCD"
+        provider.metadata["device_authorization_endpoint"] = f"{provider.origin}/device"
+        answer = {"device_code": "made-up", "user_code": "ABCD", "verification_uri_complete": page}
+        provider.faults["/device"] = Reply(200, answer)
+        assert home.authorize("notes", provider.url, "--device") == page
+
+    def test_a_provider_that_ignores_dpop(self, home, provider):
+        assert "dpop_ignored" in home.login(provider, "--dpop").findings
+
     def test_a_param_cannot_undo_the_login(self, home, provider):
         assert home.json("authorize", "notes", provider.url, "--param", "state=1").code == 2
 
@@ -325,6 +353,19 @@ class TestTokensAndRefresh:
         provider.token_reply = {}
         assert refreshes(home)
         assert provider.replays == 0
+
+    @pytest.mark.parametrize("name", [b"Jos\xe9", b"a\tb", None])
+    def test_a_reply_with_a_stray_byte_or_no_proper_end_is_saved(self, home, provider, name):
+        def sloppy(request):
+            body = json.dumps({**provider.token(request).body, "user": "NAME"}).encode()
+            if name:
+                return Reply(200, body.replace(b"NAME", name))
+            return Reply(200, iter([body]), {"Content-Length": len(body) + 1})
+
+        home.login(provider)
+        provider.faults["/token"] = sloppy
+        assert refreshes(home)
+        assert home.read()["refresh_token"] == provider.grants[0].refresh_token
 
     def test_entra_needs_the_scope_again(self, home, provider):
         home.plant(provider)

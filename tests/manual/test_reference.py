@@ -46,7 +46,7 @@ def test_every_verdict_reason_and_finding():
 
 def test_every_error_code():
     raised = codes_passed_to("McpOAuthError", "_bad", "with_new_link")
-    never_shown = {"cancelled"}
+    never_shown = {"cancelled", "config_not_edited"}  # The second becomes a finding.
     assert raised - never_shown - VERDICT_OF.keys() - first_column(JSON, "Errors") == set()
     assert first_column("SKILL.md", "Errors") <= first_column(JSON, "Errors")
 

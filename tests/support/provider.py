@@ -158,7 +158,7 @@ class Provider:
             "/register": self._register,
             "/authorize": self._authorize,
             "/device": self._device,
-            "/token": self._token,
+            "/token": self.token,
             "/revoke": self._revoke,
             "/mcp": self.mcp.handle,
             "/messages": self.mcp.handle_posted,
@@ -210,7 +210,7 @@ class Provider:
         answer = {"device_code": code, "user_code": "WDJB-MJHT", "expires_in": 600, "interval": 1}
         return Reply(200, {**answer, "verification_uri": f"{self.origin}/activate"})
 
-    def _token(self, request):
+    def token(self, request):
         with self._lock:
             outcome = self._decide(request)
         self.token_request_seen.set()
