@@ -25,6 +25,11 @@ def listening(redirect_uri: str) -> Iterator[Iterator[str]]:
         yield _arrivals(redirects)
 
 
+def one_paste() -> str:
+    with _long_lines():
+        return next(_arrivals(queue.SimpleQueue()), "")
+
+
 def _arrivals(redirects: "queue.SimpleQueue[str]") -> Iterator[str]:
     typed = b""
     while True:

@@ -51,6 +51,8 @@ def _as_error(exception: Exception) -> McpOAuthError:
     message = redact.printable(exception.format_message())
     if "unexpected extra argument" in message:  # It may be a secret, typed where none belongs.
         message = "There are too many arguments. Secrets go on standard input."
+    elif isinstance(exception, click.NoSuchOption) and not (exception.ctx and exception.ctx.parent):
+        message += " A command's options come after its name."
     elif message.startswith("No such command") and len(sys.argv) > 1:
         names = [name for group in COMMANDS.values() for name in group]
         nearest = get_close_matches(sys.argv[1], names, n=1)

@@ -15,7 +15,7 @@ from ..operations import fleet, metrics
 from ..operations.announce import Change, announce, run_hook
 from ..operations.gateway import Server
 from ..operations.keepalive import Upkeep, keep_alive
-from ..operations.selection import select
+from ..operations.selection import Skipped, select
 from . import render
 from .common import ONLINE, Run, duration, example, names_argument, shared
 from .failure import error_fields, show_error
@@ -105,14 +105,7 @@ class _Pass:
             except McpOAuthError as error:
                 errors.append(error)
         if self.run.as_json:
-            reports = [upkeep.report for upkeep in upkeeps]
-            emit_json(
-                {
-                    "servers": reports,
-                    "skipped": skipped,
-                    "errors": [error_fields(e) for e in errors],
-                }
-            )
+            self._emit(upkeeps, skipped, errors)
         else:
             self._show(upkeeps, errors)
         return verdicts.worst(upkeep.report.exit_code for upkeep in upkeeps) or int(bool(errors))
@@ -127,6 +120,15 @@ class _Pass:
                 errors.append(error)
         return upkeep
 
+    def _emit(
+        self, upkeeps: list[Upkeep], skipped: list[Skipped], errors: list[McpOAuthError]
+    ) -> None:
+        changes: list[Change] = []
+        for upkeep in upkeeps if self.only_changes else ():
+            announce(upkeep, "output", changes.append)
+        reports, failures = [each.report for each in upkeeps], list(map(error_fields, errors))
+        emit_json({"servers": reports, "skipped": skipped, "changes": changes, "errors": failures})
+
     def _show(self, upkeeps: list[Upkeep], errors: list[McpOAuthError]) -> None:
         out = self.run.out
 
@@ -136,11 +138,10 @@ class _Pass:
                 out.command(change.next_step.command)
 
         for upkeep in upkeeps:
-            report = upkeep.report
             if self.only_changes:
                 announce(upkeep, "output", show_change)
             elif upkeep.needs_attention:
-                out.line(render.verdict(report.verdict), f" ({report.reason})")
-                render.trouble(out, report)
+                render.headline(out, upkeep.report)
+                render.trouble(out, upkeep.report, titled=False)
         for error in errors:
             show_error(Output(sys.stderr), error)

@@ -22,7 +22,7 @@ from .output import Output, Piece, emit_json
 
 _URL = "https://mcp.linear.app/mcp"
 # After these, the link is still good and the person can paste again.
-_WORTH_ANOTHER_PASTE = ("paste_", "state_unknown", "code_expired", "link_expired")
+_WORTH_ANOTHER_PASTE = ("paste_", "state_unknown", "access_denied", "code_expired", "link_expired")
 
 
 @click.command(epilog=example(f"mcp-oauth register linear {_URL}"))
@@ -88,7 +88,7 @@ def exchange(run: Run, callback: tuple[str, ...], device: bool, allow_missing_is
         raise click.UsageError(
             "Give the server's name." if device else "Give the pasted address, or -."
         )
-    text = read_input() if callback == ("-",) else " ".join(callback)
+    text = _read_paste() if callback == ("-",) else " ".join(callback)
     wait = has_terminal()
     with run.waiting("Waiting for approval" if device else "Finishing the login"):
         if device:
@@ -130,6 +130,15 @@ def login(run: Run, name: str, **given: Any) -> int:
         outcome = _wait_for_person(run, server, outcome)
     run.show(outcome, render.logged_in)
     return outcome.exit_code
+
+
+def _read_paste() -> str:
+    if not has_terminal():
+        return read_input()
+    from .callbacks import one_paste
+
+    Output(sys.stderr).line("Paste the address, and press Enter.")
+    return one_paste()
 
 
 def _show_started(out: Output, started: Started) -> None:

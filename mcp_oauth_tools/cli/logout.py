@@ -22,11 +22,11 @@ def logout(run: Run, name: str, force: bool) -> int:
 
 
 def _show_logout(out: Output, result: LoggedOut) -> None:
-    done = (
-        "The grant is revoked, and its files are removed."
-        if result.revoked
-        else "Its files are removed."
-    )
-    out.prose(done, Piece(f"Logged out of {render.title(result.name, result.profile)}.", "bold"))
+    title = render.title(result.name, result.profile)
+    if not result.removed:
+        out.line(f"{title} has no login here to remove.")
+        return
+    revoked = "The grant is revoked. " if result.revoked else ""
+    out.prose(f"{revoked}Its files are removed.", Piece(f"Logged out of {title}.", "bold"))
     render.findings(out, result.findings)
     render.next_step(out, result.next_step)

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import sys
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -41,6 +42,12 @@ class Output:
 
         return Console(file=self._stream, highlight=False, markup=False, emoji=False)
 
+    @property
+    def _columns(self) -> int:
+        if not self._stream.isatty():
+            return sys.maxsize
+        return os.get_terminal_size(self._stream.fileno()).columns or 80
+
     def line(self, *pieces: Piece | str) -> None:
         """As it is, never wrapped: a URL or a command must survive being copied."""
         styled = [piece if isinstance(piece, Piece) else Piece(piece) for piece in pieces]
@@ -70,7 +77,11 @@ class Output:
         cells = [[c if isinstance(c, Piece) else Piece(c) for c in row] for row in rows]
         cells.insert(0, [Piece(head, "dim") for head in heads])
         widths = [max(len(cell.text) for cell in column) + 2 for column in zip(*cells, strict=True)]
-        for *row, last in cells:
+        while (
+            len(widths) > 2 and sum(widths) - 2 > self._columns
+        ):  # Fewer columns beat wrapped rows.
+            widths.pop()
+        for *row, last in (each[: len(widths)] for each in cells):
             self.line(
                 *(Piece(c.text.ljust(w), c.style) for c, w in zip(row, widths, strict=False)), last
             )
@@ -88,10 +99,9 @@ class Output:
     def _wrapped(self, text: str, first_indent: str, indent: str) -> list[str]:
         if not self._stream.isatty() or not text.strip():
             return [first_indent + text]
-        columns = os.get_terminal_size(self._stream.fileno()).columns or 80
         return textwrap.wrap(
             text,
-            min(columns, _WIDEST_PROSE) - 1,
+            min(self._columns, _WIDEST_PROSE) - 1,
             initial_indent=first_indent,
             subsequent_indent=indent,
             break_long_words=False,

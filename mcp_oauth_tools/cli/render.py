@@ -47,7 +47,7 @@ def findings(
 ) -> None:
     for finding in found:
         # The next step often is a finding's remedy, which need not be said twice.
-        is_next = step is not None and finding.remedy in step.message
+        is_next = step is not None and finding.remedy.partition("\n")[0] in step.message
         text = finding.message if is_next else f"{finding.message} {finding.remedy}"
         out.prose(text, _SEVERITIES[finding.severity], indent)
         if finding.command and not (step and finding.command == step.command):
@@ -67,15 +67,15 @@ def next_step(out: Output, step: NextStep) -> None:
         out.command(step.command)
 
 
+def headline(out: Output, found: Report) -> None:
+    name = Piece(title(found.name, found.profile), "bold")
+    out.line(name, "  ", verdict(found.verdict), Piece(f"  ({found.reason})", "dim"))
+
+
 def report(out: Output, found: Report) -> None:
     if found.blocker:
         out.line(Piece(f"The login is good, but Hermes cannot use {found.name} yet.", "bold red"))
-    out.line(
-        Piece(title(found.name, found.profile), "bold"),
-        "  ",
-        verdict(found.verdict),
-        Piece(f"  ({found.reason})", "dim"),
-    )
+    headline(out, found)
     out.prose(found.summary)
     if found.steps:
         out.line()
@@ -124,7 +124,9 @@ def overview(out: Output, reports: Sequence[Report]) -> None:
     out.table(("SERVER", "VERDICT", "REASON", "EXPIRES"), rows)
     counts = Counter(each.verdict for each in reports)
     out.line()
-    out.prose(", ".join(f"{counts[name]} {name}" for name in Verdict if counts[name]))
+    tally = ", ".join(f"{counts[name]} {name}" for name in Verdict if counts[name])
+    blocked = sum(each.blocker is not None for each in reports)
+    out.prose(f"{tally}. Hermes cannot use {blocked} of the good ones." if blocked else tally)
     for each in reports:
         if each.exit_code or any(finding.severity != "info" for finding in each.findings):
             out.line()
@@ -134,13 +136,16 @@ def overview(out: Output, reports: Sequence[Report]) -> None:
         out.prose(RELOAD, Piece("For what was mended:", "bold"))
 
 
-def trouble(out: Output, found: Report) -> None:
-    step = found.next_step
-    out.prose(found.summary, Piece(f"{title(found.name, found.profile)}:", "bold"))
-    acts = bool(found.exit_code or found.blocker)
-    findings(
-        out, [f for f in found.findings if f.severity != "info"], step if acts else None, indent=2
-    )
+def trouble(out: Output, found: Report, titled: bool = True) -> None:
+    step, acts = found.next_step, bool(found.exit_code or found.blocker)
+    if titled:
+        out.prose(found.summary, Piece(f"{title(found.name, found.profile)}:", "bold"))
+    else:
+        out.prose(found.summary, indent=2)
+    worth_telling = [
+        f for f in found.findings if f.severity != "info" and f.message != found.summary
+    ]
+    findings(out, worth_telling, step if acts else None, indent=2)
     if acts:
         out.prose(step.message, indent=2)
         if step.command:

@@ -52,7 +52,7 @@ def status(run: Run, name: str | None) -> int:
             text = f"{render.title(each.name, each.profile)}, by {each.flow}; the link expires "
             out.prose(f"{text}{render.expiry(each.expires_at)}.", Piece("Pending:", "yellow"))
         render.skipped(out, skipped)
-    return verdicts.worst(verdicts.exit_code(row.verdict) for row in rows)
+    return verdicts.worst(verdicts.exit_code(row.verdict, row.written) for row in rows)
 
 
 def _show_all(out: Output, rows: list[Status]) -> None:
@@ -70,6 +70,8 @@ def _show_all(out: Output, rows: list[Status]) -> None:
     )
     for row in rows:
         lead = Piece(f"{render.title(row.name, row.profile)}:", "bold")
+        if not row.written:
+            out.prose(row.next_step.message, lead)
         if row.exceptions:
             out.prose(f"allowed {_exceptions(row)}", lead)
         for finding in row.findings:

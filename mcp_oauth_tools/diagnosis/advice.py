@@ -7,6 +7,10 @@ from .rules import Ruling
 from .verdicts import GOOD, Verdict
 
 RELOAD = "Run /reload-mcp in the chat."
+NEW_SECRET = (
+    "Check the client's id and --auth-method at the provider, and log in with its present secret "
+    "on standard input."
+)
 _RESTART_IF = "Restart the gateway only if a real call still fails after that."
 _KEEP_THE_LOGIN = "Do not log in again: nothing shows that the login is at fault."
 
@@ -58,7 +62,8 @@ def for_good_login(findings: list[Finding]) -> NextStep:
         finish = f"{RELOAD} {_RESTART_IF}"
     for finding in findings:
         if finding.severity == "error":
-            message = f"{finding.remedy}{_gap(finding.remedy)}Then: {finish}"
+            prose, newline, lines = finding.remedy.partition("\n")
+            message = f"{prose} Then: {finish}{newline}{lines}"
             return NextStep(message, finding.command, finding.needs_person)
     for finding in findings:
         if finding.code == "hermes_refresh_risk" and finding.command:
@@ -80,6 +85,9 @@ def _new_login(evidence: Evidence, ruling: Ruling) -> NextStep:
             return NextStep(message, _log_in(evidence, "--add-scope", wanted))
         message = "The server does not name the scope. Look it up, and log in with --add-scope."
         return NextStep(message, needs_person=True)
+    plan = evidence.before.plan
+    if ruling.reason == "client_refused" and plan and plan.has_given_secret:
+        return NextStep(NEW_SECRET, _log_in(evidence, "--client-secret-stdin"), needs_person=True)
     if evidence.before.options.is_unattended:
         message = "Check this client's secret, key or assertion at the provider, then log in again."
         return NextStep(message, _log_in(evidence), needs_person=True)
@@ -106,7 +114,3 @@ def _diagnose(evidence: Evidence, *more: str) -> str | None:
     flags = [word for flag, url in given.items() if url for word in (flag, url)]
     command = evidence.home.command("diagnose", evidence.name, *flags, *more)
     return command if all(map(redact.is_showable, flags)) else None
-
-
-def _gap(remedy: str) -> str:
-    return "\n" if "\n" in remedy else " "

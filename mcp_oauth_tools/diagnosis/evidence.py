@@ -31,6 +31,7 @@ class Evidence:
     now: float
     entry: Entry | None = None
     config_error: McpOAuthError | None = None
+    config_repeats_servers: bool = False
     url: str | None = None
     url_was_named: bool = False
     named_token_endpoint: str | None = None
@@ -66,6 +67,11 @@ class Evidence:
     @property
     def latest(self) -> Probe | None:
         return self.renewed or self.stored
+
+    @property
+    def has_written(self) -> bool:
+        is_new = self.is_new_login or self.is_new_key
+        return bool(is_new or self.mended or (self.renewal and self.renewal.installed))
 
     @property
     def is_expired(self) -> bool:

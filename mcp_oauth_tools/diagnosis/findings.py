@@ -30,9 +30,9 @@ def _of_server(evidence: Evidence, ruling: Ruling) -> Iterator[Finding]:
     if evidence.is_unproven:
         yield Finding(
             "token_unproven",
-            "info",
+            "warning" if evidence.is_new_key else "info",
             "The server lists its tools to anyone, so the credential is unproven.",
-            "Only a real tool call can prove it. If one is refused, log in again.",
+            "Only a real tool call can prove it. If one is refused, log in or use another key.",
         )
     if evidence.foreign_audience:
         yield Finding(
@@ -44,7 +44,7 @@ def _of_server(evidence: Evidence, ruling: Ruling) -> Iterator[Finding]:
     if renewal and renewal.error and ruling.verdict is Verdict.TOKEN_OK:
         message = f"The token works, but could not be refreshed: {renewal.error.message}"
         yield Finding("refresh_failed", "warning", message, renewal.error.remedy)
-    elif evidence.is_expired and ruling.reason == "accepted":
+    elif probe and evidence.is_expired and ruling.reason == "accepted":
         message = "The token is past its stored expiry, so Hermes will refresh it before using it."
         command = evidence.home.command("diagnose", evidence.name, "--write")
         yield Finding("past_expiry", "warning", message, "Refresh it now.", command)

@@ -18,14 +18,8 @@ def of_gateway(evidence: Evidence) -> Iterator[Finding]:
     entry, login = evidence.entry, evidence.after
     if error := evidence.config_error:
         yield Finding("config_invalid", "error", error.message, error.remedy)
-    elif entry is None and login.tokens and not login.options.no_config:
-        lines: config.Changes = {("url",): evidence.url or "https://...", ("auth",): "oauth"}
-        remedy = config.by_hand(evidence.name, lines)
-        message = "config.yaml has no entry for this server, so Hermes does not connect to it."
-        if login.options.needs_proxy:
-            yield _use_proxy(evidence, "not_in_config", message)
-        else:
-            yield Finding("not_in_config", "error", message, remedy)
+    elif login.tokens and not login.options.no_config and not (entry and entry.has_address):
+        yield _not_in_config(evidence)
     if entry is None:
         return
     if not entry.enabled:
@@ -45,6 +39,18 @@ def of_gateway(evidence: Evidence) -> Iterator[Finding]:
         yield from _of_protocol(evidence, entry)
     if entry.url and login.tokens and not evidence.uses_key:
         yield from _of_direct_login(evidence, entry)
+
+
+def _not_in_config(evidence: Evidence) -> Finding:
+    message = "config.yaml has no address for this server, so Hermes does not connect to it."
+    if evidence.config_repeats_servers:
+        remedy = "It has `mcp_servers` twice, and only the last counts. Merge them into one."
+    elif evidence.after.options.needs_proxy:
+        return _use_proxy(evidence, "not_in_config", message)
+    else:
+        lines: config.Changes = {("url",): evidence.url or "https://...", ("auth",): "oauth"}
+        remedy = config.by_hand(evidence.name, lines)
+    return Finding("not_in_config", "error", message, remedy)
 
 
 def _of_protocol(evidence: Evidence, entry: Entry) -> Iterator[Finding]:

@@ -38,6 +38,8 @@ def _on_key(evidence: Evidence, probe: Probe) -> Ruling:
         return Ruling("key_rejected", f"The server rejects the API key: {probe.detail}")
     if probe.error:
         return _from_probe(evidence, probe.error)
+    if evidence.is_unproven:
+        return Ruling("unproven", "The server does not check the API key here, so it may be wrong.")
     return Ruling("key_accepted", "The server accepts the API key.")
 
 

@@ -1,6 +1,7 @@
 """config.yaml: the servers as Hermes sees them, and our edits to them."""
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +19,8 @@ from .home import Home
 NAME = "config.yaml"
 SIZE_LIMIT = 5 * MIB
 
+_MERGE = f"Merge the lines below into {NAME}, with no key given twice."
+
 Changes = Mapping[yaml_text.KeyPath, object]  # Keys below a server's name. None removes one.
 
 
@@ -28,6 +31,7 @@ class Config:
     entries: dict[str, Entry] = field(default_factory=dict)
     managed_names: frozenset[str] = frozenset()
     error: McpOAuthError | None = None
+    repeats_servers: bool = False  # Of two `mcp_servers` keys, YAML keeps only the last.
 
     @classmethod
     def load(cls, home: Home) -> "Config":
@@ -37,14 +41,17 @@ class Config:
         try:
             for folder in (home.path, managed):
                 environ |= env_file.read(home, folder / ".env")
-            own, imposed = _servers(home, home.path / NAME), _servers(home, managed / NAME)
+            text = _text(home, home.path / NAME)
+            own = _servers(text, home.path / NAME)
+            imposed = _servers(_text(home, managed / NAME), managed / NAME)
         except McpOAuthError as error:
             return cls(home, environ, error=error)
         merged = _overlay(own, imposed, depth=3)
         entries = {
             name: Entry(raw, environ) for name, raw in merged.items() if isinstance(raw, dict)
         }
-        return cls(home, environ, entries, frozenset(imposed))
+        repeats = len(re.findall(r"^mcp_servers *:", text, re.MULTILINE)) > 1
+        return cls(home, environ, entries, frozenset(imposed), repeats_servers=repeats)
 
     def edit(self, name: str, changes: Changes) -> None:
         """Raises `config_not_edited`, with the lines to add, where an edit is not safe."""
@@ -87,18 +94,22 @@ def by_hand(name: str, changes: Changes) -> str:
         "Complete the url, whose private parts are left out."
         if url and f"{url}" not in lines
         else "",
-        f"Put these lines in {NAME}:\n{lines.rstrip()}" if lines else "",
+        f"{_MERGE}\n{lines.rstrip()}" if lines else "",
     ]
     return " ".join(filter(None, notes))
 
 
-def _servers(home: Home, path: Path) -> dict[str, Any]:
+def _text(home: Home, path: Path) -> str:
     file = home.read(path, SIZE_LIMIT)
     try:
-        text = file.data.decode("utf-8-sig") if file else ""
-        document = yaml_text.load(text)
+        return file.data.decode("utf-8-sig") if file else ""
     except UnicodeDecodeError:
         raise _invalid(path, "it is not saved as UTF-8") from None
+
+
+def _servers(text: str, path: Path) -> dict[str, Any]:
+    try:
+        document = yaml_text.load(text)
     except yaml.MarkedYAMLError as error:
         raise _invalid(path, _syntax_fault(error, text)) from None
     except (yaml.YAMLError, ValueError):

@@ -36,6 +36,10 @@ class Entry:
         return self._text(self.raw.get("url"))
 
     @property
+    def has_address(self) -> bool:
+        return bool(self.url or self.raw.get("command"))
+
+    @property
     def uses_oauth(self) -> bool:
         return (self._text(self.raw.get("auth")) or "").lower() == "oauth"
 
@@ -50,11 +54,26 @@ class Entry:
 
     @property
     def is_our_proxy(self) -> bool:
+        return self.proxied is not None
+
+    @cached_property
+    def proxied(self) -> tuple[str, dict[str, str]] | None:
+        """For an entry that runs our proxy: the login's name, and any --home or --profile."""
         args = self.raw.get("args")
         words = [self.raw.get("command"), *args] if isinstance(args, list) else []
-        texts = [word for word in words if isinstance(word, str)]
-        ours = any(re.search(r"mcp[-_]oauth", text) for text in texts)
-        return self.url is None and ours and "proxy" in texts
+        texts = [self._text(word) or "" for word in words]
+        if self.url or "proxy" not in texts or not re.search(r"mcp[-_]oauth", " ".join(texts)):
+            return None
+        rest, name, place = iter(texts[texts.index("proxy") + 1 :]), "", {}
+        for word in rest:
+            flag, _, value = word.partition("=")
+            if flag in ("--home", "--profile"):
+                place[flag] = value or next(rest, "")
+            elif word in ("--timeout", "--request-timeout"):
+                next(rest, "")
+            elif not word.startswith("--"):
+                name = word
+        return name, place
 
     @cached_property
     def headers(self) -> dict[str, str]:

@@ -29,6 +29,7 @@ class Check(Model):
     summary: str
     fingerprint: str  # Of the login that was checked.
     missing_scope: str | None = None
+    is_unsaved_fix: bool = False
 
 
 class Journal(Record):
@@ -47,6 +48,11 @@ class Journal(Record):
     @property
     def logged_in_at(self) -> float | None:
         return max((e.at for e in self.events if e.kind in ("login", "key")), default=None)
+
+    @property
+    def is_logged_out(self) -> bool:
+        """Whether the user ended the login, and none has worked since."""
+        return any(e.kind == "logout" and e.at > (self.last_success_at or 0) for e in self.events)
 
     def noting(
         self, kind: EventKind, verdict: str | None = None, reason: str | None = None

@@ -110,6 +110,11 @@ class Plan(Model):
     idp: Metadata | None = None
     url_secrets: tuple[SecretStr, ...] = ()  # Masked even once config.yaml has lost the URL.
 
+    @property
+    def has_given_secret(self) -> bool:
+        """Whether the user supplied the client's secret, so that a new login would reuse it."""
+        return bool(self.options.client_id and self.client.client_secret)
+
 
 class Binding(Record):
     """What the stored tokens were issued for."""

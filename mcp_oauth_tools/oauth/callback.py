@@ -29,7 +29,7 @@ _PARAM = re.compile(r"(?:^|[?&#])(code|state|iss|error|error_description)=([^&#]
 _STATE = re.compile(r"[0-9a-f]{32}\b", re.ASCII)
 _CUT_SHORT = re.compile(r"\u2026|\.\.\.|\*\*\*")
 
-_PASTE_AGAIN = "Paste the whole address from the browser's address bar, in single quotes."
+_PASTE_AGAIN = "Paste the whole address from the address bar. In a shell, put it in single quotes."
 
 
 @dataclass(frozen=True)

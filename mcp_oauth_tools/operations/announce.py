@@ -11,9 +11,12 @@ from dataclasses import asdict, dataclass
 
 from .. import clock
 from ..diagnosis.verdicts import GOOD, NEEDS_LOGIN, Verdict
-from ..errors import McpOAuthError, NextStep
+from ..errors import OUTAGES, McpOAuthError, NextStep
 from .keepalive import Upkeep
-from .links import link_for_person
+from .links import Started, link_for_person
+
+_ALL_WELL = Verdict.TOKEN_OK.value
+_LINK_OWED = " without a link"
 
 
 @dataclass(frozen=True)
@@ -31,52 +34,78 @@ class Change:
 
 def announce(upkeep: Upkeep, audience: str, deliver: Callable[[Change], None]) -> None:
     """Delivers a change that `audience` has not heard of. If `deliver` raises, it stays unheard."""
-    store, report = upkeep.server.store, upkeep.report
-    verdict = Verdict.TOKEN_OK.value if report.verdict in GOOD else report.verdict.value
-    # A new login that dies between two passes is news, though the verdict is the same.
-    news = f"{verdict} {upkeep.journal.logged_in_at}" if verdict in NEEDS_LOGIN else verdict
-    if upkeep.is_blip or upkeep.journal.announced.get(audience, Verdict.TOKEN_OK) == news:
+    store, news = upkeep.server.store, _news(upkeep)
+    if news is None or upkeep.journal.announced.get(audience, _ALL_WELL) == news:
         return
     with ExitStack() as stack:
         try:
             stack.enter_context(store.home.state.lock(f"{store.stem}.announce.lock", patience=0))
-            heard = store.journal.load().announced.get(audience, Verdict.TOKEN_OK.value)
+            heard = store.journal.load().announced.get(audience, _ALL_WELL)
         except McpOAuthError as error:
             if error.code == "lock_timeout":
                 return  # An overlapping pass is announcing it.
-            heard = Verdict.TOKEN_OK.value  # With nowhere to remember, repeating beats silence.
-        if heard != news:
-            deliver(_describe(upkeep, verdict, previous=heard.split()[0]))
+            heard = _ALL_WELL  # With nowhere to remember, repeating beats silence.
+        if heard == news:
+            return
+        link, failure = _link(upkeep)
+        told = news + _LINK_OWED if failure and failure.code in OUTAGES else news
+        if heard != told:
+            deliver(_describe(upkeep, heard.split()[0], link, failure))
             with suppress(McpOAuthError):
                 store.journal.update(
-                    lambda past: past.but(announced={**past.announced, audience: news})
+                    lambda past: past.but(announced={**past.announced, audience: told})
                 )
 
 
-def _describe(upkeep: Upkeep, verdict: str, previous: str) -> Change:
+def _news(upkeep: Upkeep) -> str | None:
+    """A verdict, and whatever makes the same verdict news again. None is nothing to tell."""
+    report, journal = upkeep.report, upkeep.journal
+    if upkeep.is_blip or (report.verdict is Verdict.NOT_LOGGED_IN and journal.is_logged_out):
+        return None
+    if report.verdict in GOOD and not report.steps:
+        return None  # The pass backed off and asked nothing, so it has seen only some findings.
+    if report.verdict in GOOD:
+        return f"{_ALL_WELL} {report.blocker.code}" if report.blocker else _ALL_WELL
+    if report.verdict in NEEDS_LOGIN:  # A new login may have died between two passes.
+        return f"{report.verdict} {journal.logged_in_at}"
+    return report.verdict.value
+
+
+def _link(upkeep: Upkeep) -> tuple[Started | None, McpOAuthError | None]:
+    if upkeep.report.verdict not in NEEDS_LOGIN:
+        return None, None
+    try:
+        return link_for_person(upkeep.server, upkeep.missing_scope), None
+    except McpOAuthError as error:
+        return None, error
+
+
+def _describe(
+    upkeep: Upkeep, previous: str, link: Started | None, failure: McpOAuthError | None
+) -> Change:
     report = upkeep.report
-    link = link_for_person(upkeep.server, upkeep.missing_scope) if verdict in NEEDS_LOGIN else None
     where = report.name if report.profile == "default" else f"{report.name} ({report.profile})"
-    if verdict in GOOD:
+    if report.blocker:
+        problem = f"{where} has a good login, but there is a problem. {report.blocker.message}"
+        lines = [problem, report.next_step.message]
+    elif report.verdict in GOOD:
         lines = [f"{where} works again."]
     else:
-        lines = [f"{where} is {verdict}. {report.summary}"]
-        lines += [
-            finding.message for finding in report.findings if finding.code == "keeps_revoking"
-        ]
+        lines = [f"{where} is {report.verdict}. {report.summary}"]
+        lines += [each.message for each in report.findings if each.code == "keeps_revoking"]
+        if failure:
+            lines.append(f"No link could be made: {failure.message}")
         lines.append(link.message if link else report.next_step.message)
-    step = link.next_step if link else report.next_step
-    url = link.authorize_url if link else None
     return Change(
-        report.name,
-        report.profile,
-        clock.now(),
-        verdict,
-        previous,
-        report.reason,
-        "\n".join(lines),
-        step,
-        url,
+        name=report.name,
+        profile=report.profile,
+        at=clock.now(),
+        verdict=_ALL_WELL if report.verdict in GOOD else report.verdict,
+        previous=previous,
+        reason=report.blocker.code if report.blocker else report.reason,
+        message="\n".join(lines),
+        next_step=link.next_step if link else report.next_step,
+        authorize_url=link.authorize_url if link else None,
     )
 
 

@@ -82,6 +82,7 @@ class _Check:
         if login.tokens is None and evidence.wants_login:
             if evidence.config_error and login.binding is None:
                 raise evidence.config_error
+            server.configured_url()  # A login cannot be the remedy while that is unusable.
             evidence.url = policy.mcp_url
             return
         evidence.url = policy.mcp_url or server.destination(login)

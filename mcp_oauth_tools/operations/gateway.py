@@ -1,15 +1,18 @@
 """The servers of one home, and where each one's credentials may go."""
 
 import difflib
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from .. import redact, urls
 from ..errors import McpOAuthError
 from ..hermes.config import Config
 from ..hermes.entry import Entry, variables
-from ..hermes.home import Home
+from ..hermes.home import Home, every_profile
 from ..hermes.login import Login
 from ..hermes.store import BINDING_SUFFIX, Store, stem_of, stems_in
 
@@ -105,6 +108,23 @@ class Server:
     def uses_key(self, login: Login) -> bool:
         return self.entry is not None and self.entry.uses_key(login.tokens is not None)
 
+    def kept_elsewhere(self, verb: str) -> McpOAuthError | None:
+        """The error for an entry that only borrows a login, with the command for its keeper."""
+        if not (self.entry and self.entry.proxied) or self.store.binding():
+            return None
+        name, place = self.entry.proxied
+        folder = os.path.realpath(place.get("--home", self.home.path))
+        is_here = folder == os.path.realpath(self.home.path) and "--profile" not in place
+        if is_here and name == self.name:
+            return None
+        keeper = Home(Path(folder), tuple(word for pair in place.items() for word in pair))
+        return McpOAuthError(
+            "login_elsewhere",
+            f"{self.name} is a proxy for a login that is kept under another name or profile.",
+            "Run the command on that login.",
+            redact.printable(keeper.command(verb, name)),
+        )
+
     def configured_url(self) -> str | None:
         url = self.entry.url if self.entry else None
         self.require_set(url)
@@ -125,7 +145,7 @@ class Server:
             raise self.gateway.config.error or McpOAuthError(
                 "url_unknown",
                 f"Neither config.yaml nor the stored login has a URL for {self.name}.",
-                "Add the server to config.yaml, or give its URL with --mcp-url.",
+                "Add its url to config.yaml, or log in with one. diagnose also takes --mcp-url.",
             )
         if configured and issued_for and login.tokens and not self.uses_key(login):
             covered = urls.same_server(issued_for, configured) or urls.covers(
@@ -164,10 +184,19 @@ def unknown_server(name: str, gateways: list[Gateway]) -> McpOAuthError:
         return broken
     by_lower = {each.lower(): each for gateway in gateways for each in gateway.names()}
     home = gateways[0].home
+    message = f"There is no server named {redact.quote(name)} in {home.path}."
+    for other in every_profile(home.path if "--home" in home.flags else None):
+        with suppress(McpOAuthError):
+            if Gateway(other).knows(name):
+                remedy, command = (
+                    f"The profile {other.profile} has one.",
+                    other.command("status", name),
+                )
+                return McpOAuthError("unknown_server", message, remedy, command)
     nearest = difflib.get_close_matches(name.lower(), by_lower, n=1)
     return McpOAuthError(
         "unknown_server",
-        f"There is no server named {redact.quote(name)} in {home.path}.",
+        message,
         f"Did you mean {redact.printable(by_lower[nearest[0]])}?"
         if nearest
         else "See which servers there are, or log in with a name and a URL.",

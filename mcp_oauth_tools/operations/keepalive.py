@@ -39,7 +39,7 @@ class Upkeep:
 def keep_alive(server: Server, within: float) -> Upkeep:
     evidence = offline_evidence(server)
     standing = None if evidence.obstacle or evidence.mid_write else _standing_verdict(evidence)
-    if standing:
+    if standing and not _has_come_back(server, standing, evidence):
         with suppress(McpOAuthError):
             evidence.url = server.destination(evidence.before)
         report = conclude(evidence, Ruling(standing.reason, standing.summary))
@@ -56,3 +56,11 @@ def _standing_verdict(evidence: Evidence) -> Check | None:
     check = journal.dead or (journal.last if evidence.now < journal.retry_at else None)
     unchanged = check and check.fingerprint == evidence.before.fingerprint
     return check if check and unchanged and check.reason in VERDICT_OF else None
+
+
+def _has_come_back(server: Server, standing: Check, evidence: Evidence) -> bool:
+    """A server that rejects every token for a while looks like a revoked session."""
+    if standing.verdict != Verdict.SESSION_REVOKED or evidence.is_expired:
+        return False
+    probe = gather(server, Policy(refresh=False, prove=False)).stored
+    return probe is not None and probe.accepted

@@ -59,20 +59,17 @@ def begin_planned(server: Server, plan: Plan, findings: list[Finding]) -> Starte
 
 
 def link_for_person(server: Server, add_scope: str | None = None) -> Started | None:
-    """A link to put in an alert or an error. None where a link would not help or cannot be had."""
-    try:
-        login, now = server.store.load(), clock.now()
-        if server.uses_key(login) or login.options.is_unattended:
-            return None
-        if add_scope and login.has_asked_for(add_scope):
-            return None  # MCP, "Step-Up Authorization Flow": do not repeat a failed upgrade.
-        for link in reversed(server.store.pending.load().links):
-            recent = now - link.created_at < _REUSE_FOR and link.expires_at - now > _LEAST_LIFE_LEFT
-            if recent and scopes.includes(link.plan.scope, add_scope):
-                return _describe(server, link, [])
-        return begin(server, Request(options=Options(add_scope=add_scope)))
-    except McpOAuthError:
+    """A link to put in an alert or an error. None where a link would not help."""
+    login, now = server.store.load(), clock.now()
+    if server.uses_key(login) or login.options.is_unattended:
         return None
+    if add_scope and login.has_asked_for(add_scope):
+        return None  # MCP, "Step-Up Authorization Flow": do not repeat a failed upgrade.
+    for link in reversed(server.store.pending.load().links):
+        recent = now - link.created_at < _REUSE_FOR and link.expires_at - now > _LEAST_LIFE_LEFT
+        if recent and scopes.includes(link.plan.scope, add_scope):
+            return _describe(server, link, [])
+    return begin(server, Request(options=Options(add_scope=add_scope)))
 
 
 def _params(plan: Plan) -> dict[str, str | None]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..diagnosis.advice import RELOAD
-from ..errors import Finding, McpOAuthError, NextStep
+from ..errors import OUTAGES, Finding, McpOAuthError, NextStep
 from ..hermes import env_file
 from ..hermes.login import Login
 from ..oauth import token
@@ -19,6 +19,7 @@ class LoggedOut:
     name: str
     profile: str
     revoked: bool
+    removed: bool
     findings: list[Finding]
     next_step: NextStep
 
@@ -36,9 +37,9 @@ def logout(server: Server, force: bool = False) -> LoggedOut:
                 raise McpOAuthError(
                     "revocation_failed",
                     f"The login could not be revoked, so its files were kept. {error.message}",
-                    "Try again later. Or add --force to remove them anyway, which leaves the grant "
+                    f"{error.remedy} Or add --force to remove them anyway, which leaves the grant "
                     "alive at the provider: ask the person first.",
-                    server.command("logout"),
+                    server.command("logout") if error.code in OUTAGES else None,
                     needs_person=True,
                 ) from None
             failure = error.message
@@ -53,12 +54,13 @@ def logout(server: Server, force: bool = False) -> LoggedOut:
         store.journal.update(lambda past: past.starting_over("logout").but(key_variable=None))
     entry = "Its entry is still in config.yaml: remove it if it is no longer wanted."
     step = NextStep(f"{entry} {RELOAD}" if server.entry else RELOAD)
-    return LoggedOut(server.name, server.home.profile, revoked, findings, step)
+    removed = bool(login.tokens or login.corrupt_token_file or variable)
+    return LoggedOut(server.name, server.home.profile, revoked, removed, findings, step)
 
 
 def _revoke(server: Server, login: Login) -> bool:
     if login.corrupt_token_file:
-        raise McpOAuthError("file_corrupt", "The token file is corrupt.", "")
+        raise McpOAuthError("file_corrupt", "The token file is corrupt.", "Restore it.")
     if login.tokens is None:
         return False
     provider = login.provider

@@ -5,11 +5,13 @@ from pathlib import Path
 
 from .. import clock
 from ..diagnosis.verdicts import Verdict
+from ..errors import McpOAuthError
 from ..hermes.folder import Folder
 from .keepalive import Upkeep
 
 _HELP = {
     "verdict": "1 for the login's verdict, 0 for each of the others.",
+    "blocked": "1 if the login is good, but a finding keeps Hermes from using it.",
     "token_expiry_seconds": "Seconds until the access token expires.",
     "last_success_timestamp_seconds": "When the server last accepted the credential.",
     "last_pass_timestamp_seconds": "When keepalive last finished a pass.",
@@ -27,6 +29,7 @@ def write(path: Path, upkeeps: list[Upkeep]) -> None:
         samples["verdict"] += [
             f'{{{labels},verdict="{v}"}} {int(v is report.verdict)}' for v in Verdict
         ]
+        samples["blocked"].append(f"{{{labels}}} {int(report.blocker is not None)}")
         if report.expires_at is not None:
             samples["token_expiry_seconds"].append(f"{{{labels}}} {report.expires_at - now:.0f}")
         if success := upkeep.journal.last_success_at:
@@ -36,6 +39,9 @@ def write(path: Path, upkeeps: list[Upkeep]) -> None:
         lines += [f"# HELP mcp_oauth_{name} {meaning}", f"# TYPE mcp_oauth_{name} gauge"]
         lines += [f"mcp_oauth_{name}{sample}" for sample in samples[name]]
     folder = Folder.at(Path(os.path.abspath(path)).parent)
+    if folder.status() is None:  # One that we made would be closed to the exporter.
+        message = f"There is no folder {folder.path} for the metrics."
+        raise McpOAuthError("store_unwritable", message, "Create it, or correct --metrics.")
     with folder.lock(f".{path.name}.lock", _PATIENCE):
         # The exporter runs as another user, and there is no secret here.
         folder.write(path.name, "\n".join([*lines, ""]).encode(), mode=0o644)

@@ -52,6 +52,7 @@ def _with_verdict(journal: Journal, evidence: Evidence, ruling: Ruling) -> Journ
         summary=ruling.summary,
         fingerprint=evidence.after.fingerprint,
         missing_scope=missing_scope(evidence),
+        is_unsaved_fix=ruling.verdict is Verdict.REFRESH_FIXED and not evidence.has_written,
     )
     dead = journal.dead if journal.dead and journal.dead.fingerprint == check.fingerprint else None
     if ruling.verdict in GOOD:

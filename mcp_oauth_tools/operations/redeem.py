@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
+from ..diagnosis.advice import NEW_SECRET
 from ..diagnosis.report import Report
 from ..errors import Finding, McpOAuthError
 from ..hermes.login import differs
 from ..hermes.records import Binding, Plan
-from ..hermes.store import Store
 from ..models import digest
 from ..oauth import token
 from ..oauth.client_auth import Caller
@@ -44,7 +44,7 @@ def redeem(server: Server, plan: Plan, grant: _Grant, state: str | None) -> Repo
             findings.append(ALREADY_FINISHED)  # Another process had the same paste.
         else:
             choose_url(server, old, plan.url)  # config.yaml may have changed meanwhile.
-            _spend(server.store, binding, caller_for(server.home, http, plan), grant(http))
+            _spend(server, binding, caller_for(server.home, http, plan), grant(http))
             has_moved = old.metadata and differs(old.metadata, plan.metadata)
             if has_moved and not plan.options.needs_proxy:
                 findings.append(_RESTART_NEEDED)
@@ -67,10 +67,17 @@ def with_new_link(server: Server, plan: Plan, code: str, message: str) -> McpOAu
     )
 
 
-def _spend(store: Store, binding: Binding, caller: Caller, grant: Mapping[str, str | None]) -> None:
-    plan = binding.plan
+def _spend(
+    server: Server, binding: Binding, caller: Caller, grant: Mapping[str, str | None]
+) -> None:
+    store, plan = server.store, binding.plan
     with store.spending(binding) as save:
-        issued = token.request(caller, grant)
+        try:
+            issued = token.request(caller, grant)
+        except McpOAuthError as error:
+            if error.code == "client_refused" and plan.has_given_secret:
+                error.remedy, error.needs_person = f"{NEW_SECRET} Use --client-secret-stdin.", True
+            raise
         # RFC 6749 §5.1: no scope in the reply means the scope that was asked for.
         scope, issuer = issued.tokens.scope or plan.scope, plan.metadata.issuer
         save(issued.tokens.but(scope=scope, resource=plan.resource, hermes_issuer=issuer))

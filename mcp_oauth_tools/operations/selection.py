@@ -1,5 +1,6 @@
 """Which servers a command works on."""
 
+import os
 from dataclasses import dataclass
 
 from .. import redact, urls
@@ -17,6 +18,9 @@ class Skipped:
 
 def select(gateways: list[Gateway], names: list[str]) -> tuple[list[Server], list[Skipped]]:
     """The named servers, or all of them, less those that there is no sense in checking."""
+    if not os.path.isdir(path := gateways[0].home.path):
+        remedy = "Check --home and HERMES_HOME. On a new machine, a first login creates it."
+        raise McpOAuthError("no_home", f"There is no Hermes home at {path}.", remedy)
     for name in names:
         if not any(gateway.knows(name) for gateway in gateways):
             raise unknown_server(name, gateways)
@@ -32,6 +36,10 @@ def select(gateways: list[Gateway], names: list[str]) -> tuple[list[Server], lis
                 skipped.append(Skipped(redact.printable(name), gateway.home.profile, why))
             else:
                 servers.append(gateway.server(name))
+    if names and not servers:  # A clean exit would say that the borrowed login is well.
+        for gateway in gateways:
+            if elsewhere := gateway.server(names[0]).kept_elsewhere("diagnose"):
+                raise elsewhere
     return servers, skipped
 
 
@@ -54,7 +62,7 @@ def _why_skipped(server: Server, named: bool) -> str | None:
     if store.binding():
         return None
     if entry and entry.is_our_proxy:
-        return "a proxy for a login kept elsewhere"
+        return "a proxy for a login kept elsewhere" if server.kept_elsewhere("diagnose") else None
     if entry:
         return "a stdio server with no login"
     file = server.home.tokens.read(store.file_name("tokens"))

@@ -17,11 +17,15 @@ def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | 
     configured = server.configured_url()
     url = urls.as_typed(typed) if typed else configured or (earlier and earlier.url) or login.url
     if not url:
-        raise config_error or McpOAuthError(
-            "url_unknown",
-            f"Neither config.yaml nor an earlier login has a URL for {server.name}.",
-            "Give the server's URL after its name.",
-            exit_code=2,
+        raise (
+            config_error
+            or server.kept_elsewhere("login")
+            or McpOAuthError(
+                "url_unknown",
+                f"Neither config.yaml nor an earlier login has a URL for {server.name}.",
+                "Give the server's URL after its name.",
+                exit_code=2,
+            )
         )
     if config_error and login.tokens and not login.url:
         raise config_error  # Only the config could say whose that token is.

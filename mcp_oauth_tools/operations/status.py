@@ -23,6 +23,7 @@ class Status:
     verdict: str | None  # The latest, or None if the login as it is now was never checked.
     reason: str | None
     checked_at: float | None
+    written: bool  # False for a REFRESH_FIXED that was found without --write.
     expires_at: float | None
     has_refresh_token: bool
     scope: str | None
@@ -51,8 +52,12 @@ def status(server: Server, with_history: bool) -> Status:
     found = findings.collect(
         evidence, Ruling(reason if reason and verdict else "refresh_skipped", "")
     )
+    last = evidence.journal.last
+    written = not (verdict is Verdict.REFRESH_FIXED and last and last.is_unsaved_fix)
     if verdict in NEEDS_LOGIN and not evidence.uses_key:
         step = NextStep("Log in.", server.command("login"))
+    elif not written:
+        step = NextStep("The fix is not saved yet.", server.command("diagnose", "--write"))
     else:
         step = NextStep("For the state of it now, diagnose.", server.command("diagnose"))
     return Status(
@@ -63,6 +68,7 @@ def status(server: Server, with_history: bool) -> Status:
         verdict=verdict,
         reason=reason,
         checked_at=checked_at,
+        written=written,
         expires_at=tokens.expires_at if tokens else None,
         has_refresh_token=bool(tokens and tokens.refresh_token),
         scope=scopes.shown(tokens.scope) if tokens else None,
@@ -105,6 +111,6 @@ def _known_reason(evidence: Evidence) -> tuple[str | None, float | None]:
     if last is None:
         return None, None
     # Hermes' own refreshes change the files of a good login. A bad one that changed is unknown.
-    was_bad = last.verdict in (*NEEDS_LOGIN, Verdict.SETUP_BROKEN)
+    was_bad = last.is_unsaved_fix or last.verdict in (*NEEDS_LOGIN, Verdict.SETUP_BROKEN)
     is_stale = was_bad and last.fingerprint != login.fingerprint
     return (None, None) if is_stale else (last.reason, last.at)

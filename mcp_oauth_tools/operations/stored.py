@@ -9,6 +9,7 @@ from .gateway import Server
 def offline_evidence(server: Server) -> Evidence:
     config = server.gateway.config
     evidence = Evidence(server.home, server.name, clock.now(), server.entry, config.error)
+    evidence.config_repeats_servers = config.repeats_servers
     try:
         evidence.journal = server.store.journal.load()
         evidence.before = evidence.after = server.store.load()

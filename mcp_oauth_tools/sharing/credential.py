@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from .. import clock, urls
@@ -121,7 +122,8 @@ class Credential:
 
         if error.exit_code != NEEDS_LOGIN_EXIT:
             return error
-        with self._lock:
+        link = None
+        with self._lock, suppress(McpOAuthError):
             link = link_for_person(self.server, add_scope)
         if link is None:
             return replace(error, remedy=f"Do not retry. {error.remedy}", needs_person=True)

@@ -387,7 +387,9 @@ def test_a_good_login_that_hermes_cannot_use_says_so_first(home, provider, chang
     home.configure(**change)
     result = home.diagnose()
     assert (result.code, list(result.findings)) == (0, [code])
-    assert result.report["next_step"]["message"].startswith(result.findings[code]["remedy"])
+    step = result.report["next_step"]["message"]
+    prose, _, lines = result.findings[code]["remedy"].partition("\n")
+    assert (step.startswith(prose), step.endswith(lines)) == (True, True)
     assert home.run("diagnose", "notes").out.startswith("The login is good, but Hermes cannot use")
 
 

@@ -279,3 +279,62 @@ class TestEnv:
             "https://railway.example",
         )
         assert named.json["dashboard_url"] == "https://a.example/"
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_profile_that_borrows_a_login_is_sent_to_its_keeper(home, provider):
+    borrower = home.profile("work")
+    borrower.config.write_text(home.run("proxy", "notes", "--print-config", "hermes").out)
+    provider.revoke_grants()
+    for command, outcome in (("diagnose", "REFRESH_DEAD"), ("login", "authorize_url")):
+        error = borrower.json(command, "notes").error
+        assert error["code"] == "login_elsewhere"
+        assert outcome in borrower.follow(error["command"]).out
+    assert [each["name"] for each in borrower.json("diagnose", "--all").json["skipped"]] == [
+        "notes"
+    ]
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_proxy_entry_for_a_login_that_is_gone(home):
+    home.config.write_text(home.run("proxy", "notes", "--print-config", "hermes").out)
+    removed = [home.json("logout", "notes").json["removed"] for _ in range(2)]
+    assert (removed, home.diagnose().ruling) == ([True, False], ("NOT_LOGGED_IN", "no_token"))
+
+
+def test_a_name_that_another_profile_has(home, provider):
+    home.profile("work").plant(provider)
+    assert home.diagnose().error["command"] == "mcp-oauth status notes --profile work"
+
+
+@pytest.mark.parametrize("command", [["keepalive"], ["status"], ["diagnose", "--all"]])
+def test_a_mistyped_home_is_not_a_healthy_one(home, command):
+    assert home.json(*command, "--home", "typo").error["code"] == "no_home"
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_an_entry_that_lost_its_url_or_is_hidden(home):
+    whole = home.config.read_text()
+    home.configure(url=None)
+    assert "url: http" in home.diagnose().findings["not_in_config"]["remedy"]
+    home.config.write_text(f"{whole}mcp_servers:\n  other: {{command: cat}}\n")
+    assert "twice" in home.diagnose().report["next_step"]["message"]
+
+
+def test_an_unset_url_comes_before_a_login(home):
+    home.configure(url="${NOTES_URL}", auth="oauth")
+    assert home.diagnose().ruling == ("SETUP_BROKEN", "variable_unset")
+
+
+def test_status_knows_that_a_fix_is_not_saved(home, provider):
+    home.plant(provider, expires_at=1)
+    assert (home.diagnose().code, home.run("status").code) == (3, 3)
+    home.follow(home.json("status").report["next_step"]["command"])
+    assert home.run("status").code == 0
+
+
+def test_a_long_name_costs_a_column_and_no_row_wraps(home, provider):
+    home.profile("customer-support").plant(provider, "atlassian-confluence-europe")
+    terminal = Terminal(home, "diagnose", "--all-profiles", env={"NO_COLOR": "1"})
+    assert terminal.wait() == 0
+    assert terminal.text.splitlines()[1].split()[-2:] == ["TOKEN_OK", "accepted"]

@@ -175,3 +175,51 @@ class TestErasedRefreshToken:
         home.write({**tokens, "refresh_token": None})
         home.run("keepalive")
         assert "refresh_token" not in home.read()
+
+
+def changes(home):
+    return home.json("keepalive", "--only-changes").json["changes"]
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_good_login_that_hermes_cannot_use_is_announced(home, tmp_path):
+    home.configure(auth=None)
+    assert [change["reason"] for change in changes(home) + changes(home)] == ["auth_missing"]
+    home.run("keepalive", "--metrics", tmp_path / "oauth.prom")
+    blocked = 'mcp_oauth_blocked{server="notes",profile="default"} 1'
+    assert blocked in (tmp_path / "oauth.prom").read_text()
+    home.configure(auth="oauth")
+    assert [change["message"] for change in changes(home)] == ["notes works again."]
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_link_that_an_outage_prevented_follows(home, provider):
+    provider.revoke_grants()
+    provider.faults["/register"] = Reply(503)
+    (first,) = changes(home) + changes(home)
+    assert "No link could be made" in first["message"]
+    provider.faults.clear()
+    (second,) = changes(home) + changes(home)
+    assert second["authorize_url"].startswith(provider.origin)
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_server_that_rejected_everyone_for_a_while(home, provider):
+    provider.mcp.rejects_all = True
+    told = changes(home) + changes(home)
+    provider.mcp.rejects_all = False
+    told += changes(home)
+    assert [change["verdict"] for change in told] == ["SESSION_REVOKED", "TOKEN_OK"]
+    assert len(provider.refreshes) == 1
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_logout_is_no_news(home):
+    home.run("logout", "notes")
+    assert changes(home) == []
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_metrics_need_their_folder(home, tmp_path):
+    result = home.run("keepalive", "--metrics", tmp_path / "typo/oauth.prom")
+    assert (result.code, (tmp_path / "typo").exists()) == (1, False)

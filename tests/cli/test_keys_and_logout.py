@@ -93,3 +93,10 @@ def test_a_maintenance_page_is_no_revocation(home, provider):
     provider.faults["/revoke"] = page(200, "Back soon")
     assert home.json("logout", "notes").error["code"] == "revocation_failed"
     assert home.file().exists()
+
+
+def test_a_key_that_the_server_does_not_check_is_called_unproven(home, provider):
+    provider.mcp.open_methods = ("*",)
+    result = home.json("use-key", "notes", provider.url, stdin="anything")
+    assert result.ruling == ("TOKEN_OK", "unproven")
+    assert result.findings["token_unproven"]["severity"] == "warning"

@@ -434,3 +434,20 @@ class TestDeviceFlow:
         assert terminal.wait() == 0
         assert "WDJB-MJHT" in terminal.text
         assert len(provider.seen("/token")) == 3
+
+
+def test_exchange_on_a_terminal_asks_for_the_paste(home, provider):
+    callback = approve(home.authorize("notes", provider.url))
+    terminal = Terminal(home, "exchange", "-")
+    terminal.expect("press Enter")
+    terminal.type(f"{callback}\n")
+    assert terminal.wait() == 0
+
+
+def test_a_changed_secret_is_mended_by_the_printed_command(home, provider):
+    client = ("--client-id", "app", "--client-secret-stdin")
+    home.login(provider, *client, stdin=provider.add_client("app"))
+    secret = provider.add_client("app")
+    provider.drop_access_tokens()
+    started = home.follow(home.diagnose().report["next_step"]["command"], stdin=secret)
+    assert home.json("exchange", approve(started.json["authorize_url"])).code == 0

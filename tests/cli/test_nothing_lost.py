@@ -174,7 +174,7 @@ class TestRootInAnotherUsersHome:
     def test_all_that_we_create_is_theirs(self, home, provider):
         home.login(provider)
         provider.drop_access_tokens()
-        assert home.run("keepalive", "--metrics", home.path / "metrics/oauth.prom").code == 0
+        assert home.run("keepalive", "--metrics", home.path / "oauth.prom").code == 0
         assert home.run("use-key", "notes", stdin=provider.add_key()).code == 0
         assert home.run("skill", "install").code == 0
         assert self.owners(home) == {(GATEWAY_UID, GATEWAY_UID)}
