@@ -182,23 +182,15 @@ class Server:
 def unknown_server(name: str, gateways: list[Gateway]) -> McpOAuthError:
     if broken := next((each.config.error for each in gateways if each.config.error), None):
         return broken
-    by_lower = {each.lower(): each for gateway in gateways for each in gateway.names()}
     home = gateways[0].home
     message = f"There is no server named {redact.quote(name)} in {home.path}."
     for other in every_profile(home.path if "--home" in home.flags else None):
         with suppress(McpOAuthError):
             if Gateway(other).knows(name):
-                remedy, command = (
-                    f"The profile {other.profile} has one.",
-                    other.command("status", name),
-                )
-                return McpOAuthError("unknown_server", message, remedy, command)
-    nearest = difflib.get_close_matches(name.lower(), by_lower, n=1)
-    return McpOAuthError(
-        "unknown_server",
-        message,
-        f"Did you mean {redact.printable(by_lower[nearest[0]])}?"
-        if nearest
-        else "See which servers there are, or log in with a name and a URL.",
-        command=home.command("status"),
-    )
+                hint = f"The profile {other.profile} has one."
+                return McpOAuthError("unknown_server", message, hint, other.command("status", name))
+    hint = "See which servers there are, or log in with a name and a URL."
+    by_lower = {each.lower(): each for gateway in gateways for each in gateway.names()}
+    if nearest := difflib.get_close_matches(name.lower(), by_lower, n=1):
+        hint = f"Did you mean {redact.printable(by_lower[nearest[0]])}?"
+    return McpOAuthError("unknown_server", message, hint, home.command("status"))

@@ -97,9 +97,11 @@ def _survey(
         discovery = Discovery(http, anonymous.challenge, issuer, options.resource)
         return survey(anonymous, discovery), remembered, discovery.findings
 
-    if earlier is None or given.grant not in (None, earlier.options.grant or "authorization-code"):
-        return walk(Options.model_validate(earlier.options.exceptions if earlier else {}))
-    found, remembered, findings = walk(earlier.options)
+    if earlier is None:
+        return walk(Options())
+    same_grant = given.grant in (None, earlier.options.grant or "authorization-code")
+    only_exceptions = Options.model_validate(earlier.options.exceptions)
+    found, remembered, findings = walk(earlier.options if same_grant else only_exceptions)
     if _client_of(earlier).belongs_to(found.metadata, bool(earlier.options.issuer)):
         return found, remembered, findings
     # What was granted for one issuer, exceptions above all, does not pass to another.

@@ -30,6 +30,14 @@ def test_claiming_a_pinned_issuers_name_earns_no_secret(home, provider, other, a
     assert other.seen("/token") == []
 
 
+def test_a_pin_does_not_pass_to_a_claimant_when_the_grant_changes(home, provider, other):
+    log_in_as_robot(home, provider, provider.url, "--issuer", provider.issuer)
+    provider.resource_metadata["authorization_servers"] = [other.issuer]
+    provider.faults[SERVER_PATH], other.metadata["issuer"] = Reply(404), provider.issuer
+    result = home.json("login", "notes", "--grant", "authorization-code")
+    assert result.error["code"] == "issuer_mismatch"
+
+
 def test_another_server_does_not_say_who_issued_a_login(home, provider, other):
     home.plant(provider, metadata=False, resource=provider.url)
     assert home.diagnose("--mcp-url", other.url).report["reason"] == "token_endpoint_unknown"
