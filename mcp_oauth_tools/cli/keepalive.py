@@ -19,8 +19,8 @@ from ..operations.selection import Skipped, select
 from . import render
 from .common import ONLINE, Run, duration, example, names_argument, shared
 from .failure import error_fields, show_error
-from .main import Stopped
 from .output import Output, emit_json
+from .signals import Stopped
 
 _HOOK_PATIENCE_IN_TIMEOUTS = 2
 

@@ -2,7 +2,6 @@
 
 import io
 import os
-import signal
 import sys
 from importlib import import_module
 from typing import NoReturn
@@ -11,6 +10,7 @@ import click
 
 from .. import interrupts
 from ..version import VERSION
+from . import signals
 
 # Group, then command: its module and its line in --help.
 COMMANDS = {
@@ -39,13 +39,6 @@ COMMANDS = {
     },
 }
 _ALL = {name: entry for group in COMMANDS.values() for name, entry in group.items()}
-
-
-class Stopped(BaseException):
-    """SIGINT, SIGTERM or SIGHUP."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
 
 
 class _Commands(click.Group):
@@ -81,14 +74,12 @@ def root() -> None:
 def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A server's name may not fit the locale.
         sys.stdout.reconfigure(errors="backslashreplace")
-    for number in interrupts.SIGNALS:
-        if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
-            signal.signal(number, _stop)
+    signals.catch()
     try:
         exit_code = _run()
-    except Stopped as stop:
+    except signals.Stopped as stop:
         exit_code = 128 + stop.number
-    _ignore_signals()
+    signals.ignore()
     interrupts.drain()
     for stream in (sys.stdout, sys.stderr):
         try:
@@ -108,13 +99,3 @@ def _run() -> int:
         from .failure import report_failure
 
         return report_failure(error, sys.argv[1:])
-
-
-def _stop(number: int, _: object) -> NoReturn:
-    _ignore_signals()  # A second Ctrl-C must not cut a save short either.
-    raise Stopped(number)
-
-
-def _ignore_signals() -> None:
-    for number in interrupts.SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
