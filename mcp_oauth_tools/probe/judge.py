@@ -26,9 +26,9 @@ _SCOPE_REMEDY = "Log in again with the missing scope added. A refresh cannot wid
 
 def says_login_is_gone(error: wire.Message, session_may_be_lost: bool = False) -> bool:
     """By the words of a JSON-RPC error. Its code cannot tell: -32002 has two meanings."""
-    words = str(error.get("message", ""))[:500].lower().replace("_", " ")
-    if error.get("code") == _PARSE_ERROR or _OTHER_MEANING.search(words):
+    if error.get("code") == _PARSE_ERROR:
         return False
+    words = _about_the_login(error.get("message", ""))
     session_gone = not session_may_be_lost and _SESSION_GONE.search(words)
     return bool(session_gone or _TOKEN_GONE.search(words) or _NO_ENTRY.match(words))
 
@@ -61,7 +61,7 @@ def refusal(reply: Reply, answer: wire.Message | None, in_session: bool) -> McpO
         return McpOAuthError("unexpected_reply", f"The DPoP proof was refused: {said}", remedy)
     if reply.status == 401 or (not reply.ok and oauth_error == "invalid_token"):
         return _rejected(said)
-    if reply.status == 403 and _TOKEN_GONE.search(str(words)[:500].lower()):
+    if reply.status == 403 and _TOKEN_GONE.search(_about_the_login(words)):
         return _rejected(said)
     if reply.status == 403:
         remedy = "The server gives no cause. Check the account's permissions and any IP allowlist."
@@ -79,6 +79,12 @@ def refusal(reply: Reply, answer: wire.Message | None, in_session: bool) -> McpO
     elif reply.ok and (reply.is_page or (body and "jsonrpc" not in body)):
         error.code, error.remedy = "not_mcp", "Check the server's URL. It often ends in /mcp."
     return error
+
+
+def _about_the_login(message: object) -> str:
+    """The words, ready to match. Empty where they speak of some other token or session."""
+    words = str(message)[:500].lower().replace("_", " ")
+    return "" if _OTHER_MEANING.search(words) else words
 
 
 def _rejected(said: str) -> McpOAuthError:
