@@ -2,6 +2,7 @@
 
 import click
 
+from ..diagnosis.report import title
 from ..operations import logout as ending
 from ..operations.logout import LoggedOut
 from . import render
@@ -22,11 +23,11 @@ def logout(run: Run, name: str, force: bool) -> int:
 
 
 def _show_logout(out: Output, result: LoggedOut) -> None:
-    title = render.title(result.name, result.profile)
+    where = title(result.name, result.profile)
     if not result.removed:
-        out.line(f"{title} has no login here to remove.")
+        out.line(f"{where} has no login here to remove.")
         return
     revoked = "The grant is revoked. " if result.revoked else ""
-    out.prose(f"{revoked}Its files are removed.", Piece(f"Logged out of {title}.", "bold"))
+    out.prose(f"{revoked}Its files are removed.", Piece(f"Logged out of {where}.", "bold"))
     render.findings(out, result.findings)
     render.next_step(out, result.next_step)

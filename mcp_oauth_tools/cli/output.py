@@ -77,9 +77,8 @@ class Output:
         cells = [[c if isinstance(c, Piece) else Piece(c) for c in row] for row in rows]
         cells.insert(0, [Piece(head, "dim") for head in heads])
         widths = [max(len(cell.text) for cell in column) + 2 for column in zip(*cells, strict=True)]
-        while (
-            len(widths) > 2 and sum(widths) - 2 > self._columns
-        ):  # Fewer columns beat wrapped rows.
+        # Fewer columns beat wrapped rows.
+        while len(widths) > 2 and sum(widths) - 2 > self._columns:
             widths.pop()
         for *row, last in (each[: len(widths)] for each in cells):
             self.line(

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from .. import clock
 from ..diagnosis.advice import RELOAD
-from ..diagnosis.report import Report
+from ..diagnosis.report import Report, title
 from ..diagnosis.verdicts import DEAD, GOOD, Verdict
 from ..errors import Finding, NextStep
 from ..operations.selection import Skipped
@@ -29,10 +29,6 @@ def verdict(name: str | None) -> Piece:
     return Piece(
         name, "green" if name in GOOD else "yellow" if name == Verdict.INCONCLUSIVE else "red"
     )
-
-
-def title(name: str, profile: str) -> str:
-    return name if profile == "default" else f"{name} ({profile})"
 
 
 def expiry(expires_at: float | None, verdict: str | None = None) -> str:

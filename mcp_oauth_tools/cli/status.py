@@ -6,6 +6,7 @@ import click
 
 from .. import clock
 from ..diagnosis import verdicts
+from ..diagnosis.report import title
 from ..hermes.journal import Event
 from ..operations import status as stored
 from ..operations.selection import select
@@ -49,7 +50,7 @@ def status(run: Run, name: str | None) -> int:
         if rows and not name:
             _show_all(out, rows)
         for each in pending:
-            text = f"{render.title(each.name, each.profile)}, by {each.flow}; the link expires "
+            text = f"{title(each.name, each.profile)}, by {each.flow}; the link expires "
             out.prose(f"{text}{render.expiry(each.expires_at)}.", Piece("Pending:", "yellow"))
         render.skipped(out, skipped)
     return verdicts.worst(verdicts.exit_code(row.verdict, row.written) for row in rows)
@@ -60,7 +61,7 @@ def _show_all(out: Output, rows: list[Status]) -> None:
         ("SERVER", "LAST VERDICT", "CHECKED", "EXPIRES"),
         [
             (
-                render.title(r.name, r.profile),
+                title(r.name, r.profile),
                 render.verdict(r.verdict),
                 _ago(r.checked_at),
                 render.expiry(r.expires_at, r.verdict),
@@ -69,7 +70,7 @@ def _show_all(out: Output, rows: list[Status]) -> None:
         ],
     )
     for row in rows:
-        lead = Piece(f"{render.title(row.name, row.profile)}:", "bold")
+        lead = Piece(f"{title(row.name, row.profile)}:", "bold")
         if not row.written:
             out.prose(row.next_step.message, lead)
         if row.exceptions:
@@ -84,7 +85,7 @@ def _show_one(out: Output, row: Status) -> None:
         f"  ({row.reason}, checked {_ago(row.checked_at)})" if row.checked_at else "", "dim"
     )
     out.line(
-        Piece(render.title(row.name, row.profile), "bold"),
+        Piece(title(row.name, row.profile), "bold"),
         "  ",
         render.verdict(row.verdict),
         checked,

@@ -1,6 +1,6 @@
 """All the findings of a check, gravest first."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from .. import clock, redact
 from ..errors import Finding
@@ -13,16 +13,17 @@ from .verdicts import GOOD, Verdict
 
 _TOLERATED_DRIFT = 60
 _SEVERITIES = ("error", "warning", "info")
+# What a failed edit already says, together with its cause.
+_IMPLIED_BY_NOT_EDITED = ("not_in_config", "config_invalid", "auth_missing", "transport_mismatch")
 
 
-def collect(evidence: Evidence, ruling: Ruling) -> list[Finding]:
-    found = [*of_files(evidence), *of_gateway(evidence), *_of_server(evidence, ruling)]
+def collect(evidence: Evidence, ruling: Ruling, more: Sequence[Finding] = ()) -> list[Finding]:
+    """`more` is what the operation itself found."""
+    found = [*more, *of_files(evidence), *of_gateway(evidence), *_of_server(evidence, ruling)]
     found += _of_history(evidence, ruling)
-    return gravest_first(found)
-
-
-def gravest_first(findings: list[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
+    if any(finding.code == "config_not_edited" for finding in more):
+        found = [finding for finding in found if finding.code not in _IMPLIED_BY_NOT_EDITED]
+    return sorted(found, key=lambda finding: _SEVERITIES.index(finding.severity))
 
 
 def _of_server(evidence: Evidence, ruling: Ruling) -> Iterator[Finding]:

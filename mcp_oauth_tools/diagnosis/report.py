@@ -46,8 +46,12 @@ class Report:
         return next(errors, None) if self.verdict in verdicts.GOOD else None
 
 
+def title(name: str, profile: str) -> str:
+    return name if profile == "default" else f"{name} ({profile})"
+
+
 def conclude(evidence: Evidence, ruling: Ruling, more: list[Finding] | None = None) -> Report:
-    found = findings.gravest_first([*(more or []), *findings.collect(evidence, ruling)])
+    found = findings.collect(evidence, ruling, more or ())
     tokens = None if evidence.uses_key else evidence.after.tokens
     return Report(
         name=evidence.name,

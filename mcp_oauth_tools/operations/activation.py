@@ -20,7 +20,7 @@ def activate(server: Server, findings: list[Finding]) -> Report:
     evidence.entry, evidence.config_error = current.entry, current.gateway.config.error
     if current.uses_key(evidence.after):
         evidence.entry = _as_oauth(current).entry
-    return entries.without_implied(report_on(server, evidence, findings))
+    return report_on(server, evidence, findings)
 
 
 def _as_oauth(server: Server) -> Server:

@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
 
 from .. import clock
+from ..diagnosis.report import title
 from ..diagnosis.verdicts import GOOD, NEEDS_LOGIN, Verdict
 from ..errors import OUTAGES, McpOAuthError, NextStep
 from .keepalive import Upkeep
@@ -84,7 +85,7 @@ def _describe(
     upkeep: Upkeep, previous: str, link: Started | None, failure: McpOAuthError | None
 ) -> Change:
     report = upkeep.report
-    where = report.name if report.profile == "default" else f"{report.name} ({report.profile})"
+    where = title(report.name, report.profile)
     if report.blocker:
         problem = f"{where} has a good login, but there is a problem. {report.blocker.message}"
         lines = [problem, report.next_step.message]

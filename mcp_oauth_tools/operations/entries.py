@@ -2,11 +2,9 @@
 
 import os
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 from .. import urls
-from ..diagnosis.report import Report
 from ..errors import Finding, McpOAuthError
 from ..hermes.config import Changes
 from ..hermes.entry import variables
@@ -18,8 +16,6 @@ from .gateway import Server
 TIMEOUTS = {"timeout": 180, "connect_timeout": 60}
 
 _NEW_ENTRY: Changes = {(key,): seconds for key, seconds in TIMEOUTS.items()}
-# What a failed edit already says, together with its cause.
-_IMPLIED_BY_NOT_EDITED = ("not_in_config", "config_invalid", "auth_missing", "transport_mismatch")
 
 
 def for_login(server: Server, plan: Plan, dialect: Dialect | None) -> Changes:
@@ -65,14 +61,6 @@ def apply(server: Server, changes: Changes) -> list[Finding]:
     except McpOAuthError as error:
         return [Finding("config_not_edited", "error", error.message, error.remedy)]
     return []
-
-
-def without_implied(report: Report) -> Report:
-    if all(finding.code != "config_not_edited" for finding in report.findings):
-        return report
-    return replace(
-        report, findings=[f for f in report.findings if f.code not in _IMPLIED_BY_NOT_EDITED]
-    )
 
 
 def launch_command(home: Home, verb: str, name: str) -> list[str]:

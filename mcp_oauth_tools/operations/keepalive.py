@@ -1,7 +1,7 @@
 """One unattended pass over a server: refresh early, and leave alone what cannot be helped."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..diagnosis.evidence import Evidence
 from ..diagnosis.report import Report, conclude
@@ -62,5 +62,5 @@ def _has_come_back(server: Server, standing: Check, evidence: Evidence) -> bool:
     """A server that rejects every token for a while looks like a revoked session."""
     if standing.verdict != Verdict.SESSION_REVOKED or evidence.is_expired:
         return False
-    probe = gather(server, Policy(refresh=False, prove=False)).stored
+    probe = gather(server, Policy(refresh=False, prove=False), replace(evidence)).stored
     return probe is not None and probe.accepted

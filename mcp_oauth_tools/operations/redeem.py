@@ -8,6 +8,7 @@ from ..diagnosis.report import Report
 from ..errors import Finding, McpOAuthError
 from ..hermes.login import differs
 from ..hermes.records import Binding, Plan
+from ..hermes.store import Store
 from ..models import digest
 from ..oauth import token
 from ..oauth.client_auth import Caller
@@ -44,7 +45,7 @@ def redeem(server: Server, plan: Plan, grant: _Grant, state: str | None) -> Repo
             findings.append(ALREADY_FINISHED)  # Another process had the same paste.
         else:
             choose_url(server, old, plan.url)  # config.yaml may have changed meanwhile.
-            _spend(server, binding, caller_for(server.home, http, plan), grant(http))
+            _spend(server.store, binding, caller_for(server.home, http, plan), grant(http))
             has_moved = old.metadata and differs(old.metadata, plan.metadata)
             if has_moved and not plan.options.needs_proxy:
                 findings.append(_RESTART_NEEDED)
@@ -67,10 +68,8 @@ def with_new_link(server: Server, plan: Plan, code: str, message: str) -> McpOAu
     )
 
 
-def _spend(
-    server: Server, binding: Binding, caller: Caller, grant: Mapping[str, str | None]
-) -> None:
-    store, plan = server.store, binding.plan
+def _spend(store: Store, binding: Binding, caller: Caller, grant: Mapping[str, str | None]) -> None:
+    plan = binding.plan
     with store.spending(binding) as save:
         try:
             issued = token.request(caller, grant)

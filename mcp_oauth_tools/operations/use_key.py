@@ -40,7 +40,7 @@ def use_key(server: Server, typed_url: str | None, typed_key: str) -> Report:
     evidence = offline_evidence(server.reloaded())
     evidence.url, evidence.stored, evidence.anonymous = url, outcome, anonymous
     evidence.is_new_key = True
-    return entries.without_implied(report_on(server, evidence, findings))
+    return report_on(server, evidence, findings)
 
 
 def _clean(typed: str) -> Secret:
