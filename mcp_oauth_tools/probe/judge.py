@@ -49,7 +49,8 @@ def refusal(reply: Reply, answer: wire.Message | None, in_session: bool) -> McpO
         lacks = f"The token lacks {f'the scope {wanted}' if wanted else 'a scope'}"
         return McpOAuthError("insufficient_scope", f"{lacks}: {said}", _SCOPE_REMEDY)
     outage = reply.outage()
-    if says_login_is_gone(rpc_error, session_lost) and not (outage and _PASSING.search(said)):
+    is_passing = outage and _PASSING.search(str(words))
+    if says_login_is_gone(rpc_error, session_lost) and not is_passing:
         return _rejected(said)
     if outage:
         return outage

@@ -435,3 +435,10 @@ def test_no_command_holds_a_url_that_has_lost_its_query(home, provider):
     home.plant(provider, expires_at=1, configure=False)
     result = home.diagnose("--mcp-url", f"{provider.url}?project=one")
     assert (result.code, result.report["next_step"]["command"]) == (3, None)
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_word_in_the_url_is_not_the_servers(home, provider):
+    provider.faults["/retry"] = rpc_error(500, -32603, "Session expired")
+    result = home.diagnose("--mcp-url", f"{provider.origin}/retry")
+    assert result.ruling == ("SESSION_REVOKED", "new_token_rejected")
