@@ -1,7 +1,9 @@
 """The HTTP client. One `Http` serves one server, on one thread at a time."""
 
+import queue
 import socket
 import ssl
+import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -138,7 +140,7 @@ class Http:
         content: bytes | None,
         signer: Signer | None,
     ) -> httpx.Response:
-        self.guard.check_url(url)
+        self._check(url)
         try:
             merged = httpx.Headers(_BASE_HEADERS)
             if urls.same_origin(url, self.settings.server_url):
@@ -163,6 +165,25 @@ class Http:
             self._cookies.extract_cookies(response)
         self._trace(f"< {response.status_code} in {(time.monotonic() - started) * 1000:.0f} ms")
         return response
+
+    def _check(self, url: str) -> None:
+        """A DNS lookup has no socket to cut, so it runs on a thread that can be left behind."""
+        outcome: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+
+        def check() -> None:
+            try:
+                self.guard.check_url(url)
+                outcome.put(None)
+            except Exception as error:
+                outcome.put(error)
+
+        threading.Thread(target=check, daemon=True).start()
+        try:
+            refusal = outcome.get(timeout=self.settings.timeout)
+        except queue.Empty:
+            raise _unresolved(url) from None
+        if refusal:
+            raise refusal
 
     def _transport(self, proxy: str | None) -> httpx.HTTPTransport:
         if proxy not in self._transports:
@@ -206,8 +227,7 @@ class Http:
             return _unsendable(url)
         where, why = redact.url(url), redact.quote(error)
         if _caused_by(error, socket.gaierror):
-            message = f"The name in {where} does not resolve."
-            return McpOAuthError("dns", message, "Check the URL and this machine's DNS.")
+            return _unresolved(url)
         if _caused_by(error, ssl.SSLError):
             remedy = "For a private CA, set ssl_verify in config.yaml, or SSL_CERT_FILE, to it."
             return McpOAuthError("tls", f"TLS with {where} failed: {why}.", remedy)
@@ -239,6 +259,11 @@ def _redirect_target(method: str, url: str, response: httpx.Response, confined: 
 def _timed_out(url: str, seconds: float | None) -> McpOAuthError:
     message = f"{redact.url(url)} did not answer within {seconds or 0:g} s."
     return McpOAuthError("timeout", message, TRY_LATER)
+
+
+def _unresolved(url: str) -> McpOAuthError:
+    message = f"The name in {redact.url(url)} does not resolve."
+    return McpOAuthError("dns", message, "Check the URL and this machine's DNS.")
 
 
 def _unsendable(url: str) -> McpOAuthError:

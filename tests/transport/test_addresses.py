@@ -1,5 +1,7 @@
 """The address rules, with a resolver of our own. Nothing here leaves loopback."""
 
+import threading
+
 import pytest
 
 from mcp_oauth_tools import urls
@@ -62,6 +64,22 @@ def test_the_connected_address_is_checked_too(provider):
     ):
         http.fetch("GET", provider.url)
     assert (raised.value.code, provider.requests) == ("address_refused", [])
+
+
+def test_a_lookup_that_hangs_is_given_up(provider):
+    release = threading.Event()
+
+    def resolve(_):
+        release.wait(30)
+        return DNS["localhost"]
+
+    with (
+        Http(Settings(provider.url, 0.1), Guard(provider.url, resolve)) as http,
+        pytest.raises(McpOAuthError) as raised,
+    ):
+        http.fetch("GET", provider.url)
+    release.set()
+    assert (raised.value.code, provider.requests) == ("dns", [])
 
 
 def test_the_proxy_variables(provider):
