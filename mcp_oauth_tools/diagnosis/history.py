@@ -20,11 +20,14 @@ class Death:
 
 def deaths(events: tuple[Event, ...]) -> list[Death]:
     """One for each login that the provider ended."""
-    found = []
+    found: list[Death] = []
     born: float | None = None
     is_dead = False
     for event in events:
-        if event.kind in ("login", "key", "logout") or (event.verdict in GOOD and is_dead):
+        if event.came_back and is_dead:
+            found.pop()
+            is_dead = False
+        elif event.kind in ("login", "key", "logout") or (event.verdict in GOOD and is_dead):
             born, is_dead = event.at, False
         elif event.reason in _REVOCATIONS and not is_dead:
             found.append(Death(event.at, None if born is None else event.at - born))

@@ -1,7 +1,7 @@
 """A server's history and latest verdict. It holds no secrets."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 from .. import clock
 from ..models import Model
@@ -20,6 +20,7 @@ class Event(Model):
     verdict: str | None = None
     reason: str | None = None
     count: int = 1  # Refreshes in a row are one event, or they would crowd out the rest.
+    came_back: bool = False  # The very login that had been judged dead works again.
 
 
 class Check(Model):
@@ -54,13 +55,11 @@ class Journal(Record):
         """Whether the user ended the login, and none has worked since."""
         return any(e.kind == "logout" and e.at > (self.last_success_at or 0) for e in self.events)
 
-    def noting(
-        self, kind: EventKind, verdict: str | None = None, reason: str | None = None
-    ) -> "Journal":
+    def noting(self, kind: EventKind, **details: Any) -> "Journal":
         events, count = self.events, 1
         if kind == "refresh" and events and events[-1].kind == "refresh":
             events, count = events[:-1], events[-1].count + 1
-        event = Event(at=clock.now(), kind=kind, verdict=verdict, reason=reason, count=count)
+        event = Event(at=clock.now(), kind=kind, count=count, **details)
         return self.but(events=(*events, event)[-MAX_EVENTS:])
 
     def starting_over(self, kind: EventKind) -> "Journal":

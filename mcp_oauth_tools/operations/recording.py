@@ -72,7 +72,11 @@ def _with_verdict(journal: Journal, evidence: Evidence, ruling: Ruling) -> Journ
         journal.last and journal.last.verdict == verdict
     )
     if not is_blip and (standing is None or standing.verdict != verdict):
-        journal = journal.noting("verdict", verdict, ruling.reason)
+        was_dead = bool(journal.dead and journal.dead.fingerprint == evidence.before.fingerprint)
+        came_back = was_dead and ruling.verdict in GOOD
+        journal = journal.noting(
+            "verdict", verdict=verdict, reason=ruling.reason, came_back=came_back
+        )
     return journal.but(last=check, dead=dead)
 
 

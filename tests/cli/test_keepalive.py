@@ -220,6 +220,15 @@ def test_a_logout_is_no_news(home):
 
 
 @pytest.mark.usefixtures("logged_in")
+def test_a_login_that_comes_back_was_not_revoked(home, provider):
+    for provider.mcp.rejects_all in (True, False) * 3:
+        result = home.json("keepalive")
+    assert (result.report["verdict"], result.findings) == ("TOKEN_OK", {})
+    provider.revoke_grants()
+    assert "keeps_revoking" not in home.diagnose().findings
+
+
+@pytest.mark.usefixtures("logged_in")
 def test_metrics_need_their_folder(home, tmp_path):
     result = home.run("keepalive", "--metrics", tmp_path / "typo/oauth.prom")
     assert (result.code, (tmp_path / "typo").exists()) == (1, False)
