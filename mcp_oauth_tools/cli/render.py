@@ -69,8 +69,10 @@ def headline(out: Output, found: Report) -> None:
 
 
 def report(out: Output, found: Report) -> None:
-    if found.blocker:
+    if found.stops_hermes_now:
         out.line(Piece(f"The login is good, but Hermes cannot use {found.name} yet.", "bold red"))
+    elif found.blocker:
+        out.line(Piece("The login works for now, but may not last.", "bold red"))
     headline(out, found)
     out.prose(found.summary)
     if found.steps:
@@ -90,7 +92,7 @@ def logged_in(out: Output, found: Report) -> None:
         out.line(Piece("The login is saved, but it is not shown to work.", "bold yellow"))
         report(out, found)
         return
-    but = ", but Hermes cannot use it yet" if found.blocker else ""
+    but = ", but Hermes cannot use it yet" if found.stops_hermes_now else ""
     out.line(
         Piece(f"Logged in to {title(found.name, found.profile)}{but}.", "bold"),
         "  ",
@@ -121,7 +123,7 @@ def overview(out: Output, reports: Sequence[Report]) -> None:
     counts = Counter(each.verdict for each in reports)
     out.line()
     tally = ", ".join(f"{counts[name]} {name}" for name in Verdict if counts[name])
-    blocked = sum(each.blocker is not None for each in reports)
+    blocked = sum(each.stops_hermes_now for each in reports)
     out.prose(f"{tally}. Hermes cannot use {blocked} of the good ones." if blocked else tally)
     for each in reports:
         if each.exit_code or any(finding.severity != "info" for finding in each.findings):

@@ -11,6 +11,16 @@ from .evidence import Evidence, Renewal
 from .rules import Ruling
 from .verdicts import Verdict
 
+# Hermes connects despite these, for as long as the access token lasts.
+_FATAL_AT_EXPIRY = (
+    "client_missing",
+    "client_mismatch",
+    "metadata_mismatch",
+    "refresh_token_erased",
+    "grant_dead",
+    "mend_failed",
+)
+
 
 @dataclass(frozen=True)
 class Step:
@@ -41,9 +51,14 @@ class Report:
 
     @property
     def blocker(self) -> Finding | None:
-        """What keeps Hermes from using a login that is good."""
+        """What keeps Hermes from using a login that is good, or from renewing it."""
         errors = (finding for finding in self.findings if finding.severity == "error")
         return next(errors, None) if self.verdict in verdicts.GOOD else None
+
+    @property
+    def stops_hermes_now(self) -> bool:
+        errors = {finding.code for finding in self.findings if finding.severity == "error"}
+        return self.verdict in verdicts.GOOD and not errors.issubset(_FATAL_AT_EXPIRY)
 
 
 def title(name: str, profile: str) -> str:

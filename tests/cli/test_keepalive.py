@@ -154,7 +154,10 @@ class TestErasedRefreshToken:
     @pytest.mark.parametrize("command", [["keepalive"], ["diagnose", "notes", "--write"]])
     def test_it_is_put_back(self, home, refresh_token, command):
         home.edit(refresh_token=None)
-        assert "refresh_token_erased" in home.diagnose().findings
+        result = home.diagnose()
+        assert "refresh_token_erased" in result.findings
+        assert result.report["next_step"]["command"] == "mcp-oauth diagnose notes --write"
+        assert home.run("diagnose", "notes").out.startswith("The login works for now")
         assert "refresh_token" not in home.read()
         home.run(*command)
         assert home.read()["refresh_token"] == refresh_token

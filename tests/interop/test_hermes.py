@@ -55,6 +55,13 @@ def test_a_file_that_it_rejects_works_once_mended(home):
     assert_hermes_connects(home)
 
 
+@pytest.mark.usefixtures("logged_in")
+def test_a_missing_client_file_does_not_stop_it_yet(home):
+    home.file("client.json").unlink()
+    assert_hermes_connects(home)
+    assert home.run("diagnose", "notes").out.startswith("The login works for now")
+
+
 def test_an_old_sse_server(home, provider):
     provider.mcp.dialect = "sse"
     home.login(provider)
