@@ -169,7 +169,8 @@ def _wait_for_person(run: Run, server: Server, started: Started) -> Report:
             return device_login.finish(server, wait=True)
     with listening(started.redirect_uri) as arrivals:
         invite(
-            "If the page after that fails to load, paste its whole address here and press Enter."
+            "If the page after that fails to load, paste its whole address here and press Enter. "
+            "Or stop with Ctrl-C, and give it to `mcp-oauth exchange` later."
         )
         for paste in arrivals:
             out.line()

@@ -115,7 +115,11 @@ def _callback(found: dict[str, set[str]]) -> Callback:
     code, state, iss = (min(whole.get(name, ()), default=None) for name in ("code", "state", "iss"))
     refusal = Refusal.read({name: min(values) for name, values in found.items()})
     if not found:
-        raise _bad("paste_incomplete", "is not a callback address, and the whole address is needed")
+        raise McpOAuthError(
+            "paste_incomplete",
+            "The paste is not a callback address, and the whole address is needed.",
+            f"{_PASTE_AGAIN} For a device login, use `exchange --device NAME`.",
+        )
     if state is None and refusal:
         raise _refused(None)
     if state is None or not (code or refusal):

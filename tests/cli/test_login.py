@@ -1,6 +1,7 @@
 """authorize, exchange, register and login, as separate processes."""
 
 import json
+import signal
 import stat
 import time
 
@@ -302,6 +303,15 @@ def test_login_on_a_terminal_takes_a_paste_after_a_bad_one(home, provider):
     assert "Logged in to notes" in terminal.text
 
 
+def test_a_login_that_ctrl_c_stopped_can_be_finished_later(home, provider):
+    terminal = Terminal(home, "login", "notes", provider.url)
+    link = terminal.expect(r"http://\S+state=\w+(?=\n)")
+    terminal.expect("later")
+    terminal.process.send_signal(signal.SIGINT)
+    assert terminal.wait() == 130
+    assert home.json("exchange", approve(link)).ruling == ("TOKEN_OK", "accepted")
+
+
 def test_login_on_a_terminal_takes_the_loopback_redirect(home, provider, make_provider):
     vacated = make_provider()
     vacated.stop()
@@ -427,6 +437,10 @@ class TestDeviceFlow:
         provider.faults["/token"] = oauth_error(answer)
         error = home.json("exchange", "--device", "notes").error
         assert (error["code"], "authorize_url" in error) == (code, code == "code_expired")
+
+    def test_a_name_without_the_flag_is_pointed_to_it(self, home, provider):
+        home.authorize("notes", provider.url, "--device")
+        assert "exchange --device" in home.json("exchange", "notes").error["remedy"]
 
     def test_on_a_terminal_it_waits(self, home, provider):
         provider.device_answers = ["authorization_pending"] * 2
