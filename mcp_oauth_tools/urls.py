@@ -1,8 +1,9 @@
 """Checking and comparing URLs. They stay strings: issuers and resources are sent as published."""
 
+import base64
 import ipaddress
 import re
-from urllib.parse import parse_qsl, urlsplit, urlunsplit
+from urllib.parse import parse_qsl, unquote_to_bytes, urlsplit, urlunsplit
 
 from . import redact
 from .errors import McpOAuthError
@@ -48,6 +49,15 @@ def keys_in(url: str) -> list[redact.Secret]:
     parts = urlsplit(url)
     named = (value for name, value in parse_qsl(parts.query) if redact.is_secret_name(name))
     return [redact.Secret(key) for key in (parts.password or parts.username, *named) if key]
+
+
+def basic_authorization(url: str) -> str | None:
+    """A URL's user and password as an Authorization header (RFC 7617)."""
+    parts = urlsplit(url if is_web_url(url) else "")
+    if not (parts.username or parts.password):
+        return None
+    pair = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
+    return f"Basic {base64.b64encode(pair).decode()}"
 
 
 def is_loopback(url: str) -> bool:

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from .. import urls
 from ..redact import Secret, is_secret_name
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?\s*([^}]+?)\s*\}")
+_RANDOM = re.compile(r"(?=[\w.~%=+-]*[A-Z\d])[\w.~%=+-]{20,}")
 _FALSE = ("false", "0", "no", "off")
 
 
@@ -23,6 +25,7 @@ class Entry:
     raw: Mapping[str, Any]
     environ: Mapping[str, str]
     url_variables: dict[str, Secret] = field(init=False, default_factory=dict)
+    _url_keys: list[Secret] = field(init=False, default_factory=list)
 
     def __post_init__(self) -> None:
         """Some servers take their key in the URL, so what a variable puts there is a secret."""
@@ -30,6 +33,9 @@ class Entry:
         after_host = url.partition("://")[2].partition("/")[2] if isinstance(url, str) else ""
         for name in variables(after_host):
             self.url_variables[name] = Secret(self.environ.get(name, ""))
+        # Without OAuth, a random word in the path may be all that admits a caller, as at Zapier.
+        if not self.uses_oauth:
+            self._url_keys.extend(map(Secret, _RANDOM.findall(_VARIABLE.sub("/", after_host))))
 
     @cached_property
     def url(self) -> str | None:
@@ -78,6 +84,10 @@ class Entry:
     @cached_property
     def headers(self) -> dict[str, str]:
         texts = {str(name): self._text(value) for name, value in self._section("headers").items()}
+        # Hermes' httpx sends a URL's user and password in place of any Authorization header.
+        if basic := self.url and not self.uses_oauth and urls.basic_authorization(self.url):
+            texts = {name: text for name, text in texts.items() if name.lower() != "authorization"}
+            texts["Authorization"] = basic
         return {name: Secret(text) for name, text in texts.items() if text}
 
     def uses_key(self, has_login: bool) -> bool:

@@ -3,6 +3,7 @@
 import re
 from itertools import count
 
+from .. import urls
 from ..diagnosis.report import Report
 from ..errors import McpOAuthError
 from ..hermes import env_file
@@ -23,6 +24,9 @@ def use_key(server: Server, typed_url: str | None, typed_key: str) -> Report:
     """The OAuth login, if there is one, stays on disk until `logout`."""
     key, login = _clean(typed_key), server.store.load()
     url = choose_url(server, login, typed_url)
+    if urls.basic_authorization(url):
+        message = "The URL has a user or password, which Hermes would send in place of the key."
+        raise McpOAuthError("url_has_secret", message, "Correct them, or take them out of the URL.")
     with connect(server, url) as http:
         outcome = probe(http, Access(Tokens(access_token=key)), server.prefers_sse)
         if outcome.rejected or outcome.code == "insufficient_scope":

@@ -1,5 +1,7 @@
 """A credential reaches its own server or issuer, and no one else."""
 
+import uuid
+
 import pytest
 
 from tests.support.provider import new_secret
@@ -76,3 +78,23 @@ def test_a_key_in_the_path_is_in_no_link_and_outlasts_its_entry(home, provider):
     assert home.json("authorize", "notes").error["code"] == "url_has_secret"
     log_in_as_robot(home, provider)
     assert home.diagnose().report["url"] == f"{provider.origin}/[hidden]"
+
+
+@pytest.mark.parametrize("make_key", [lambda: new_secret("key"), lambda: str(uuid.uuid4())])
+def test_a_key_that_is_written_into_the_path_is_hidden(home, provider, make_key):
+    key = make_key()
+    provider.faults[f"/s/{key}/mcp"] = rpc_error(400, -32000, f"No such key as {key}")
+    home.configure(url=f"{provider.origin}/s/{key}/mcp")
+    for command in (["diagnose", "--all", "--verbose"], ["status"], ["keepalive"]):
+        result = home.json(*command)
+        assert result.report["url"] == f"{provider.origin}/s/[hidden]/mcp"
+        assert key not in result.out + result.err
+    assert key not in (home.path / "mcp-oauth/notes.history.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("path", "auth"), [("/internal-documentation/mcp", None), (f"/{uuid.UUID(int=7)}", "oauth")]
+)
+def test_words_in_a_path_and_an_oauth_servers_id_are_shown(home, provider, path, auth):
+    home.configure(url=provider.origin + path, auth=auth)
+    assert home.json("status").report["url"] == provider.origin + path

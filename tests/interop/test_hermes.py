@@ -1,5 +1,6 @@
 """The real Hermes Agent 0.19.0."""
 
+import base64
 import json
 import random
 import string
@@ -13,6 +14,7 @@ from mcp_oauth_tools.oauth.access import sha256_url
 from tests.interop.programs import HERMES, HERMES_ENV, assert_hermes_connects, hermes, hermes_python
 from tests.support.home import BIN
 from tests.support.manual import example_under
+from tests.support.provider import new_secret
 
 
 def each_in_hermes(home, module, function, values):
@@ -45,6 +47,15 @@ def test_it_connects_after_use_key(home, provider):
     provider.revoke_grants()
     home.run("use-key", "notes", stdin=provider.add_key())
     assert_hermes_connects(home)
+
+
+def test_a_password_in_the_url_is_sent_as_it_sends_one(home, provider):
+    password = new_secret("password")
+    basic = base64.b64encode(f"me@work:{password}".encode()).decode()
+    provider.access_tokens[basic] = provider.access_tokens[provider.add_key()]
+    home.configure(url=provider.url.replace("//", f"//me%40work:{password}@"))
+    assert_hermes_connects(home)
+    assert home.diagnose().ruling == ("TOKEN_OK", "key_accepted")
 
 
 @pytest.mark.usefixtures("logged_in")
