@@ -62,6 +62,8 @@ class Evidence:
     def wants_login(self) -> bool:
         """False for an entry that has a key, and for one that may need nothing at all."""
         entry = self.entry
+        if self.uses_key and entry and entry.unset and self.journal.is_logged_out:
+            return True  # `logout` took the key away.
         return not self.uses_key and (entry is None or not entry.url or entry.uses_oauth)
 
     @property

@@ -217,18 +217,18 @@ def test_a_server_that_rejected_everyone_for_a_while(home, provider):
 
 
 @pytest.mark.usefixtures("logged_in")
-def test_a_logout_is_no_news(home):
-    home.run("logout", "notes")
-    assert changes(home) == []
-
-
-@pytest.mark.usefixtures("logged_in")
 def test_a_login_that_comes_back_was_not_revoked(home, provider):
     for provider.mcp.rejects_all in (True, False) * 3:
         result = home.json("keepalive")
     assert (result.report["verdict"], result.findings) == ("TOKEN_OK", {})
     provider.revoke_grants()
     assert "keeps_revoking" not in home.diagnose().findings
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_logout_is_no_news(home):
+    home.run("logout", "notes")
+    assert changes(home) == []
 
 
 @pytest.mark.usefixtures("logged_in")

@@ -100,3 +100,17 @@ def test_a_key_that_the_server_does_not_check_is_called_unproven(home, provider)
     result = home.json("use-key", "notes", provider.url, stdin="anything")
     assert result.ruling == ("TOKEN_OK", "unproven")
     assert result.findings["token_unproven"]["severity"] == "warning"
+
+
+def test_a_key_that_was_logged_out_is_no_broken_setup(home, provider):
+    home.run("use-key", "notes", provider.url, stdin=provider.add_key())
+    home.run("logout", "notes")
+    assert home.diagnose().ruling == home.json("status").ruling == ("NOT_LOGGED_IN", "no_token")
+    assert home.run("keepalive", "--only-changes").out == ""
+    assert home.login(provider).findings == {}
+
+
+def test_a_key_that_the_urls_password_would_displace_is_refused(home, provider):
+    home.configure(url=provider.url.replace("//", "//me:outdated@"))
+    assert home.diagnose().ruling == ("REFRESH_DEAD", "key_rejected")
+    assert home.json("use-key", "notes", stdin=provider.add_key()).error["code"] == "url_has_secret"
