@@ -11,7 +11,7 @@ from .. import urls
 from ..redact import Secret, is_secret_name
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?\s*([^}]+?)\s*\}")
-_RANDOM = re.compile(r"(?=[\w.~%=+-]*[A-Z\d])[\w.~%=+-]{20,}")
+_LONG_WORD = re.compile(r"[\w.~%=+-]{20,}")
 _FALSE = ("false", "0", "no", "off")
 
 
@@ -35,7 +35,8 @@ class Entry:
             self.url_variables[name] = Secret(self.environ.get(name, ""))
         # Without OAuth, a random word in the path may be all that admits a caller, as at Zapier.
         if not self.uses_oauth:
-            self._url_keys.extend(map(Secret, _RANDOM.findall(_VARIABLE.sub("/", after_host))))
+            words = _LONG_WORD.findall(_VARIABLE.sub("/", after_host))
+            self._url_keys.extend(Secret(word) for word in words if re.search(r"[A-Z\d]", word))
 
     @cached_property
     def url(self) -> str | None:
