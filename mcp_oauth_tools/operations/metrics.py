@@ -11,7 +11,7 @@ from .keepalive import Upkeep
 
 _HELP = {
     "verdict": "1 for the login's verdict, 0 for each of the others.",
-    "blocked": "1 if the login is good, but a finding keeps Hermes from using it.",
+    "blocked": "1 if the login is good, but a finding keeps Hermes from using or renewing it.",
     "token_expiry_seconds": "Seconds until the access token expires.",
     "last_success_timestamp_seconds": "When the server last accepted the credential.",
     "last_pass_timestamp_seconds": "When keepalive last finished a pass.",
