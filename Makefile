@@ -2,7 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 TOOLS := .tools
 NODE_IS_NEW := node -e 'process.exit(+(parseInt(process.versions.node) < 22))' 2>/dev/null
-PYTEST := -m pytest -q -n auto
+# The tests spend much of their time waiting for other processes, so each core takes two.
+PYTEST := -m pytest -q -n $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN)))) --dist worksteal
 OWN_TESTS := --ignore=tests/interop --ignore=tests/release
 export PATH := $(CURDIR)/$(TOOLS)/node/bin:$(PATH)
 

@@ -4,6 +4,8 @@ import signal
 import pytest
 from hypothesis import settings
 
+from mcp_oauth_tools import McpOAuthError
+from tests.support import injected, result
 from tests.support.home import Home
 from tests.support.provider import Provider
 
@@ -18,7 +20,17 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @pytest.fixture
 def home(tmp_path):
-    return Home(tmp_path / "hermes")
+    made, crashes = Home(tmp_path / "hermes", prepare=[]), tmp_path / "crashes"
+    made.inject(injected.report_crashes, crashes)
+    yield made
+    assert not crashes.exists(), crashes.read_text()
+
+
+@pytest.fixture(autouse=True)
+def _every_exit_code_is_checked():
+    result.UNREAD.clear()
+    yield
+    result.assert_unread_exit_codes_fit()
 
 
 @pytest.fixture
@@ -47,9 +59,11 @@ def logged_in(home, provider):
 
 
 @pytest.fixture
-def in_process(home, monkeypatch):
+def in_process(home, monkeypatch, tmp_path):
     """For a test that calls the package itself, with the environment that the command would get."""
     monkeypatch.setattr(os, "environ", home.env)
+    monkeypatch.setattr(McpOAuthError, "__init__", McpOAuthError.__init__)  # To be put back.
+    injected.report_crashes(tmp_path / "crashes")
 
 
 @pytest.fixture

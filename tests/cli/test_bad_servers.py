@@ -110,7 +110,7 @@ def test_no_credential_crosses_a_redirect_to_another_origin(home, provider, make
     other = make_provider()
     home.plant(provider, expires_at=1)
     provider.faults[path] = Reply(307, headers={"Location": other.origin + path})
-    assert "redirect" in home.run("diagnose", "notes").out
+    assert "redirect" in home.diagnose().out
     assert other.requests == []
 
 

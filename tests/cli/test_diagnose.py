@@ -62,7 +62,7 @@ def test_without_write_only_the_rotated_refresh_token_is_saved(home, provider):
     os.utime(home.file(), (1_000_000_000, 1_000_000_000))
     before = home.read()
 
-    result = home.run("diagnose", "notes")
+    result = home.run("diagnose", "notes", expect=3)
 
     rotated = provider.grants[0].refresh_token
     assert home.read() == {**before, "refresh_token": rotated, "expires_at": 1_000_003_600}

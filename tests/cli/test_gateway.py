@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.home import Home
+from tests.support.home import COMMAND, Home
 from tests.support.replies import Reply, silence
 from tests.support.terminal import Terminal
 
@@ -61,7 +61,7 @@ def test_the_table_asks_for_a_reload_after_a_fix_and_shows_no_expiry_for_the_dea
     home.plant(provider, "dead")
     provider.revoke_grants()
     home.plant(provider, "expired", expires_at=1)
-    first, second = (home.run("diagnose", "--all", "--write").out for _ in range(2))
+    first, second = (home.run("diagnose", "--all", "--write", expect=4).out for _ in range(2))
     assert ("/reload-mcp" in first, "/reload-mcp" in second) == (True, False)
     assert first.splitlines()[1].split() == ["dead", "REFRESH_DEAD", "grant_refused", "-"]
 
@@ -101,7 +101,7 @@ def test_all_profiles_and_a_broken_config_among_them(home, provider):
     ],
 )
 def test_the_home_is_found_as_hermes_finds_it(tmp_path, args, env, profile):
-    home = Home(tmp_path / ".hermes")
+    home = Home(tmp_path / ".hermes", prepare=[])
     for each in (home, home.profile("active"), home.profile("other")):
         each.configure("my notes", url="https://mcp.example/mcp", auth="oauth")
     (home.path / "active_profile").write_text("active\n")
@@ -172,7 +172,7 @@ def test_an_env_file_in_utf16_is_named_and_left_alone(home, provider):
 
 def test_a_name_that_the_locale_cannot_print(home, provider):
     home.plant(provider, "café")
-    result = home.run("diagnose", "--all", env={"PYTHONIOENCODING": "ascii"})
+    result = home.run("diagnose", "--all", program=[COMMAND], env={"PYTHONIOENCODING": "ascii"})
     assert (result.code, "caf\\xe9" in result.out) == (0, True)
 
 
@@ -184,7 +184,7 @@ def test_status_is_offline_and_remembers(home, provider):
     home.diagnose()
     del provider.requests[:]
 
-    result = home.json("status", "notes", env={"PYTHONPROFILEIMPORTTIME": "1"})
+    result = home.json("status", "notes", program=[COMMAND], env={"PYTHONPROFILEIMPORTTIME": "1"})
 
     assert (result.code, result.ruling, provider.requests) == (
         4,
@@ -194,7 +194,7 @@ def test_status_is_offline_and_remembers(home, provider):
     assert "httpx" not in result.err
     events = [event.get("verdict", event["kind"]) for event in result.report["history"]]
     assert events == ["login", "TOKEN_OK", "refresh", "REFRESH_DEAD"]
-    assert "REFRESH_DEAD (grant_refused)" in home.run("status", "notes").out
+    assert "REFRESH_DEAD (grant_refused)" in home.run("status", "notes", expect=4).out
     home.plant(provider)
     assert home.json("status").report["verdict"] is None
 
@@ -231,7 +231,7 @@ class TestDiscover:
         step = next(step for step in found.json["steps"] if step["outcome"] == "failed")
         assert step["url"] == f"{provider.origin}/.well-known/oauth-authorization-server"
         assert ("RFC 8414" in step["rule"], "--issuer" in step["fix"]) == (True, True)
-        assert "will not work" in home.run("discover", provider.url).out
+        assert "will not work" in home.run("discover", provider.url, expect=1).out
 
     def test_a_provider_with_no_registration_and_no_refresh(self, home, provider):
         provider.metadata |= {

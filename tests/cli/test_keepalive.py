@@ -6,8 +6,9 @@ import time
 
 import pytest
 
-from tests.support.home import approve, assert_clean, until
+from tests.support.home import approve, until
 from tests.support.replies import Reply, oauth_error
+from tests.support.result import assert_clean
 
 HOOK = ("--on-change", "cat >> events")
 
@@ -60,7 +61,8 @@ def test_a_token_that_is_rejected_early_is_mended(home, provider):
 def test_a_dead_grant_is_announced_once_with_a_link_and_not_retried(home, provider):
     provider.revoke_grants()
     provider.faults["/token"] = oauth_error("invalid_grant", "$(touch owned)")
-    assert "mcp-oauth login notes" in home.run("keepalive").out  # By hand, which uses up no alert.
+    by_hand = home.run("keepalive", expect=4)  # It uses up no alert.
+    assert "mcp-oauth login notes" in by_hand.out
     racers = [home.start("keepalive", *HOOK) for _ in range(3)]
     assert [home.finish(racer).code for racer in racers] == [4] * 3
     (event,) = events(home)
@@ -91,7 +93,7 @@ def test_a_dead_grant_is_told_while_the_token_still_works(home, provider):
 @pytest.mark.usefixtures("logged_in")
 def test_only_changes_prints_each_once(home, provider):
     provider.revoke_grants()
-    first, second = (home.run("keepalive", "--only-changes") for _ in range(2))
+    first, second = (home.run("keepalive", "--only-changes", expect=4) for _ in range(2))
     assert f"\n{provider.origin}/authorize?" in first.out
     assert (second.out, second.code) == ("", 4)
 
@@ -106,7 +108,7 @@ def test_an_outage_backs_off_and_is_news_only_the_second_time(home, provider):
     assert (home.run("keepalive", *HOOK).code, provider.requests, events(home)) == (6, [], [])
 
     end_backoff(home)
-    assert "rate_limited" in home.run("keepalive", *HOOK).out
+    assert "rate_limited" in home.run("keepalive", *HOOK, expect=6).out
     assert [(event["verdict"], event["authorize_url"]) for event in events(home)] == [
         ("INCONCLUSIVE", None)
     ]
@@ -126,8 +128,9 @@ def test_a_provider_outage_does_not_condemn_a_working_token(home, provider):
 @pytest.mark.usefixtures("logged_in")
 def test_a_hook_that_fails_or_hangs_is_tried_again(home, provider, hook):
     provider.revoke_grants()
-    assert "--on-change command" in home.run("keepalive", "--on-change", hook, "--timeout", "2").err
-    home.run("keepalive", *HOOK)
+    failed = home.run("keepalive", "--on-change", hook, "--timeout", "1", expect=4)
+    assert "--on-change command" in failed.err
+    home.run("keepalive", *HOOK, expect=4)
     assert len(events(home)) == 1
 
 
@@ -173,7 +176,7 @@ class TestErasedRefreshToken:
             home.edit(
                 refresh_token="its-successor"
             ) if change == "rotated" else home.file().unlink()
-            home.run("keepalive")
+            home.json("keepalive")
             assert refresh_token not in home.secrets_on_disk()
         home.write({**tokens, "refresh_token": None})
         home.run("keepalive")

@@ -106,7 +106,7 @@ def test_a_key_that_was_logged_out_is_no_broken_setup(home, provider):
     home.run("use-key", "notes", provider.url, stdin=provider.add_key())
     home.run("logout", "notes")
     assert home.diagnose().ruling == home.json("status").ruling == ("NOT_LOGGED_IN", "no_token")
-    assert home.run("keepalive", "--only-changes").out == ""
+    assert home.run("keepalive", "--only-changes", expect=4).out == ""
     assert home.login(provider).findings == {}
 
 

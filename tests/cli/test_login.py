@@ -137,7 +137,7 @@ def test_a_bad_paste_sends_nothing_and_loses_nothing(home, provider, spoil, code
 def test_an_error_from_another_issuer_is_not_shown(home, provider):
     state = query_of(home.authorize("notes", provider.url))["state"]
     paste = f"?error=x&error_description=Call+this+number&state={state}&iss=https://other.example"
-    result = home.run("exchange", paste)
+    result = home.run("exchange", paste, expect=1)
     assert "other.example" in result.err
     assert "Call this number" not in result.err
 

@@ -6,32 +6,20 @@ import os
 import resource
 import shutil
 import signal
-import sys
+from functools import partial
 
 import pytest
 
+from tests.support import injected
 from tests.support.home import COMMAND, Home, approve, until
 
 GATEWAY_UID = 10000
 
-# The command, killed just before its Nth step that changes the disk.
-KILLED_AT_STEP = """
-import itertools, os, signal, sys
-from mcp_oauth_tools.cli.main import main
-steps, fatal = itertools.count(1), int(sys.argv.pop(1))
-def counted(call):
-    def step(*args, **kwargs):
-        if next(steps) == fatal:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return call(*args, **kwargs)
-    return step
-os.fsync, os.replace = counted(os.fsync), counted(os.replace)
-main()
-"""
-
 
 def killed_at(home, step, *args):
-    return home.run(*args, program=[sys.executable, "-c", KILLED_AT_STEP, str(step)]).code != 0
+    code = home.run(*args, prepare=[partial(injected.kill_at_step, step)]).code
+    assert code in (0, -signal.SIGKILL)
+    return code != 0
 
 
 def leftovers(home):

@@ -41,7 +41,9 @@ class Agent:
         do = _instruction("Verdicts", report["verdict"], exit_code=result.code)
         if "Run `next_step.command`" in do:
             assert not report["next_step"]["needs_person"]
-            return f"{do}\n{self._react(self._shell(report['next_step']['command'] + ' --json'))}"
+            started = self._shell(report["next_step"]["command"] + " --json")
+            assert started.code == 4
+            return f"{do}\n{self._react(started)}"
         return do
 
     def _run_under(self, heading, **more):

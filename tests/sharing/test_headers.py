@@ -7,6 +7,7 @@ import tomllib
 import pytest
 import yaml
 
+from tests.support import injected
 from tests.support.home import until
 from tests.support.replies import Reply, silence
 from tests.support.stdio_client import StdioClient
@@ -32,6 +33,7 @@ def test_it_refreshes_when_it_must(home, provider, cause):
 @pytest.mark.parametrize("fault", [Reply(503), silence])
 def test_through_an_outage_it_prints_the_stored_token(home, provider, fault):
     provider.faults["/mcp"] = fault
+    home.inject(injected.assign, "sharing.headers", _PROBE_BUDGET=0.5)
     assert (home.run("headers", "notes").json, provider.refreshes) == (stored(home), [])
 
 
@@ -50,13 +52,15 @@ def test_the_refresh_survives_its_caller_being_killed(home, provider):
     helper = home.start("headers", "notes", start_new_session=True)
     assert provider.token_request_seen.wait(60)
     os.killpg(helper.pid, signal.SIGKILL)
-    assert home.finish(helper).out == ""
+    killed = home.finish(helper)
+    assert (killed.code, killed.out) == (-signal.SIGKILL, "")
     assert until(lambda: provider.grant_of(home.read()["access_token"]))
 
 
 def test_it_gives_up_on_a_slow_refresh_which_goes_on(home, provider):
     provider.drop_access_tokens()
-    provider.token_delay = 12
+    provider.token_delay = 2
+    home.inject(injected.assign, "sharing.headers", _BUDGET=1)
     result = home.run("headers", "notes")
     assert (result.code, result.out) == (6, "")
     assert until(lambda: provider.grant_of(home.read()["access_token"]))

@@ -15,11 +15,16 @@ def dialect():
 
 
 @pytest.fixture
-def client(home, provider, dialect):
+def patience():
+    return 30
+
+
+@pytest.fixture
+def client(home, provider, dialect, patience):
     provider.mcp.dialect, provider.mcp.stateful, provider.mcp.replies = dialect, True, "events"
     home.login(provider)
     provider.mcp.broadcast(None)
-    with StdioClient(home.start("proxy", "notes", "--request-timeout", "5")) as connected:
+    with StdioClient(home.start("proxy", "notes", "--request-timeout", patience)) as connected:
         assert connected.connect()["result"]["serverInfo"]["name"] == "switchboard"
         assert "result" in connected.request("tools/list")
         yield connected
@@ -72,6 +77,7 @@ class TestEachDialect:
         assert sorted(echoed(client.receive())["n"] for _ in range(12)) == list(range(12))
         assert (len(provider.refreshes), len(provider.mcp.calls)) == (1, 12)
 
+    @pytest.mark.parametrize("patience", [2])
     def test_a_silent_request_ends_in_an_error(self, client, provider):
         error = client.call(wait=True)["error"]
         assert (error["data"]["reason"], len(provider.mcp.calls)) == ("timeout", 1)

@@ -6,25 +6,22 @@ import shlex
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx
 import yaml
 
+from . import warm
 from .provider import SECRETS
+from .result import Result, assert_clean
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 COMMAND = str(BIN / "mcp-oauth")
 
 _FOREIGN = ("HERMES_", "RAILWAY_", "SSH_", "DISPLAY", "WAYLAND_", "NO_COLOR", "PYTEST_")
-
-
-def assert_clean(text):
-    assert "Traceback" not in text, text
-    assert not [secret for secret in SECRETS.copy() if secret in text], text
 
 
 def query_of(url):
@@ -40,42 +37,15 @@ def until(condition, patience=30):
     deadline = time.monotonic() + patience
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
+        time.sleep(0.005)
     return value
 
 
-@dataclass
-class Result:
-    code: int
-    out: str
-    err: str
-
-    @property
-    def json(self):
-        return json.loads(self.out)
-
-    @property
-    def error(self):
-        return self.json["error"]
-
-    @property
-    def report(self):
-        """The one server's report, from whichever command."""
-        (report,) = self.json.get("servers", [self.json])
-        return report
-
-    @property
-    def ruling(self):
-        return self.report["verdict"], self.report["reason"]
-
-    @property
-    def findings(self):
-        return {finding["code"]: finding for finding in self.report["findings"]}
-
-
 class Home:
-    def __init__(self, path):
+    def __init__(self, path, prepare=None):
+        """Given `prepare`, a list of what to inject, commands are forked from a warm parent."""
         self.path = path
+        self.prepare = prepare
         path.mkdir(parents=True, exist_ok=True)
         self.config = path / "config.yaml"
         self.env = {name: v for name, v in os.environ.items() if not name.startswith(_FOREIGN)}
@@ -87,7 +57,7 @@ class Home:
         }
 
     def profile(self, name):
-        return Home(self.path / "profiles" / name)
+        return Home(self.path / "profiles" / name, self.prepare)
 
     def install_for_user(self):
         """Makes this ~/.hermes, with the command where pipx puts it. Returns ~."""
@@ -97,14 +67,25 @@ class Home:
         (user / ".local/bin/mcp-oauth").symlink_to(COMMAND)
         return user
 
-    def start(self, *args, program=(COMMAND,), env=None, **options):
+    def inject(self, function, *args, **values):
+        self.prepare.append(partial(function, *args, **values))
+
+    def start(self, *args, program=None, env=None, prepare=(), **options):
+        """`program` or a `preexec_fn` means a cold start."""
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(
-            [*program, *map(str, args)],
-            env={**self.env, **(env or {})},
-            encoding="utf-8",
-            **{"cwd": self.path.parent, **pipes, **options},
-        )
+        args, env = list(map(str, args)), {**self.env, **(env or {})}
+        options = {**pipes, **options}
+        if program or self.prepare is None or "preexec_fn" in options:
+            command = [*(program or [COMMAND]), *args]
+            process = subprocess.Popen(
+                command, env=env, encoding="utf-8", cwd=self.path.parent, **options
+            )
+        else:
+            is_leader = options.pop("start_new_session", False)
+            launch = warm.Launch(args, env, self.path.parent, is_leader, (*self.prepare, *prepare))
+            process = warm.Forked(launch, **options)
+        process.is_login = args[:1] == ["login"]
+        return process
 
     def finish(self, process, stdin="", prints_secret=False):
         try:
@@ -112,11 +93,13 @@ class Home:
         finally:
             process.kill()
         assert_clean(err if prints_secret else out + err)
-        return Result(process.returncode, out, err)
+        return Result(process.returncode, out, err, process.is_login)
 
-    def run(self, *args, stdin="", **options):
+    def run(self, *args, stdin="", expect=None, **options):
         prints_secret = args[:1] == ("headers",) and "--print-config" not in args
-        return self.finish(self.start(*args, **options), stdin, prints_secret)
+        result = self.finish(self.start(*args, **options), stdin, prints_secret)
+        assert expect is None or result.code == expect, result
+        return result
 
     def json(self, *args, **options):
         return self.run(*args, "--json", **options)

@@ -103,7 +103,7 @@ class Provider:
         self.origin = f"{'https' if self.tls else 'http'}://127.0.0.1:{self._http.server_port}"
         self.url = f"{self.origin}/mcp"
         self.mcp = McpServer(self)
-        threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
+        threading.Thread(target=self._http.serve_forever, args=(0.005,), daemon=True).start()
 
     def stop(self):
         self._http.shutdown()

@@ -4,7 +4,7 @@ import json
 import queue
 import threading
 
-from .home import assert_clean
+from .result import assert_clean
 
 HELLO = {
     "protocolVersion": "2025-06-18",
@@ -28,7 +28,7 @@ class StdioClient:
     def __exit__(self, *_):
         try:
             self.process.stdin.close()
-            self.process.wait(timeout=30)
+            assert self.process.wait(timeout=30) == 0
         finally:
             self.process.kill()
         if self.process.stderr:

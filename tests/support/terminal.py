@@ -8,6 +8,7 @@ import threading
 from contextlib import suppress
 
 from .home import until
+from .result import assert_no_crash
 
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
@@ -45,6 +46,7 @@ class Terminal:
             self.process.kill()
         self._reader.join()
         os.close(self._master)
+        assert_no_crash(self.text)
         return code
 
     def _read(self):
