@@ -1,5 +1,6 @@
 """How we say that something is wrong: an error stops the work, a finding rides along with it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -58,7 +59,16 @@ OUTAGES = frozenset(
 )
 
 
-def internal_error(error: Exception) -> McpOAuthError:
-    """Only the type is named, because an exception's text may hold a secret."""
-    message = f"mcp-oauth itself failed, with {type(error).__name__}."
+def internal_error(error: Exception, trace: Callable[[str], None] | None) -> McpOAuthError:
+    """Only the type and the place are told, because an exception's text may hold a secret."""
+    kind = type(error).__name__
+    if trace:
+        from traceback import walk_tb
+
+        places = (
+            f"!   {frame.f_globals.get('__name__')}, line {line}, in {frame.f_code.co_name}"
+            for frame, line in walk_tb(error.__traceback__)
+        )
+        trace("\n".join([f"! {kind}, by way of:", *places]))
+    message = f"mcp-oauth itself failed, with {kind}."
     return McpOAuthError("internal_error", message, "Please report this, with --verbose output.")

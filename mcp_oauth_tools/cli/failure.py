@@ -1,7 +1,6 @@
 """Reports whatever ended a command, as text or as JSON. Never a bare traceback."""
 
 import sys
-import traceback
 from difflib import get_close_matches
 
 import click
@@ -16,9 +15,7 @@ def report_failure(exception: Exception, argv: list[str]) -> int:
     if isinstance(exception, click.exceptions.NoArgsIsHelpError):
         click.echo(exception.format_message(), err=True)
         return 2
-    error = _as_error(exception)
-    if error.code == "internal_error" and "--verbose" in argv:
-        traceback.print_tb(exception.__traceback__)
+    error = _as_error(exception, verbose="--verbose" in argv)
     if "--json" in argv:
         link = {"authorize_url": error.authorize_url} if error.authorize_url else {}
         emit_json({"error": error_fields(error), **link})
@@ -43,11 +40,11 @@ def show_error(out: Output, error: McpOAuthError) -> None:
         out.command(error.command)
 
 
-def _as_error(exception: Exception) -> McpOAuthError:
+def _as_error(exception: Exception, verbose: bool) -> McpOAuthError:
     if isinstance(exception, McpOAuthError):
         return exception
     if not isinstance(exception, click.UsageError):
-        return internal_error(exception)
+        return internal_error(exception, Output(sys.stderr).line if verbose else None)
     message = redact.printable(exception.format_message())
     if "unexpected extra argument" in message:  # It may be a secret, typed where none belongs.
         message = "There are too many arguments. Secrets go on standard input."

@@ -60,7 +60,7 @@ def gather(server: Server, policy: Policy, evidence: Evidence | None = None) -> 
     except McpOAuthError as error:
         evidence.obstacle = error
     except Exception as error:
-        evidence.obstacle = internal_error(error)
+        evidence.obstacle = internal_error(error, server.gateway.trace)
     if evidence.renewal:
         with suppress(McpOAuthError):
             evidence.after = server.store.load()

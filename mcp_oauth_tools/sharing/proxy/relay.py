@@ -103,7 +103,7 @@ class Relay:
         try:
             self._upstream.send(message)
         except Exception as error:
-            self._log(f"A notification was not delivered. {_explained(error).message}")
+            self._log(f"A notification was not delivered. {self._explained(error).message}")
 
     def _answer(self, message: Message, call: Call) -> None:
         try:
@@ -112,7 +112,9 @@ class Relay:
             if judge.says_login_is_gone(wire.section(answer, "error")):
                 self._confirm_login()
         except Exception as error:
-            answer = {} if call.is_cancelled else self._failure(message, call, _explained(error))
+            answer = (
+                {} if call.is_cancelled else self._failure(message, call, self._explained(error))
+            )
         if not call.is_cancelled:
             self._emit(answer)
         with self._answered:
@@ -166,6 +168,10 @@ class Relay:
             message["id"], LOGIN_NEEDED if error.needs_person else RELAY_FAILED, text, data
         )
 
+    def _explained(self, error: Exception) -> McpOAuthError:
+        trace = self._credential.server.gateway.trace
+        return error if isinstance(error, McpOAuthError) else internal_error(error, trace)
+
     def _refuse(self, why: str) -> None:
         self._emit(wire.error_answer(None, _INVALID_REQUEST, why))
 
@@ -176,10 +182,6 @@ class Relay:
         with self._writing, suppress(OSError):
             self._output.write(line + b"\n")
             self._output.flush()
-
-
-def _explained(error: Exception) -> McpOAuthError:
-    return error if isinstance(error, McpOAuthError) else internal_error(error)
 
 
 def _spawn(work: Callable[..., None], *args: object) -> None:
