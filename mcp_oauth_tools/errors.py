@@ -1,7 +1,7 @@
 """How we say that something is wrong: an error stops the work, a finding rides along with it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Literal
 
 
@@ -21,6 +21,9 @@ class McpOAuthError(Exception):
     def __str__(self) -> str:
         parts = (self.message, self.remedy, self.command, self.authorize_url)
         return " ".join(part for part in parts if part)
+
+    def __reduce__(self) -> tuple[type["McpOAuthError"], tuple[object, ...]]:
+        return type(self), astuple(self)
 
 
 @dataclass(frozen=True)

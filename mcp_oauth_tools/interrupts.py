@@ -1,5 +1,9 @@
-"""Holds off Ctrl-C and SIGTERM between spending a token and saving its successor."""
+"""Holds off Ctrl-C, SIGTERM and our own exit while a token is being spent.
 
+The worker outlives its caller, but not a container whose main process the caller is.
+"""
+
+import os
 import signal
 import threading
 from collections.abc import Iterator
@@ -12,6 +16,7 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _changed = threading.Condition()
 _holders = 0
 _draining = False
+_is_hurried = False
 
 
 @contextmanager
@@ -36,7 +41,13 @@ def drain() -> None:
     global _draining
     with _changed:
         _draining = True
-        _changed.wait_for(lambda: _holders == 0)
+        _changed.wait_for(lambda: _holders == 0 or _is_hurried)
+
+
+def hurry() -> None:
+    """For a command that has a deadline: `drain` waits only if its exit would end the worker."""
+    global _is_hurried
+    _is_hurried = os.getpid() != 1
 
 
 @contextmanager

@@ -21,7 +21,6 @@ class Renewal:
     installed: bool = False
     rotated: bool = False
     resource: str | None = None
-    oddities: tuple[str, ...] = ()
 
 
 @dataclass

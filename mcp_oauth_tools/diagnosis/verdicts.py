@@ -25,6 +25,7 @@ _REASONS = {
     Verdict.SESSION_REVOKED: "new_token_rejected",
     Verdict.REFRESH_DEAD: """
         grant_refused client_refused no_refresh_token issuer_changed key_rejected
+        refresh_cut_short
     """,
     Verdict.SCOPE_MISSING: "insufficient_scope",
     Verdict.NOT_LOGGED_IN: "no_token",
@@ -39,7 +40,7 @@ _REASONS = {
     Verdict.INCONCLUSIVE: """
         dns tls timeout unreachable connection_lost server_error rate_limited firewall forbidden
         redirected too_large unexpected_reply rpc_error session_lost provider_refused
-        lock_timeout refresh_skipped internal_error
+        lock_timeout too_many_tasks interrupted refresh_skipped internal_error
     """,
 }
 VERDICT_OF = {reason: verdict for verdict, words in _REASONS.items() for reason in words.split()}

@@ -1,10 +1,12 @@
 """A server's history and latest verdict. It holds no secrets."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Literal
 
 from .. import clock
-from ..models import Model
+from ..errors import McpOAuthError
+from ..models import Model, digest
 from .folder import Folder
 from .records import Record
 
@@ -12,6 +14,7 @@ MAX_EVENTS = 200
 _PATIENCE = 10
 
 EventKind = Literal["login", "refresh", "verdict", "restore", "key", "logout"]
+Loss = Literal["refresh_cut_short"]
 
 
 class Event(Model):
@@ -33,12 +36,20 @@ class Check(Model):
     is_unsaved_fix: bool = False
 
 
+class Setback(Model):
+    """What has gone wrong with the refresh token that is still stored."""
+
+    token: str = ""  # Its digest.
+    loss: Loss | None = None  # The provider may have replaced it, with one that we never got.
+
+
 class Journal(Record):
     events: tuple[Event, ...] = ()
     last: Check | None = None
     last_success_at: float | None = None
     reply_oddities: tuple[str, ...] = ()
     key_variable: str | None = None
+    setback: Setback | None = None
     # What keepalive remembers between passes.
     kept_alive_at: float | None = None
     dead: Check | None = None
@@ -62,10 +73,17 @@ class Journal(Record):
         event = Event(at=clock.now(), kind=kind, count=count, **details)
         return self.but(events=(*events, event)[-MAX_EVENTS:])
 
+    def setback_of(self, refresh_token: str | None) -> Setback:
+        fresh = Setback(token=digest(refresh_token))
+        return self.setback if self.setback and self.setback.token == fresh.token else fresh
+
+    def with_loss(self, refresh_token: str | None, loss: Loss) -> "Journal":
+        return self.but(setback=self.setback_of(refresh_token).but(loss=loss))
+
     def starting_over(self, kind: EventKind) -> "Journal":
         """What was known about the previous login no longer holds."""
         return self.noting(kind).but(
-            last=None, dead=None, failures=0, retry_at=0, reply_oddities=()
+            last=None, dead=None, failures=0, retry_at=0, reply_oddities=(), setback=None
         )
 
 
@@ -83,3 +101,9 @@ class JournalFile:
             journal = change(self.load())
             self._folder.write(self._name, journal.encode())
         return journal
+
+    def note(self, change: Callable[[Journal], Journal]) -> Journal | None:
+        """As `update`, where history is not worth failing for."""
+        with suppress(McpOAuthError):
+            return self.update(change)
+        return None

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from .. import interrupts
 from ..errors import McpOAuthError
 from ..models import Client, Metadata, Tokens, parse_json
 from .folder import Folder
@@ -50,6 +49,12 @@ class Store:
     def is_mid_write(self) -> bool:
         return self._transaction.is_open
 
+    @property
+    def token_stamp(self) -> object:
+        """Changes whenever the token file does."""
+        status = self.home.tokens.status(self.file_name("tokens"))
+        return status and (status.st_ino, status.st_mtime_ns, status.st_size)
+
     def binding(self) -> Binding | None:
         return Binding.load_if_whole(self.home.state, self._binding)
 
@@ -89,6 +94,9 @@ class Store:
         """Hold the lock that Hermes refreshes under, with any killed write finished."""
         with self.home.tokens.lock(self._lock, self._patience if wait else 0):
             if self.is_mid_write:
+                if self._transaction.awaited_a_refresh:
+                    sent = self.load().refresh_token
+                    self.journal.note(lambda past: past.with_loss(sent, "refresh_cut_short"))
                 self._transaction.settle()
             yield
 
@@ -116,13 +124,12 @@ class Store:
             with suppress(McpOAuthError):
                 self.update_spare(self.load())
 
-        with interrupts.held():
-            try:
-                self._transaction.begin(files)
-                yield save
-            finally:
-                with suppress(McpOAuthError):
-                    self._transaction.settle()
+        try:
+            self._transaction.begin(files)
+            yield save
+        finally:
+            with suppress(McpOAuthError):
+                self._transaction.settle()
 
     def write(self, document: Tokens | Client | Metadata) -> None:
         if isinstance(document, Tokens):

@@ -39,6 +39,15 @@ class Transaction:
     def is_open(self) -> bool:
         return self._tokens.status(self._intent) is not None
 
+    @property
+    def awaited_a_refresh(self) -> bool:
+        """Whether the killed run may have spent the refresh token that is still stored."""
+        intent = _Intent.load_if_whole(self._tokens, self._intent)
+        staged = self._tokens.read(self._staged)
+        if not (intent and staged) or intent.changes or parse_json(staged.data):
+            return False
+        return intent.replaces == self._current()
+
     def begin(self, files: Mapping[tuple[Folder, str], bytes | None]) -> None:
         changes = []
         for (folder, name), data in files.items():

@@ -3,17 +3,18 @@
 from dataclasses import replace
 
 from .. import urls
+from ..transport.guard import Guard
 from ..transport.http import Http
 from ..transport.settings import Settings
 from .gateway import Server
 
 
-def connect(server: Server, url: str, with_key: bool = False) -> Http:
+def connect(server: Server, url: str, with_key: bool = False, guard: Guard | None = None) -> Http:
     """Without `with_key` a configured Authorization header stays home: OAuth takes its place."""
     gateway, entry = server.gateway, server.entry
     settings = Settings(url, gateway.timeout, environ=gateway.config.environ, trace=gateway.trace)
     if entry is None or not urls.same_origin(entry.url or _bound_url(server) or url, url):
-        return Http(settings)
+        return Http(settings, guard)
     headers = {
         name: value
         for name, value in entry.headers.items()
@@ -21,7 +22,8 @@ def connect(server: Server, url: str, with_key: bool = False) -> Http:
     }
     server.require_set(*headers.values())
     return Http(
-        replace(settings, headers=headers, verify=entry.verify, client_cert=entry.client_cert)
+        replace(settings, headers=headers, verify=entry.verify, client_cert=entry.client_cert),
+        guard,
     )
 
 

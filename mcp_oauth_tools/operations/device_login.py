@@ -67,7 +67,7 @@ def _poll(server: Server, link: Link) -> Report:
         "resource": link.plan.resource,
     }
     try:
-        return redeem(server, link.plan, lambda _: grant, link.state)
+        return redeem(server, link.plan, grant, link.state)
     except McpOAuthError as error:
         slower = error.code == "slow_down" or error.code in OUTAGES
         interval = link.interval + device.SLOW_DOWN_STEP * slower

@@ -142,8 +142,9 @@ class _Check:
     def _renew(self, http: Http, login: Login, tokens: Tokens) -> None:
         policy, evidence = self.policy, self.evidence
         challenge = evidence.stored.challenge if evidence.stored else {}
-        refresh = Refresh(self.server, http, challenge, policy.write, policy.token_endpoint)
-        renewal = evidence.renewal = refresh.replace(tokens)
+        url = http.settings.server_url
+        refresh = Refresh(tokens, url, http.guard, challenge, policy.write, policy.token_endpoint)
+        renewal = evidence.renewal = refresh.run(self.server)
         if renewal.tokens:
             login = self.server.store.load()
             evidence.renewed = self._probe(http, login, renewal.tokens, is_new=True)

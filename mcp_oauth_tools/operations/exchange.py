@@ -31,7 +31,7 @@ def finish(gateways: list[Gateway], paste: str, allow_missing_iss: bool = False)
         "resource": plan.resource,
     }
     try:
-        return redeem(server, plan, lambda _: grant, link.state)
+        return redeem(server, plan, grant, link.state)
     except McpOAuthError as error:
         if error.code == "grant_refused":
             message = f"The code has expired or was used. {error.message}"

@@ -2,15 +2,18 @@
 
 import resource
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
+from .. import threads
+from . import worker
 from .gateway import Server
 
 _Result = TypeVar("_Result")
 
 _MOST_THREADS = 128
 _FILES_PER_THREAD = 7  # Sockets to the server and its provider, two locks, a folder and a file.
+_TASKS_PER_THREAD = 3  # Itself, a deadline and a DNS lookup.
+_TASKS_OF_THE_WORKER = 2 + worker.MOST_JOBS * _TASKS_PER_THREAD
 
 
 def each(
@@ -19,13 +22,35 @@ def each(
     on_done: Callable[[], None] = lambda: None,
 ) -> list[_Result]:
     """The results in the servers' order."""
+    waiting = list(enumerate(servers))[::-1]
+    results: dict[int, _Result] = {}
+    failures: list[Exception] = []
+
+    def work_through() -> None:
+        while not failures:
+            try:
+                number, server = waiting.pop()
+            except IndexError:
+                return
+            try:
+                results[number] = work(server)
+                on_done()
+            except Exception as error:
+                failures.append(error)
+
+    with worker.kept():
+        for thread in [threads.spawn(work_through) for _ in range(_affordable(len(servers)))]:
+            thread.join()
+    if failures:
+        raise failures[0]
+    return [results[number] for number in range(len(servers))]
+
+
+def _affordable(wanted: int) -> int:
+    if wanted <= 1:
+        return wanted
     open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    affordable = open_files // _FILES_PER_THREAD if open_files > 0 else _MOST_THREADS
-    pool = ThreadPoolExecutor(max(1, min(affordable, _MOST_THREADS)))
-    try:
-        futures = [pool.submit(work, server) for server in servers]
-        for _ in as_completed(futures):
-            on_done()
-        return [future.result() for future in futures]
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    by_files = open_files // _FILES_PER_THREAD if open_files > 0 else wanted
+    wanted = min(wanted, by_files, _MOST_THREADS)
+    tasks = threads.obtainable(wanted * _TASKS_PER_THREAD + _TASKS_OF_THE_WORKER)
+    return max(1, (tasks - _TASKS_OF_THE_WORKER) // _TASKS_PER_THREAD)

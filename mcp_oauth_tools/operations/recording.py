@@ -1,13 +1,10 @@
 """Writes a check into the server's history."""
 
-from contextlib import suppress
-
 from .. import clock
 from ..diagnosis.advice import missing_scope
 from ..diagnosis.evidence import Evidence
 from ..diagnosis.rules import Ruling
 from ..diagnosis.verdicts import DEAD, GOOD, Verdict
-from ..errors import McpOAuthError
 from ..hermes.journal import Check, Journal
 from .gateway import Server
 from .mend import RESTORED
@@ -17,11 +14,10 @@ _LONGEST_BACKOFF = 30 * clock.MINUTE
 _LONGEST_RETRY_AFTER = clock.DAY
 
 # These would put one server's verdict in another's history, or a verdict that is none.
-_UNRECORDED = ("name_collision", "config_invalid", "refresh_skipped")
+_UNRECORDED = ("name_collision", "config_invalid", "refresh_skipped", "interrupted")
 
 
 def record(server: Server, evidence: Evidence, ruling: Ruling) -> None:
-    """History is never worth failing a check for."""
     if ruling.reason in _UNRECORDED:
         return
 
@@ -31,16 +27,12 @@ def record(server: Server, evidence: Evidence, ruling: Ruling) -> None:
             return journal
         return _with_backoff(_with_verdict(journal, evidence, ruling), evidence, ruling)
 
-    with suppress(McpOAuthError):
-        evidence.journal = server.store.journal.update(change)
+    evidence.journal = server.store.journal.note(change) or evidence.journal
 
 
 def _with_actions(journal: Journal, evidence: Evidence) -> Journal:
     if RESTORED in evidence.mended:
         journal = journal.noting("restore")
-    renewal = evidence.renewal
-    if renewal and renewal.tokens and not renewal.adopted:
-        journal = journal.noting("refresh").but(reply_oddities=renewal.oddities)
     return journal.but(kept_alive_at=evidence.now) if evidence.is_keepalive else journal
 
 

@@ -1,7 +1,8 @@
 """Turns a grant into a stored login, whichever flow produced it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 
 from ..diagnosis.advice import NEW_SECRET
 from ..diagnosis.report import Report
@@ -12,7 +13,7 @@ from ..hermes.store import Store
 from ..models import digest
 from ..oauth import token
 from ..oauth.client_auth import Caller
-from ..transport.http import Http
+from . import worker
 from .activation import activate
 from .connection import connect
 from .gateway import Server
@@ -21,7 +22,7 @@ from .links import begin
 from .planning import Request
 from .server_url import choose_url
 
-_Grant = Callable[[Http], Mapping[str, str | None]]
+_Grant = Mapping[str, str | None]
 
 ALREADY_FINISHED = Finding(
     "already_finished",
@@ -37,7 +38,14 @@ _RESTART_NEEDED = Finding(
 )
 
 
-def redeem(server: Server, plan: Plan, grant: _Grant, state: str | None) -> Report:
+def redeem(server: Server, plan: Plan, grant: _Grant | None, state: str | None) -> Report:
+    """Without a `grant`, the plan's own is used, which needs no person."""
+    return worker.run(partial(_redeem, plan, grant, state), server)
+
+
+def _redeem(plan: Plan, grant: _Grant | None, state: str | None, server: Server) -> Report:
+    """The config edit is the worker's too, so that a kill leaves no login half made."""
+    server = server.reloaded()
     binding, findings = Binding(plan=plan, state_digest=state and digest(state)), []
     with server.store.locked(), connect(server, plan.url) as http:
         old = server.store.load()
@@ -45,7 +53,10 @@ def redeem(server: Server, plan: Plan, grant: _Grant, state: str | None) -> Repo
             findings.append(ALREADY_FINISHED)  # Another process had the same paste.
         else:
             choose_url(server, old, plan.url)  # config.yaml may have changed meanwhile.
-            _spend(server.store, binding, caller_for(server.home, http, plan), grant(http))
+            caller = caller_for(server.home, http, plan)
+            _spend(
+                server.store, binding, caller, grant or unattended_grant(server.home, http, plan)
+            )
             has_moved = old.metadata and differs(old.metadata, plan.metadata)
             if has_moved and not plan.options.needs_proxy:
                 findings.append(_RESTART_NEEDED)
@@ -53,7 +64,7 @@ def redeem(server: Server, plan: Plan, grant: _Grant, state: str | None) -> Repo
 
 
 def log_in_unattended(server: Server, plan: Plan) -> Report:
-    return redeem(server, plan, lambda http: unattended_grant(server.home, http, plan), None)
+    return redeem(server, plan, None, None)
 
 
 def with_new_link(server: Server, plan: Plan, code: str, message: str) -> McpOAuthError:
@@ -68,7 +79,7 @@ def with_new_link(server: Server, plan: Plan, code: str, message: str) -> McpOAu
     )
 
 
-def _spend(store: Store, binding: Binding, caller: Caller, grant: Mapping[str, str | None]) -> None:
+def _spend(store: Store, binding: Binding, caller: Caller, grant: _Grant) -> None:
     plan = binding.plan
     with store.spending(binding) as save:
         try:

@@ -1,7 +1,7 @@
 """A stored login as a long-running client needs it: current, and renewed once for all threads."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -34,6 +34,10 @@ class Key:
 
 
 Signer = Access | Key
+
+
+def is_expired(signer: Signer) -> bool:
+    return isinstance(signer, Access) and signer.tokens.is_due(clock.now())
 
 
 class Credential:
@@ -73,8 +77,16 @@ class Credential:
                 raise self.needs_login("no_token", message)
             return self._signer
 
-    def current(self, patience: float = _RENEWAL_PATIENCE) -> Signer:
-        """As `stored`, but renewed first if it is about to expire."""
+    def current(
+        self,
+        patience: float = _RENEWAL_PATIENCE,
+        still_works: Callable[[Signer], bool] = lambda _: True,
+    ) -> Signer:
+        """As `stored`, but renewed first if it is about to expire.
+
+        Through an outage the server gets the last word on an expired token: by default when it is
+        sent, or else beforehand, through `still_works`.
+        """
         with self._lock:
             signer = self.stored()
             if isinstance(signer, Key) or not signer.tokens.is_due(
@@ -84,9 +96,8 @@ class Credential:
             try:
                 return self._renew(signer, None, patience)
             except McpOAuthError as error:
-                # Through an outage the server gets the last word on the token that we have.
-                is_over = error.exit_code == NEEDS_LOGIN_EXIT and signer.tokens.is_due(clock.now())
-                if is_over or signer.tokens.access_token is None:
+                is_over = error.exit_code == NEEDS_LOGIN_EXIT or not signer.tokens.access_token
+                if is_expired(signer) and (is_over or not still_works(signer)):
                     raise
                 return signer
 
@@ -165,9 +176,7 @@ class Credential:
         raise failure
 
     def _reload(self) -> None:
-        store = self.server.store
-        status = store.home.tokens.status(store.file_name("tokens"))
-        stamp = status and (status.st_ino, status.st_mtime_ns, status.st_size)
+        stamp = self.server.store.token_stamp
         if stamp == self._stamp and self._signer:
             return
         server = self.server.reloaded() if self._url else self.server

@@ -1,15 +1,14 @@
 """The answer to another client's header hook."""
 
-import threading
 import time
 
-from .. import redact, urls
+from .. import interrupts, redact, threads, urls
 from ..errors import McpOAuthError
 from ..operations.connection import connect
 from ..operations.gateway import Server
 from ..probe.outcome import Probe
 from ..probe.probe import probe
-from .credential import Credential, Signer
+from .credential import Credential, Signer, is_expired
 
 # Codex and Claude Code allow 10 s, from which our own start-up has to be taken.
 _BUDGET = 8.0
@@ -32,18 +31,32 @@ def headers(server: Server) -> dict[str, str]:
                 "Correct the name or the URL in the client's config.",
                 exit_code=5,
             )
+    try:
+        signer = _fit_to_send(credential, signer, deadline)
+    except McpOAuthError:
+        interrupts.hurry()
+        raise
+    interrupts.hurry()  # Not after a signal, which may be the end of a container.
+    return signer.headers("POST", credential.url)
+
+
+def _fit_to_send(credential: Credential, signer: Signer, deadline: float) -> Signer:
+    def ask_server(signer: Signer) -> Probe | None:
+        return _quick_probe(credential, signer, min(_PROBE_BUDGET, deadline - time.monotonic()))
+
+    def still_works(signer: Signer) -> bool:
+        return (outcome := ask_server(signer)) is not None and outcome.accepted
+
     # No client says that the last token was refused, so the expiry alone cannot be trusted.
-    outcome = _quick_probe(credential, signer)
+    outcome = None if is_expired(signer) else ask_server(signer)
     patience = deadline - time.monotonic()
     if outcome and outcome.rejected:
-        signer = credential.replacing(signer, patience)
-    elif outcome and outcome.error and outcome.code == "insufficient_scope":
+        return credential.replacing(signer, patience)
+    if outcome and outcome.error and outcome.code == "insufficient_scope":
         error = credential.needs_login(outcome.code, outcome.error.message)
-        error.command = server.command("diagnose")
+        error.command = credential.server.command("diagnose")
         raise error
-    elif outcome and outcome.accepted:
-        signer = credential.current(patience)
-    return signer.headers("POST", credential.url)
+    return credential.current(patience, still_works)
 
 
 def require_bearer(credential: Credential) -> None:
@@ -57,7 +70,7 @@ def require_bearer(credential: Credential) -> None:
         )
 
 
-def _quick_probe(credential: Credential, signer: Signer) -> Probe | None:
+def _quick_probe(credential: Credential, signer: Signer, patience: float) -> Probe | None:
     """On a thread, because the budget covers several exchanges and the DNS lookups before them."""
     outcomes = []
     http = connect(credential.server, credential.url)
@@ -66,7 +79,5 @@ def _quick_probe(credential: Credential, signer: Signer) -> Probe | None:
         with http:
             outcomes.append(probe(http, signer, credential.server.prefers_sse))
 
-    thread = threading.Thread(target=run, daemon=True)
-    thread.start()
-    thread.join(_PROBE_BUDGET)
+    threads.spawn(run).join(max(patience, 0))
     return outcomes[0] if outcomes else None

@@ -3,7 +3,6 @@
 import queue
 import socket
 import ssl
-import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -12,7 +11,7 @@ from urllib.parse import urljoin, urlsplit
 
 import httpx
 
-from .. import redact, urls
+from .. import redact, threads, urls
 from ..errors import TRY_LATER, McpOAuthError
 from ..version import VERSION
 from .guard import Guard
@@ -177,7 +176,7 @@ class Http:
             except Exception as error:
                 outcome.put(error)
 
-        threading.Thread(target=check, daemon=True).start()
+        threads.spawn(check)
         try:
             refusal = outcome.get(timeout=self.settings.timeout)
         except queue.Empty:

@@ -4,13 +4,16 @@ import socket
 import threading
 from contextlib import suppress
 
+from .. import threads
+
 
 class Watchdog:
     """Cuts the sockets of one client, which wakes the thread that is blocked on them."""
 
     def __init__(self) -> None:
         self._sockets: list[socket.socket] = []
-        self._timer: threading.Timer | None = None
+        self._timer: threading.Thread | None = None
+        self._disarmed = threading.Event()
         self.seconds: float | None = None
         self.fired = False
 
@@ -24,13 +27,12 @@ class Watchdog:
         self.disarm()
         self.seconds = seconds
         if seconds is not None:
-            self._timer = threading.Timer(seconds, self.fire)
-            self._timer.daemon = True
-            self._timer.start()
+            self._disarmed.clear()
+            self._timer = threads.spawn(self._count_down, seconds)
 
     def disarm(self) -> None:
         if self._timer:
-            self._timer.cancel()
+            self._disarmed.set()
             self._timer.join()  # So that it cannot go off during the next exchange.
             self._timer = None
 
@@ -44,3 +46,7 @@ class Watchdog:
             with suppress(OSError):
                 # Not SSLSocket's own shutdown, which drops TLS state that a reader is using.
                 socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+    def _count_down(self, seconds: float) -> None:
+        if not self._disarmed.wait(seconds):
+            self.fire()

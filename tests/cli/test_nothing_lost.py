@@ -17,7 +17,8 @@ GATEWAY_UID = 10000
 
 
 def killed_at(home, step, *args):
-    code = home.run(*args, prepare=[partial(injected.kill_at_step, step)]).code
+    tally = home.path.parent / f"steps-to-{step}"
+    code = home.run(*args, prepare=[partial(injected.cut_power_at_step, step, tally)]).code
     assert code in (0, -signal.SIGKILL)
     return code != 0
 

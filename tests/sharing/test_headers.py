@@ -37,6 +37,23 @@ def test_through_an_outage_it_prints_the_stored_token(home, provider, fault):
     assert (home.run("headers", "notes").json, provider.refreshes) == (stored(home), [])
 
 
+@pytest.mark.parametrize("fault", [Reply(503), silence])
+def test_a_slow_or_failing_server_does_not_get_an_expired_token_printed(home, provider, fault):
+    before, provider.faults["/mcp"] = stored(home), fault
+    home.inject(injected.assign, "sharing.headers", _PROBE_BUDGET=0.5)
+    home.inject(injected.assign, "sharing.renewer", _PROOF_PATIENCE=0.5)
+    home.expire()
+    assert home.run("headers", "notes").json == stored(home) != before
+
+
+def test_an_expired_token_that_cannot_be_renewed_is_printed_only_if_it_works(home, provider):
+    provider.faults["/token"] = Reply(503)
+    home.expire()
+    assert home.run("headers", "notes").json == stored(home)
+    provider.faults["/mcp"] = Reply(503)
+    assert home.run("headers", "notes", expect=6).out == ""
+
+
 def test_a_dead_login_prints_nothing_and_is_not_retried(home, provider):
     provider.revoke_grants()
     for _ in range(2):

@@ -1,10 +1,11 @@
 """What a test can change within a forked command, before that starts its work."""
 
 import importlib
-import itertools
 import os
+import resource
 import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from mcp_oauth_tools import clock
@@ -38,16 +39,26 @@ def report_crashes(log):
     McpOAuthError.__init__ = noting
 
 
-def kill_at_step(fatal):
-    """SIGKILL, just before the Nth step that changes the disk."""
-    steps = itertools.count(1)
+def cut_power_at_step(fatal, tally):
+    """SIGKILL for the command and its worker, just before their Nth step that changes the disk."""
+    with open(f"{tally}.pids", "a") as pids:
+        print(os.getpid(), file=pids)
 
     def counted(call):
         def step(*args, **kwargs):
-            if next(steps) == fatal:
-                os.kill(os.getpid(), signal.SIGKILL)
+            with open(tally, "ab") as steps:
+                if steps.write(b".") and steps.tell() == fatal:
+                    for pid in Path(f"{tally}.pids").read_text().split():  # The command first.
+                        with suppress(ProcessLookupError):
+                            os.kill(int(pid), signal.SIGKILL)
             return call(*args, **kwargs)
 
         return step
 
     os.fsync, os.replace = counted(os.fsync), counted(os.replace)
+
+
+def become_user(uid, most_tasks):
+    """Root is exempt from the cap on tasks."""
+    os.setuid(uid)
+    resource.setrlimit(resource.RLIMIT_NPROC, (most_tasks, most_tasks))

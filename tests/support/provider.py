@@ -6,10 +6,12 @@ import json
 import secrets
 import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+
+import pytest
 
 from .mcp_server import McpServer
 from .replies import Reply, oauth_error
@@ -80,6 +82,7 @@ class Provider:
     token_status: int = 200
     token_as_form: bool = False
     token_delay: float = 0
+    grace: float = 0  # For how long a refresh token that was replaced is forgiven.
     audience: str | None = None
     sends_iss: bool = False
     device_answers: list = field(default_factory=list)
@@ -93,6 +96,9 @@ class Provider:
         self.access_tokens = {}
         self.replays = 0
         self.token_request_seen = threading.Event()
+        self.may_answer = threading.Event()  # While it is clear, token replies are held back.
+        self.may_answer.set()
+        self._replaced_at = {}
         self._codes = {}
         self.refresh_tokens = {}
         self._lock = threading.Lock()
@@ -135,6 +141,16 @@ class Provider:
         """Tokens as if someone else had logged in."""
         self.grants.append(Grant(client_id, scope, resource or self.url))
         return self._tokens(self.grants[-1])
+
+    @contextmanager
+    def holding_replies(self):
+        """Gives a function that waits until a code or a refresh token has been spent."""
+        self.token_request_seen.clear()
+        self.may_answer.clear()
+        try:
+            yield lambda: self.token_request_seen.wait(60) or pytest.fail("nothing was spent")
+        finally:
+            self.may_answer.set()
 
     def drop_access_tokens(self):
         self.access_tokens.clear()
@@ -215,6 +231,7 @@ class Provider:
             outcome = self._decide(request)
         self.token_request_seen.set()
         time.sleep(self.token_delay)
+        self.may_answer.wait(60)
         if isinstance(outcome, Reply):
             return outcome
         reply = _overridden(outcome, self.token_reply)
@@ -267,7 +284,8 @@ class Provider:
 
     def _refresh(self, form, client_id):
         grant = self.refresh_tokens.get(form["refresh_token"])
-        if grant and grant.refresh_token != form["refresh_token"]:
+        age = self.now() - self._replaced_at.get(form["refresh_token"], 0)
+        if grant and grant.refresh_token != form["refresh_token"] and not 0 <= age < self.grace:
             self.replays += 1
             grant.is_revoked = True
         if grant is None or grant.is_revoked or grant.client_id != client_id:
@@ -285,6 +303,7 @@ class Provider:
         tokens = {"access_token": access, "token_type": "Bearer", "expires_in": self.token_life}
         if refreshable and self.issues_refresh_token:
             if self.rotates or grant.refresh_token is None:
+                self._replaced_at[grant.refresh_token] = self.now()
                 grant.refresh_token = new_secret("refresh")
                 self.refresh_tokens[grant.refresh_token] = grant
             tokens["refresh_token"] = grant.refresh_token

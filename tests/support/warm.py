@@ -19,9 +19,12 @@ import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing import connection, reduction
 from pathlib import Path
+
+from mcp_oauth_tools.cli.main import main
+from mcp_oauth_tools.operations import worker
 
 from . import injected
 
@@ -32,18 +35,19 @@ class Launch:
     env: dict[str, str]
     cwd: str
     new_session: bool = False
-    prepare: tuple = ()  # Functions of `injected`, to call in the new process.
+    prepare: tuple = ()  # Functions of `injected`, to call in the new process and its worker.
+    is_worker: bool = False
 
 
 class Forked:
     """The part of subprocess.Popen that the tests use."""
 
-    def __init__(self, launch, stdin, stdout, stderr):
+    def __init__(self, launch, stdin, stdout, stderr, address=None):
         self.returncode = None
         self.stdin, child_in = _stream(stdin, "w")
         self.stdout, child_out = _stream(stdout, "r")
         self.stderr, child_err = _stream(stderr, "r")
-        self._parent = connection.Client(_parent_address())
+        self._parent = connection.Client(address or _parent_address())
         self._parent.send(launch)
         for descriptor in (child_in, child_out, child_err):
             reduction.send_handle(self._parent, descriptor, None)
@@ -139,7 +143,7 @@ def serve(address):
             launch = caller.recv()
             streams = [reduction.recv_handle(caller) for _ in range(3)]
             if not (pid := os.fork()):
-                _become(launch, streams)
+                _become(launch, streams, address)
             callers[pid] = caller
             list(map(os.close, streams))
             caller.send(pid)
@@ -160,7 +164,7 @@ def _warm_up():
     gc.freeze()
 
 
-def _become(launch, streams):
+def _become(launch, streams, address):
     try:
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -180,12 +184,19 @@ def _become(launch, streams):
         injected.shorten_waits()
         for prepare in launch.prepare:
             prepare()
-        sys.modules["mcp_oauth_tools.cli.main"].main()
+        worker._launch = functools.partial(_fork_worker, launch, address)
+        worker.serve() if launch.is_worker else main()
     except BaseException:
         sys.excepthook(*sys.exc_info())
         sys.stderr.flush()
     finally:
         os._exit(70)
+
+
+def _fork_worker(launch, address):
+    launch = replace(launch, new_session=True, is_worker=True)
+    process = Forked(launch, subprocess.PIPE, subprocess.PIPE, subprocess.DEVNULL, address)
+    return process.stdin.detach(), process.stdout.detach()
 
 
 if __name__ == "__main__":

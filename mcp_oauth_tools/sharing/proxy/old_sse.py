@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from ... import threads
 from ...errors import TRY_LATER, McpOAuthError
 from ...probe import sse, wire
 from ...probe.wire import Message
@@ -56,7 +57,7 @@ class _Stream:
         self._waiting: dict[str, Future[Message]] = {}
         self.is_closed = False
         endpoint: Future[str] = Future()
-        threading.Thread(target=self._listen, args=(endpoint,), daemon=True).start()
+        threads.spawn(self._listen, endpoint)
         self._endpoint = endpoint.result()
 
     def request(self, message: Message, call: Call) -> Message:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import BinaryIO
 
-from ... import redact
+from ... import redact, threads
 from ...errors import McpOAuthError, internal_error
 from ...probe import judge, wire
 from ...probe.outcome import Dialect
@@ -51,7 +51,7 @@ class Relay:
 
     def run(self, source: BinaryIO) -> None:
         """Until the client closes its end, and what it had asked is answered."""
-        _spawn(self._dispatch)
+        threads.spawn(self._dispatch)
         try:
             for message in self._messages(source):
                 self._accept(message)
@@ -77,7 +77,7 @@ class Relay:
     def _accept(self, message: Message) -> None:
         if "method" not in message:
             # An answer skips the queue: the server may need it before it answers anything else.
-            _spawn(self._forward, message)
+            threads.spawn(self._forward, message)
             return
         call = Call(self._patience) if wire.is_request(message) else None
         if call:
@@ -97,7 +97,7 @@ class Relay:
             elif message["method"] == "initialize":
                 self._answer(message, call)
             else:
-                _spawn(self._answer, message, call)
+                threads.spawn(self._answer, message, call)
 
     def _forward(self, message: Message) -> None:
         try:
@@ -182,7 +182,3 @@ class Relay:
         with self._writing, suppress(OSError):
             self._output.write(line + b"\n")
             self._output.flush()
-
-
-def _spawn(work: Callable[..., None], *args: object) -> None:
-    threading.Thread(target=work, args=args, daemon=True).start()

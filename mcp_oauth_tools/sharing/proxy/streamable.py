@@ -3,7 +3,7 @@
 import threading
 from contextlib import suppress
 
-from ... import clock
+from ... import clock, threads
 from ...errors import McpOAuthError
 from ...probe import sse, wire
 from ...probe.wire import Message
@@ -56,7 +56,7 @@ class Streamable:
         if message.get("method") == wire.INITIALIZED["method"]:
             self._stop_listening()
             self._listener = Call(self._line.timeout)
-            threading.Thread(target=self._listen, args=(self._listener,), daemon=True).start()
+            threads.spawn(self._listen, self._listener)
 
     def close(self) -> None:
         self._stop_listening()
