@@ -17,6 +17,8 @@ class McpOAuthError(Exception):
     authorize_url: str | None = None
     retry_after: float | None = None
     exit_code: int = 1
+    status: int | None = None  # Of the HTTP reply that it is about.
+    unanswered: bool = False  # The request may have been carried out, and no answer came.
 
     def __str__(self) -> str:
         parts = (self.message, self.remedy, self.command, self.authorize_url)

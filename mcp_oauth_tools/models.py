@@ -4,6 +4,7 @@ Reading is generous, since providers and people send strings for numbers and lis
 What `dump` writes has the standard types, which are the only ones that Hermes accepts.
 """
 
+import base64
 import hashlib
 import json
 import math
@@ -111,6 +112,26 @@ class Tokens(Model, extra="allow"):
     def edition(self) -> str:
         """Changes with every refresh, even one that extends the same access token."""
         return digest(self.access_token, str(self.expires_at))
+
+    @property
+    def claims(self) -> dict[str, Any]:
+        """Of an access token that is a JWT. Unverified: a hint, and never a basis for trust."""
+        try:
+            _, payload, _ = (self.access_token or "").split(".")
+            claims = parse_json(base64.urlsafe_b64decode(f"{payload}=="))
+        except ValueError:
+            return {}
+        return claims if isinstance(claims, dict) else {}
+
+    @property
+    def audiences(self) -> list[str]:
+        audience = self.claims.get("aud")
+        listed = audience if isinstance(audience, list) else [audience]
+        return [each for each in listed if isinstance(each, str)]
+
+    @property
+    def claimed_expiry(self) -> float | None:
+        return _moment(self.claims.get("exp")) or None
 
     def is_due(self, now: float, ahead: float = 0) -> bool:
         """Expired, or about to: within `ahead` seconds, but never before half its life."""

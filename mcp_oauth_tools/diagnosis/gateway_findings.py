@@ -10,6 +10,7 @@ from .evidence import Evidence
 
 NO_REFRESH_TOKEN_IN_REPLY = "no refresh token"
 SCOPE_ON_REFRESH = "scope needed on refresh"
+RESOURCE_REFUSED = "resource refused on refresh"
 
 _KEEPALIVE_IS_RUNNING_WITHIN = 2 * clock.HOUR
 
@@ -113,6 +114,8 @@ def _of_refreshing(evidence: Evidence, entry: Entry) -> Iterator[Finding]:
             faults.append("it would erase the refresh token, which the provider does not repeat")
         elif oddity == SCOPE_ON_REFRESH:
             faults.append("it would leave out the scope, which this provider may need")
+        elif oddity == RESOURCE_REFUSED:
+            faults.append("it would send the resource, which this provider refuses")
         else:
             faults.append(f"it would discard the provider's reply, which has {oddity}")
     basic = login.client is not None and login.client.method == "client_secret_basic"

@@ -71,8 +71,18 @@ def _after_renewal(evidence: Evidence, renewal: Renewal) -> Ruling:
     if renewal.error:
         failure = _from_error(renewal.error)
         works = stored and stored.accepted and (not evidence.is_expired or _is_proven(evidence))
+        is_over = not works and (evidence.is_expired or (stored and stored.rejected))
+        if failure.reason == "refusal_repeats" and not is_over:
+            failure = Ruling("provider_refused", failure.summary)
         if failure.verdict is Verdict.INCONCLUSIVE and works:
             return _accepted(evidence)
+        if (
+            stored
+            and stored.error
+            and stored.code in ("wrong_url", "not_mcp")
+            and failure.verdict not in DEAD
+        ):
+            return _from_probe(evidence, stored.error)  # The refresh named that URL too.
         if failure.reason == "no_refresh_token" and stored and stored.rejected:
             return _rejected_when_new(evidence) if _was_never_good(evidence) else failure
         return failure

@@ -25,7 +25,7 @@ _REASONS = {
     Verdict.SESSION_REVOKED: "new_token_rejected",
     Verdict.REFRESH_DEAD: """
         grant_refused client_refused no_refresh_token issuer_changed key_rejected
-        refresh_cut_short
+        refresh_cut_short reply_lost refusal_repeats
     """,
     Verdict.SCOPE_MISSING: "insufficient_scope",
     Verdict.NOT_LOGGED_IN: "no_token",

@@ -14,7 +14,7 @@ MAX_EVENTS = 200
 _PATIENCE = 10
 
 EventKind = Literal["login", "refresh", "verdict", "restore", "key", "logout"]
-Loss = Literal["refresh_cut_short"]
+Loss = Literal["refresh_cut_short", "reply_lost"]
 
 
 class Event(Model):
@@ -41,6 +41,7 @@ class Setback(Model):
 
     token: str = ""  # Its digest.
     loss: Loss | None = None  # The provider may have replaced it, with one that we never got.
+    refusals: int = 0  # Those that named no cause.
 
 
 class Journal(Record):

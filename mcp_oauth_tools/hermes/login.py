@@ -163,6 +163,9 @@ def read_tokens(file: File) -> Tokens | None:
     if tokens.expires_at is None and tokens.expires_in is not None:
         # Hermes counts from the file's mtime, which a rewrite would move. So pin it.
         return tokens.but(expires_at=file.status.st_mtime + tokens.expires_in)
+    if tokens.expires_at is None and (expiry := tokens.claimed_expiry):
+        life = expiry - file.status.st_mtime
+        return tokens.but(expires_at=expiry, expires_in=int(life) if life >= 1 else None)
     return tokens
 
 

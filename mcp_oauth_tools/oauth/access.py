@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Mapping
 
 from .. import urls
-from ..models import Tokens, parse_json
+from ..models import Tokens
 from ..transport import challenge
 
 
@@ -54,15 +54,3 @@ class Access:
         self._dpop.nonce = headers["dpop-nonce"]
         params = challenge.for_oauth(headers.get("www-authenticate", "")) or {}
         return status == 401 and params.get("error") == "use_dpop_nonce"
-
-
-def audiences(access_token: str) -> list[str]:
-    """The `aud` of a JWT, unverified: a hint for diagnosis, never a basis for trust."""
-    try:
-        _, payload, _ = access_token.split(".")
-        claims = parse_json(base64.urlsafe_b64decode(f"{payload}=="))
-    except ValueError:
-        return []
-    audience = claims.get("aud") if isinstance(claims, dict) else None
-    listed = audience if isinstance(audience, list) else [audience]
-    return [each for each in listed if isinstance(each, str)]

@@ -113,7 +113,8 @@ def _callback(found: dict[str, set[str]]) -> Callback:
                 "paste_incomplete", f"was shortened or masked on its way: {name} is not whole"
             )
     code, state, iss = (min(whole.get(name, ()), default=None) for name in ("code", "state", "iss"))
-    refusal = Refusal.read({name: min(values) for name, values in found.items()})
+    fields = {name: min(values) for name, values in found.items()}
+    refusal = Refusal.read(fields) if "error" in fields else None
     if not found:
         raise McpOAuthError(
             "paste_incomplete",

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import parse_qsl, quote
 
@@ -23,10 +23,14 @@ class Answer:
     fields: dict[str, Any]
     sent: list[str]  # Keeps the request's secrets masked while the reply is quoted.
 
+    @property
+    def refusal(self) -> Refusal | None:
+        return None if self.reply.outage() else Refusal.read(self.fields)
+
     def failure(self, wanted: str) -> McpOAuthError:
-        refusal = Refusal.read(self.fields)
-        outage = self.reply.outage()
-        return outage or (refusal.as_error() if refusal else self.reply.unexpected(wanted))
+        if refusal := self.refusal:
+            return replace(refusal.as_error(), status=self.reply.status)
+        return self.reply.outage() or self.reply.unexpected(wanted)
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,7 @@ class Caller:
     ) -> Answer:
         answer = self._post_once(url, form, timeout)
         if self.dpop and answer.fields.get("error") == "use_dpop_nonce":
-            # RFC 9449 §8. The one time that a code or a refresh token is sent again.
+            # RFC 9449 §8.
             self.dpop.nonce = answer.reply.headers.get("dpop-nonce")
             answer = self._post_once(url, form, timeout)
         return answer

@@ -1,6 +1,7 @@
 """An OAuth error reply (RFC 6749 §5.2), and what it means for a grant."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,20 @@ _DEAD_REFRESH_TOKEN = re.compile(
     rf"|(?<!to )\brefresh token\b(?! (?:param|request|grant))[^.;:]{{0,40}}"
     rf"\b(?:{_DEAD})\b(?! (?:error|gateway|request|response))"
 )
+# FastMCP 2 and 3 pass on their upstream's outage as invalid_grant, in the words of its exception.
+# A time-out's has none. "Session timed out" is not here, since that is how a grant ends.
+_OUTAGE = re.compile(
+    r"server.error\b|temporarily.unavailable|service unavailable|bad gateway|gateway time-?out"
+    r"|too many requests|(?:status(?: code)?|http)[ :=]+(?:5\d\d|429)\b"
+    r"|(?:connect(?:ion)?|read|request|operation) (?:has )?timed out|(?:connect|read) ?timeout"
+    r"|connection (?:attempts failed|refused|reset)|server disconnected|name or service not known"
+    r"|name resolution|network is unreachable|upstream refresh failed: *(?:$|expecting value)",
+    re.IGNORECASE,
+)
+_CODE_FIELDS = ("error", "error_code", "errorcode", "code")
+_CAUSE_FIELD = re.compile(
+    r"error_?(?:code|description|message|summary)?|errors|message|msg|detail|description|reason|hint"
+)
 _LOG_IN = "Log in again."
 
 
@@ -24,14 +39,16 @@ class Refusal:
 
     @classmethod
     def read(cls, fields: dict[str, Any]) -> "Refusal | None":
-        error, description = fields.get("error"), fields.get("error_description")
-        if not isinstance(error, str) or not error:
-            return None
-        return cls(error, description if isinstance(description, str) else "")
+        """Providers also name the cause in fields of their own, or within an object."""
+        causes = list(_causes(fields, depth=3))
+        codes = [text for name, text in causes if name in _CODE_FIELDS]
+        error = next(iter(codes), "")
+        description = "; ".join(dict.fromkeys(text for _, text in causes if text != error))
+        return cls(error, description) if causes else None
 
     @property
     def words(self) -> str:
-        return redact.quote(f"{self.error}: {self.description}" if self.description else self.error)
+        return redact.quote(": ".join(filter(None, (self.error, self.description))))
 
     def mentions(self, word: str) -> bool:
         return word in f"{self.error} {self.description}".lower()
@@ -41,7 +58,10 @@ class Refusal:
         return McpOAuthError(code, f"The provider {what}. It says {self.words}.", remedy)
 
     def _meaning(self) -> tuple[str, str, str]:
-        if self.error in ("server_error", "temporarily_unavailable"):
+        texts = (text.lower().replace("_", " ") for text in (self.error, self.description[:500]))
+        is_dead = any(map(_DEAD_REFRESH_TOKEN.search, texts))
+        is_outage = not is_dead and _OUTAGE.search(self.description[:500])
+        if is_outage or self.error in ("server_error", "temporarily_unavailable"):
             return "server_error", "has a fault on its side", "Try again later."
         if self.error == "invalid_target":
             remedy = (
@@ -51,8 +71,7 @@ class Refusal:
             return "invalid_target", "does not know this resource", remedy
         if self.error == "invalid_scope":
             return "invalid_scope", "refuses the scope", "Log in with a --scope that it knows."
-        texts = (text.lower().replace("_", " ") for text in (self.error, self.description[:500]))
-        if self.error == "invalid_grant" or any(map(_DEAD_REFRESH_TOKEN.search, texts)):
+        if self.error == "invalid_grant" or is_dead:
             return "grant_refused", "refuses the grant", _LOG_IN
         if self.error in ("invalid_client", "unauthorized_client", "incorrect_client_credentials"):
             remedy = "Log in again. For an app of your own, check its id, secret and --auth-method."
@@ -66,3 +85,17 @@ class Refusal:
         if self.error == "access_denied":
             return self.error, "or the person refused", "Log in again, and approve the request."
         return "provider_refused", "refuses the request", "Try again later; if it lasts, ask them."
+
+
+def _causes(value: object, depth: int, name: str = "") -> Iterator[tuple[str, str]]:
+    """Each text that tells of the error, with the name of its field."""
+    if isinstance(value, str) and value:
+        yield name, value
+    elif depth and isinstance(value, list):
+        for each in value[:5]:
+            yield from _causes(each, depth - 1, name)
+    elif depth and isinstance(value, dict):
+        for key in sorted(value, key=lambda key: key != "error"):
+            # At the top, `code` is a callback's secret.
+            if _CAUSE_FIELD.fullmatch(key.lower()) or (name and key == "code"):
+                yield from _causes(value[key], depth - 1, key.lower())

@@ -1,17 +1,23 @@
 """The token endpoint: one request serves every grant."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 from .. import clock
+from ..errors import McpOAuthError
 from ..models import Tokens, parse_json
 from .client_auth import Answer, Caller
+from .refusal import Refusal
+
+Form = Mapping[str, str | None]
 
 DEVICE_CODE = "urn:ietf:params:oauth:grant-type:device_code"
 JWT_BEARER = "urn:ietf:params:oauth:grant-type:jwt-bearer"
 
 # Giving up on a request that spends something loses what it bought, so --timeout has no say.
 SPENDING_TIMEOUT = 60
+_SHORTEST_TRY = 1
 
 _ISSUED_FIELDS = ("access_token", "token_type", "expires_in", "refresh_token", "scope")
 
@@ -22,20 +28,46 @@ class Issued:
     oddities: list[str]  # How the reply departed from RFC 6749 §5.1.
 
 
-def request(caller: Caller, grant: Mapping[str, str | None]) -> Issued:
-    """Whatever was issued is returned, however odd the rest of the reply."""
-    asked_at = clock.now()
-    answer = caller.post(caller.metadata.token_endpoint, grant, SPENDING_TIMEOUT)
+def request(
+    caller: Caller, grant: Callable[[], Form], amend: Callable[[Refusal], bool] = lambda _: False
+) -> Issued:
+    """Whatever was issued is returned, however odd the rest of the reply.
+
+    `grant` is called for each try, since an assertion may be good only once. `amend` may change it
+    after a refusal. The error is `unanswered` if any try may have spent the grant.
+    """
+    deadline, was_lost = time.monotonic() + SPENDING_TIMEOUT, False
+    timeout: float = SPENDING_TIMEOUT
+    while True:
+        form, refusal = grant(), None
+        try:
+            asked_at = clock.now()
+            answer = caller.post(caller.metadata.token_endpoint, form, timeout)
+            refusal = answer.refusal
+            return _issued(answer, asked_at)
+        except McpOAuthError as error:
+            if refusal and amend(refusal):
+                continue
+            # The next run would send the same token, and a provider's grace for it lasts seconds.
+            timeout = deadline - time.monotonic()
+            if was_lost or not error.unanswered or timeout < _SHORTEST_TRY:
+                raise replace(error, unanswered=was_lost or error.unanswered) from None
+            was_lost = True
+
+
+def _issued(answer: Answer, asked_at: float) -> Issued:
     tokens = Tokens.model_validate({name: answer.fields.get(name) for name in _ISSUED_FIELDS})
     if not answer.reply.ok or not (tokens.access_token or tokens.refresh_token):
         raise answer.failure("tokens")
     # Some providers say 0 for a token that does not expire.
     life = tokens.expires_in or None
+    if life is None and (expiry := tokens.claimed_expiry):  # As at Salesforce.
+        life = max(int(expiry - (answer.reply.date or asked_at)), 0) or None
     tokens = tokens.but(expires_in=life, expires_at=life and asked_at + life)
     return Issued(tokens, _oddities(answer))
 
 
-def identity_assertion(idp: Caller, id_token: str, wanted: Mapping[str, str | None]) -> str | None:
+def identity_assertion(idp: Caller, id_token: str, wanted: Form) -> str | None:
     """Trade an ID token for an ID-JAG at the enterprise's identity provider (RFC 8693)."""
     grant = {
         "grant_type": "urn:ietf:params:oauth:grant-type:token-exchange",
@@ -43,7 +75,7 @@ def identity_assertion(idp: Caller, id_token: str, wanted: Mapping[str, str | No
         "subject_token_type": "urn:ietf:params:oauth:token-type:id_token",
         "subject_token": id_token,
     }
-    return request(idp, {**grant, **wanted}).tokens.access_token
+    return request(idp, lambda: {**grant, **wanted}).tokens.access_token
 
 
 def revoke(caller: Caller, endpoint: str, token: str, kind: str) -> None:

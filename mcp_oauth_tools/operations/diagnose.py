@@ -10,7 +10,7 @@ from ..diagnosis.report import Report, conclude
 from ..errors import Finding, McpOAuthError, internal_error
 from ..hermes.login import Login
 from ..models import Tokens
-from ..oauth.access import Access, audiences
+from ..oauth.access import Access
 from ..probe.outcome import Probe
 from ..probe.probe import probe
 from ..transport.http import Http
@@ -129,8 +129,9 @@ class _Check:
         elif tokens.access_token and not is_due:
             evidence.stored = self._probe(http, login, tokens)
         stored = evidence.stored
-        # An outage or a firewall is never a reason to refresh.
-        is_needed = stored is None or stored.rejected or (stored.accepted and evidence.is_expired)
+        # An outage is never a reason to refresh. The stored expiry is one whatever the server
+        # answers, since the TypeScript SDK answers an expired token with a 500.
+        is_needed = stored is None or stored.rejected or evidence.is_expired
         if is_needed and policy.refresh and not (policy.is_new_login and stored):
             self._renew(http, login, tokens)
         latest = evidence.latest
@@ -171,7 +172,7 @@ class _Check:
 
     def _note_audience(self, login: Login, tokens: Tokens) -> None:
         """Only a URL is judged. An audience that is an id, as Entra's are, says nothing to us."""
-        named = audiences(tokens.access_token or "")
+        named = tokens.audiences
         asked = (login.options.params or {}).get("audience")
         ours = [self.evidence.url, login.resource, asked]
         if named and all(

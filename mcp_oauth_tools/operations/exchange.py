@@ -34,7 +34,8 @@ def finish(gateways: list[Gateway], paste: str, allow_missing_iss: bool = False)
         return redeem(server, plan, grant, link.state)
     except McpOAuthError as error:
         if error.code == "grant_refused":
-            message = f"The code has expired or was used. {error.message}"
+            cause = "The reply was lost" if error.unanswered else "The code has expired or was used"
+            message = f"{cause}. {error.message}"
             raise with_new_link(server, plan, "code_expired", message) from None
         if error.code in OUTAGES:
             error.remedy += " The link still works: repeat this paste, or open the link again."

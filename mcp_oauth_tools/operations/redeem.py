@@ -1,6 +1,6 @@
 """Turns a grant into a stored login, whichever flow produced it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -13,6 +13,7 @@ from ..hermes.store import Store
 from ..models import digest
 from ..oauth import token
 from ..oauth.client_auth import Caller
+from ..oauth.token import Form
 from . import worker
 from .activation import activate
 from .connection import connect
@@ -21,8 +22,6 @@ from .grants import caller_for, unattended_grant
 from .links import begin
 from .planning import Request
 from .server_url import choose_url
-
-_Grant = Mapping[str, str | None]
 
 ALREADY_FINISHED = Finding(
     "already_finished",
@@ -38,12 +37,12 @@ _RESTART_NEEDED = Finding(
 )
 
 
-def redeem(server: Server, plan: Plan, grant: _Grant | None, state: str | None) -> Report:
+def redeem(server: Server, plan: Plan, grant: Form | None, state: str | None) -> Report:
     """Without a `grant`, the plan's own is used, which needs no person."""
     return worker.run(partial(_redeem, plan, grant, state), server)
 
 
-def _redeem(plan: Plan, grant: _Grant | None, state: str | None, server: Server) -> Report:
+def _redeem(plan: Plan, grant: Form | None, state: str | None, server: Server) -> Report:
     """The config edit is the worker's too, so that a kill leaves no login half made."""
     server = server.reloaded()
     binding, findings = Binding(plan=plan, state_digest=state and digest(state)), []
@@ -55,7 +54,10 @@ def _redeem(plan: Plan, grant: _Grant | None, state: str | None, server: Server)
             choose_url(server, old, plan.url)  # config.yaml may have changed meanwhile.
             caller = caller_for(server.home, http, plan)
             _spend(
-                server.store, binding, caller, grant or unattended_grant(server.home, http, plan)
+                server.store,
+                binding,
+                caller,
+                lambda: grant or unattended_grant(server.home, http, plan),
             )
             has_moved = old.metadata and differs(old.metadata, plan.metadata)
             if has_moved and not plan.options.needs_proxy:
@@ -79,7 +81,7 @@ def with_new_link(server: Server, plan: Plan, code: str, message: str) -> McpOAu
     )
 
 
-def _spend(store: Store, binding: Binding, caller: Caller, grant: _Grant) -> None:
+def _spend(store: Store, binding: Binding, caller: Caller, grant: Callable[[], Form]) -> None:
     plan = binding.plan
     with store.spending(binding) as save:
         try:

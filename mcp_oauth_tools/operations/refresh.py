@@ -2,17 +2,21 @@
 
 from dataclasses import dataclass
 
-from .. import clock
+from .. import clock, redact
 from ..diagnosis.evidence import Renewal
-from ..diagnosis.gateway_findings import NO_REFRESH_TOKEN_IN_REPLY, SCOPE_ON_REFRESH
-from ..errors import McpOAuthError
+from ..diagnosis.gateway_findings import (
+    NO_REFRESH_TOKEN_IN_REPLY,
+    RESOURCE_REFUSED,
+    SCOPE_ON_REFRESH,
+)
+from ..errors import TRY_LATER, McpOAuthError
 from ..hermes.login import Login
-from ..hermes.store import Store
 from ..models import Tokens
 from ..oauth import quirks, token
 from ..oauth.client_auth import Caller
+from ..oauth.refresh_grant import RefreshGrant
 from ..transport.guard import Guard
-from . import worker
+from . import setbacks, worker
 from .connection import connect
 from .gateway import Server
 from .grants import unattended_grant
@@ -22,8 +26,9 @@ from .provider import Issuer
 _RIVAL_WRITE_DELAY = 0.3
 _NOT_OAUTH = ("unexpected_reply", "redirected", "provider_refused", "dns")
 
-
-_LOSSES = {"refresh_cut_short": "Our last refresh was cut short before its result was saved"}
+# Token endpoints that have swallowed a request of this worker's. Each further one would hold
+# up the pass for as long again, and put another login at risk.
+_silent: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -48,69 +53,100 @@ class Refresh:
             login = server.store.load()
             if login.tokens is None:
                 raise McpOAuthError("no_token", "The login has just been removed.", "Log in.")
+            if newer := _newer(login, self.seen):
+                return newer
+            if not login.refresh_token and not login.options.is_unattended:
+                message = "A refresh is needed, and there is no refresh token."
+                raise McpOAuthError("no_refresh_token", message, "Log in again.")
             issuer = Issuer(server, http, login, self.challenge)
-            return _newer(login, self.seen) or self._spend(issuer, login.tokens)
+            caller = issuer.caller(self.token_endpoint)
+            if (endpoint := caller.metadata.token_endpoint) in _silent:
+                message = f"{redact.url(endpoint)} has just left another refresh unanswered."
+                raise McpOAuthError("timeout", message, TRY_LATER)
+            try:
+                return self._spend(issuer, caller, login.tokens)
+            except McpOAuthError as error:
+                return self._after_failure(issuer, caller, error)
 
-    def _spend(self, issuer: Issuer, stored: Tokens) -> Renewal:
-        login, store = issuer.login, issuer.server.store
-        if not login.refresh_token and not login.options.is_unattended:
-            message = "A refresh is needed, and there is no refresh token."
-            raise McpOAuthError("no_refresh_token", message, "Log in again.")
-        caller = issuer.caller(self.token_endpoint)
-        grant = self._grant(issuer, caller, stored)
-        try:
-            with store.spending() as save:
-                issued = token.request(caller, grant)
-                tokens = _merged(stored, issued.tokens, login.refresh_token)
-                rotated = tokens.refresh_token != login.refresh_token
-                install = self.install and tokens.access_token is not None
-                if install or rotated:
-                    save(tokens if install else stored.but(refresh_token=tokens.refresh_token))
-        except McpOAuthError as error:
-            if error.code in _NOT_OAUTH and not self.token_endpoint:
-                issuer.require_same_endpoint(caller.metadata)
-            if error.code != "grant_refused":
+    def _spend(self, issuer: Issuer, caller: Caller, stored: Tokens) -> Renewal:
+        login, server = issuer.login, issuer.server
+        plan = login.plan if login.options.is_unattended else None
+        grant = _refresh_grant(issuer, caller, stored)
+        with server.store.spending() as save:
+            try:
+                if plan:
+                    issued = token.request(
+                        caller, lambda: unattended_grant(server.home, issuer.http, plan)
+                    )
+                else:
+                    issued = token.request(caller, grant.form, grant.amend)
+            except McpOAuthError as error:
+                if not (plan or self.token_endpoint):
+                    setbacks.note(server.store, login, error)
                 raise
-            return self._after_refusal(store, login, stored, error)
-        if tokens.access_token is None:
-            message = "The provider issued a refresh token, which is saved, but no access token."
-            raise McpOAuthError("unexpected_reply", message, "Try again later.")
-        oddities = [*issued.oddities]
-        if issued.tokens.refresh_token is None:
-            oddities.append(NO_REFRESH_TOKEN_IN_REPLY)
-        if quirks.of(caller.metadata.issuer).scope_on_refresh:
-            oddities.append(SCOPE_ON_REFRESH)
-        store.journal.note(
-            lambda past: past.noting("refresh").but(reply_oddities=tuple(oddities), setback=None)
-        )
-        return Renewal(tokens, installed=install, rotated=rotated, resource=grant["resource"])
-
-    def _grant(self, issuer: Issuer, caller: Caller, stored: Tokens) -> dict[str, str | None]:
-        plan = issuer.login.plan
-        if plan and plan.options.is_unattended:
-            return unattended_grant(issuer.server.home, issuer.http, plan)
-        repeat_scope = quirks.of(caller.metadata.issuer).scope_on_refresh
-        return {
-            "grant_type": "refresh_token",
-            "refresh_token": issuer.login.refresh_token,
-            "resource": issuer.resource(),
-            "scope": (plan and plan.scope) or stored.scope if repeat_scope else None,
+            tokens = _merged(stored, issued.tokens, login.refresh_token)
+            rotated = tokens.refresh_token != login.refresh_token
+            flaw = _flaw_of(tokens, stored, grant)
+            install = self.install and flaw is None
+            if install or rotated:
+                save(tokens if install else stored.but(refresh_token=tokens.refresh_token))
+        if flaw:
+            return Renewal(error=flaw)
+        seen = {
+            NO_REFRESH_TOKEN_IN_REPLY: issued.tokens.refresh_token is None,
+            SCOPE_ON_REFRESH: grant.repeats_scope,
+            RESOURCE_REFUSED: grant.omits_resource,
         }
+        oddities = (*issued.oddities, *(oddity for oddity, present in seen.items() if present))
+        server.store.journal.note(
+            lambda past: past.noting("refresh").but(reply_oddities=oddities, setback=None)
+        )
+        return Renewal(tokens, installed=install, rotated=rotated, resource=grant.resource)
 
-    def _after_refusal(
-        self, store: Store, sent: Login, stored: Tokens, refusal: McpOAuthError
-    ) -> Renewal:
-        clock.sleep(_RIVAL_WRITE_DELAY)
-        login = store.load()
-        if newer := _newer(login, stored):
-            return newer
-        if login.refresh_token and login.refresh_token != sent.refresh_token:
-            message = "Another program replaced the refresh token while ours was on its way."
-            raise McpOAuthError("provider_refused", message, "Try again.")
-        if loss := store.journal.load().setback_of(sent.refresh_token).loss:
-            message = f"{_LOSSES[loss]}, and the old refresh token is now spent. {refusal.message}"
-            raise McpOAuthError(loss, message, refusal.remedy)
-        raise refusal
+    def _after_failure(self, issuer: Issuer, caller: Caller, error: McpOAuthError) -> Renewal:
+        sent, store = issuer.login, issuer.server.store
+        if error.code == "timeout" and error.unanswered:
+            _silent.add(caller.metadata.token_endpoint)
+        if error.code in _NOT_OAUTH and not self.token_endpoint:
+            issuer.require_same_endpoint(caller.metadata)
+        if error.code == "grant_refused":
+            clock.sleep(_RIVAL_WRITE_DELAY)
+            login = store.load()
+            if newer := _newer(login, self.seen):
+                return newer
+            if login.refresh_token and login.refresh_token != sent.refresh_token:
+                message = "Another program replaced the refresh token while ours was on its way."
+                raise McpOAuthError("provider_refused", message, "Try again.")
+        raise setbacks.explain(store, sent, error)
+
+
+def _refresh_grant(issuer: Issuer, caller: Caller, stored: Tokens) -> RefreshGrant:
+    login = issuer.login
+    learnt = issuer.server.store.journal.load().reply_oddities
+    quirk = quirks.of(caller.metadata.issuer)
+    return RefreshGrant(
+        login.refresh_token or "",
+        issuer.resource(),
+        (login.plan and login.plan.scope) or stored.scope,
+        may_omit_resource=login.resource is not None,
+        omits_resource=login.resource is not None and RESOURCE_REFUSED in learnt,
+        repeats_scope=quirk.scope_on_refresh or SCOPE_ON_REFRESH in learnt,
+    )
+
+
+def _flaw_of(tokens: Tokens, stored: Tokens, grant: RefreshGrant) -> McpOAuthError | None:
+    """Why the new access token must go nowhere."""
+    if tokens.access_token is None:
+        message = "The provider issued a refresh token, which is saved, but no access token."
+        return McpOAuthError("unexpected_reply", message, TRY_LATER)
+    if grant.omits_resource and set(tokens.audiences) != set(stored.audiences):
+        return McpOAuthError(
+            "foreign_audience",
+            "The provider refuses the resource parameter in a refresh, and without it issues a "
+            "token for another audience. That token was sent nowhere. The refresh token is saved.",
+            "Log in with a --scope or a --param audience= that names this server's API.",
+        )
+    return None
 
 
 def _newer(login: Login, seen: Tokens) -> Renewal | None:

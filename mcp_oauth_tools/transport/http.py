@@ -6,6 +6,7 @@ import ssl
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import Any, Protocol, Self
 from urllib.parse import urljoin, urlsplit
 
@@ -29,6 +30,7 @@ _BASE_HEADERS = {
 }
 # Shorter than servers keep an idle connection, so that no request goes down a closing one.
 _LIMITS = httpx.Limits(keepalive_expiry=2)
+_UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.LocalProtocolError)
 
 
 class Signer(Protocol):
@@ -96,11 +98,13 @@ class Http:
             with closing(response):
                 yield Reply(response, url)
         except httpx.TransportError as error:
-            raise self._explain(error, url) from None
+            raise replace(
+                self._explain(error, url), unanswered=not isinstance(error, _UNSENT)
+            ) from None
         else:
             # To a body that ends when its connection closes, our cut looks like the end.
             if self.watchdog.fired:
-                raise _timed_out(url, self.watchdog.seconds)
+                raise replace(_timed_out(url, self.watchdog.seconds), unanswered=True)
         finally:
             self.watchdog.reset()
 

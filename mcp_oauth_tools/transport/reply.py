@@ -20,6 +20,7 @@ MESSAGE_LIMIT = 16 * MIB
 
 _PIECE = 64 * 1024
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_LOST_BY_A_GATEWAY = (502, 504, 520, 524)  # The last two are Cloudflare's.
 # How Express and Flask refuse a token: plain words typed as HTML, or their own error page.
 _STOCK_401 = re.compile(rb"^[^<]*$|<(?:title|pre)>(?:401 )?unauthorized", re.IGNORECASE)
 
@@ -127,7 +128,19 @@ class Reply:
         wait = moment - (self.date or clock.now()) if moment else None
         if asked.isascii() and asked.isdigit():
             wait = float(asked[:9])
-        return McpOAuthError(code, f"{self.summary}: {what}.", remedy, retry_after=wait)
+        return McpOAuthError(
+            code,
+            f"{self.summary}: {what}.",
+            remedy,
+            retry_after=wait,
+            status=self.status,
+            unanswered=self.status in _LOST_BY_A_GATEWAY or self._is_cut,
+        )
+
+    @property
+    def _is_cut(self) -> bool:
+        """A body that ends when its connection closes can end early, and look whole."""
+        return self.ok and self.body.lstrip()[:1] in (b"", b"{") and self.json_object() is None
 
     def _decompressed(self) -> Iterator[bytes]:
         # httpx inflates a whole chunk at once, however large the result.

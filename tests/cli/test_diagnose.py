@@ -116,12 +116,16 @@ def test_no_refresh_never_calls_the_token_endpoint(home, provider):
 def test_a_server_fault_is_never_a_reason_to_refresh_or_log_in(
     home, provider, reply, verdict, reason
 ):
-    home.plant(provider, expires_at=1)
+    home.plant(provider)
     provider.faults["/mcp"] = reply
-    result = home.diagnose("--write", "--timeout", "2")
+    options = ("--write", "--timeout", "1" if reason == "timeout" else "30")
+    result = home.diagnose(*options)
     assert result.ruling == (verdict, reason)
     assert result.report["next_step"]["command"] in (None, "mcp-oauth diagnose notes")
     assert provider.seen("/token") == []
+
+    home.expire()  # That is a reason, whatever the server answers.
+    assert (home.diagnose(*options).ruling, len(provider.refreshes)) == ((verdict, reason), 1)
 
 
 @pytest.mark.usefixtures("logged_in")
@@ -188,7 +192,8 @@ def test_a_refused_refresh(home, provider, reply, verdict, reason):
     provider.drop_access_tokens()
     provider.faults["/token"] = reply
     assert home.diagnose("--write").ruling == (verdict, reason)
-    assert (len(provider.seen("/token")), home.login_files()) == (1, files)
+    tries = 2 if reason == "connection_lost" else 1
+    assert (len(provider.seen("/token")), home.login_files()) == (tries, files)
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,8 @@ class Provider:
     token_as_form: bool = False
     token_delay: float = 0
     grace: float = 0  # For how long a refresh token that was replaced is forgiven.
-    audience: str | None = None
+    audience: str | None = None  # With one, access tokens are JWTs.
+    default_resource: str | None = None  # For a refresh that names none.
     sends_iss: bool = False
     device_answers: list = field(default_factory=list)
     tls: object = None
@@ -151,6 +152,11 @@ class Provider:
             yield lambda: self.token_request_seen.wait(60) or pytest.fail("nothing was spent")
         finally:
             self.may_answer.set()
+
+    def lose_replies(self, count, instead):
+        """The next token requests are carried out, and the client gets `instead()`."""
+        left = [instead] * count
+        self.faults["/token"] = lambda r: left and self.token(r) and left.pop()()
 
     def drop_access_tokens(self):
         self.access_tokens.clear()
@@ -290,7 +296,7 @@ class Provider:
             grant.is_revoked = True
         if grant is None or grant.is_revoked or grant.client_id != client_id:
             return oauth_error("invalid_grant", "The grant is gone")
-        if form.get("resource") != grant.resource:
+        if form.get("resource", self.default_resource) != grant.resource:
             return oauth_error("invalid_target")
         tokens = self._tokens(grant)
         if not self.repeats_refresh_token:
@@ -298,8 +304,9 @@ class Provider:
         return tokens
 
     def _tokens(self, grant, refreshable=True):
-        access = jwt(aud=self.audience) if self.audience else new_secret("access")
-        self.access_tokens[access] = grant, self.now() + self.token_life
+        expiry = self.now() + self.token_life
+        access = jwt(aud=self.audience, exp=int(expiry)) if self.audience else new_secret("access")
+        self.access_tokens[access] = grant, expiry
         tokens = {"access_token": access, "token_type": "Bearer", "expires_in": self.token_life}
         if refreshable and self.issues_refresh_token:
             if self.rotates or grant.refresh_token is None:
