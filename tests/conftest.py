@@ -8,6 +8,7 @@ from mcp_oauth_tools import McpOAuthError
 from tests.support import injected, result
 from tests.support.home import Home
 from tests.support.provider import Provider
+from tests.support.shared_clock import SharedClock
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=200
@@ -51,6 +52,13 @@ def make_provider():
 @pytest.fixture
 def provider(make_provider):
     return make_provider()
+
+
+@pytest.fixture
+def clock(home, provider):
+    shared = SharedClock(home)
+    provider.now = shared.now
+    return shared
 
 
 @pytest.fixture

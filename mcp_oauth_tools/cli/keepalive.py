@@ -3,6 +3,7 @@
 import functools
 import gc
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,10 +12,9 @@ import click
 from .. import clock
 from ..diagnosis import verdicts
 from ..errors import McpOAuthError
-from ..operations import fleet, metrics
+from ..operations import metrics
 from ..operations.announce import Change, announce, run_hook
-from ..operations.gateway import Server
-from ..operations.keepalive import Upkeep, keep_alive
+from ..operations.keepalive import Timing, Upkeep, keep_alive
 from ..operations.selection import Skipped, select
 from . import render
 from .common import ONLINE, Run, duration, example, names_argument, shared
@@ -66,22 +66,23 @@ def keepalive(
 ) -> int:
     """Refresh what is about to expire, and check the rest. Silent when all is well."""
     if every is None:
-        return _Pass(run, names, within, only_changes, on_change, metrics_file).make()
+        return _Pass(run, names, Timing(within), only_changes, on_change, metrics_file).make()
     if run.as_json:
         raise click.UsageError(
             "--json is one object, so it cannot go with --every. Use --on-change."
         )
-    # A token must not be able to expire between two passes.
-    each_pass = _Pass(run, names, max(within, 2 * every), True, on_change, metrics_file)
+    timing = Timing(max(within, 2 * every), every)
+    each_pass = _Pass(run, names, timing, True, on_change, metrics_file)
     select(run.gateways(), list(names))  # A misspelt name fails now, and not for ever after.
     try:
         while True:
+            next_pass = time.monotonic() + every
             try:
                 each_pass.make()
             except McpOAuthError as error:
                 show_error(Output(sys.stderr), error)
             gc.collect()
-            clock.sleep(every)
+            clock.sleep(next_pass - time.monotonic())
     except Stopped:
         return 0
 
@@ -90,7 +91,7 @@ def keepalive(
 class _Pass:
     run: Run
     names: tuple[str, ...]
-    within: float
+    timing: Timing
     only_changes: bool
     hook: str | None
     metrics_file: Path | None
@@ -98,7 +99,7 @@ class _Pass:
     def make(self) -> int:
         servers, skipped = select(self.run.gateways(), list(self.names))
         errors: list[McpOAuthError] = []
-        upkeeps = fleet.each(servers, functools.partial(self._keep, errors))
+        upkeeps = keep_alive(servers, self.timing, functools.partial(self._tell_hook, errors))
         if self.metrics_file:
             try:
                 metrics.write(self.metrics_file, upkeeps)
@@ -110,15 +111,13 @@ class _Pass:
             self._show(upkeeps, errors)
         return verdicts.worst(upkeep.report.exit_code for upkeep in upkeeps) or int(bool(errors))
 
-    def _keep(self, errors: list[McpOAuthError], server: Server) -> Upkeep:
-        upkeep = keep_alive(server, self.within)
+    def _tell_hook(self, errors: list[McpOAuthError], upkeep: Upkeep) -> None:
         if self.hook:
             patience = self.run.timeout * _HOOK_PATIENCE_IN_TIMEOUTS
             try:
                 announce(upkeep, "hook", functools.partial(run_hook, self.hook, patience))
             except McpOAuthError as error:
                 errors.append(error)
-        return upkeep
 
     def _emit(
         self, upkeeps: list[Upkeep], skipped: list[Skipped], errors: list[McpOAuthError]

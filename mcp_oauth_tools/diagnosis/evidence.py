@@ -9,6 +9,7 @@ from ..hermes.journal import Journal
 from ..hermes.login import Login
 from ..models import Tokens
 from ..probe.outcome import Probe
+from .verdicts import REFUSALS
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,9 @@ class Evidence:
     journal: Journal = field(default_factory=Journal)
     is_new_login: bool = False
     is_new_key: bool = False
+    is_scheduled: bool = False
     is_keepalive: bool = False
+    pass_interval: float | None = None  # Of keepalive, where that is known.
     mid_write: bool = False
     mended: list[str] = field(default_factory=list)
     mend_error: McpOAuthError | None = None
@@ -78,6 +81,14 @@ class Evidence:
     def is_expired(self) -> bool:
         tokens = self.before.tokens
         return tokens is not None and not self.uses_key and tokens.is_due(self.now)
+
+    @property
+    def was_refused(self) -> bool:
+        """Whether the provider would not refresh this very login, when it was last asked."""
+        dead = self.journal.dead
+        return bool(
+            dead and dead.reason in REFUSALS and dead.fingerprint == self.before.fingerprint
+        )
 
     @property
     def is_unproven(self) -> bool:

@@ -13,6 +13,8 @@ SCOPE_ON_REFRESH = "scope needed on refresh"
 RESOURCE_REFUSED = "resource refused on refresh"
 
 _KEEPALIVE_IS_RUNNING_WITHIN = 2 * clock.HOUR
+_SHORTEST_LIFE_FOR_A_SCHEDULE = clock.MINUTE
+_PASS_TOLERANCE = 1.1  # No two passes are exactly an interval apart.
 
 
 def of_gateway(evidence: Evidence) -> Iterator[Finding]:
@@ -84,6 +86,7 @@ def _of_direct_login(evidence: Evidence, entry: Entry) -> Iterator[Finding]:
         yield Finding("config_client_mismatch", "error", conflict, CLIENT_CONFLICT_REMEDY)
     if evidence.after.refresh_token:
         yield from _of_refreshing(evidence, entry)
+        yield from _of_token_life(evidence)
 
 
 CLIENT_CONFLICT_REMEDY = (
@@ -125,7 +128,7 @@ def _of_refreshing(evidence: Evidence, entry: Entry) -> Iterator[Finding]:
         faults.append("it would send client_id beside Basic, which some providers refuse")
     if faults:
         kept_alive = evidence.now - (evidence.journal.kept_alive_at or 0)
-        covered = kept_alive < _KEEPALIVE_IS_RUNNING_WITHIN
+        covered = 0 <= kept_alive < _KEEPALIVE_IS_RUNNING_WITHIN
         yield Finding(
             "hermes_refresh_risk",
             "info" if covered else "warning",
@@ -135,6 +138,27 @@ def _of_refreshing(evidence: Evidence, entry: Entry) -> Iterator[Finding]:
             else "Schedule keepalive, or use the proxy, so that Hermes never has to refresh.",
             None if covered else evidence.home.command("keepalive", evidence.name),
         )
+
+
+def _of_token_life(evidence: Evidence) -> Iterator[Finding]:
+    life = evidence.after.tokens.expires_in if evidence.after.tokens else None
+    interval = evidence.pass_interval
+    if not life or not evidence.is_keepalive:
+        return
+    if life > (interval * _PASS_TOLERANCE if interval else _SHORTEST_LIFE_FOR_A_SCHEDULE):
+        return
+    home, name = evidence.home, evidence.name
+    proxy = home.command("proxy", name, "--print-config", "hermes")
+    if life > _SHORTEST_LIFE_FOR_A_SCHEDULE:
+        remedy = "Run keepalive more often, or make the proxy this server's entry."
+        command = home.command("keepalive", name, "--every", f"{life // 3}s")
+    else:
+        remedy, command = "No schedule keeps ahead of that. Use the proxy as its entry.", proxy
+    message = (
+        f"The token lasts {clock.span(life)}, so it expires between two passes. Hermes then "
+        "refreshes without the lock, and can collide with us."
+    )
+    yield Finding("token_short_lived", "warning", message, remedy, command)
 
 
 def _use_proxy(evidence: Evidence, code: str, message: str) -> Finding:

@@ -27,6 +27,9 @@ def rule(evidence: Evidence) -> Ruling:
         return _on_key(evidence, evidence.stored)
     if evidence.before.tokens is None:
         return _without_token(evidence)
+    if evidence.published_issuer:
+        issuer = redact.url(evidence.published_issuer)
+        return Ruling("issuer_changed", f"The server has moved to another issuer, {issuer}.")
     if evidence.renewal:
         return _after_renewal(evidence, evidence.renewal)
     assert evidence.stored is not None
@@ -65,9 +68,6 @@ def _on_stored_token(evidence: Evidence, probe: Probe) -> Ruling:
 
 def _after_renewal(evidence: Evidence, renewal: Renewal) -> Ruling:
     stored, renewed = evidence.stored, evidence.renewed
-    if evidence.published_issuer:
-        issuer = redact.url(evidence.published_issuer)
-        return Ruling("issuer_changed", f"The server has moved to another issuer, {issuer}.")
     if renewal.error:
         failure = _from_error(renewal.error)
         works = stored and stored.accepted and (not evidence.is_expired or _is_proven(evidence))

@@ -45,6 +45,9 @@ _REASONS = {
 }
 VERDICT_OF = {reason: verdict for verdict, words in _REASONS.items() for reason in words.split()}
 
+# An access token outlives these for a while, so only a refresh can show that they are over.
+REFUSALS = ("grant_refused", "client_refused", "refresh_cut_short", "reply_lost", "refusal_repeats")
+
 _EXIT_PRIORITY = (4, 5, 3, 6)
 
 

@@ -56,6 +56,11 @@ class Entry:
         return value is not False and (self._text(value) or "").lower() not in _FALSE
 
     @property
+    def is_direct_login(self) -> bool:
+        """Whether Hermes itself reads the token files, and refreshes once they expire."""
+        return bool(self.url) and self.uses_oauth and self.enabled
+
+    @property
     def uses_sse(self) -> bool:
         return self._text(self.raw.get("transport")) == "sse"
 

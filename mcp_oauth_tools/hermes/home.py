@@ -26,6 +26,10 @@ class Home:
     def profile(self) -> str:
         return self.path.name if self.path.parent.name == "profiles" else "default"
 
+    @property
+    def root(self) -> Path:
+        return self.path.parent.parent if self.path.parent.name == "profiles" else self.path
+
     @cached_property
     def folder(self) -> Folder:
         return Folder.at(self.path)
@@ -43,6 +47,14 @@ class Home:
         """The gateway's user, as far as files can tell."""
         status = self.folder.status()
         return Owner.of(status) if status else None
+
+    @property
+    def may_have_gateway(self) -> bool:
+        """Hermes keeps gateway.pid while it runs, and the root's gateway can serve every profile.
+
+        The pid itself would say nothing in another container.
+        """
+        return any(os.path.lexists(path / "gateway.pid") for path in (self.path, self.root))
 
     def command(self, verb: str, name: str | None = None, *more: str) -> str:
         if name and name.startswith("-"):
@@ -137,8 +149,7 @@ def _default_path() -> Path:
 def _root(folder: str | Path | None) -> Path:
     if folder is not None:
         return _absolute(folder)
-    named = _absolute(os.environ.get("HERMES_HOME") or "~/.hermes")
-    return named.parent.parent if named.parent.name == "profiles" else named
+    return Home(_absolute(os.environ.get("HERMES_HOME") or "~/.hermes")).root
 
 
 def _profile_path(root: Path, profile: str) -> Path:

@@ -11,6 +11,7 @@ from .folder import Folder
 from .records import Record
 
 MAX_EVENTS = 200
+_GAPS_KEPT = 5
 _PATIENCE = 10
 
 EventKind = Literal["login", "refresh", "verdict", "restore", "key", "logout"]
@@ -51,16 +52,20 @@ class Journal(Record):
     reply_oddities: tuple[str, ...] = ()
     key_variable: str | None = None
     setback: Setback | None = None
-    # What keepalive remembers between passes.
-    kept_alive_at: float | None = None
+    # The verdict that a login is dead, and the pause until the next check of one that fails.
     dead: Check | None = None
     failures: int = 0
+    paused_at: float = 0
     retry_at: float = 0
+    is_pause_asked_for: bool = False  # By a Retry-After.
+    # What keepalive remembers between passes.
+    kept_alive_at: float | None = None
+    pass_gaps: tuple[float, ...] = ()
     announced: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
 
     @property
     def logged_in_at(self) -> float | None:
-        return max((e.at for e in self.events if e.kind in ("login", "key")), default=None)
+        return next((e.at for e in reversed(self.events) if e.kind in ("login", "key")), None)
 
     @property
     def is_logged_out(self) -> bool:
@@ -74,6 +79,11 @@ class Journal(Record):
         event = Event(at=clock.now(), kind=kind, count=count, **details)
         return self.but(events=(*events, event)[-MAX_EVENTS:])
 
+    def noting_pass(self, now: float) -> "Journal":
+        previous = self.kept_alive_at
+        gaps = [now - previous] if previous and previous < now else []
+        return self.but(kept_alive_at=now, pass_gaps=(*self.pass_gaps, *gaps)[-_GAPS_KEPT:])
+
     def setback_of(self, refresh_token: str | None) -> Setback:
         fresh = Setback(token=digest(refresh_token))
         return self.setback if self.setback and self.setback.token == fresh.token else fresh
@@ -83,8 +93,16 @@ class Journal(Record):
 
     def starting_over(self, kind: EventKind) -> "Journal":
         """What was known about the previous login no longer holds."""
+        # A success that a wrong clock dated later than this would count for the next login.
+        success = self.last_success_at and min(self.last_success_at, clock.now() - 1)
         return self.noting(kind).but(
-            last=None, dead=None, failures=0, retry_at=0, reply_oddities=(), setback=None
+            last_success_at=success,
+            last=None,
+            dead=None,
+            failures=0,
+            retry_at=0,
+            reply_oddities=(),
+            setback=None,
         )
 
 

@@ -55,6 +55,10 @@ class Store:
         status = self.home.tokens.status(self.file_name("tokens"))
         return status and (status.st_ino, status.st_mtime_ns, status.st_size)
 
+    def tokens(self) -> Tokens | None:
+        file = self.home.tokens.read(self.file_name("tokens"))
+        return read_tokens(file) if file else None
+
     def binding(self) -> Binding | None:
         return Binding.load_if_whole(self.home.state, self._binding)
 

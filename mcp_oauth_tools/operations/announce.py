@@ -36,7 +36,7 @@ class Change:
 def announce(upkeep: Upkeep, audience: str, deliver: Callable[[Change], None]) -> None:
     """Delivers a change that `audience` has not heard of. If `deliver` raises, it stays unheard."""
     store, news = upkeep.server.store, _news(upkeep)
-    if news is None or upkeep.journal.announced.get(audience, _ALL_WELL) == news:
+    if news is None or _is_same(upkeep.journal.announced.get(audience, _ALL_WELL), news):
         return
     with ExitStack() as stack:
         try:
@@ -46,11 +46,11 @@ def announce(upkeep: Upkeep, audience: str, deliver: Callable[[Change], None]) -
             if error.code == "lock_timeout":
                 return  # An overlapping pass is announcing it.
             heard = _ALL_WELL  # With nowhere to remember, repeating beats silence.
-        if heard == news:
+        if _is_same(heard, news):
             return
         link, failure = _link(upkeep)
         told = news + _LINK_OWED if failure and failure.code in OUTAGES else news
-        if heard != told:
+        if not _is_same(heard, told):
             deliver(_describe(upkeep, heard.split()[0], link, failure))
             with suppress(McpOAuthError):
                 store.journal.update(
@@ -58,15 +58,24 @@ def announce(upkeep: Upkeep, audience: str, deliver: Callable[[Change], None]) -
                 )
 
 
+def _is_same(heard: str, news: str) -> bool:
+    """A revoked session whose grant then goes too is still the one death."""
+    return (
+        len({each.replace(Verdict.SESSION_REVOKED, Verdict.REFRESH_DEAD) for each in (heard, news)})
+        == 1
+    )
+
+
 def _news(upkeep: Upkeep) -> str | None:
     """A verdict, and whatever makes the same verdict news again. None is nothing to tell."""
     report, journal = upkeep.report, upkeep.journal
     if upkeep.is_blip or (report.verdict is Verdict.NOT_LOGGED_IN and journal.is_logged_out):
         return None
-    if report.verdict in GOOD and not report.steps:
-        return None  # The pass backed off and asked nothing, so it has seen only some findings.
+    if upkeep.alarm:
+        return f"{_ALL_WELL} {upkeep.alarm.code}"
     if report.verdict in GOOD:
-        return f"{_ALL_WELL} {report.blocker.code}" if report.blocker else _ALL_WELL
+        # A pass that paused and asked nothing has seen only some findings.
+        return _ALL_WELL if report.steps else None
     if report.verdict in NEEDS_LOGIN:  # A new login may have died between two passes.
         return f"{report.verdict} {journal.logged_in_at}"
     return report.verdict.value
@@ -84,11 +93,13 @@ def _link(upkeep: Upkeep) -> tuple[Started | None, McpOAuthError | None]:
 def _describe(
     upkeep: Upkeep, previous: str, link: Started | None, failure: McpOAuthError | None
 ) -> Change:
-    report = upkeep.report
+    report, alarm = upkeep.report, upkeep.alarm
+    step = link.next_step if link else report.next_step
     where = title(report.name, report.profile)
-    if report.blocker:
-        problem = f"{where} has a good login, but there is a problem. {report.blocker.message}"
-        lines = [problem, report.next_step.message]
+    if alarm:
+        if alarm is not report.blocker:
+            step = NextStep(alarm.remedy, alarm.command, alarm.needs_person)
+        lines = [f"{where} has a good login, but there is a problem. {alarm.message}", step.message]
     elif report.verdict in GOOD:
         lines = [f"{where} works again."]
     else:
@@ -103,9 +114,9 @@ def _describe(
         at=clock.now(),
         verdict=_ALL_WELL if report.verdict in GOOD else report.verdict,
         previous=previous,
-        reason=report.blocker.code if report.blocker else report.reason,
+        reason=alarm.code if alarm else report.reason,
         message="\n".join(lines),
-        next_step=link.next_step if link else report.next_step,
+        next_step=step,
         authorize_url=link.authorize_url if link else None,
     )
 

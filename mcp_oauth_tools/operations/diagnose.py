@@ -1,5 +1,6 @@
 """One check of one server: probe, refresh under the lock if that is called for, probe again."""
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -24,18 +25,32 @@ from .stored import offline_evidence
 
 # A new token can take a moment to reach every replica of a server.
 _SECOND_OPINION_DELAY = 1.0
+_TOLERATED_DRIFT = 5 * clock.MINUTE
 
 
 @dataclass(frozen=True)
 class Policy:
     write: bool = False
     refresh: bool = True
-    ahead: float = 0  # Refresh a token that expires within this many seconds.
+    ahead: float = 0  # Refresh a token that expires within this many seconds, past half its life.
+    outlast: float = 0  # And any that would not last this long.
     rejected: str | None = None  # The edition of a token that the caller saw rejected.
     prove: bool = True  # Ask whether the server would answer without the token too.
     is_new_login: bool = False
     mcp_url: str | None = None
     token_endpoint: str | None = None
+
+    @property
+    def is_scheduled(self) -> bool:
+        """Made by keepalive or for a client, and not because someone asked."""
+        return self.ahead > 0
+
+    def finds_due(self, tokens: Tokens) -> bool:
+        now = clock.now()
+        # Hermes would never refresh a token whose expiry was worked out under a wrong clock.
+        issued_at = (tokens.expires_at or 0) - (tokens.expires_in or math.inf)
+        is_misdated = bool(tokens.refresh_token) and issued_at > now + _TOLERATED_DRIFT
+        return is_misdated or tokens.is_due(now, self.ahead) or tokens.is_due(now + self.outlast)
 
 
 def diagnose(server: Server, policy: Policy) -> Report:
@@ -67,15 +82,34 @@ def gather(server: Server, policy: Policy, evidence: Evidence | None = None) -> 
     return evidence
 
 
+def refresh_early(server: Server, policy: Policy, evidence: Evidence) -> None:
+    """The part of a check that needs no probe. `gather` does the rest, and meets any obstacle."""
+    with suppress(Exception):
+        _Check(server, policy, evidence).refresh_early()
+
+
 @dataclass(frozen=True)
 class _Check:
     server: Server
     policy: Policy
     evidence: Evidence
 
+    def refresh_early(self) -> None:
+        evidence = self.evidence
+        if (
+            evidence.before.tokens is None
+            or evidence.uses_key
+            or not self._is_due(evidence.before.tokens)
+        ):
+            return
+        login = self._usable_login()
+        with connect(self.server, self.server.destination(login)) as http:
+            if login.tokens:
+                self._refresh(http, login, login.tokens)
+
     def run(self) -> None:
         server, policy, evidence = self.server, self.policy, self.evidence
-        evidence.is_new_login = policy.is_new_login
+        evidence.is_new_login, evidence.is_scheduled = policy.is_new_login, policy.is_scheduled
         evidence.url_was_named = policy.mcp_url is not None
         evidence.named_token_endpoint = policy.token_endpoint
         login = self._usable_login()
@@ -100,7 +134,7 @@ class _Check:
         login = evidence.before
         if login.tokens and not evidence.uses_key:
             server.require_own_files(login)
-        if self.policy.write and self.policy.refresh:
+        if self.policy.write and self.policy.refresh and not (evidence.renewal or evidence.mended):
             try:
                 evidence.mended = mend(server, login)
             except McpOAuthError as error:
@@ -120,13 +154,12 @@ class _Check:
 
     def _check_tokens(self, http: Http, login: Login, tokens: Tokens) -> None:
         policy, evidence = self.policy, self.evidence
-        is_due = policy.ahead > 0 and tokens.is_due(evidence.now, policy.ahead)
         if tokens.access_token is None and not policy.refresh:
             message = "There is a refresh token but no access token, and no refresh was tried."
             raise McpOAuthError("refresh_skipped", message, "")
         if policy.rejected == tokens.edition:
             evidence.stored = Probe(McpOAuthError("rejected", "The server rejected a request.", ""))
-        elif tokens.access_token and not is_due:
+        elif tokens.access_token and not (evidence.renewal or self._is_due(tokens)):
             evidence.stored = self._probe(http, login, tokens)
         stored = evidence.stored
         # An outage is never a reason to refresh. The stored expiry is one whatever the server
@@ -140,12 +173,30 @@ class _Check:
         elif latest and latest.rejected:
             self._note_audience(login, (evidence.renewal and evidence.renewal.tokens) or tokens)
 
-    def _renew(self, http: Http, login: Login, tokens: Tokens) -> None:
-        policy, evidence = self.policy, self.evidence
+    def _is_due(self, tokens: Tokens) -> bool:
+        policy = self.policy
+        return policy.is_scheduled and (policy.finds_due(tokens) or self.evidence.was_refused)
+
+    def _refresh(self, http: Http, login: Login, tokens: Tokens) -> None:
+        server, policy, evidence = self.server, self.policy, self.evidence
         challenge = evidence.stored.challenge if evidence.stored else {}
-        url = http.settings.server_url
-        refresh = Refresh(tokens, url, http.guard, challenge, policy.write, policy.token_endpoint)
-        renewal = evidence.renewal = refresh.run(self.server)
+        dead = evidence.journal.dead
+        if dead and dead.reason == "issuer_changed":  # Nothing is sent until it has changed back.
+            evidence.published_issuer = Issuer(server, http, login, challenge).successor()
+        if evidence.published_issuer is None:
+            url, endpoint = http.settings.server_url, policy.token_endpoint
+            refresh = Refresh(
+                tokens, evidence.now, url, http.guard, challenge, policy.write, endpoint
+            )
+            evidence.renewal = refresh.run(server)
+
+    def _renew(self, http: Http, login: Login, tokens: Tokens) -> None:
+        evidence = self.evidence
+        challenge = evidence.stored.challenge if evidence.stored else {}
+        if not (evidence.renewal or evidence.published_issuer):
+            self._refresh(http, login, tokens)
+        if (renewal := evidence.renewal) is None:
+            return
         if renewal.tokens:
             login = self.server.store.load()
             evidence.renewed = self._probe(http, login, renewal.tokens, is_new=True)

@@ -1,17 +1,40 @@
-"""One unattended pass over a server: refresh early, and leave alone what cannot be helped."""
+"""One unattended pass: refresh early, and ask seldom about what is failing."""
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from statistics import median_low
 
+from .. import clock
 from ..diagnosis.evidence import Evidence
 from ..diagnosis.report import Report, conclude
 from ..diagnosis.rules import Ruling
-from ..diagnosis.verdicts import GOOD, VERDICT_OF, Verdict
-from ..errors import McpOAuthError
+from ..diagnosis.verdicts import DEAD, GOOD, Verdict
+from ..errors import Finding, McpOAuthError
 from ..hermes.journal import Check, Journal
-from .diagnose import Policy, gather, report_on
+from . import fleet, pauses, worker
+from .diagnose import Policy, gather, refresh_early, report_on
 from .gateway import Server
 from .stored import offline_evidence
+
+_USUAL_INTERVAL = 5 * clock.MINUTE  # That of the schedules in the manual.
+_LATENESS = clock.MINUTE  # Of a pass, at most.
+
+
+@dataclass(frozen=True)
+class Timing:
+    within: float
+    every: float | None = None
+
+    def interval(self, journal: Journal) -> float | None:
+        """The time between two passes, if it was given or has been seen."""
+        return self.every or (median_low(journal.pass_gaps) if journal.pass_gaps[1:] else None)
+
+    def to_next_pass(self, journal: Journal) -> float:
+        interval = self.interval(journal) or 0
+        latest = interval + min(interval / 2, _LATENESS)
+        # A pass made by hand shortens the gaps that are seen, and not the schedule.
+        return latest if self.every else max(latest, min(self.within, _USUAL_INTERVAL + _LATENESS))
 
 
 @dataclass(frozen=True)
@@ -23,7 +46,14 @@ class Upkeep:
     @property
     def is_blip(self) -> bool:
         """A single INCONCLUSIVE is not yet news."""
-        return self.report.verdict is Verdict.INCONCLUSIVE and self.journal.failures == 1
+        is_first = self.report.verdict is Verdict.INCONCLUSIVE and self.journal.failures == 1
+        return is_first and self.report.reason != "internal_error"
+
+    @property
+    def alarm(self) -> Finding | None:
+        """What is news about a login that is good."""
+        warnings = (each for each in self.report.findings if each.code == "token_short_lived")
+        return self.report.blocker or next(warnings, None) if self.report.verdict in GOOD else None
 
     @property
     def missing_scope(self) -> str | None:
@@ -32,35 +62,91 @@ class Upkeep:
     @property
     def needs_attention(self) -> bool:
         if self.report.verdict in GOOD:
-            return self.report.blocker is not None or self.journal.failures > 1
+            return self.alarm is not None or self.journal.failures > 1
         return not self.is_blip
 
 
-def keep_alive(server: Server, within: float) -> Upkeep:
-    evidence = offline_evidence(server)
-    standing = None if evidence.obstacle or evidence.mid_write else _standing_verdict(evidence)
-    if standing and not _has_come_back(server, standing, evidence):
-        with suppress(McpOAuthError):
-            evidence.url = server.destination(evidence.before)
-        report = conclude(evidence, Ruling(standing.reason, standing.summary))
-    else:
-        evidence = gather(server, Policy(write=True, ahead=within, prove=False), evidence)
+def keep_alive(
+    servers: Sequence[Server], timing: Timing, on_each: Callable[[Upkeep], None]
+) -> list[Upkeep]:
+    """Due refreshes come before any probe, which could use up what a host allows."""
+
+    def policy_for(journal: Journal) -> Policy:
+        outlast = timing.to_next_pass(journal)
+        return Policy(write=True, ahead=timing.within, outlast=outlast, prove=False)
+
+    def begin(server: Server) -> "_Visit":
+        evidence = offline_evidence(server)
         evidence.is_keepalive = True
-        report = report_on(server, evidence)
-    return Upkeep(server, report, evidence.journal)
+        evidence.pass_interval = timing.interval(evidence.journal)
+        return _Visit(server, evidence, policy_for(evidence.journal)).begun()
 
-
-def _standing_verdict(evidence: Evidence) -> Check | None:
-    """A dead grant is not retried until the login changes, nor an outage until its backoff ends."""
-    journal = evidence.journal
-    check = journal.dead or (journal.last if evidence.now < journal.retry_at else None)
-    unchanged = check and check.fingerprint == evidence.before.fingerprint
-    return check if check and unchanged and check.reason in VERDICT_OF else None
-
-
-def _has_come_back(server: Server, standing: Check, evidence: Evidence) -> bool:
-    """A server that rejects every token for a while looks like a revoked session."""
-    if standing.verdict != Verdict.SESSION_REVOKED or evidence.is_expired:
+    def is_due(server: Server) -> bool:
+        with suppress(McpOAuthError):  # Its own check will say what is wrong.
+            tokens = server.store.tokens()
+            return bool(tokens and policy_for(server.store.journal.load()).finds_due(tokens))
         return False
-    probe = gather(server, Policy(refresh=False, prove=False), replace(evidence)).stored
-    return probe is not None and probe.accepted
+
+    def finish(server: Server) -> Upkeep:
+        visit = begun.pop(id(server), None)
+        upkeep = (visit if visit and not visit.is_outdated else begin(server)).finish()
+        on_each(upkeep)
+        return upkeep
+
+    with worker.kept():
+        due = list(filter(is_due, servers))
+        begun = {id(visit.server): visit for visit in fleet.each(due, begin)}
+        return fleet.each(servers, finish)
+
+
+@dataclass(frozen=True)
+class _Visit:
+    server: Server
+    evidence: Evidence
+    policy: Policy
+    standing: Check | None = None
+
+    def begun(self) -> "_Visit":
+        server, evidence = self.server, self.evidence
+        if evidence.obstacle or evidence.mid_write:
+            return self
+        journal, login = evidence.journal, evidence.before
+        if standing := pauses.standing_verdict(server.store, journal, login, self.policy.outlast):
+            return replace(self, standing=standing)
+        refresh_early(server, self.policy, evidence)
+        return self
+
+    @property
+    def is_outdated(self) -> bool:
+        """While others were refreshed, its new token may have expired or been replaced."""
+        if renewed := self.evidence.renewal and self.evidence.renewal.tokens:
+            with suppress(McpOAuthError):
+                stored = self.server.store.tokens()
+                return not stored or stored.edition != renewed.edition or stored.is_due(clock.now())
+        return False
+
+    def finish(self) -> Upkeep:
+        if self.standing and not self._has_come_back(self.standing):
+            self.server.store.journal.note(lambda past: past.noting_pass(self.evidence.now))
+            return self._as_it_stands(self.standing, self.evidence)
+        evidence = gather(self.server, self.policy, self.evidence)
+        report, dead = report_on(self.server, evidence), evidence.journal.dead
+        if dead and report.verdict not in DEAD and dead.fingerprint == evidence.after.fingerprint:
+            return self._as_it_stands(dead, evidence)  # The check has settled nothing.
+        return Upkeep(self.server, report, evidence.journal)
+
+    def _as_it_stands(self, check: Check, evidence: Evidence) -> Upkeep:
+        with suppress(McpOAuthError):
+            evidence.url = self.server.destination(evidence.before)
+        report = conclude(evidence, Ruling(check.reason, check.summary))
+        return Upkeep(self.server, report, evidence.journal)
+
+    def _has_come_back(self, standing: Check) -> bool:
+        """A server that rejects every token for a while looks like a revoked session."""
+        if standing.verdict != Verdict.SESSION_REVOKED or self.evidence.is_expired:
+            return False
+        if self.evidence.journal.is_pause_asked_for:
+            return False
+        policy = Policy(refresh=False, prove=False)
+        probe = gather(self.server, policy, replace(self.evidence)).stored
+        return probe is not None and probe.accepted

@@ -66,8 +66,9 @@ def link_for_person(server: Server, add_scope: str | None = None) -> Started | N
     if add_scope and login.has_asked_for(add_scope):
         return None  # MCP, "Step-Up Authorization Flow": do not repeat a failed upgrade.
     for link in reversed(server.store.pending.load().links):
-        recent = now - link.created_at < _REUSE_FOR and link.expires_at - now > _LEAST_LIFE_LEFT
-        if recent and scopes.includes(link.plan.scope, add_scope):
+        is_recent = 0 <= now - link.created_at < _REUSE_FOR
+        is_fresh = is_recent and link.expires_at - now > _LEAST_LIFE_LEFT
+        if is_fresh and scopes.includes(link.plan.scope, add_scope):
             return _describe(server, link, [])
     return begin(server, Request(options=Options(add_scope=add_scope)))
 

@@ -4,14 +4,11 @@ from .. import clock
 from ..diagnosis.advice import missing_scope
 from ..diagnosis.evidence import Evidence
 from ..diagnosis.rules import Ruling
-from ..diagnosis.verdicts import DEAD, GOOD, Verdict
+from ..diagnosis.verdicts import DEAD, GOOD, REFUSALS, Verdict
 from ..hermes.journal import Check, Journal
+from . import pauses
 from .gateway import Server
 from .mend import RESTORED
-
-_FIRST_BACKOFF = clock.MINUTE
-_LONGEST_BACKOFF = 30 * clock.MINUTE
-_LONGEST_RETRY_AFTER = clock.DAY
 
 # These would put one server's verdict in another's history, or a verdict that is none.
 _UNRECORDED = ("name_collision", "config_invalid", "refresh_skipped", "interrupted")
@@ -25,7 +22,7 @@ def record(server: Server, evidence: Evidence, ruling: Ruling) -> None:
         journal = _with_actions(journal, evidence)
         if evidence.url_was_named or evidence.named_token_endpoint:
             return journal
-        return _with_backoff(_with_verdict(journal, evidence, ruling), evidence, ruling)
+        return _with_pause(_with_verdict(journal, evidence, ruling), journal, evidence, ruling)
 
     evidence.journal = server.store.journal.note(change) or evidence.journal
 
@@ -33,7 +30,7 @@ def record(server: Server, evidence: Evidence, ruling: Ruling) -> None:
 def _with_actions(journal: Journal, evidence: Evidence) -> Journal:
     if RESTORED in evidence.mended:
         journal = journal.noting("restore")
-    return journal.but(kept_alive_at=evidence.now) if evidence.is_keepalive else journal
+    return journal.noting_pass(evidence.now) if evidence.is_keepalive else journal
 
 
 def _with_verdict(journal: Journal, evidence: Evidence, ruling: Ruling) -> Journal:
@@ -46,14 +43,13 @@ def _with_verdict(journal: Journal, evidence: Evidence, ruling: Ruling) -> Journ
         missing_scope=missing_scope(evidence),
         is_unsaved_fix=ruling.verdict is Verdict.REFRESH_FIXED and not evidence.has_written,
     )
-    dead = journal.dead if journal.dead and journal.dead.fingerprint == check.fingerprint else None
+    dead = _still_dead(journal, evidence)
     if ruling.verdict in GOOD:
         journal = journal.but(last_success_at=check.at)
-        # An access token outlives its grant for a while, and that is no recovery.
-        if dead and dead.verdict == Verdict.REFRESH_DEAD and not evidence.renewed:
+        if dead and dead.reason in REFUSALS:
             return journal
         dead = None
-    # A key or an unattended grant can recover with no change to the login's files.
+    # A key or an unattended grant is asked about in every pass, since that spends nothing.
     elif ruling.verdict in DEAD and not (evidence.uses_key or evidence.after.options.is_unattended):
         dead = check
     verdict = Verdict.TOKEN_OK.value if ruling.verdict in GOOD else check.verdict
@@ -64,22 +60,37 @@ def _with_verdict(journal: Journal, evidence: Evidence, ruling: Ruling) -> Journ
         journal.last and journal.last.verdict == verdict
     )
     if not is_blip and (standing is None or standing.verdict != verdict):
-        was_dead = bool(journal.dead and journal.dead.fingerprint == evidence.before.fingerprint)
-        came_back = was_dead and ruling.verdict in GOOD
+        came_back = _was_dead(journal, evidence) and ruling.verdict in GOOD
         journal = journal.noting(
             "verdict", verdict=verdict, reason=ruling.reason, came_back=came_back
         )
     return journal.but(last=check, dead=dead)
 
 
-def _with_backoff(journal: Journal, evidence: Evidence, ruling: Ruling) -> Journal:
+def _still_dead(journal: Journal, evidence: Evidence) -> Check | None:
+    """The earlier verdict, if what this check did leaves it standing."""
+    dead, fingerprint = journal.dead, evidence.after.fingerprint
+    if dead is None or not evidence.renewed:
+        return dead if dead and dead.fingerprint == fingerprint else None
+    # A revoked session refreshes too.
+    is_same = dead.verdict == Verdict.SESSION_REVOKED and _was_dead(journal, evidence)
+    return dead.but(fingerprint=fingerprint) if is_same else None
+
+
+def _was_dead(journal: Journal, evidence: Evidence) -> bool:
+    return journal.dead is not None and journal.dead.fingerprint == evidence.before.fingerprint
+
+
+def _with_pause(journal: Journal, before: Journal, evidence: Evidence, ruling: Ruling) -> Journal:
+    """A check that someone asked for can begin or end a pause, and does not lengthen one."""
     failed = (evidence.renewal, evidence.latest)
-    errors = [part.error for part in failed if part and part.error]
+    asked = max((part.error.retry_after or 0 for part in failed if part and part.error), default=0)
+    if journal.dead and not _was_dead(before, evidence):
+        return pauses.after_failure(pauses.lifted(journal), asked)
+    if journal.dead:
+        return pauses.after_failure(journal, asked) if evidence.is_scheduled else journal
     refresh_failed = evidence.renewal is not None and evidence.renewal.error is not None
-    if ruling.verdict is not Verdict.INCONCLUSIVE and not refresh_failed:
-        return journal.but(failures=0, retry_at=0)
-    if not evidence.is_keepalive:
-        return journal
-    backoff = min(_FIRST_BACKOFF * 2 ** min(journal.failures, 10), _LONGEST_BACKOFF)
-    asked = min(max((error.retry_after or 0 for error in errors), default=0), _LONGEST_RETRY_AFTER)
-    return journal.but(failures=journal.failures + 1, retry_at=clock.now() + max(backoff, asked))
+    is_failing = ruling.verdict is Verdict.INCONCLUSIVE or refresh_failed
+    if before.dead or not is_failing:
+        journal = pauses.lifted(journal)
+    return pauses.after_failure(journal, asked) if is_failing and evidence.is_keepalive else journal

@@ -24,6 +24,8 @@ from .provider import Issuer
 
 # Hermes 0.19.0 takes no lock. If it won the race, its write is at most this far behind.
 _RIVAL_WRITE_DELAY = 0.3
+_RIVAL_PATIENCE = 5  # Short enough to leave `headers` time for a refresh of its own.
+_RIVAL_POLL = 0.1
 _NOT_OAUTH = ("unexpected_reply", "redirected", "provider_refused", "dns")
 
 # Token endpoints that have swallowed a request of this worker's. Each further one would hold
@@ -36,6 +38,7 @@ class Refresh:
     """Gets a successor to the tokens that a check has `seen` and found wanting."""
 
     seen: Tokens
+    seen_at: float
     url: str
     guard: Guard  # With what the check has learnt of where the server is.
     challenge: dict[str, str]
@@ -49,6 +52,7 @@ class Refresh:
             return Renewal(error=error)
 
     def _in_worker(self, server: Server) -> Renewal:
+        self._let_hermes_finish(server)
         with server.store.locked(), connect(server, self.url, guard=self.guard) as http:
             login = server.store.load()
             if login.tokens is None:
@@ -67,6 +71,17 @@ class Refresh:
                 return self._spend(issuer, caller, login.tokens)
             except McpOAuthError as error:
                 return self._after_failure(issuer, caller, error)
+
+    def _let_hermes_finish(self, server: Server) -> None:
+        """It may be refreshing an expired token now, and a second request would end the grant."""
+        is_direct = server.entry is not None and server.entry.is_direct_login
+        if not (is_direct and self.seen.is_due(clock.now()) and server.home.may_have_gateway):
+            return
+        left = min(self.seen_at - clock.now(), 0) + _RIVAL_PATIENCE
+        for _ in range(round(left / _RIVAL_POLL)):
+            if (tokens := server.store.tokens()) and tokens.edition != self.seen.edition:
+                return
+            clock.sleep(_RIVAL_POLL)
 
     def _spend(self, issuer: Issuer, caller: Caller, stored: Tokens) -> Renewal:
         login, server = issuer.login, issuer.server

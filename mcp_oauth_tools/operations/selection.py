@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from .. import redact, urls
 from ..errors import McpOAuthError
-from ..hermes.login import read_tokens
 from .gateway import Gateway, Server, unknown_server
 
 
@@ -65,7 +64,6 @@ def _why_skipped(server: Server, named: bool) -> str | None:
         return "a proxy for a login kept elsewhere" if server.kept_elsewhere("diagnose") else None
     if entry:
         return "a stdio server with no login"
-    file = server.home.tokens.read(store.file_name("tokens"))
-    tokens = file and read_tokens(file)
+    tokens = store.tokens()
     is_orphan = not named and tokens and not tokens.resource
     return "a token file with no URL and no config entry" if is_orphan else None

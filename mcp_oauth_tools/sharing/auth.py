@@ -59,6 +59,8 @@ class CredentialAuth(_Auth):
             if self._is_ours(response) and params.get("error") == "insufficient_scope":
                 wanted = scopes.shown(params.get("scope"))
                 raise self._credential.needs_login("insufficient_scope", "The login lacks a scope.")
+            if self._is_ours(response) and response.is_success:
+                self._credential.note_acceptance()
         except McpOAuthError as error:
             raise self._credential.for_person(error, wanted) from None
         yield False

@@ -9,6 +9,7 @@ from .. import clock, urls
 from ..errors import McpOAuthError
 from ..hermes.login import Login
 from ..oauth.access import Access
+from ..operations import pauses
 from ..operations.gateway import Server
 from ..redact import is_secret_name
 from . import renewer
@@ -46,6 +47,7 @@ class Credential:
         self.login = Login()
         self._url: str | None = None
         self._signer: Signer | None = None
+        self._accepted: Signer | None = None
         self._stamp: object = ()
         self._failure: tuple[McpOAuthError, float] | None = None
         self._lock = threading.RLock()
@@ -123,6 +125,13 @@ class Credential:
             if isinstance(signer := self.stored(), Access):
                 self._renew(signer, None, _RENEWAL_PATIENCE)
 
+    def note_acceptance(self) -> None:
+        """The server has served a request. Only the first with each token reads the disk."""
+        if self._accepted is not self._signer:
+            self._accepted = self._signer
+            with suppress(McpOAuthError):
+                pauses.lift_for_a_session_that_is_back(self.server.store, self.login)
+
     def needs_login(self, code: str, message: str) -> McpOAuthError:
         command = self.server.command("login")
         return McpOAuthError(code, message, "Log in.", command, exit_code=NEEDS_LOGIN_EXIT)
@@ -152,15 +161,17 @@ class Credential:
         )
 
     def _renew(self, signer: Access, rejected: str | None, patience: float) -> Signer:
-        dead = self.server.store.journal.load().dead
-        if dead and dead.fingerprint == self.login.fingerprint:
-            raise self.needs_login(
-                dead.reason, f"{self.server.name} is {dead.verdict}. {dead.summary}"
-            )
-        recent = self._failure[0] if self._failure and clock.now() < self._failure[1] else None
+        last, failed_at = self._failure or (None, 0)
+        recent = last if 0 <= clock.now() - failed_at < _PAUSE_AFTER_FAILURE else None
         # A check that found nothing to mend says nothing about a refusal since then.
         if recent and not (rejected and recent.code == "refresh_failed"):
             raise replace(recent)
+        store, lead = self.server.store, renewer.EXPIRY_MARGIN
+        journal = store.journal.load()
+        if dead := journal.dead and pauses.standing_verdict(store, journal, self.login, lead):
+            raise self.needs_login(
+                dead.reason, f"{self.server.name} is {dead.verdict}. {dead.summary}"
+            )
         failure = None
         try:
             renewer.renew(self.server, rejected, patience)
@@ -172,7 +183,7 @@ class Credential:
         failure = failure or McpOAuthError(
             "refresh_failed", "The token could not be refreshed.", "Try later."
         )
-        self._failure = (failure, clock.now() + _PAUSE_AFTER_FAILURE)
+        self._failure = (failure, clock.now())
         raise failure
 
     def _reload(self) -> None:

@@ -56,6 +56,8 @@ def _fit_to_send(credential: Credential, signer: Signer, deadline: float) -> Sig
         error = credential.needs_login(outcome.code, outcome.error.message)
         error.command = credential.server.command("diagnose")
         raise error
+    if outcome and outcome.accepted:
+        credential.note_acceptance()
     return credential.current(patience, still_works)
 
 

@@ -24,12 +24,6 @@ def history(home):
     return json.loads((home.path / "mcp-oauth/notes.history.json").read_text())
 
 
-def end_backoff(home):
-    (home.path / "mcp-oauth/notes.history.json").write_text(
-        json.dumps({**history(home), "retry_at": 0})
-    )
-
-
 @pytest.mark.parametrize(
     ("life", "left", "args", "refreshes"),
     [
@@ -99,7 +93,7 @@ def test_only_changes_prints_each_once(home, provider):
 
 
 @pytest.mark.usefixtures("logged_in")
-def test_an_outage_backs_off_and_is_news_only_the_second_time(home, provider):
+def test_an_outage_backs_off_and_is_news_only_the_second_time(home, provider, clock):
     provider.faults["/mcp"] = Reply(429, headers={"Retry-After": "7200"})
     first = home.run("keepalive", *HOOK)
     assert (first.code, first.out) == (6, "")
@@ -107,7 +101,7 @@ def test_an_outage_backs_off_and_is_news_only_the_second_time(home, provider):
     del provider.requests[:]
     assert (home.run("keepalive", *HOOK).code, provider.requests, events(home)) == (6, [], [])
 
-    end_backoff(home)
+    clock.skip(7201)
     assert "rate_limited" in home.run("keepalive", *HOOK, expect=6).out
     assert [(event["verdict"], event["authorize_url"]) for event in events(home)] == [
         ("INCONCLUSIVE", None)
@@ -136,7 +130,7 @@ def test_a_hook_that_fails_or_hangs_is_tried_again(home, provider, hook):
 
 @pytest.mark.usefixtures("logged_in")
 def test_every_repeats_and_stops_cleanly(home, provider):
-    process = home.start("keepalive", "--every", "0.1s")
+    process = home.start("keepalive", "--every", "1s")
     until(lambda: history(home).get("kept_alive_at"))
     provider.drop_access_tokens()
     until(lambda: provider.refreshes)

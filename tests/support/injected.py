@@ -16,6 +16,10 @@ def shorten_waits():
     clock.sleep = lambda seconds: time.sleep(max(seconds, 0) / 20)
 
 
+def follow_clock(offset_file):
+    clock.now = lambda: time.time() + float(Path(offset_file).read_text())
+
+
 def assign(module, **values):
     target = importlib.import_module(f"mcp_oauth_tools.{module}")
     for name, value in values.items():

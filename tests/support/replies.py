@@ -17,7 +17,8 @@ class Reply:
     headers: dict = field(default_factory=dict)
 
     def write(self, handler):
-        body, headers = self.body, {"Date": formatdate(usegmt=True), **self.headers}
+        date = formatdate(handler.server.provider.now(), usegmt=True)
+        body, headers = self.body, {"Date": date, **self.headers}
         if isinstance(body, dict | list):
             body, headers = json.dumps(body), {"Content-Type": "application/json", **headers}
         if isinstance(body, str):

@@ -111,6 +111,8 @@ class Relay:
             answer = ask(message, call)
             if judge.says_login_is_gone(wire.section(answer, "error")):
                 self._confirm_login()
+            elif "result" in answer and message["method"] == "tools/call":
+                self._credential.note_acceptance()  # Some servers answer all else for anyone.
         except Exception as error:
             answer = (
                 {} if call.is_cancelled else self._failure(message, call, self._explained(error))
