@@ -43,13 +43,14 @@ def diagnose(
         raise click.UsageError("--mcp-url and --token-endpoint take exactly one server.")
     if write and no_refresh:
         raise click.UsageError("--no-refresh changes no file, so it cannot go with --write.")
+    servers, skipped = select(run.gateways(), list(names))
     policy = checking.Policy(
+        is_one_of_many=len(servers) > 1,
         write=write,
         refresh=not no_refresh,
         mcp_url=mcp_url and urls.as_typed(mcp_url),
         token_endpoint=token_endpoint and urls.as_typed(token_endpoint),
     )
-    servers, skipped = select(run.gateways(), list(names))
     with run.waiting("Checking", len(servers)) as count:
         reports = fleet.each(servers, lambda server: checking.diagnose(server, policy), count)
     if run.as_json:

@@ -14,6 +14,8 @@ from ..transport.reply import Reply
 from .access import Dpop
 from .refusal import Refusal
 
+Form = Mapping[str, str | None]  # A field without a value is left out.
+
 _JWT_ASSERTION = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 
 
@@ -41,22 +43,27 @@ class Caller:
     private_key: str | None = None
     dpop: Dpop | None = None
 
-    def post(
-        self, url: str, form: Mapping[str, str | None], timeout: float | None = None
-    ) -> Answer:
-        answer = self._post_once(url, form, timeout)
+    def post(self, url: str, form: Form, timeout: float | None = None) -> Answer:
+        answer = self._post_at_pace(url, form, timeout)
         if self.dpop and answer.fields.get("error") == "use_dpop_nonce":
             # RFC 9449 §8.
             self.dpop.nonce = answer.reply.headers.get("dpop-nonce")
-            answer = self._post_once(url, form, timeout)
+            answer = self._post_at_pace(url, form, timeout)
         return answer
 
-    def _post_once(self, url: str, form: Mapping[str, str | None], timeout: float | None) -> Answer:
+    def _post_at_pace(self, url: str, form: Form, timeout: float | None) -> Answer:
+        while (answer := self._post_once(url, form, timeout)).reply.is_worth_resending:
+            pass
+        return answer
+
+    def _post_once(self, url: str, form: Form, timeout: float | None) -> Answer:
         fields, headers = self._credentials()
         if self.dpop:
             headers["DPoP"] = self.dpop.proof("POST", url)
         body = {name: value for name, value in {**form, **fields}.items() if value}
-        reply = self.http.fetch("POST", url, headers=headers, form=body, timeout=timeout)
+        reply = self.http.fetch(
+            "POST", url, headers=headers, form=body, timeout=timeout, resend=False
+        )
         document = reply.json_object()
         if document is None:  # GitHub answers with a form, and others do whatever is asked.
             document = dict(parse_qsl(reply.body.decode(errors="replace").strip()))

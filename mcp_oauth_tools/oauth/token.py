@@ -1,16 +1,14 @@
 """The token endpoint: one request serves every grant."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from .. import clock
 from ..errors import McpOAuthError
 from ..models import Tokens, parse_json
-from .client_auth import Answer, Caller
+from .client_auth import Answer, Caller, Form
 from .refusal import Refusal
-
-Form = Mapping[str, str | None]
 
 DEVICE_CODE = "urn:ietf:params:oauth:grant-type:device_code"
 JWT_BEARER = "urn:ietf:params:oauth:grant-type:jwt-bearer"

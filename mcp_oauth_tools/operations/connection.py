@@ -5,14 +5,26 @@ from dataclasses import replace
 from .. import urls
 from ..transport.guard import Guard
 from ..transport.http import Http
-from ..transport.settings import Settings
+from ..transport.settings import Resend, Settings
 from .gateway import Server
 
 
-def connect(server: Server, url: str, with_key: bool = False, guard: Guard | None = None) -> Http:
+def connect(
+    server: Server,
+    url: str,
+    with_key: bool = False,
+    guard: Guard | None = None,
+    resend_429: Resend = "if told",
+) -> Http:
     """Without `with_key` a configured Authorization header stays home: OAuth takes its place."""
     gateway, entry = server.gateway, server.entry
-    settings = Settings(url, gateway.timeout, environ=gateway.config.environ, trace=gateway.trace)
+    settings = Settings(
+        url,
+        gateway.timeout,
+        environ=gateway.config.environ,
+        trace=gateway.trace,
+        resend_429=resend_429,
+    )
     if entry is None or not urls.same_origin(entry.url or _bound_url(server) or url, url):
         return Http(settings, guard)
     headers = {

@@ -15,6 +15,7 @@ from ..oauth.access import Access
 from ..probe.outcome import Probe
 from ..probe.probe import probe
 from ..transport.http import Http
+from ..transport.settings import Resend
 from .connection import connect
 from .gateway import Server
 from .mend import mend
@@ -37,6 +38,7 @@ class Policy:
     rejected: str | None = None  # The edition of a token that the caller saw rejected.
     prove: bool = True  # Ask whether the server would answer without the token too.
     is_new_login: bool = False
+    is_one_of_many: bool = False
     mcp_url: str | None = None
     token_endpoint: str | None = None
 
@@ -103,7 +105,7 @@ class _Check:
         ):
             return
         login = self._usable_login()
-        with connect(self.server, self.server.destination(login)) as http:
+        with self._connect(self.server.destination(login)) as http:
             if login.tokens:
                 self._refresh(http, login, login.tokens)
 
@@ -120,7 +122,7 @@ class _Check:
             evidence.url = policy.mcp_url
             return
         evidence.url = policy.mcp_url or server.destination(login)
-        with connect(server, evidence.url, with_key=evidence.uses_key) as http:
+        with self._connect(evidence.url) as http:
             if login.tokens and not evidence.uses_key:
                 self._check_tokens(http, login, login.tokens)
             else:
@@ -128,6 +130,10 @@ class _Check:
                 if evidence.uses_key and evidence.stored.accepted:
                     with Http(replace(http.settings, headers={})) as keyless:
                         self._ask_anonymously(keyless)
+
+    def _connect(self, url: str) -> Http:
+        resend: Resend = "always" if self.policy.is_one_of_many else "if told"
+        return connect(self.server, url, self.evidence.uses_key, resend_429=resend)
 
     def _usable_login(self) -> Login:
         server, evidence = self.server, self.evidence
@@ -184,11 +190,16 @@ class _Check:
         if dead and dead.reason == "issuer_changed":  # Nothing is sent until it has changed back.
             evidence.published_issuer = Issuer(server, http, login, challenge).successor()
         if evidence.published_issuer is None:
-            url, endpoint = http.settings.server_url, policy.token_endpoint
-            refresh = Refresh(
-                tokens, evidence.now, url, http.guard, challenge, policy.write, endpoint
-            )
-            evidence.renewal = refresh.run(server)
+            evidence.renewal = Refresh(
+                seen=tokens,
+                seen_at=evidence.now,
+                url=http.settings.server_url,
+                guard=http.guard,
+                resend_429=http.settings.resend_429,
+                challenge=challenge,
+                install=policy.write,
+                token_endpoint=policy.token_endpoint,
+            ).run(server)
 
     def _renew(self, http: Http, login: Login, tokens: Tokens) -> None:
         evidence = self.evidence

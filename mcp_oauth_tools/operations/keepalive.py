@@ -72,8 +72,13 @@ def keep_alive(
     """Due refreshes come before any probe, which could use up what a host allows."""
 
     def policy_for(journal: Journal) -> Policy:
-        outlast = timing.to_next_pass(journal)
-        return Policy(write=True, ahead=timing.within, outlast=outlast, prove=False)
+        return Policy(
+            write=True,
+            ahead=timing.within,
+            outlast=timing.to_next_pass(journal),
+            prove=False,
+            is_one_of_many=len(servers) > 1,
+        )
 
     def begin(server: Server) -> "_Visit":
         evidence = offline_evidence(server)
@@ -147,6 +152,6 @@ class _Visit:
             return False
         if self.evidence.journal.is_pause_asked_for:
             return False
-        policy = Policy(refresh=False, prove=False)
+        policy = Policy(refresh=False, prove=False, is_one_of_many=self.policy.is_one_of_many)
         probe = gather(self.server, policy, replace(self.evidence)).stored
         return probe is not None and probe.accepted

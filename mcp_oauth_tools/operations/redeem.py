@@ -12,8 +12,7 @@ from ..hermes.records import Binding, Plan
 from ..hermes.store import Store
 from ..models import digest
 from ..oauth import token
-from ..oauth.client_auth import Caller
-from ..oauth.token import Form
+from ..oauth.client_auth import Caller, Form
 from . import worker
 from .activation import activate
 from .connection import connect

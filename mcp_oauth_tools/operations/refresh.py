@@ -16,6 +16,7 @@ from ..oauth import quirks, token
 from ..oauth.client_auth import Caller
 from ..oauth.refresh_grant import RefreshGrant
 from ..transport.guard import Guard
+from ..transport.settings import Resend
 from . import setbacks, worker
 from .connection import connect
 from .gateway import Server
@@ -41,6 +42,7 @@ class Refresh:
     seen_at: float
     url: str
     guard: Guard  # With what the check has learnt of where the server is.
+    resend_429: Resend
     challenge: dict[str, str]
     install: bool  # Without it, only a rotated refresh token is saved.
     token_endpoint: str | None = None
@@ -53,7 +55,8 @@ class Refresh:
 
     def _in_worker(self, server: Server) -> Renewal:
         self._let_hermes_finish(server)
-        with server.store.locked(), connect(server, self.url, guard=self.guard) as http:
+        http = connect(server, self.url, guard=self.guard, resend_429=self.resend_429)
+        with http, server.store.locked():
             login = server.store.load()
             if login.tokens is None:
                 raise McpOAuthError("no_token", "The login has just been removed.", "Log in.")

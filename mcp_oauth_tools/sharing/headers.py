@@ -75,7 +75,7 @@ def require_bearer(credential: Credential) -> None:
 def _quick_probe(credential: Credential, signer: Signer, patience: float) -> Probe | None:
     """On a thread, because the budget covers several exchanges and the DNS lookups before them."""
     outcomes = []
-    http = connect(credential.server, credential.url)
+    http = connect(credential.server, credential.url, resend_429="never")
 
     def run() -> None:
         with http:

@@ -16,11 +16,14 @@ from .. import redact, threads, urls
 from ..errors import TRY_LATER, McpOAuthError
 from ..version import VERSION
 from .guard import Guard
+from .pace import Pace
 from .reply import DOCUMENT_LIMIT, Reply
 from .settings import Settings
 from .watchdog import Watchdog
 
 MAX_REDIRECTS = 5
+_MOST_RESENDS = 6
+_FIRST_OWN_PAUSE = 0.05
 
 # Cloudflare and CloudFront block a request that has no User-Agent.
 _BASE_HEADERS = {
@@ -49,6 +52,8 @@ class Http:
         self._masked = urls.keys_in(settings.server_url)  # The server may echo them.
         self._cookies = httpx.Cookies()  # Load balancers pin an MCP session with one.
         self._transports: dict[str | None, httpx.HTTPTransport] = {}
+        self._paces: set[Pace] = set()
+        self._resends = 0
 
     def __enter__(self) -> Self:
         return self
@@ -90,13 +95,27 @@ class Http:
         content: bytes | None = None,
         signer: Signer | None = None,
         timeout: float | None = None,
+        resend: bool = True,
     ) -> Iterator[Reply]:
-        """One exchange, redirects and body included, under one deadline."""
-        self.watchdog.arm(timeout or self.settings.timeout)
+        """One exchange, redirects and body included, under one deadline.
+
+        A request that got a 429 is sent again at the host's pace. Without `resend`, that is left
+        to the caller, whose proof or assertion has to be a new one.
+        """
+        pace = Pace.of(urls.require_secure(url, "address"))
+        self._paces.add(pace)
         try:
-            response, url = self._follow(method, url, headers or {}, form, content, signer)
-            with closing(response):
-                yield Reply(response, url)
+            while True:
+                sent_at = pace.take_turn()
+                self.watchdog.arm(timeout or self.settings.timeout)
+                response, url = self._follow(method, url, headers or {}, form, content, signer)
+                with closing(response):
+                    reply = Reply(response, url)
+                    reply.is_worth_resending = self._slows_down(pace, reply, sent_at)
+                    if not (resend and reply.is_worth_resending):
+                        yield reply
+                        break
+                self.watchdog.reset()
         except httpx.TransportError as error:
             raise replace(
                 self._explain(error, url), unanswered=not isinstance(error, _UNSENT)
@@ -107,6 +126,21 @@ class Http:
                 raise replace(_timed_out(url, self.watchdog.seconds), unanswered=True)
         finally:
             self.watchdog.reset()
+
+    def _slows_down(self, pace: Pace, reply: Reply, sent_at: float) -> bool:
+        asked, settings = reply.retry_after, self.settings
+        resends, self._resends = self._resends, 0
+        if reply.status != 429:
+            pace.note_success()
+            return False
+        is_allowed = {"never": False, "if told": asked is not None, "always": True}
+        is_short = (asked or 0) <= settings.timeout
+        if not (is_allowed[settings.resend_429] and is_short and resends < _MOST_RESENDS):
+            return False
+        pause = _FIRST_OWN_PAUSE * 2**resends if asked is None else asked
+        if pace.note_refusal(sent_at, pause, settings.timeout):
+            self._resends = resends + 1
+        return self._resends > 0
 
     def _follow(
         self,
@@ -161,12 +195,14 @@ class Http:
             "trace": lambda event, info: self._observe(url, proxy, event, info),
         }
         started = time.monotonic()
-        self._trace(f"> {method} {redact.url(url)}" + (f" [{', '.join(form)}]" if form else ""))
+        if trace := self.settings.trace:
+            trace(f"> {method} {redact.url(url)}" + (f" [{', '.join(form)}]" if form else ""))
         response = self._transport(proxy).handle_request(request)
         response.request = request
         if "set-cookie" in response.headers:
             self._cookies.extract_cookies(response)
-        self._trace(f"< {response.status_code} in {(time.monotonic() - started) * 1000:.0f} ms")
+        if trace:
+            trace(f"< {response.status_code} in {(time.monotonic() - started) * 1000:.0f} ms")
         return response
 
     def _check(self, url: str) -> None:
@@ -216,10 +252,6 @@ class Http:
             except OSError as error:
                 connection.close()
                 raise httpx.ConnectError(str(error)) from error
-
-    def _trace(self, line: str) -> None:
-        if self.settings.trace:
-            self.settings.trace(line)
 
     def _explain(self, error: httpx.TransportError, url: str) -> McpOAuthError:
         if isinstance(error, httpx.ConnectTimeout):

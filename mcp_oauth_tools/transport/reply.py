@@ -39,6 +39,7 @@ class Reply:
         self.status = response.status_code
         self.headers = response.headers
         self.body = b""
+        self.is_worth_resending = False  # A 429, and the host's pace now allows for it.
         self._raw = response.iter_raw()
 
     @property
@@ -63,6 +64,15 @@ class Reply:
     @property
     def date(self) -> float | None:
         return _http_date(self.headers.get("date", ""))
+
+    @property
+    def retry_after(self) -> float | None:
+        """In seconds (RFC 9110 §10.2.3)."""
+        asked = self.headers.get("retry-after", "").strip()
+        if asked.isascii() and asked.isdigit():
+            return float(asked[:9])
+        moment = _http_date(asked)
+        return moment - (self.date or clock.now()) if moment else None
 
     @property
     def summary(self) -> str:
@@ -123,16 +133,11 @@ class Reply:
         return self.is_page and not (self.status == 401 and _STOCK_401.search(self.body[:1024]))
 
     def _failure(self, code: str, what: str, remedy: str) -> McpOAuthError:
-        asked = self.headers.get("retry-after", "").strip()
-        moment = _http_date(asked)
-        wait = moment - (self.date or clock.now()) if moment else None
-        if asked.isascii() and asked.isdigit():
-            wait = float(asked[:9])
         return McpOAuthError(
             code,
             f"{self.summary}: {what}.",
             remedy,
-            retry_after=wait,
+            retry_after=self.retry_after,
             status=self.status,
             unanswered=self.status in _LOST_BY_A_GATEWAY or self._is_cut,
         )

@@ -6,6 +6,7 @@ import ssl
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import httpx
@@ -15,6 +16,9 @@ from ..errors import McpOAuthError
 
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_DIR")
 _building = threading.Lock()
+
+# "If told" needs a Retry-After. "Always" is for one of many clients, who are the likely cause.
+Resend = Literal["never", "if told", "always"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class Settings:
     client_cert: tuple[str, ...] = ()  # The certificate, then its key and the key's passphrase.
     environ: Mapping[str, str] = field(default_factory=dict)
     trace: Callable[[str], None] | None = None
+    resend_429: Resend = "if told"
 
     def ssl_context(self) -> ssl.SSLContext:
         verify = self.verify

@@ -8,9 +8,9 @@ from tests.support.home import approve
 from tests.support.replies import Reply, hang_up, oauth_error
 
 PROFILES = ("default", "work", "family")
-PASS_EVERY = 4 * HOUR
+PASS_EVERY = 6 * HOUR
 REVOKERS = ("s0", "s7", "s14")
-UNAVAILABLE, BUSY = Reply(503), Reply(429, headers={"Retry-After": str(6 * HOUR)})
+UNAVAILABLE, BUSY = Reply(503), Reply(429, headers={"Retry-After": str(9 * HOUR)})
 REFUSAL = oauth_error("invalid_grant", "Not now")
 TROUBLES = [(path, reply) for path in ("/mcp", "/token") for reply in (UNAVAILABLE, BUSY)]
 TROUBLES += [("/token", REFUSAL), ("/mcp", Reply(401))]
@@ -42,7 +42,7 @@ def test_a_month(home, make_provider, clock):
                     revocations[name] += 1
             elif provider.faults:
                 provider.faults = {} if chance.random() < 0.5 else provider.faults
-            elif chance.random() < 0.03:
+            elif chance.random() < 0.05:
                 provider.faults = dict([chance.choice(TROUBLES)])
             elif chance.random() < 0.02:
                 provider.lose_replies(1, hang_up)
@@ -54,7 +54,7 @@ def test_a_month(home, make_provider, clock):
             assert not (provider.requests and clock.now() < quiet_until.get(name, 0)), "Retry-After"
             faults = [provider.faults.get(request.path) for request in provider.requests]
             if BUSY in faults:
-                quiet_until[name] = clock.now() + 5 * HOUR
+                quiet_until[name] = clock.now() + 8 * HOUR
             met["refusal"] += REFUSAL in faults
             met["lost reply"] += sum(map(callable, faults)) == 2
         for link in to_answer.pop(tick, ()):  # The person answers two passes later.
@@ -64,7 +64,7 @@ def test_a_month(home, make_provider, clock):
 
     for provider in providers.values():
         provider.faults = {}
-    clock.skip(7 * HOUR)
+    clock.skip(DAY)
     final = {report["name"]: report for report in one_pass()}
 
     assert len(final) == 20

@@ -2,7 +2,6 @@
 
 import importlib
 import os
-import resource
 import signal
 import time
 from contextlib import suppress
@@ -60,9 +59,3 @@ def cut_power_at_step(fatal, tally):
         return step
 
     os.fsync, os.replace = counted(os.fsync), counted(os.replace)
-
-
-def become_user(uid, most_tasks):
-    """Root is exempt from the cap on tasks."""
-    os.setuid(uid)
-    resource.setrlimit(resource.RLIMIT_NPROC, (most_tasks, most_tasks))

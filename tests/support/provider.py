@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import secrets
+import socket
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -110,11 +111,21 @@ class Provider:
         self.origin = f"{'https' if self.tls else 'http'}://127.0.0.1:{self._http.server_port}"
         self.url = f"{self.origin}/mcp"
         self.mcp = McpServer(self)
-        threading.Thread(target=self._http.serve_forever, args=(0.005,), daemon=True).start()
+        self._is_stopped = False
+        self._serving = threading.Thread(target=self._serve, daemon=True)
+        self._serving.start()
+
+    def _serve(self):
+        """Not serve_forever, which polls: twenty of those keep a core busy."""
+        with self._http:
+            while not self._is_stopped:
+                self._http.handle_request()
 
     def stop(self):
-        self._http.shutdown()
-        self._http.server_close()
+        self._is_stopped = True
+        with suppress(OSError):
+            socket.create_connection(self._http.server_address).close()
+        self._serving.join()
 
     @property
     def issuer(self):

@@ -131,7 +131,7 @@ class Line:
     def _connection(self, call: Call) -> Iterator[Http]:
         url = self.credential.url
         with self._lock:
-            self._first = self._first or connect(self.credential.server, url)
+            self._first = self._first or connect(self.credential.server, url, resend_429="never")
             http = self._idle.pop() if self._idle else self._first.sibling()
         try:
             with call.interruptible(http.watchdog.fire):
