@@ -7,6 +7,7 @@ from ..diagnosis import verdicts
 from ..diagnosis.report import Report
 from ..operations import diagnose as checking
 from ..operations import fleet
+from ..operations import take_over as taking_over
 from ..operations.selection import Skipped, select
 from . import render
 from .common import ONLINE, Run, example, names_argument, shared
@@ -18,6 +19,7 @@ from .output import Output, emit_json
 @click.option("--all", "everything", is_flag=True, help="Every remote server and stored login.")
 @click.option("--write", is_flag=True, help="Save a refreshed token, and mend the login's files.")
 @click.option("--no-refresh", is_flag=True, help="Never call the token endpoint.")
+@click.option("--take-over", is_flag=True, help="Make this copy of a login its holder.")
 @click.option("--mcp-url", metavar="URL", help="Send the token to this URL.")
 @click.option("--token-endpoint", metavar="URL", help="Refresh at this URL.")
 @click.option("--branch", is_flag=True, help="Add a BRANCH=VERDICT line. No NAME then means --all.")
@@ -28,6 +30,7 @@ def diagnose(
     everything: bool,
     write: bool,
     no_refresh: bool,
+    take_over: bool,
     mcp_url: str | None,
     token_endpoint: str | None,
     branch: bool,
@@ -43,6 +46,8 @@ def diagnose(
         raise click.UsageError("--mcp-url and --token-endpoint take exactly one server.")
     if write and no_refresh:
         raise click.UsageError("--no-refresh changes no file, so it cannot go with --write.")
+    if take_over and (not write or len(names) != 1 or run.all_profiles):
+        raise click.UsageError("--take-over needs --write, and exactly one server.")
     servers, skipped = select(run.gateways(), list(names))
     policy = checking.Policy(
         is_one_of_many=len(servers) > 1,
@@ -52,7 +57,8 @@ def diagnose(
         token_endpoint=token_endpoint and urls.as_typed(token_endpoint),
     )
     with run.waiting("Checking", len(servers)) as count:
-        reports = fleet.each(servers, lambda server: checking.diagnose(server, policy), count)
+        retired = taking_over.take_over(servers[0]) if take_over and servers else []
+        reports = fleet.each(servers, lambda each: checking.diagnose(each, policy, retired), count)
     if run.as_json:
         emit_json({"servers": reports, "skipped": skipped})
     else:

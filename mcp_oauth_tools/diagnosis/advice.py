@@ -46,7 +46,7 @@ def next_step(evidence: Evidence, ruling: Ruling, findings: list[Finding]) -> Ne
     if ruling.verdict is Verdict.SETUP_BROKEN:
         for finding in findings:
             if finding.code == ruling.reason and finding.command:
-                return NextStep(finding.remedy, finding.command)
+                return NextStep(finding.remedy, finding.command, finding.needs_person)
         command = _log_in(evidence) if ruling.reason in _MENDED_BY_LOGIN else None
         return NextStep(ruling.remedy, command, needs_person=ruling.reason in _NEEDS_JUDGEMENT)
     if ruling.reason == "key_rejected":

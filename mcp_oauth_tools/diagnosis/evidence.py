@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..errors import McpOAuthError
+from ..hermes.copies import Copies
 from ..hermes.entry import Entry
 from ..hermes.home import Home
 from ..hermes.journal import Journal
@@ -38,6 +39,7 @@ class Evidence:
     before: Login = field(default_factory=Login)
     after: Login = field(default_factory=Login)  # The files as the check left them.
     journal: Journal = field(default_factory=Journal)
+    copies: Copies = field(default_factory=Copies)
     is_new_login: bool = False
     is_new_key: bool = False
     is_scheduled: bool = False

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from .. import clock, redact
 from ..errors import Finding
 from . import history
+from .copy_findings import of_copies
 from .evidence import Evidence
 from .file_findings import of_files
 from .gateway_findings import of_gateway
@@ -19,8 +20,8 @@ _IMPLIED_BY_NOT_EDITED = ("not_in_config", "config_invalid", "auth_missing", "tr
 
 def collect(evidence: Evidence, ruling: Ruling, more: Sequence[Finding] = ()) -> list[Finding]:
     """`more` is what the operation itself found."""
-    found = [*more, *of_files(evidence), *of_gateway(evidence), *_of_server(evidence, ruling)]
-    found += _of_history(evidence, ruling)
+    found = [*more, *of_copies(evidence), *of_files(evidence), *of_gateway(evidence)]
+    found += [*_of_server(evidence, ruling), *_of_history(evidence, ruling)]
     if any(finding.code == "config_not_edited" for finding in more):
         found = [finding for finding in found if finding.code not in _IMPLIED_BY_NOT_EDITED]
     return sorted(found, key=lambda finding: _SEVERITIES.index(finding.severity))
@@ -42,9 +43,10 @@ def _of_server(evidence: Evidence, ruling: Ruling) -> Iterator[Finding]:
             f"The rejected token names {redact.quote(evidence.foreign_audience)} as its audience.",
             "If the provider ignores the resource parameter, log in with --param audience=VALUE.",
         )
-    if renewal and renewal.error and ruling.verdict is Verdict.TOKEN_OK:
-        message = f"The token works, but could not be refreshed: {renewal.error.message}"
-        yield Finding("refresh_failed", "warning", message, renewal.error.remedy)
+    failure = renewal.error if renewal and not evidence.copies.holder else None
+    if failure and ruling.verdict is Verdict.TOKEN_OK:
+        message = f"The token works, but could not be refreshed: {failure.message}"
+        yield Finding("refresh_failed", "warning", message, failure.remedy)
     elif probe and evidence.is_expired and ruling.reason == "accepted":
         message = "The token is past its stored expiry, so Hermes will refresh it before using it."
         command = evidence.home.command("diagnose", evidence.name, "--write")

@@ -18,6 +18,7 @@ _FATAL_AT_EXPIRY = (
     "metadata_mismatch",
     "refresh_token_erased",
     "grant_dead",
+    "login_copied",
     "mend_failed",
 )
 

@@ -74,7 +74,7 @@ def _after_renewal(evidence: Evidence, renewal: Renewal) -> Ruling:
         is_over = not works and (evidence.is_expired or (stored and stored.rejected))
         if failure.reason == "refusal_repeats" and not is_over:
             failure = Ruling("provider_refused", failure.summary)
-        if failure.verdict is Verdict.INCONCLUSIVE and works:
+        if works and (failure.verdict is Verdict.INCONCLUSIVE or failure.reason == "login_copied"):
             return _accepted(evidence)
         if (
             stored

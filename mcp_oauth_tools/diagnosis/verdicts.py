@@ -35,7 +35,7 @@ _REASONS = {
         config_invalid variable_unset name_collision tls_config proxy_config bad_header
         wrong_url url_unknown url_changed invalid_url insecure_url address_refused
         token_endpoint_unknown endpoint_moved invalid_target invalid_scope rejected_after_login
-        foreign_audience
+        foreign_audience login_copied
     """,
     Verdict.INCONCLUSIVE: """
         dns tls timeout unreachable connection_lost server_error rate_limited firewall forbidden

@@ -5,6 +5,7 @@ import re
 import shlex
 import stat
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +30,10 @@ class Home:
     @property
     def root(self) -> Path:
         return self.path.parent.parent if self.path.parent.name == "profiles" else self.path
+
+    @cached_property
+    def real_path(self) -> str:
+        return os.path.realpath(self.path)
 
     @cached_property
     def folder(self) -> Folder:
@@ -97,12 +102,12 @@ class Home:
                 self._folder_of(real).write(real.name, data, mode or kept, owner)
 
     def _is_inside(self, real: Path) -> bool:
-        return real.is_relative_to(os.path.realpath(self.path))
+        return real.is_relative_to(self.real_path)
 
     def _folder_of(self, real: Path) -> Folder:
         if not self._is_inside(real):
             return Folder(real.parent, guest_of=self.folder.guest_of)
-        parts = real.parent.relative_to(os.path.realpath(self.path)).parts
+        parts = real.parent.relative_to(self.real_path).parts
         return Folder(self.path, parts, self.folder.guest_of)
 
 
@@ -124,6 +129,17 @@ def starting_with(folder: str | Path | None, profile: str | None) -> list[Home]:
     """The home that is meant, and then every other profile."""
     first = resolve(folder, profile)
     return [first, *(home for home in every_profile(folder) if home.path != first.path)]
+
+
+def neighbours(home: Home) -> list[Home]:
+    """Where else its logins may be: in the profiles beside it, and in this user's own."""
+    own_root = _root(None)
+    roots = [root for root in (home.root, _absolute("~/.hermes")) if root != own_root]
+    found = []
+    for root in (None, *dict.fromkeys(roots)):
+        with suppress(OSError):
+            found += every_profile(root)
+    return [each for each in found if each.path != home.path and os.path.isdir(each.path)]
 
 
 def _home(path: Path, explicit: bool) -> Home:

@@ -4,10 +4,14 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Literal
 
+from pydantic import Field
+
 from .. import clock
 from ..errors import McpOAuthError
 from ..models import Model, digest
 from .folder import Folder
+from .lineage import Lineage
+from .login import Login
 from .records import Record
 
 MAX_EVENTS = 200
@@ -52,6 +56,7 @@ class Journal(Record):
     reply_oddities: tuple[str, ...] = ()
     key_variable: str | None = None
     setback: Setback | None = None
+    lineage: Lineage = Field(default_factory=Lineage)
     # The verdict that a login is dead, and the pause until the next check of one that fails.
     dead: Check | None = None
     failures: int = 0
@@ -83,6 +88,11 @@ class Journal(Record):
         previous = self.kept_alive_at
         gaps = [now - previous] if previous and previous < now else []
         return self.but(kept_alive_at=now, pass_gaps=(*self.pass_gaps, *gaps)[-_GAPS_KEPT:])
+
+    def seeing(self, login: Login, held_at: str | None) -> "Journal":
+        """`held_at` is the home's path, unless the login is a copy."""
+        lineage = self.lineage.seeing(login)
+        return self.but(lineage=lineage.held_at(held_at) if held_at and login.tokens else lineage)
 
     def setback_of(self, refresh_token: str | None) -> Setback:
         fresh = Setback(token=digest(refresh_token))

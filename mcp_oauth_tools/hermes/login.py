@@ -114,6 +114,13 @@ class Login:
         return (self.tokens and self.tokens.refresh_token) or self.erased_refresh_token
 
     @property
+    def grant_digest(self) -> str | None:
+        """Of the token that stands for the grant. An unattended login gets a new one at will."""
+        if self.tokens is None or self.options.is_unattended:
+            return None
+        return digest(self.refresh_token or self.tokens.access_token)
+
+    @property
     def fingerprint(self) -> str:
         tokens, client = self.tokens or Tokens(), self.client or Client()
         return digest(

@@ -36,7 +36,7 @@ class Store:
         self.stem = stem_of(name)
         self.pending = PendingFile(home.state, self.stem)
         self.journal = JournalFile(home.state, self.stem)
-        self._patience = patience
+        self.patience = patience
         self._lock = f"{self.stem}.json.refresh.lock"
         self._binding = self.stem + BINDING_SUFFIX
         self._spare = f"{self.stem}.spare.json"
@@ -96,7 +96,7 @@ class Store:
     @contextmanager
     def locked(self, wait: bool = True) -> Iterator[None]:
         """Hold the lock that Hermes refreshes under, with any killed write finished."""
-        with self.home.tokens.lock(self._lock, self._patience if wait else 0):
+        with self.home.tokens.lock(self._lock, self.patience if wait else 0):
             if self.is_mid_write:
                 if self._transaction.awaited_a_refresh:
                     sent = self.load().refresh_token

@@ -69,10 +69,10 @@ def _is_same(heard: str, news: str) -> bool:
 def _news(upkeep: Upkeep) -> str | None:
     """A verdict, and whatever makes the same verdict news again. None is nothing to tell."""
     report, journal = upkeep.report, upkeep.journal
-    if upkeep.is_blip or (report.verdict is Verdict.NOT_LOGGED_IN and journal.is_logged_out):
-        return None
     if upkeep.alarm:
         return f"{_ALL_WELL} {upkeep.alarm.code}"
+    if upkeep.is_blip or (report.verdict is Verdict.NOT_LOGGED_IN and journal.is_logged_out):
+        return None
     if report.verdict in GOOD:
         # A pass that paused and asked nothing has seen only some findings.
         return _ALL_WELL if report.steps else None
@@ -82,7 +82,7 @@ def _news(upkeep: Upkeep) -> str | None:
 
 
 def _link(upkeep: Upkeep) -> tuple[Started | None, McpOAuthError | None]:
-    if upkeep.report.verdict not in NEEDS_LOGIN:
+    if upkeep.alarm or upkeep.report.verdict not in NEEDS_LOGIN:
         return None, None
     try:
         return link_for_person(upkeep.server, upkeep.missing_scope), None
@@ -99,7 +99,8 @@ def _describe(
     if alarm:
         if alarm is not report.blocker:
             step = NextStep(alarm.remedy, alarm.command, alarm.needs_person)
-        lines = [f"{where} has a good login, but there is a problem. {alarm.message}", step.message]
+        state = "has a good login, but there is" if report.verdict in GOOD else "has"
+        lines = [f"{where} {state} a problem. {alarm.message}", step.message]
     elif report.verdict in GOOD:
         lines = [f"{where} works again."]
     else:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from .. import clock, urls
 from ..diagnosis import rules
-from ..diagnosis.evidence import Evidence
+from ..diagnosis.copy_findings import not_refreshed
+from ..diagnosis.evidence import Evidence, Renewal
 from ..diagnosis.report import Report, conclude
 from ..errors import Finding, McpOAuthError, internal_error
 from ..hermes.login import Login
@@ -55,8 +56,8 @@ class Policy:
         return is_misdated or tokens.is_due(now, self.ahead) or tokens.is_due(now + self.outlast)
 
 
-def diagnose(server: Server, policy: Policy) -> Report:
-    return report_on(server, gather(server, policy))
+def diagnose(server: Server, policy: Policy, more: list[Finding] | None = None) -> Report:
+    return report_on(server, gather(server, policy), more)
 
 
 def report_on(server: Server, evidence: Evidence, more: list[Finding] | None = None) -> Report:
@@ -189,7 +190,9 @@ class _Check:
         dead = evidence.journal.dead
         if dead and dead.reason == "issuer_changed":  # Nothing is sent until it has changed back.
             evidence.published_issuer = Issuer(server, http, login, challenge).successor()
-        if evidence.published_issuer is None:
+        if holder := evidence.copies.holder:
+            evidence.renewal = Renewal(error=not_refreshed(holder))
+        elif evidence.published_issuer is None:
             evidence.renewal = Refresh(
                 seen=tokens,
                 seen_at=evidence.now,

@@ -44,18 +44,21 @@ def finish(gateways: list[Gateway], paste: str, allow_missing_iss: bool = False)
 
 def _find(gateways: list[Gateway], state: str) -> tuple[Server, Link | None]:
     """The link is None where this very paste has already been redeemed."""
-    unreadable = None
+    waiting, unreadable = None, None
     for gateway in gateways:
         try:
             for store in gateway.stores_with(pending.SUFFIX):
                 for link in store.pending.load().links:
                     if link.state == state and link.verifier:
-                        return gateway.server(link.plan.name), link
+                        waiting = waiting or (gateway.server(link.plan.name), link)
+            # A cloned profile may still wait for a code that its original has redeemed.
             for store in gateway.stores_with(BINDING_SUFFIX):
                 if (binding := store.binding()) and binding.state_digest == digest(state):
                     return gateway.server(binding.plan.name), None
         except McpOAuthError as error:
             unreadable = unreadable or error
+    if waiting:
+        return waiting
     gateways[0].home.state.names()  # If the home itself cannot be read, that is the cause.
     raise unreadable or McpOAuthError(
         "state_unknown",

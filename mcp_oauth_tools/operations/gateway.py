@@ -10,9 +10,11 @@ from pathlib import Path
 
 from .. import redact, urls
 from ..errors import McpOAuthError
+from ..hermes import copies
 from ..hermes.config import Config
+from ..hermes.copies import Copies, Holding
 from ..hermes.entry import Entry, variables
-from ..hermes.home import Home, every_profile
+from ..hermes.home import Home, every_profile, neighbours
 from ..hermes.login import Login
 from ..hermes.store import BINDING_SUFFIX, Store, stem_of, stems_in
 
@@ -29,6 +31,10 @@ class Gateway:
     @cached_property
     def config(self) -> Config:
         return Config.load(self.home)
+
+    @cached_property
+    def neighbours(self) -> list[Home]:
+        return neighbours(self.home)
 
     def reloaded(self) -> "Gateway":
         return replace(self)
@@ -104,6 +110,12 @@ class Server:
 
     def reloaded(self) -> "Server":
         return self.gateway.reloaded().server(self.name)
+
+    def holding(self) -> Holding:
+        return Holding(self.store, self.store.load(), self.store.journal.load().lineage)
+
+    def copies(self, holding: Holding | None = None) -> Copies:
+        return copies.find(holding or self.holding(), self.gateway.neighbours)
 
     def uses_key(self, login: Login) -> bool:
         return self.entry is not None and self.entry.uses_key(login.tokens is not None)

@@ -42,6 +42,8 @@ class Upkeep:
     server: Server
     report: Report
     journal: Journal
+    is_copy: bool = False
+    has_unwatched_copy: bool = False  # In a home that this pass does not visit.
 
     @property
     def is_blip(self) -> bool:
@@ -51,9 +53,14 @@ class Upkeep:
 
     @property
     def alarm(self) -> Finding | None:
-        """What is news about a login that is good."""
-        warnings = (each for each in self.report.findings if each.code == "token_short_lived")
-        return self.report.blocker or next(warnings, None) if self.report.verdict in GOOD else None
+        """What is news about a good login. That it is a copy is news under any verdict."""
+        if self.is_copy:
+            return next(each for each in self.report.findings if each.code == "login_copied")
+        if self.report.verdict not in GOOD:
+            return None
+        codes = ["token_short_lived", *["login_copied"] * self.has_unwatched_copy]
+        warnings = (each for each in self.report.findings if each.code in codes)
+        return self.report.blocker or next(warnings, None)
 
     @property
     def missing_scope(self) -> str | None:
@@ -63,13 +70,15 @@ class Upkeep:
     def needs_attention(self) -> bool:
         if self.report.verdict in GOOD:
             return self.alarm is not None or self.journal.failures > 1
-        return not self.is_blip
+        return self.alarm is not None or not self.is_blip
 
 
 def keep_alive(
     servers: Sequence[Server], timing: Timing, on_each: Callable[[Upkeep], None]
 ) -> list[Upkeep]:
     """Due refreshes come before any probe, which could use up what a host allows."""
+
+    visited = {(server.home.real_path, server.name) for server in servers}
 
     def policy_for(journal: Journal) -> Policy:
         return Policy(
@@ -94,7 +103,10 @@ def keep_alive(
 
     def finish(server: Server) -> Upkeep:
         visit = begun.pop(id(server), None)
-        upkeep = (visit if visit and not visit.is_outdated else begin(server)).finish()
+        visit = visit if visit and not visit.is_outdated else begin(server)
+        copies = {(home.real_path, server.name) for home in visit.evidence.copies.others}
+        is_copy = visit.evidence.copies.holder is not None and not visit.evidence.uses_key
+        upkeep = replace(visit.finish(), is_copy=is_copy, has_unwatched_copy=not copies <= visited)
         on_each(upkeep)
         return upkeep
 

@@ -30,8 +30,11 @@ def logout(server: Server, force: bool = False) -> LoggedOut:
         login = store.load()
         server.require_own_files(login)
         try:
-            revoked = _revoke(server, login)
-            failure = "The provider offers no way to revoke it."
+            holder = server.copies().holder
+            revoked = not holder and _revoke(server, login)
+            failure = (
+                f"{holder.path} holds it." if holder else "The provider offers no way to revoke it."
+            )
         except McpOAuthError as error:
             if not force:
                 raise McpOAuthError(

@@ -28,6 +28,8 @@ def record(server: Server, evidence: Evidence, ruling: Ruling) -> None:
 
 
 def _with_actions(journal: Journal, evidence: Evidence) -> Journal:
+    held_at = None if evidence.copies.holder else evidence.home.real_path
+    journal = journal.seeing(evidence.before, held_at).seeing(evidence.after, held_at)
     if RESTORED in evidence.mended:
         journal = journal.noting("restore")
     return journal.noting_pass(evidence.now) if evidence.is_keepalive else journal
@@ -90,7 +92,8 @@ def _with_pause(journal: Journal, before: Journal, evidence: Evidence, ruling: R
     if journal.dead:
         return pauses.after_failure(journal, asked) if evidence.is_scheduled else journal
     refresh_failed = evidence.renewal is not None and evidence.renewal.error is not None
-    is_failing = ruling.verdict is Verdict.INCONCLUSIVE or refresh_failed
+    was_not_tried = evidence.copies.holder is not None
+    is_failing = ruling.verdict is Verdict.INCONCLUSIVE or (refresh_failed and not was_not_tried)
     if before.dead or not is_failing:
         journal = pauses.lifted(journal)
     return pauses.after_failure(journal, asked) if is_failing and evidence.is_keepalive else journal

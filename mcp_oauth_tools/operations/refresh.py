@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from .. import clock, redact
+from ..diagnosis.copy_findings import not_refreshed
 from ..diagnosis.evidence import Renewal
 from ..diagnosis.gateway_findings import (
     NO_REFRESH_TOKEN_IN_REPLY,
@@ -10,6 +11,7 @@ from ..diagnosis.gateway_findings import (
     SCOPE_ON_REFRESH,
 )
 from ..errors import TRY_LATER, McpOAuthError
+from ..hermes.copies import Holding
 from ..hermes.login import Login
 from ..models import Tokens
 from ..oauth import quirks, token
@@ -65,6 +67,7 @@ class Refresh:
             if not login.refresh_token and not login.options.is_unattended:
                 message = "A refresh is needed, and there is no refresh token."
                 raise McpOAuthError("no_refresh_token", message, "Log in again.")
+            _claim(server, login)
             issuer = Issuer(server, http, login, self.challenge)
             caller = issuer.caller(self.token_endpoint)
             if (endpoint := caller.metadata.token_endpoint) in _silent:
@@ -136,6 +139,15 @@ class Refresh:
                 message = "Another program replaced the refresh token while ours was on its way."
                 raise McpOAuthError("provider_refused", message, "Try again.")
         raise setbacks.explain(store, sent, error)
+
+
+def _claim(server: Server, login: Login) -> None:
+    """The token goes on record before it is spent, or its copies would pass for other grants."""
+    journal, path = server.store.journal.load(), server.home.real_path
+    if holder := server.copies(Holding(server.store, login, journal.lineage)).holder:
+        raise not_refreshed(holder)
+    if journal.seeing(login, path) != journal:
+        server.store.journal.note(lambda past: past.seeing(login, path))
 
 
 def _refresh_grant(issuer: Issuer, caller: Caller, stored: Tokens) -> RefreshGrant:

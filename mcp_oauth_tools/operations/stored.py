@@ -3,6 +3,7 @@
 from .. import clock
 from ..diagnosis.evidence import Evidence
 from ..errors import McpOAuthError
+from ..hermes.copies import Holding
 from .gateway import Server
 
 
@@ -14,6 +15,8 @@ def offline_evidence(server: Server) -> Evidence:
         evidence.journal = server.store.journal.load()
         evidence.before = evidence.after = server.store.load()
         evidence.mid_write = server.store.is_mid_write
+        holding = Holding(server.store, evidence.before, evidence.journal.lineage)
+        evidence.copies = server.copies(holding)
     except McpOAuthError as error:
         evidence.obstacle = error
     return evidence

@@ -3,7 +3,6 @@
 import json
 import threading
 
-import httpx
 import pytest
 
 from mcp_oauth_tools.clock import DAY, HOUR, MINUTE
@@ -198,9 +197,7 @@ class TestHermesRefreshingWithoutTheLock:
     @pytest.mark.parametrize("command", [["keepalive"], ["headers", "notes"]])
     def test_its_result_is_waited_for(self, home, provider, command):
         home.inject(injected.assign, "operations.refresh", _RIVAL_PATIENCE=600)
-        form = {**home.read(), "grant_type": "refresh_token", "client_id": "hermes-notes"}
-        reply = httpx.post(f"{provider.origin}/token", data={**form, "resource": provider.url})
-        threading.Timer(1, home.write, [reply.json()]).start()
+        threading.Timer(1, home.write, [home.refresh_as_hermes(provider)]).start()
         assert (home.run(*command).code, len(provider.refreshes), provider.replays) == (0, 1, 0)
 
     def test_but_only_briefly(self, home):

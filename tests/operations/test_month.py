@@ -46,6 +46,12 @@ def test_a_month(home, make_provider, clock):
                 provider.faults = dict([chance.choice(TROUBLES)])
             elif chance.random() < 0.02:
                 provider.lose_replies(1, hang_up)
+        if tick == 20:  # A week later the person sees to it.
+            clone = home.copy_to(home.path / "profiles/clone")
+        if tick == 48:
+            for name in clone.servers:
+                assert not clone.json("logout", name).json["revoked"]
+            clone.config.unlink()
         heard = len(changes)
 
         one_pass()
@@ -59,6 +65,10 @@ def test_a_month(home, make_provider, clock):
             met["lost reply"] += sum(map(callable, faults)) == 2
         for link in to_answer.pop(tick, ()):  # The person answers two passes later.
             assert home.json("exchange", approve(link)).code == 0
+        if tick == 20:
+            told = {each["name"] for each in changes[heard:] if each["reason"] == "login_copied"}
+            assert told == set(clone.servers)
+        changes[heard:] = [each for each in changes[heard:] if each["profile"] != "clone"]
         news = [each for each in changes[heard:] if each["name"] in REVOKERS]
         to_answer[tick + 2] = [each["authorize_url"] for each in news if each["authorize_url"]]
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -58,6 +59,27 @@ class Home:
 
     def profile(self, name):
         return Home(self.path / "profiles" / name, self.prepare)
+
+    def copy_to(self, path):
+        """As `hermes profile create --clone-all` does, or a backup."""
+        shutil.copytree(self.path, path, ignore=shutil.ignore_patterns("profiles"))
+        copy = Home(path, self.prepare)
+        copy.env["HOME"] = self.env["HOME"]
+        return copy
+
+    def clone(self, name="clone"):
+        return self.copy_to(self.path / "profiles" / name)
+
+    def refresh_as_hermes(self, provider, name="notes"):
+        """Under no lock, and with a token file made from the reply alone."""
+        form = {
+            "grant_type": "refresh_token",
+            "refresh_token": self.read(name=name)["refresh_token"],
+            "client_id": self.read("client.json", name)["client_id"],
+            "resource": provider.url,
+        }
+        reply = httpx.post(f"{provider.origin}/token", data=form, trust_env=False, verify=False)
+        return {**reply.json(), "expires_at": provider.now() + provider.token_life}
 
     def install_for_user(self):
         """Makes this ~/.hermes, with the command where pipx puts it. Returns ~."""

@@ -1,0 +1,43 @@
+"""Recognises a grant again, in another folder or after its refresh token has rotated."""
+
+from ..models import Model, digest
+from .login import Login
+
+_RECENT_TOKENS = 3
+_HOMES = 4
+
+
+class Lineage(Model):
+    """It travels with a copy of the home, and holds no secrets."""
+
+    login: str = ""  # Changes with a new login, and then the tokens no longer count.
+    tokens: tuple[str, ...] = ()  # Digests of the first token that we saw, and of the latest few.
+    homes: tuple[str, ...] = ()  # The paths at which the home has held a login of this name.
+
+    def seeing(self, login: Login) -> "Lineage":
+        token, identity = login.grant_digest, _identity(login)
+        earlier = self.tokens if self.login == identity else ()
+        if token is None or token in earlier:
+            return self
+        first, *rest = (*earlier, token)
+        return self.but(login=identity, tokens=(first, *rest[-_RECENT_TOKENS:]))
+
+    def held_at(self, path: str) -> "Lineage":
+        return self if path in self.homes else self.but(homes=(*self.homes, path)[-_HOMES:])
+
+    def marks(self, login: Login) -> frozenset[str]:
+        """Two logins that share any of these are one grant."""
+        if login.grant_digest is None:
+            return frozenset()
+        spare, client = login.spare, login.client
+        is_its_spare = spare and client and spare.client_id == client.client_id
+        more = (_consent(login), spare.digest if spare and is_its_spare else None)
+        return frozenset(filter(None, (*self.seeing(login).tokens, *more)))
+
+
+def _consent(login: Login) -> str | None:
+    return login.binding.state_digest if login.binding and login.plan else None
+
+
+def _identity(login: Login) -> str:
+    return digest(login.client.client_id if login.client else None, _consent(login))
