@@ -22,3 +22,7 @@ def span(seconds: float) -> str:
         if seconds >= size * from_count:
             return f"{round(seconds / size)} {unit}s"
     return "1 second" if round(seconds) == 1 else f"{round(seconds)} seconds"
+
+
+def stamp(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(moment))

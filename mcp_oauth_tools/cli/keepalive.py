@@ -15,6 +15,7 @@ from ..errors import McpOAuthError
 from ..operations import metrics
 from ..operations.announce import Change, announce, run_hook
 from ..operations.keepalive import Timing, Upkeep, keep_alive
+from ..operations.mend import retire_spares
 from ..operations.selection import Skipped, select
 from . import render
 from .common import ONLINE, Run, duration, example, names_argument, shared
@@ -97,7 +98,10 @@ class _Pass:
     metrics_file: Path | None
 
     def make(self) -> int:
-        servers, skipped = select(self.run.gateways(), list(self.names))
+        gateways = self.run.gateways()
+        servers, skipped = select(gateways, list(self.names))
+        for gateway in gateways:
+            retire_spares(gateway)
         errors: list[McpOAuthError] = []
         upkeeps = keep_alive(servers, self.timing, functools.partial(self._tell_hook, errors))
         if self.metrics_file:

@@ -15,7 +15,7 @@ from .output import Output, Piece
 @click.option("--force", is_flag=True, help="Remove the files even if revoking fails.")
 @shared(*ONLINE)
 def logout(run: Run, name: str, force: bool) -> int:
-    """Revoke NAME's login at the provider, then remove every secret kept for it."""
+    """Revoke NAME's login and those that it replaced, then remove every secret kept for them."""
     with run.waiting("Revoking"):
         result = ending.logout(run.gateway().known_server(name), force)
     run.show(result, _show_logout)

@@ -1,7 +1,5 @@
 """status."""
 
-from datetime import UTC, datetime
-
 import click
 
 from .. import clock
@@ -38,10 +36,13 @@ def status(run: Run, name: str | None) -> int:
         for each in stored.waiting(gateway)
         if name in (None, each.name)
     ]
+    leftovers = [] if name else [each for one in gateways for each in stored.leftovers(one)]
+    shown = {(each.name, each.profile) for each in leftovers}
+    skipped = [each for each in skipped if (each.name, each.profile) not in shown]
     out = run.out
     if run.as_json:
-        emit_json({"servers": rows, "pending": pending, "skipped": skipped})
-    elif not (rows or pending or skipped):
+        emit_json({"servers": rows, "pending": pending, "leftovers": leftovers, "skipped": skipped})
+    elif not (rows or pending or leftovers or skipped):
         out.line(f"There are no logins in {gateways[0].home.path}. To make one:")
         out.command(gateways[0].home.command("login", "NAME", "URL"))
     else:
@@ -52,6 +53,9 @@ def status(run: Run, name: str | None) -> int:
         for each in pending:
             text = f"{title(each.name, each.profile)}, by {each.flow}; the link expires "
             out.prose(f"{text}{render.expiry(each.expires_at)}.", Piece("Pending:", "yellow"))
+        for leftover in leftovers:
+            out.line(Piece(f"{title(leftover.name, leftover.profile)}:", "bold"))
+            render.findings(out, leftover.findings, indent=2)
         render.skipped(out, skipped)
     return verdicts.worst(verdicts.exit_code(row.verdict, row.written) for row in rows)
 
@@ -75,6 +79,8 @@ def _show_all(out: Output, rows: list[Status]) -> None:
             out.prose(row.next_step.message, lead)
         if row.exceptions:
             out.prose(f"allowed {_exceptions(row)}", lead)
+        if row.replaced_grants:
+            out.prose(_replaced(row), lead)
         for finding in row.findings:
             if finding.severity == "error":
                 out.prose(finding.message, lead)
@@ -97,13 +103,13 @@ def _show_one(out: Output, row: Status) -> None:
         "Scope": row.scope,
         "Expires": row.expires_at and render.expiry(row.expires_at),
         "Allowed": _exceptions(row),
+        "Replaced": row.replaced_grants and _replaced(row),
     }
     render.facts(out, facts)
     if row.history:
         out.line()
     for event in row.history:
-        moment = datetime.fromtimestamp(event.at, UTC).strftime("%Y-%m-%d %H:%M UTC")
-        out.line("  ", Piece(moment, "dim"), "  ", _describe(event))
+        out.line("  ", Piece(clock.stamp(event.at), "dim"), "  ", _describe(event))
     out.line()
     render.findings(out, row.findings, row.next_step)
     render.next_step(out, row.next_step)
@@ -120,6 +126,12 @@ def _describe(event: Event) -> Piece:
 def _exceptions(row: Status) -> str:
     flags = ((f"--{name.replace('_', '-')}", value) for name, value in row.exceptions.items())
     return ", ".join(flag if value is True else f"{flag} {value}" for flag, value in flags)
+
+
+def _replaced(row: Status) -> str:
+    count = len(row.replaced_grants)
+    grants = "1 earlier grant" if count == 1 else f"{count} earlier grants"
+    return f"{grants} may still be alive at the provider, until logout."
 
 
 def _ago(moment: float | None) -> str:

@@ -46,6 +46,7 @@ class Evidence:
     is_keepalive: bool = False
     pass_interval: float | None = None  # Of keepalive, where that is known.
     mid_write: bool = False
+    is_leftover: bool = False
     mended: list[str] = field(default_factory=list)
     mend_error: McpOAuthError | None = None
     # Each of these is None where the check did not get that far, or had no need to.

@@ -5,6 +5,7 @@ from typing import Literal
 
 from .. import clock
 from ..errors import Finding
+from ..hermes.home import Home
 from ..hermes.login import Flaw
 from .evidence import Evidence
 
@@ -20,6 +21,8 @@ def of_files(evidence: Evidence) -> Iterator[Finding]:
     if evidence.mid_write:
         message = "A write to this login is under way, or was cut short."
         yield Finding("write_unfinished", "warning", message, _MEND, mend)
+    if evidence.is_leftover:
+        yield leftovers(home, evidence.name)
     if login.tokens is None or evidence.uses_key:
         return
     # Behind the proxy only we read the files, and Hermes' strictness does not matter.
@@ -57,6 +60,17 @@ def of_files(evidence: Evidence) -> Iterator[Finding]:
         tense = "has expired" if secret_expiry < evidence.now else "expires within a week"
         message = f"The client's secret {tense}, and refreshing ends with it."
         yield Finding("client_secret_expiring", "warning", message, "Log in again.", log_in)
+
+
+def leftovers(home: Home, name: str) -> Finding:
+    return Finding(
+        "leftovers",
+        "warning",
+        "The server was removed from Hermes, but its grant was not revoked and may be alive.",
+        "Log out, which revokes it with what we still hold and deletes that.",
+        home.command("logout", name),
+        needs_person=True,
+    )
 
 
 def _of_flaw(flaw: Flaw, direct: bool, mend: str) -> Finding | None:

@@ -39,6 +39,7 @@ class Check(Model):
     fingerprint: str  # Of the login that was checked.
     missing_scope: str | None = None
     is_unsaved_fix: bool = False
+    is_spent: bool = False  # The provider refused the grant, and no token of it worked.
 
 
 class Setback(Model):

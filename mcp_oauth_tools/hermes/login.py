@@ -107,7 +107,8 @@ class Login:
         same_issuer = (
             urls.same_issuer(spare.issuer, provider.issuer) and not self.issuer_has_changed
         )
-        return spare.refresh_token if same_issuer and spare.client_id == client.client_id else None
+        is_its_own = same_issuer and spare.client_id == client.client_id
+        return spare.refresh_token if is_its_own and not spare.rotates else None
 
     @property
     def refresh_token(self) -> str | None:
@@ -135,20 +136,24 @@ class Login:
         if self.tokens is None:
             return self.spare if self.corrupt_token_file else None
         token, client, provider = self.tokens.refresh_token, self.client, self.provider
-        if not (token and client and provider) or self._matching_spare:
+        if not (token and client and provider) or self.client_is_foreign:
             return self.spare
-        earlier = self.spare
-        rotates = bool(
-            earlier
-            and urls.same_issuer(earlier.issuer, provider.issuer)
-            and (earlier.rotates or earlier.client_id == client.client_id)
-        )
+        earlier, rotates = self.spare, False
+        if earlier and urls.same_issuer(earlier.issuer, provider.issuer):
+            has_rotated = earlier.client_id == client.client_id and not self._matching_spare
+            rotates = earlier.rotates or has_rotated
+        elif self._matching_spare:  # Only the metadata file has changed.
+            return self.spare
         return Spare(
             client_id=client.client_id,
             issuer=provider.issuer,
             digest=digest(token),
             rotates=rotates,
-            refresh_token=None if rotates else token,
+            refresh_token=token,
+            expires_at=self.tokens.expires_at,
+            # For a login of ours, the binding has these.
+            client=None if self.plan else client,
+            metadata=None if self.plan else provider,
         )
 
     @property

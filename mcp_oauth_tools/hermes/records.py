@@ -8,6 +8,7 @@ from ..models import Client, Metadata, Model, SecretStr, parse_json
 from .folder import MIB, Folder
 
 FORMAT = 1
+SIZE_LIMIT = 16 * MIB
 
 Grant = Literal["authorization-code", "client-credentials", "jwt-bearer", "id-jag"]
 
@@ -21,7 +22,7 @@ class Record(Model):
 
     @classmethod
     def load(cls, folder: Folder, name: str) -> Self | None:
-        file = folder.read(name, 16 * MIB)
+        file = folder.read(name, SIZE_LIMIT)
         if file is None:
             return None
         document = parse_json(file.data)
@@ -124,10 +125,13 @@ class Binding(Record):
 
 
 class Spare(Record):
-    """The last refresh token that we saw. Its value is kept only if it never rotates."""
+    """The last refresh token that we saw, with what it takes to revoke it."""
 
     client_id: str
     issuer: str
     digest: str
-    rotates: bool = False
+    rotates: bool = False  # Then it may be spent, and is never put back.
     refresh_token: SecretStr | None = None
+    expires_at: float | None = None  # Of its access token. Hermes does not refresh before that.
+    client: Client | None = None
+    metadata: Metadata | None = None

@@ -6,15 +6,20 @@ from contextlib import contextmanager, suppress
 
 from ..errors import McpOAuthError
 from ..models import Client, Metadata, Tokens, parse_json
+from . import replaced
 from .folder import Folder
 from .home import Home
 from .journal import JournalFile
 from .login import Flaw, Login, Part, access_flaws, hermes_objection, read_tokens
 from .pending import PendingFile
 from .records import Binding, Spare, encode
+from .replaced import Replaced, ReplacedFile
 from .transaction import Transaction
 
 BINDING_SUFFIX = ".login.json"
+_SPARE_SUFFIX = ".spare.json"
+# Our files that outlive `hermes mcp remove`, and may hold a credential.
+RECORD_SUFFIXES = (BINDING_SUFFIX, _SPARE_SUFFIX, replaced.SUFFIX)
 DEFAULT_REDIRECT_URI = "http://127.0.0.1:8765/callback"
 
 _SUFFIXES: dict[Part, str] = {"tokens": ".json", "client": ".client.json", "metadata": ".meta.json"}
@@ -25,8 +30,9 @@ def stem_of(name: str) -> str:
     return re.sub(r"[^\w-]", "_", name).strip("_")[:128] or "default"
 
 
-def stems_in(folder: Folder, suffix: str) -> list[str]:
-    stems = (name.removesuffix(suffix) for name in folder.names() if name.endswith(suffix))
+def stems_in(folder: Folder, *suffixes: str) -> list[str]:
+    names = folder.names()
+    stems = (name.removesuffix(end) for end in suffixes for name in names if name.endswith(end))
     return [stem for stem in stems if stem == stem_of(stem)]
 
 
@@ -36,10 +42,11 @@ class Store:
         self.stem = stem_of(name)
         self.pending = PendingFile(home.state, self.stem)
         self.journal = JournalFile(home.state, self.stem)
+        self.replaced = ReplacedFile(home.state, self.stem)
         self.patience = patience
         self._lock = f"{self.stem}.json.refresh.lock"
         self._binding = self.stem + BINDING_SUFFIX
-        self._spare = f"{self.stem}.spare.json"
+        self._spare = self.stem + _SPARE_SUFFIX
         self._transaction = Transaction(home.tokens, home.state, self.stem)
 
     def file_name(self, part: Part) -> str:
@@ -48,6 +55,10 @@ class Store:
     @property
     def is_mid_write(self) -> bool:
         return self._transaction.is_open
+
+    @property
+    def has_records(self) -> bool:
+        return any(self.home.state.status(self.stem + suffix) for suffix in RECORD_SUFFIXES)
 
     @property
     def token_stamp(self) -> object:
@@ -105,7 +116,9 @@ class Store:
             yield
 
     @contextmanager
-    def spending(self, binding: Binding | None = None) -> Iterator[Callable[[Tokens], None]]:
+    def spending(
+        self, binding: Binding | None = None, *replacing: Replaced
+    ) -> Iterator[Callable[[Tokens], None]]:
         """Surrounds a token request. Entering proves that the function it gives can save the reply.
 
         With `binding`, the tokens are a new login, which replaces the old one as a whole.
@@ -117,6 +130,7 @@ class Store:
             files = {
                 (self.home.state, self._binding): binding.encode(),
                 (self.home.state, self._spare): None,
+                (self.home.state, self.replaced.name): self.replaced.content_with(*replacing),
                 (self.home.tokens, self.file_name("client")): _client_file(binding.plan.client),
                 (self.home.tokens, self.file_name("metadata")): _metadata_file(
                     binding.plan.metadata
@@ -144,7 +158,10 @@ class Store:
             self.home.tokens.write(self.file_name("metadata"), _metadata_file(document))
 
     def update_spare(self, login: Login) -> None:
-        spare = login.next_spare()
+        spare, earlier = login.next_spare(), login.spare
+        is_of_another_grant = earlier and not (spare and spare.client_id == earlier.client_id)
+        if is_of_another_grant and (grant := Replaced.of_spare(login, self.journal.load())):
+            self.replaced.add(grant)
         if spare is None:
             self.home.state.remove(self._spare)
         elif spare != login.spare:

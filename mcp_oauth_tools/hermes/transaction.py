@@ -9,7 +9,7 @@ from collections.abc import Mapping
 
 from ..models import Model, Tokens, digest, parse_json
 from .folder import Folder
-from .records import Record, encode
+from .records import SIZE_LIMIT, Record, encode
 
 _RESERVED_BYTES = 64 * 1024
 
@@ -51,7 +51,7 @@ class Transaction:
     def begin(self, files: Mapping[tuple[Folder, str], bytes | None]) -> None:
         changes = []
         for (folder, name), data in files.items():
-            file = folder.read(name)
+            file = folder.read(name, SIZE_LIMIT)
             before, after = _text(file.data if file else None), _text(data)
             changes.append(_Change(folder=folder.path.name, name=name, before=before, after=after))
         intent = _Intent(replaces=self._current(), changes=tuple(changes))
@@ -78,7 +78,7 @@ class Transaction:
         self._tokens.remove(self._intent)
 
     def _undo(self, change: _Change) -> None:
-        file = self._folders[change.folder].read(change.name)
+        file = self._folders[change.folder].read(change.name, SIZE_LIMIT)
         if _text(file.data if file else None) == change.after:
             self._put(change, change.before)
 

@@ -42,6 +42,7 @@ class Caller:
     client: Client
     private_key: str | None = None
     dpop: Dpop | None = None
+    sends_empty_secret: bool = False
 
     def post(self, url: str, form: Form, timeout: float | None = None) -> Answer:
         answer = self._post_at_pace(url, form, timeout)
@@ -61,6 +62,8 @@ class Caller:
         if self.dpop:
             headers["DPoP"] = self.dpop.proof("POST", url)
         body = {name: value for name, value in {**form, **fields}.items() if value}
+        if self.sends_empty_secret:
+            body["client_secret"] = ""
         reply = self.http.fetch(
             "POST", url, headers=headers, form=body, timeout=timeout, resend=False
         )

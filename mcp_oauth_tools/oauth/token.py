@@ -76,16 +76,6 @@ def identity_assertion(idp: Caller, id_token: str, wanted: Form) -> str | None:
     return request(idp, lambda: {**grant, **wanted}).tokens.access_token
 
 
-def revoke(caller: Caller, endpoint: str, token: str, kind: str) -> None:
-    """RFC 7009. A token that is dead already counts as revoked (§2.2)."""
-    answer = caller.post(endpoint, {"token": token, "token_type_hint": kind})
-    error = answer.fields.get("error")
-    is_page = answer.reply.is_page and b"<" in answer.reply.body  # Such as a maintenance notice.
-    is_confirmed = answer.reply.ok and not error and not is_page
-    if not is_confirmed and error not in ("invalid_token", "invalid_grant"):
-        raise answer.failure("a confirmation")
-
-
 def _oddities(answer: Answer) -> list[str]:
     fields = answer.fields
     seen = {

@@ -71,7 +71,8 @@ def _news(upkeep: Upkeep) -> str | None:
     report, journal = upkeep.report, upkeep.journal
     if upkeep.alarm:
         return f"{_ALL_WELL} {upkeep.alarm.code}"
-    if upkeep.is_blip or (report.verdict is Verdict.NOT_LOGGED_IN and journal.is_logged_out):
+    is_unwanted = journal.is_logged_out or any(f.code == "leftovers" for f in report.findings)
+    if upkeep.is_blip or (report.verdict is Verdict.NOT_LOGGED_IN and is_unwanted):
         return None
     if report.verdict in GOOD:
         # A pass that paused and asked nothing has seen only some findings.

@@ -16,7 +16,7 @@ from ..hermes.copies import Copies, Holding
 from ..hermes.entry import Entry, variables
 from ..hermes.home import Home, every_profile, neighbours
 from ..hermes.login import Login
-from ..hermes.store import BINDING_SUFFIX, Store, stem_of, stems_in
+from ..hermes.store import RECORD_SUFFIXES, Store, stem_of, stems_in
 
 DEFAULT_TIMEOUT = 15.0
 _LOCK_PATIENCE_IN_TIMEOUTS = 4  # By default 60 s, as long as Hermes waits.
@@ -55,7 +55,7 @@ class Gateway:
             return True
         store = self.server(name).store
         files = self.home.tokens.status(store.file_name("tokens")) or store.is_mid_write
-        return bool(files or store.binding() or store.pending.load().links)
+        return bool(files or store.has_records or store.pending.load().links)
 
     def known_server(self, name: str) -> "Server":
         if not self.knows(name):
@@ -64,9 +64,12 @@ class Gateway:
 
     def names(self) -> list[str]:
         """Those of config.yaml in its order, then logins that it lacks."""
-        stems = {*stems_in(self.home.tokens, ".json"), *stems_in(self.home.state, BINDING_SUFFIX)}
-        unlisted = sorted(stems - self.names_by_stem.keys())
-        return [*self.config.entries, *map(self._name_of, unlisted)]
+        return [*self.config.entries, *self._unlisted()]
+
+    def leftovers(self) -> list["Server"]:
+        with suppress(McpOAuthError):  # Each server's own check says why the folder is unreadable.
+            return [server for server in map(self.server, self._unlisted()) if server.is_leftover]
+        return []
 
     def stores_with(self, suffix: str) -> list[Store]:
         """Those that have such a record. Another user's profile has none that we can see."""
@@ -81,6 +84,10 @@ class Gateway:
         for name in self.config.entries:
             by_stem.setdefault(stem_of(name), []).append(name)
         return by_stem
+
+    def _unlisted(self) -> list[str]:
+        stems = {*stems_in(self.home.tokens, ".json"), *stems_in(self.home.state, *RECORD_SUFFIXES)}
+        return list(map(self._name_of, sorted(stems - self.names_by_stem.keys())))
 
     def _name_of(self, stem: str) -> str:
         try:
@@ -104,6 +111,13 @@ class Server:
     @property
     def prefers_sse(self) -> bool:
         return self.entry is not None and self.entry.uses_sse
+
+    @property
+    def is_leftover(self) -> bool:
+        """`hermes mcp remove` deletes the entry and Hermes' files, and leaves ours."""
+        if self.entry or self.gateway.config.error or self.store.token_stamp:
+            return False
+        return self.store.has_records and not self.store.is_mid_write
 
     def command(self, verb: str, *more: str) -> str:
         return self.home.command(verb, self.name, *more)

@@ -9,7 +9,7 @@ from ..errors import McpOAuthError
 from ..hermes.login import Flaw, Login
 from ..hermes.records import encode
 from ..models import parse_json
-from .gateway import Server
+from .gateway import Gateway, Server
 
 RESTORED = "Put back the refresh token that Hermes erased."
 
@@ -69,3 +69,10 @@ def _rewrite(server: Server, login: Login, flaw: Flaw) -> None:
     elif not name.endswith(".lock") and (file := folder.read(name)):
         document = parse_json(file.data)
         folder.write(name, encode(document) if document else file.data)
+
+
+def retire_spares(gateway: Gateway) -> None:
+    """A removed server's spare must not be put back into some later login of that name."""
+    for server in gateway.leftovers():
+        with suppress(McpOAuthError):
+            mend(server, server.store.load())

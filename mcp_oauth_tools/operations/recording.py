@@ -44,6 +44,8 @@ def _with_verdict(journal: Journal, evidence: Evidence, ruling: Ruling) -> Journ
         fingerprint=evidence.after.fingerprint,
         missing_scope=missing_scope(evidence),
         is_unsaved_fix=ruling.verdict is Verdict.REFRESH_FIXED and not evidence.has_written,
+        is_spent=ruling.reason == "grant_refused"
+        and not (evidence.latest and evidence.latest.accepted),
     )
     dead = _still_dead(journal, evidence)
     if ruling.verdict in GOOD:

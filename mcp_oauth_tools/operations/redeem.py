@@ -7,8 +7,9 @@ from functools import partial
 from ..diagnosis.advice import NEW_SECRET
 from ..diagnosis.report import Report
 from ..errors import Finding, McpOAuthError
-from ..hermes.login import differs
+from ..hermes.login import Login, differs
 from ..hermes.records import Binding, Plan
+from ..hermes.replaced import Replaced
 from ..hermes.store import Store
 from ..models import digest
 from ..oauth import token
@@ -55,6 +56,7 @@ def _redeem(plan: Plan, grant: Form | None, state: str | None, server: Server) -
             _spend(
                 server.store,
                 binding,
+                _replaced_by_login(server, old),
                 caller,
                 lambda: grant or unattended_grant(server.home, http, plan),
             )
@@ -80,9 +82,25 @@ def with_new_link(server: Server, plan: Plan, code: str, message: str) -> McpOAu
     )
 
 
-def _spend(store: Store, binding: Binding, caller: Caller, grant: Callable[[], Form]) -> None:
+def _replaced_by_login(server: Server, old: Login) -> list[Replaced]:
+    if server.copies().holder:
+        return []  # That grant is its holder's to end.
+    server.store.update_spare(old)
+    grant = Replaced.of(
+        old, server.store.journal.load(), server.entry.url if server.entry else None
+    )
+    return [grant] if grant else []
+
+
+def _spend(
+    store: Store,
+    binding: Binding,
+    replacing: list[Replaced],
+    caller: Caller,
+    grant: Callable[[], Form],
+) -> None:
     plan = binding.plan
-    with store.spending(binding) as save:
+    with store.spending(binding, *replacing) as save:
         try:
             issued = token.request(caller, grant)
         except McpOAuthError as error:

@@ -58,6 +58,8 @@ def _why_skipped(server: Server, named: bool) -> str | None:
     if entry and entry.url:
         plain = urls.is_web_url(entry.url) and not urls.is_secure(entry.url)
         return "plain HTTP, and not OAuth" if plain and not entry.uses_oauth else None
+    if server.is_leftover and not named:
+        return "removed from Hermes, with leftovers for logout"
     if store.binding():
         return None
     if entry and entry.is_our_proxy:

@@ -1,9 +1,10 @@
 """What the files say about each login. It makes no request and writes nothing."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from .. import redact, scopes
-from ..diagnosis import findings
+from ..diagnosis import file_findings, findings
 from ..diagnosis.evidence import Evidence
 from ..diagnosis.rules import Ruling
 from ..diagnosis.verdicts import NEEDS_LOGIN, VERDICT_OF, Verdict
@@ -12,6 +13,21 @@ from ..hermes import pending
 from ..hermes.journal import Event
 from .gateway import Gateway, Server
 from .stored import offline_evidence
+
+
+@dataclass(frozen=True)
+class ReplacedGrant:
+    """An earlier login that may still be alive at the provider."""
+
+    replaced_at: float
+    issuer: str | None
+
+
+@dataclass(frozen=True)
+class Leftover:
+    name: str
+    profile: str
+    findings: list[Finding]
 
 
 @dataclass(frozen=True)
@@ -28,6 +44,7 @@ class Status:
     has_refresh_token: bool
     scope: str | None
     exceptions: dict[str, str | bool]
+    replaced_grants: list[ReplacedGrant]
     findings: list[Finding]
     next_step: NextStep
     history: list[Event] = field(default_factory=list)
@@ -76,6 +93,7 @@ def status(server: Server, with_history: bool) -> Status:
             name: redact.url(value) if isinstance(value, str) else value
             for name, value in login.options.exceptions.items()
         },
+        replaced_grants=_replaced_grants(server, evidence),
         findings=found,
         next_step=step,
         history=list(evidence.journal.events) if with_history else [],
@@ -98,6 +116,25 @@ def waiting(gateway: Gateway) -> list[Waiting]:
         )
         for link in latest
     ]
+
+
+def leftovers(gateway: Gateway) -> list[Leftover]:
+    home = gateway.home
+    return [
+        Leftover(server.name, home.profile, [file_findings.leftovers(home, server.name)])
+        for server in gateway.leftovers()
+    ]
+
+
+def _replaced_grants(server: Server, evidence: Evidence) -> list[ReplacedGrant]:
+    current = evidence.journal.lineage.marks(evidence.before)
+    with suppress(McpOAuthError):
+        return [
+            ReplacedGrant(each.at, redact.url(each.metadata.issuer) if each.metadata else None)
+            for each in server.store.replaced.load()
+            if not each.was_refused and current.isdisjoint(each.marks)
+        ]
+    return []
 
 
 def _known_reason(evidence: Evidence) -> tuple[str | None, float | None]:

@@ -15,6 +15,7 @@ def offline_evidence(server: Server) -> Evidence:
         evidence.journal = server.store.journal.load()
         evidence.before = evidence.after = server.store.load()
         evidence.mid_write = server.store.is_mid_write
+        evidence.is_leftover = server.is_leftover
         holding = Holding(server.store, evidence.before, evidence.journal.lineage)
         evidence.copies = server.copies(holding)
     except McpOAuthError as error:

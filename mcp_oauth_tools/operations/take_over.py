@@ -25,6 +25,8 @@ def take_over(server: Server) -> list[Finding]:
                     store.write(document)
             store.update_spare(store.load())
         for other in retiring:
+            store.replaced.add(*other.replaced.load())
+            other.replaced.keep_only([])
             other.remove()
             other.journal.note(lambda past: past.starting_over("logout"))
         store.journal.note(lambda past: past.but(dead=None, retry_at=0, failures=0))

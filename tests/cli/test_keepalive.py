@@ -171,7 +171,8 @@ class TestErasedRefreshToken:
                 refresh_token="its-successor"
             ) if change == "rotated" else home.file().unlink()
             home.json("keepalive")
-            assert refresh_token not in home.secrets_on_disk()
+            is_kept_for_logout = change == "removed"
+            assert (refresh_token in home.secrets_on_disk()) == is_kept_for_logout
         home.write({**tokens, "refresh_token": None})
         home.run("keepalive")
         assert "refresh_token" not in home.read()

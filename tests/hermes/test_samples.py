@@ -58,3 +58,11 @@ def test_its_pending_login_is_found(home, provider):
     provider.add_client(link["plan"]["client"]["client_id"], "none")
     result = home.json("exchange", f"code=too-late&state={link['state']}")
     assert result.error["code"] in ("code_expired", "link_expired")
+
+
+def test_its_spare_is_revoked_after_hermes_removed_the_server(home, provider):
+    token, client_id = home.read()["refresh_token"], home.read("client.json")["client_id"]
+    provider.add_client(client_id, "none")
+    grant = provider.refresh_tokens[token] = Grant(client_id, "read write", provider.url, token)
+    home.remove_as_hermes()
+    assert (home.json("logout", "notes").json["revoked"], grant.is_revoked) == (True, True)

@@ -26,6 +26,8 @@ def test_a_month(home, make_provider, clock):
         )
         home.login(providers[name], "--profile", PROFILES[number % 3], name=name)
 
+    cloned = set(home.servers)
+
     def one_pass():
         output = home.json("keepalive", "--all-profiles", "--within", "12h", "--only-changes").json
         changes.extend(output["changes"])
@@ -47,9 +49,9 @@ def test_a_month(home, make_provider, clock):
             elif chance.random() < 0.02:
                 provider.lose_replies(1, hang_up)
         if tick == 20:  # A week later the person sees to it.
-            clone = home.copy_to(home.path / "profiles/clone")
+            clone = home.clone()
         if tick == 48:
-            for name in clone.servers:
+            for name in cloned:
                 assert not clone.json("logout", name).json["revoked"]
             clone.config.unlink()
         heard = len(changes)
@@ -59,7 +61,8 @@ def test_a_month(home, make_provider, clock):
         for name, provider in providers.items():
             assert not (provider.requests and clock.now() < quiet_until.get(name, 0)), "Retry-After"
             faults = [provider.faults.get(request.path) for request in provider.requests]
-            if BUSY in faults:
+            has_copy = name in cloned and 19 <= tick < 48  # With a schedule of its own.
+            if BUSY in faults and not has_copy:
                 quiet_until[name] = clock.now() + 8 * HOUR
             met["refusal"] += REFUSAL in faults
             met["lost reply"] += sum(map(callable, faults)) == 2
@@ -67,7 +70,7 @@ def test_a_month(home, make_provider, clock):
             assert home.json("exchange", approve(link)).code == 0
         if tick == 20:
             told = {each["name"] for each in changes[heard:] if each["reason"] == "login_copied"}
-            assert told == set(clone.servers)
+            assert told == cloned
         changes[heard:] = [each for each in changes[heard:] if each["profile"] != "clone"]
         news = [each for each in changes[heard:] if each["name"] in REVOKERS]
         to_answer[tick + 2] = [each["authorize_url"] for each in news if each["authorize_url"]]

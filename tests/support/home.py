@@ -70,6 +70,12 @@ class Home:
     def clone(self, name="clone"):
         return self.copy_to(self.path / "profiles" / name)
 
+    def remove_as_hermes(self, name="notes"):
+        for suffix in ("json", "client.json", "meta.json"):
+            self.file(suffix, name).unlink()
+        others = {key: entry for key, entry in self.servers.items() if key != name}
+        self.config.write_text(yaml.safe_dump({"mcp_servers": others}))
+
     def refresh_as_hermes(self, provider, name="notes"):
         """Under no lock, and with a token file made from the reply alone."""
         form = {

@@ -1,0 +1,44 @@
+"""Token revocation (RFC 7009)."""
+
+from contextlib import suppress
+from dataclasses import replace
+
+from ..errors import McpOAuthError
+from .client_auth import Caller
+
+# Cloudflare 0.0.5 advertises its token endpoint for this, which knows nothing of it.
+_UNSUPPORTED = ("unsupported_grant_type", "unsupported_token_type")
+_DEAD_ALREADY = ("invalid_token", "invalid_grant")  # That counts as revoked (§2.2).
+
+
+def revoke(
+    caller: Caller, endpoint: str, refresh_token: str | None, access_token: str | None
+) -> bool:
+    """False where the provider turns out to have no way to end the grant."""
+    if refresh_token is None:
+        return _revoke(caller, endpoint, access_token, "access_token")
+    is_revoked = _revoke(caller, endpoint, refresh_token, "refresh_token")
+    if access_token:
+        with suppress(McpOAuthError):  # §2: only revoking a refresh token is a must.
+            _revoke(caller, endpoint, access_token, "access_token")
+    return is_revoked
+
+
+def _revoke(caller: Caller, endpoint: str, token: str | None, kind: str) -> bool:
+    form = {"token": token, "token_type_hint": kind}
+    answer = caller.post(endpoint, form)
+    if (
+        answer.refusal
+        and answer.refusal.mentions("client_secret")
+        and caller.client.method == "none"
+    ):
+        # The Python SDK 1.x wants the field even of a public client.
+        answer = replace(caller, sends_empty_secret=True).post(endpoint, form)
+    error = answer.fields.get("error")
+    if error in _UNSUPPORTED:
+        return False
+    is_page = answer.reply.is_page and b"<" in answer.reply.body  # Such as a maintenance notice.
+    is_confirmed = answer.reply.ok and not error and not is_page
+    if not is_confirmed and (error not in _DEAD_ALREADY or answer.reply.outage()):
+        raise answer.failure("a confirmation")
+    return True
