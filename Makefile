@@ -4,6 +4,7 @@ TOOLS := .tools
 NODE_IS_NEW := node -e 'process.exit(+(parseInt(process.versions.node) < 22))' 2>/dev/null
 # The tests spend much of their time waiting for other processes, so each core takes two.
 PYTEST := -m pytest -q -n $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN)))) --dist worksteal
+OFFLINE := sh tests/interop/offline.sh
 OWN_TESTS := --ignore=tests/interop --ignore=tests/release
 export PATH := $(CURDIR)/$(TOOLS)/node/bin:$(PATH)
 
@@ -23,7 +24,7 @@ lint: .venv/dev.stamp
 
 # Hermes Agent, oidc-provider, the conformance suite, mcp-remote, mcp-proxy and the SDKs.
 interop: .venv/dev.stamp $(TOOLS)/hermes.stamp $(TOOLS)/mcp-proxy.stamp $(TOOLS)/npm.stamp
-	$(BIN)/python $(PYTEST) tests/interop
+	$(OFFLINE) $(BIN)/python $(PYTEST) tests/interop
 
 # A wheel, an sdist and a git URL, each installed into a clean environment.
 release-check: .venv/dev.stamp
@@ -44,7 +45,7 @@ versions: .venv/dev.stamp
 
 bench: .venv/dev.stamp $(TOOLS)/hermes.stamp $(TOOLS)/npm.stamp
 	$(BIN)/python -m compileall -q mcp_oauth_tools
-	$(BIN)/python -m benchmarks.run
+	$(OFFLINE) $(BIN)/python -m benchmarks.run
 
 picture: .venv/test.stamp
 	$(BIN)/python -m docs.picture

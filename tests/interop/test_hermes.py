@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import shlex
 import string
 import subprocess
 
@@ -11,8 +12,15 @@ import pytest
 from mcp_oauth_tools.hermes.store import stem_of
 from mcp_oauth_tools.oauth import authorize
 from mcp_oauth_tools.oauth.access import sha256_url
-from tests.interop.programs import HERMES, HERMES_ENV, assert_hermes_connects, hermes, hermes_python
-from tests.support.home import BIN
+from tests.interop.programs import (
+    HERMES,
+    HERMES_ENV,
+    HERMES_PYTHON,
+    assert_hermes_connects,
+    hermes,
+    hermes_python,
+)
+from tests.support.home import BIN, COMMAND, approve, until
 from tests.support.manual import example_under
 from tests.support.provider import new_secret
 
@@ -157,3 +165,68 @@ def test_the_documented_cron_job(home, provider):
     first, second = (hermes_python(home, code, stdin=json.dumps(job)) for _ in range(2))
     assert f"{provider.origin}/authorize?" in first
     assert second.strip() == "[SILENT]"
+
+
+# Stops the command once the test has created the file `spent`, as a message from the person does.
+INTERRUPTED = """
+import os, sys, threading, time
+from tools.interrupt import set_interrupt
+from tools.terminal_tool import terminal_tool
+def interrupt(thread):
+    while not os.path.exists("spent"):
+        time.sleep(0.02)
+    set_interrupt(True, thread)
+threading.Thread(target=interrupt, args=(threading.get_ident(),), daemon=True).start()
+print(terminal_tool(sys.argv[1], timeout=100, force=True))
+"""
+
+
+@pytest.mark.parametrize("command", ["diagnose notes --write", "keepalive", "exchange"])
+def test_its_terminal_tool_kills_a_command_and_the_login_survives(home, provider, command):
+    home.plant(provider, expires_at=1)
+    if command == "exchange":
+        command = shlex.join([command, approve(home.authorize("notes"))])
+    with provider.holding_replies() as until_spent:
+        options = {"program": [HERMES_PYTHON], "env": HERMES_ENV}
+        tool = home.start("-c", INTERRUPTED, f"{COMMAND} {command}", **options)
+        until_spent()
+        (home.path.parent / "spent").touch()
+        assert json.loads(home.finish(tool).out)["exit_code"] == 130
+    until(lambda: home.read()["refresh_token"] == provider.grants[-1].refresh_token, 10)
+    assert home.follow(f"mcp-oauth {command}").ruling == ("TOKEN_OK", "accepted")
+    assert_hermes_connects(home)
+    assert provider.replays == 0
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_profile_that_it_clones_does_not_end_the_grant(home, provider):
+    home.expire(after=300)
+    hermes(home, "profile", "create", "work", "--clone-all", "--no-alias")
+    (change,) = home.json("keepalive", "--all-profiles", "--only-changes").json["changes"]
+    assert (change["profile"], change["reason"]) == ("work", "login_copied")
+    assert (len(provider.refreshes), provider.replays) == (1, 0)
+    assert_hermes_connects(home)
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_server_that_it_removes_gets_no_link_and_can_be_revoked(home, provider):
+    home.expire()
+    assert home.run("keepalive").code == 0
+    hermes(home, "mcp", "remove", "notes")
+    assert not home.file().exists()
+    assert home.run("keepalive", "--only-changes").out == ""
+    assert home.json("logout", "notes").json["revoked"]
+    assert (provider.grants[0].is_revoked, home.secrets_on_disk()) == (True, [])
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_its_own_refresh_is_waited_for_while_its_gateway_runs(home, provider):
+    hermes_python(home, "from gateway.status import write_pid_file; write_pid_file()")
+    home.expire()
+    provider.token_delay = 2
+    provider.token_request_seen.clear()
+    connecting = home.start("mcp", "test", "notes", program=[HERMES], env=HERMES_ENV)
+    assert provider.token_request_seen.wait(60)
+    assert home.json("keepalive", program=[COMMAND]).ruling == ("TOKEN_OK", "refreshed_elsewhere")
+    assert "✓ Connected" in home.finish(connecting).out
+    assert (len(provider.refreshes), provider.replays) == (1, 0)

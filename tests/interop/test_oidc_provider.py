@@ -73,9 +73,11 @@ def test_dpop_with_nonces_reaches_hermes_through_the_proxy(home, certified):
 
 
 def test_logout_leaves_a_dead_grant_and_no_secret(home, certified):
-    certified.login(home)
-    tokens = [home.read()[name] for name in ("access_token", "refresh_token")]
-    assert list(map(certified.is_active, tokens)) == [True, True]
+    tokens = []
+    for _ in range(2):
+        certified.login(home)
+        tokens += [home.read()[name] for name in ("access_token", "refresh_token")]
+    assert list(map(certified.is_active, tokens)) == [True] * 4
     assert home.json("logout", "notes").json["revoked"]
-    assert list(map(certified.is_active, tokens)) == [False, False]
+    assert list(map(certified.is_active, tokens)) == [False] * 4
     assert home.secrets_on_disk() == []
