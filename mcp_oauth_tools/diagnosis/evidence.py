@@ -6,9 +6,9 @@ from ..errors import McpOAuthError
 from ..hermes.copies import Copies
 from ..hermes.entry import Entry
 from ..hermes.home import Home
-from ..hermes.journal import Journal
+from ..hermes.journal import Journal, Trial
 from ..hermes.login import Login
-from ..models import Tokens
+from ..models import Tokens, digest
 from ..probe.outcome import Probe
 from .verdicts import REFUSALS
 
@@ -55,6 +55,7 @@ class Evidence:
     renewal: Renewal | None = None
     renewed: Probe | None = None
     anonymous: Probe | None = None
+    made_up: Probe | None = None
     published_issuer: str | None = None  # Set only if it differs from the stored one.
     foreign_audience: str | None = None
 
@@ -95,7 +96,19 @@ class Evidence:
 
     @property
     def is_unproven(self) -> bool:
-        return self.anonymous is not None and self.anonymous.accepted
+        is_open = self.anonymous is not None and self.anonymous.accepted
+        return is_open or (self.trial is not None and self.trial.was_accepted)
+
+    @property
+    def trial(self) -> Trial | None:
+        """This check's, or else the one that was made for this credential earlier."""
+        key = self.entry.headers.values() if self.entry and self.uses_key else None
+        credential, probe = digest(*key) if key else self.before.identity, self.made_up
+        # Some verifiers throw at a token that they cannot parse, so a 500 is an answer too.
+        if probe and probe.status not in (None, 429, 502, 503, 504):
+            return Trial(credential=credential, was_accepted=probe.accepted)
+        earlier = self.journal.trial
+        return earlier if earlier and earlier.credential == credential else None
 
     @property
     def has_worked(self) -> bool:

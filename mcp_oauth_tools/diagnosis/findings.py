@@ -33,7 +33,7 @@ def _of_server(evidence: Evidence, ruling: Ruling) -> Iterator[Finding]:
         yield Finding(
             "token_unproven",
             "warning" if evidence.is_new_key else "info",
-            "The server lists its tools to anyone, so the credential is unproven.",
+            "The server lists its tools with no token or with any, so the credential is unproven.",
             "Only a real tool call can prove it. If one is refused, log in or use another key.",
         )
     if evidence.foreign_audience:

@@ -115,7 +115,8 @@ def _accepted(evidence: Evidence) -> Ruling:
 
 
 def _is_proven(evidence: Evidence) -> bool:
-    return evidence.anonymous is not None and evidence.anonymous.rejected
+    is_closed = evidence.anonymous is not None and evidence.anonymous.rejected
+    return is_closed and not evidence.is_unproven
 
 
 def _was_never_good(evidence: Evidence) -> bool:

@@ -50,6 +50,13 @@ class Setback(Model):
     refusals: int = 0  # Those that named no cause.
 
 
+class Trial(Model):
+    """The server's answer to a made-up bearer token."""
+
+    credential: str  # The digest of the login or key that it was tried for.
+    was_accepted: bool
+
+
 class Journal(Record):
     events: tuple[Event, ...] = ()
     last: Check | None = None
@@ -57,6 +64,7 @@ class Journal(Record):
     reply_oddities: tuple[str, ...] = ()
     key_variable: str | None = None
     setback: Setback | None = None
+    trial: Trial | None = None
     lineage: Lineage = Field(default_factory=Lineage)
     # The verdict that a login is dead, and the pause until the next check of one that fails.
     dead: Check | None = None

@@ -1,6 +1,6 @@
 """Recognises a grant again, in another folder or after its refresh token has rotated."""
 
-from ..models import Model, digest
+from ..models import Model
 from .login import Login
 
 _RECENT_TOKENS = 3
@@ -15,7 +15,7 @@ class Lineage(Model):
     homes: tuple[str, ...] = ()  # The paths at which the home has held a login of this name.
 
     def seeing(self, login: Login) -> "Lineage":
-        token, identity = login.grant_digest, _identity(login)
+        token, identity = login.grant_digest, login.identity
         earlier = self.tokens if self.login == identity else ()
         if token is None or token in earlier:
             return self
@@ -31,13 +31,5 @@ class Lineage(Model):
             return frozenset()
         spare, client = login.spare, login.client
         is_its_spare = spare and client and spare.client_id == client.client_id
-        more = (_consent(login), spare.digest if spare and is_its_spare else None)
+        more = (login.consent, spare.digest if spare and is_its_spare else None)
         return frozenset(filter(None, (*self.seeing(login).tokens, *more)))
-
-
-def _consent(login: Login) -> str | None:
-    return login.binding.state_digest if login.binding and login.plan else None
-
-
-def _identity(login: Login) -> str:
-    return digest(login.client.client_id if login.client else None, _consent(login))

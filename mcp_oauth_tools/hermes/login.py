@@ -115,6 +115,16 @@ class Login:
         return (self.tokens and self.tokens.refresh_token) or self.erased_refresh_token
 
     @property
+    def consent(self) -> str | None:
+        """Stands for the person's approval, where we made the login."""
+        return self.binding.state_digest if self.binding and self.plan else None
+
+    @property
+    def identity(self) -> str:
+        """Stays through refreshes, and changes with a new login as far as the files can tell."""
+        return digest(self.client.client_id if self.client else None, self.consent)
+
+    @property
     def grant_digest(self) -> str | None:
         """Of the token that stands for the grant. An unattended login gets a new one at will."""
         if self.tokens is None or self.options.is_unattended:

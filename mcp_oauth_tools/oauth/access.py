@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import secrets
 from collections.abc import Mapping
 
 from .. import urls
@@ -37,6 +38,11 @@ class Access:
     def __init__(self, tokens: Tokens, dpop_key: str | None = None) -> None:
         self.tokens = tokens
         self._dpop = Dpop(dpop_key) if dpop_key and tokens.token_type == "DPoP" else None
+
+    @classmethod
+    def made_up(cls) -> "Access":
+        """Some servers refuse a request with no token, and then take any."""
+        return cls(Tokens(access_token=f"mcp-oauth-made-up-{secrets.token_hex(8)}"))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Access) and other.tokens.edition == self.tokens.edition

@@ -231,9 +231,16 @@ class _Check:
         return outcome
 
     def _ask_anonymously(self, http: Http) -> None:
-        if self.policy.prove:
-            latest = self.evidence.latest
-            self.evidence.anonymous = probe(http, None, bool(latest and latest.dialect == "sse"))
+        evidence = self.evidence
+        if not self.policy.prove:
+            return
+        is_sse = bool(evidence.latest and evidence.latest.dialect == "sse")
+        evidence.anonymous = probe(http, None, is_sse)
+        is_bearer = not evidence.uses_key or (evidence.entry and evidence.entry.raw_authorization())
+        # Not during a login, where the MCP conformance suite counts it as the client's fault.
+        is_untried = evidence.trial is None and not evidence.is_new_login
+        if evidence.anonymous.rejected and is_bearer and is_untried:
+            evidence.made_up = probe(http, Access.made_up(), is_sse)
 
     def _note_audience(self, login: Login, tokens: Tokens) -> None:
         """Only a URL is judged. An audience that is an id, as Entra's are, says nothing to us."""

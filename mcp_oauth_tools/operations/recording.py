@@ -22,6 +22,7 @@ def record(server: Server, evidence: Evidence, ruling: Ruling) -> None:
         journal = _with_actions(journal, evidence)
         if evidence.url_was_named or evidence.named_token_endpoint:
             return journal
+        journal = journal.but(trial=evidence.trial or journal.trial)
         return _with_pause(_with_verdict(journal, evidence, ruling), journal, evidence, ruling)
 
     evidence.journal = server.store.journal.note(change) or evidence.journal

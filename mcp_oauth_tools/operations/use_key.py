@@ -36,6 +36,9 @@ def use_key(server: Server, typed_url: str | None, typed_key: str) -> Report:
         if outcome.error:
             raise outcome.error
         anonymous = probe(http, None, outcome.dialect == "sse")
+        made_up = (
+            probe(http, Access.made_up(), outcome.dialect == "sse") if anonymous.rejected else None
+        )
 
     variable = _variable(server)
     env_file.assign(server.home, variable, key)
@@ -43,7 +46,7 @@ def use_key(server: Server, typed_url: str | None, typed_key: str) -> Report:
     findings = entries.apply(server, entries.for_key(server, url, variable, outcome.dialect))
     evidence = offline_evidence(server.reloaded())
     evidence.url, evidence.stored, evidence.anonymous = url, outcome, anonymous
-    evidence.is_new_key = True
+    evidence.made_up, evidence.is_new_key = made_up, True
     return report_on(server, evidence, findings)
 
 

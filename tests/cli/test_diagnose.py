@@ -447,3 +447,37 @@ def test_a_word_in_the_url_is_not_the_servers(home, provider):
     provider.faults["/retry"] = rpc_error(500, -32603, "Session expired")
     result = home.diagnose("--mcp-url", f"{provider.origin}/retry")
     assert result.ruling == ("SESSION_REVOKED", "new_token_rejected")
+
+
+class TestAServerThatTakesAnyBearer:
+    def made_up(self, provider):
+        tokens = {request.headers["Authorization"] or "" for request in provider.seen("/mcp")}
+        return sum("made-up" in token for token in tokens)
+
+    @pytest.mark.parametrize(("takes_any", "reason"), [(True, "unproven"), (False, "accepted")])
+    @pytest.mark.usefixtures("logged_in")
+    def test_it_is_tried_once_a_login_and_never_by_keepalive(
+        self, home, provider, takes_any, reason
+    ):
+        provider.mcp.takes_any_bearer = takes_any
+        assert (home.run("keepalive").code, self.made_up(provider)) == (0, 0)
+        assert home.diagnose().ruling == ("TOKEN_OK", reason)
+        home.expire()
+        home.diagnose("--write")
+        assert home.diagnose().ruling == home.json("keepalive").ruling == ("TOKEN_OK", reason)
+        assert self.made_up(provider) == 1
+        home.login(provider)
+        assert (home.diagnose().report["reason"], self.made_up(provider)) == (reason, 2)
+
+    @pytest.mark.usefixtures("logged_in")
+    def test_an_outage_is_no_answer(self, home, provider):
+        provider.mcp.rejection = Reply(503)
+        assert home.diagnose().ruling == ("TOKEN_OK", "accepted")
+        provider.mcp.takes_any_bearer = True
+        assert home.diagnose().ruling == ("TOKEN_OK", "unproven")
+
+    def test_a_key_is_unproven_too(self, home, provider):
+        provider.mcp.takes_any_bearer = True
+        switched = home.json("use-key", "notes", provider.url, stdin="anything")
+        assert switched.ruling == home.diagnose().ruling == ("TOKEN_OK", "unproven")
+        assert self.made_up(provider) == 1

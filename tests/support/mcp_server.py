@@ -28,6 +28,7 @@ class McpServer:
     challenge: str | None = None
     needs_scope: dict = field(default_factory=dict)  # By method.
     rejects_all: bool = False
+    takes_any_bearer: bool = False
     rejection: Reply | None = None
     latency: float = 0
 
@@ -80,6 +81,8 @@ class McpServer:
         if method in self.open_methods or "*" in self.open_methods:
             return None
         token = request.headers.get("Authorization", " ").split(" ", 1)[1]
+        if token and self.takes_any_bearer:
+            return None
         grant = None if self.rejects_all else self.provider.grant_of(token)
         if grant is None:
             pointer = f"{self.provider.origin}/.well-known/oauth-protected-resource/mcp"
