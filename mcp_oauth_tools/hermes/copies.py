@@ -44,6 +44,13 @@ class Holding:
                 return self._expiry > other._expiry
         return self._seniority < other._seniority
 
+    def has_outlived(self, other: "Holding") -> bool:
+        """Whether this home spent the other's token, and has logged in anew since."""
+        with suppress(McpOAuthError):
+            replaced = self.store.replaced.load()
+            return any(each.has_superseded(other.marks) for each in replaced)
+        return False
+
     @property
     def _expiry(self) -> float:
         return (self.login.tokens and self.login.tokens.expires_at) or 0
@@ -58,12 +65,14 @@ class Holding:
 
 
 def find(own: Holding, neighbours: Sequence[Home]) -> Copies:
-    marks, best, others = own.marks, own, []
+    marks, best, successor, others = own.marks, own, None, []
     for other in elsewhere(own, neighbours) if marks else ():
         if marks & other.marks:
             others.append(other.store.home)
             best = other if other.outranks(best) else best
-    return Copies(tuple(others), None if best is own else best.store.home)
+        elif other.has_outlived(own):
+            others.append(successor := other.store.home)
+    return Copies(tuple(others), successor or (None if best is own else best.store.home))
 
 
 def elsewhere(own: Holding, neighbours: Sequence[Home]) -> Iterator[Holding]:

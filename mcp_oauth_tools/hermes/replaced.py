@@ -4,7 +4,7 @@ A new login revokes nothing, since some providers would end the new grant with t
 """
 
 from .. import clock
-from ..models import Client, Metadata, Model, Tokens
+from ..models import Client, Metadata, Model, Tokens, digest
 from .folder import Folder
 from .journal import Journal
 from .login import Login
@@ -66,6 +66,12 @@ class Replaced(Model):
     @property
     def can_be_alive(self) -> bool:
         return bool(self.tokens.refresh_token) or not self.tokens.is_due(clock.now())
+
+    def has_superseded(self, marks: frozenset[str]) -> bool:
+        """Whether a login with these marks is this grant, and has never seen its last token."""
+        if marks.isdisjoint(self.marks) or self.tokens.refresh_token is None:
+            return False
+        return digest(self.tokens.refresh_token) not in marks
 
     def login_beside(self, current: Login) -> Login:
         """With the client's present secret, if it has had a new one since."""

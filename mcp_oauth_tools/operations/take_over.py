@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 from ..errors import Finding
 from ..hermes.home import Home
+from ..hermes.login import Login
 from ..hermes.store import Store
 from .gateway import Server
 
@@ -19,11 +20,7 @@ def take_over(server: Server) -> list[Finding]:
         copies = server.copies()
         retiring = [other for other in others if other.home in copies.others]
         for holder in (other for other in retiring if other.home == copies.holder):
-            newest = holder.load()  # It may have refreshed since the copy was made.
-            for document in (newest.client, newest.metadata, newest.tokens):
-                if document:
-                    store.write(document)
-            store.update_spare(store.load())
+            _install(store, holder.load())  # It may have refreshed since the copy was made.
         for other in retiring:
             store.replaced.add(*other.replaced.load())
             other.replaced.keep_only([])
@@ -31,6 +28,17 @@ def take_over(server: Server) -> list[Finding]:
             other.journal.note(lambda past: past.starting_over("logout"))
         store.journal.note(lambda past: past.but(dead=None, retry_at=0, failures=0))
     return [_retired(server, other.home) for other in retiring]
+
+
+def _install(store: Store, login: Login) -> None:
+    if login.plan and login.tokens:
+        with store.spending(login.binding) as save:
+            save(login.tokens)
+        return
+    for document in (login.client, login.metadata, login.tokens):
+        if document:
+            store.write(document)
+    store.update_spare(store.load())
 
 
 def _retired(server: Server, home: Home) -> Finding:

@@ -89,6 +89,16 @@ class TestAClone:
         assert clone.json("logout", "notes").json["revoked"]
         assert_alive(home, provider)
 
+    def test_its_spent_token_stays_unsent_after_the_original_logs_in_anew(self, home, provider):
+        clone = home.clone()
+        assert_alive(home, provider)
+        home.login(provider)
+        assert (clone.diagnose().ruling, provider.replays) == (COPIED, 0)
+        assert clone.diagnose("--write", "--take-over").ruling == ("TOKEN_OK", "accepted")
+        assert_alive(clone, provider)
+        assert clone.json("logout", "notes").json["revoked"]
+        assert [grant.is_revoked for grant in provider.grants] == [True, True]
+
     def test_when_the_original_is_gone_it_is_the_holder(self, home, provider):
         clone = home.clone()
         home.file().unlink()
