@@ -23,7 +23,7 @@ from .mend import mend
 from .provider import Issuer
 from .recording import record
 from .refresh import Refresh
-from .stored import offline_evidence
+from .stored import offline_evidence, settled_evidence
 
 # A new token can take a moment to reach every replica of a server.
 _SECOND_OPINION_DELAY = 1.0
@@ -68,11 +68,8 @@ def report_on(server: Server, evidence: Evidence, more: list[Finding] | None = N
 
 def gather(server: Server, policy: Policy, evidence: Evidence | None = None) -> Evidence:
     """Never raises, so that one broken server cannot cost the report on another."""
-    evidence = evidence or offline_evidence(server)
+    evidence = evidence or (settled_evidence if policy.refresh else offline_evidence)(server)
     try:
-        if policy.refresh and evidence.mid_write:
-            with server.store.locked():  # Waits for a live write, and finishes a killed one.
-                evidence = offline_evidence(server)
         if evidence.obstacle is None:
             _Check(server, policy, evidence).run()
     except McpOAuthError as error:

@@ -15,7 +15,7 @@ from ..hermes.journal import Check, Journal
 from . import fleet, pauses, worker
 from .diagnose import Policy, gather, refresh_early, report_on
 from .gateway import Server
-from .stored import offline_evidence
+from .stored import settled_evidence
 
 _USUAL_INTERVAL = 5 * clock.MINUTE  # That of the schedules in the manual.
 _LATENESS = clock.MINUTE  # Of a pass, at most.
@@ -90,7 +90,7 @@ def keep_alive(
         )
 
     def begin(server: Server) -> "_Visit":
-        evidence = offline_evidence(server)
+        evidence = settled_evidence(server)
         evidence.is_keepalive = True
         evidence.pass_interval = timing.interval(evidence.journal)
         return _Visit(server, evidence, policy_for(evidence.journal)).begun()
@@ -125,7 +125,7 @@ class _Visit:
 
     def begun(self) -> "_Visit":
         server, evidence = self.server, self.evidence
-        if evidence.obstacle or evidence.mid_write:
+        if evidence.obstacle:
             return self
         journal, login = evidence.journal, evidence.before
         if standing := pauses.standing_verdict(server.store, journal, login, self.policy.outlast):

@@ -21,3 +21,15 @@ def offline_evidence(server: Server) -> Evidence:
     except McpOAuthError as error:
         evidence.obstacle = error
     return evidence
+
+
+def settled_evidence(server: Server) -> Evidence:
+    """As `offline_evidence`, once a live write has ended or a killed one is finished."""
+    evidence = offline_evidence(server)
+    try:
+        if evidence.mid_write:
+            with server.store.locked():
+                return offline_evidence(server)
+    except McpOAuthError as error:
+        evidence.obstacle = error
+    return evidence

@@ -77,7 +77,11 @@ class TestADeadVerdict:
         provider.revoke_grants()
         news(home)
         clock.skip(2 * MINUTE)
-        racers = [home.start(command, "notes") for command in ("keepalive", "headers") * 3]
+        with provider.holding_replies() as until_spent:
+            racers = [home.start(command, "notes") for command in ("keepalive", "headers") * 2]
+            until_spent()
+            racers += [home.start("keepalive") for _ in range(2)]
+            assert home.run("headers", "notes").code == 4  # By now they have met the open write.
         assert {home.finish(racer).code for racer in racers} == {4}
         assert len(provider.refreshes) == 2
 

@@ -50,7 +50,7 @@ def test_it_waits_for_hermes_lock_and_takes_what_hermes_left(home, provider):
     provider.drop_access_tokens()
     with home.file("json.refresh.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        assert home.diagnose("--timeout", "1").ruling == ("INCONCLUSIVE", "lock_timeout")
+        assert home.diagnose("--timeout", "0.5").ruling == ("INCONCLUSIVE", "lock_timeout")
         del provider.requests[:]
         waiter = home.start("diagnose", "notes", "--write", "--json")
         until(lambda: provider.requests)

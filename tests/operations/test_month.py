@@ -4,13 +4,14 @@ import random
 from collections import Counter
 
 from mcp_oauth_tools.clock import DAY, HOUR
+from tests.support import injected
 from tests.support.home import approve
 from tests.support.replies import Reply, hang_up, oauth_error
 
 PROFILES = ("default", "work", "family")
-PASS_EVERY = 6 * HOUR
+PASS_EVERY = 8 * HOUR
 REVOKERS = ("s0", "s7", "s14")
-UNAVAILABLE, BUSY = Reply(503), Reply(429, headers={"Retry-After": str(9 * HOUR)})
+UNAVAILABLE, BUSY = Reply(503), Reply(429, headers={"Retry-After": str(12 * HOUR)})
 REFUSAL = oauth_error("invalid_grant", "Not now")
 TROUBLES = [(path, reply) for path in ("/mcp", "/token") for reply in (UNAVAILABLE, BUSY)]
 TROUBLES += [("/token", REFUSAL), ("/mcp", Reply(401))]
@@ -18,18 +19,23 @@ TROUBLES += [("/token", REFUSAL), ("/mcp", Reply(401))]
 
 def test_a_month(home, make_provider, clock):
     chance, providers, changes = random.Random(2026), {}, []
+    home.inject(injected.assign, "operations.fleet", _MOST_THREADS=2)  # More only contend.
     home.profile(PROFILES[1]), home.profile(PROFILES[2])
     for number in range(20):
         name, rotates = f"s{number}", number % 4 != 3
         providers[name] = make_provider(
-            now=clock.now, token_life=DAY, rotates=rotates, repeats_refresh_token=rotates, grace=30
+            now=clock.now,
+            token_life=2 * DAY,
+            rotates=rotates,
+            repeats_refresh_token=rotates,
+            grace=30,
         )
         home.login(providers[name], "--profile", PROFILES[number % 3], name=name)
 
     cloned = set(home.servers)
 
     def one_pass():
-        output = home.json("keepalive", "--all-profiles", "--within", "12h", "--only-changes").json
+        output = home.json("keepalive", "--all-profiles", "--within", "1d", "--only-changes").json
         changes.extend(output["changes"])
         return output["servers"]
 
@@ -44,13 +50,13 @@ def test_a_month(home, make_provider, clock):
                     revocations[name] += 1
             elif provider.faults:
                 provider.faults = {} if chance.random() < 0.5 else provider.faults
-            elif chance.random() < 0.05:
+            elif chance.random() < 0.08:
                 provider.faults = dict([chance.choice(TROUBLES)])
             elif chance.random() < 0.02:
                 provider.lose_replies(1, hang_up)
-        if tick == 20:  # A week later the person sees to it.
+        if tick == 15:  # A week later the person sees to it.
             clone = home.clone()
-        if tick == 48:
+        if tick == 36:
             for name in cloned:
                 assert not clone.json("logout", name).json["revoked"]
             clone.config.unlink()
@@ -61,19 +67,19 @@ def test_a_month(home, make_provider, clock):
         for name, provider in providers.items():
             assert not (provider.requests and clock.now() < quiet_until.get(name, 0)), "Retry-After"
             faults = [provider.faults.get(request.path) for request in provider.requests]
-            has_copy = name in cloned and 19 <= tick < 48  # With a schedule of its own.
+            has_copy = name in cloned and 14 <= tick < 36  # With a schedule of its own.
             if BUSY in faults and not has_copy:
-                quiet_until[name] = clock.now() + 8 * HOUR
+                quiet_until[name] = clock.now() + 11 * HOUR
             met["refusal"] += REFUSAL in faults
             met["lost reply"] += sum(map(callable, faults)) == 2
-        for link in to_answer.pop(tick, ()):  # The person answers two passes later.
+        for link in to_answer.pop(tick, ()):  # The person answers after the next pass.
             assert home.json("exchange", approve(link)).code == 0
-        if tick == 20:
+        if tick == 15:
             told = {each["name"] for each in changes[heard:] if each["reason"] == "login_copied"}
             assert told == cloned
         changes[heard:] = [each for each in changes[heard:] if each["profile"] != "clone"]
         news = [each for each in changes[heard:] if each["name"] in REVOKERS]
-        to_answer[tick + 2] = [each["authorize_url"] for each in news if each["authorize_url"]]
+        to_answer[tick + 1] = [each["authorize_url"] for each in news if each["authorize_url"]]
 
     for provider in providers.values():
         provider.faults = {}
