@@ -155,6 +155,7 @@ class TestShortTokens:
     def test_none_expires_between_two_passes(self, home, provider, clock, life, interval):
         provider.token_life = life
         home.login(provider)
+        clock.skip(0.45 * life)
         for number in range(8):
             home.json("keepalive")
             has_seen_the_schedule = interval == 300 or number > 2
