@@ -87,6 +87,11 @@ class Evidence:
         return tokens is not None and not self.uses_key and tokens.is_due(self.now)
 
     @property
+    def refresh_failed(self) -> bool:
+        """A copy's is not tried at all."""
+        return bool(self.renewal and self.renewal.error and not self.copies.holder)
+
+    @property
     def was_refused(self) -> bool:
         """Whether the provider would not refresh this very login, when it was last asked."""
         dead = self.journal.dead

@@ -43,7 +43,7 @@ def _of_server(evidence: Evidence, ruling: Ruling) -> Iterator[Finding]:
             f"The rejected token names {redact.quote(evidence.foreign_audience)} as its audience.",
             "If the provider ignores the resource parameter, log in with --param audience=VALUE.",
         )
-    failure = renewal.error if renewal and not evidence.copies.holder else None
+    failure = renewal.error if renewal and evidence.refresh_failed else None
     if failure and ruling.verdict is Verdict.TOKEN_OK:
         message = f"The token works, but could not be refreshed: {failure.message}"
         yield Finding("refresh_failed", "warning", message, failure.remedy)

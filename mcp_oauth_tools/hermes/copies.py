@@ -46,9 +46,10 @@ class Holding:
 
     def has_outlived(self, other: "Holding") -> bool:
         """Whether this home spent the other's token, and has logged in anew since."""
+        tokens, marks = other.login.tokens, other.marks
         with suppress(McpOAuthError):
             replaced = self.store.replaced.load()
-            return any(each.has_superseded(other.marks) for each in replaced)
+            return any(each.has_superseded(tokens, marks) for each in replaced)
         return False
 
     @property

@@ -39,6 +39,7 @@ class Check(Model):
     fingerprint: str  # Of the login that was checked.
     missing_scope: str | None = None
     is_unsaved_fix: bool = False
+    refresh_failed: bool = False
     is_spent: bool = False  # The provider refused the grant, and no token of it worked.
 
 
@@ -80,6 +81,12 @@ class Journal(Record):
     @property
     def logged_in_at(self) -> float | None:
         return next((e.at for e in reversed(self.events) if e.kind in ("login", "key")), None)
+
+    @property
+    def has_refreshed(self) -> bool:
+        """Whether we have refreshed since the last login."""
+        kinds = [event.kind for event in self.events if event.kind in ("login", "refresh")]
+        return kinds[-1:] == ["refresh"]
 
     @property
     def is_logged_out(self) -> bool:

@@ -3,6 +3,8 @@
 A new login revokes nothing, since some providers would end the new grant with the old one.
 """
 
+from collections.abc import Set
+
 from .. import clock
 from ..models import Client, Metadata, Model, Tokens, digest
 from .folder import Folder
@@ -51,27 +53,37 @@ class Replaced(Model):
             return None
         if binding and binding.plan.client.client_id != spare.client_id:
             binding = None
+        may_rotate = spare.rotates or not journal.has_refreshed
         plan, lineage = binding and binding.plan, journal.lineage.tokens
         return cls(
             at=clock.now(),
             url=plan.url if plan else None,
-            tokens=Tokens(refresh_token=spare.refresh_token, hermes_issuer=spare.issuer),
+            tokens=Tokens(
+                refresh_token=spare.refresh_token,
+                expires_at=spare.expires_at,
+                hermes_issuer=spare.issuer,
+            ),
             client=spare.client or (plan.client if plan else Client(client_id=spare.client_id)),
             metadata=plan.metadata if plan else spare.metadata,
             binding=binding,
             marks=(spare.digest, *(lineage if spare.digest in lineage else ())),
-            may_be_outdated=clock.now() >= (spare.expires_at or 0),
+            may_be_outdated=may_rotate and clock.now() >= (spare.expires_at or 0),
         )
 
     @property
     def can_be_alive(self) -> bool:
         return bool(self.tokens.refresh_token) or not self.tokens.is_due(clock.now())
 
-    def has_superseded(self, marks: frozenset[str]) -> bool:
-        """Whether a login with these marks is this grant, and has never seen its last token."""
-        if marks.isdisjoint(self.marks) or self.tokens.refresh_token is None:
+    def has_superseded(self, tokens: Tokens | None, marks: Set[str]) -> bool:
+        """Whether these tokens, with these marks, are of this grant and certainly older."""
+        if tokens is None or marks.isdisjoint(self.marks):
             return False
-        return digest(self.tokens.refresh_token) not in marks
+        last, theirs = self.tokens.refresh_token, tokens.refresh_token
+        if last is None or theirs in (None, last):
+            return False
+        if self.tokens.expires_at and tokens.expires_at not in (None, self.tokens.expires_at):
+            return (tokens.expires_at or 0) < self.tokens.expires_at
+        return digest(theirs) in self.marks and digest(last) not in marks
 
     def login_beside(self, current: Login) -> Login:
         """With the client's present secret, if it has had a new one since."""
@@ -97,15 +109,15 @@ class ReplacedFile:
         record = _Record.load_if_whole(self._folder, self.name) or _Record()
         return [grant for grant in record.grants if grant.can_be_alive]
 
-    def content_with(self, *more: Replaced) -> bytes | None:
+    def content_with(self, *more: Replaced | None) -> bytes | None:
         by_token = {
             grant.tokens.refresh_token or grant.tokens.access_token: grant
-            for grant in (*self.load(), *more)
+            for grant in (*self.load(), *filter(None, more))
         }
         forgotten = [grant for grant in by_token.values() if grant.was_refused][:-_MOST_REFUSED]
         return _encoded([grant for grant in by_token.values() if grant not in forgotten][-_MOST:])
 
-    def add(self, *more: Replaced) -> None:
+    def add(self, *more: Replaced | None) -> None:
         self._put(self.content_with(*more))
 
     def keep_only(self, grants: list[Replaced]) -> None:

@@ -117,7 +117,7 @@ class Store:
 
     @contextmanager
     def spending(
-        self, binding: Binding | None = None, *replacing: Replaced
+        self, binding: Binding | None = None, replacing: Replaced | None = None
     ) -> Iterator[Callable[[Tokens], None]]:
         """Surrounds a token request. Entering proves that the function it gives can save the reply.
 
@@ -130,7 +130,7 @@ class Store:
             files = {
                 (self.home.state, self._binding): binding.encode(),
                 (self.home.state, self._spare): None,
-                (self.home.state, self.replaced.name): self.replaced.content_with(*replacing),
+                (self.home.state, self.replaced.name): self.replaced.content_with(replacing),
                 (self.home.tokens, self.file_name("client")): _client_file(binding.plan.client),
                 (self.home.tokens, self.file_name("metadata")): _metadata_file(
                     binding.plan.metadata
@@ -159,9 +159,12 @@ class Store:
 
     def update_spare(self, login: Login) -> None:
         spare, earlier = login.next_spare(), login.spare
-        is_of_another_grant = earlier and not (spare and spare.client_id == earlier.client_id)
-        if is_of_another_grant and (grant := Replaced.of_spare(login, self.journal.load())):
-            self.replaced.add(grant)
+        if earlier and not (spare and spare.digest == earlier.digest):
+            journal = self.journal.load()
+            # Under one client a new token is a rotation, unless this provider does not rotate.
+            may_have_rotated = earlier.rotates or not journal.has_refreshed
+            if not (spare and spare.client_id == earlier.client_id and may_have_rotated):
+                self.replaced.add(Replaced.of_spare(login, journal))
         if spare is None:
             self.home.state.remove(self._spare)
         elif spare != login.spare:

@@ -54,13 +54,11 @@ class Upkeep:
     @property
     def alarm(self) -> Finding | None:
         """What is news about a good login. That it is a copy is news under any verdict."""
-        if self.is_copy:
-            return next(each for each in self.report.findings if each.code == "login_copied")
-        if self.report.verdict not in GOOD:
-            return None
-        codes = ["token_short_lived", *["login_copied"] * self.has_unwatched_copy]
-        warnings = (each for each in self.report.findings if each.code in codes)
-        return self.report.blocker or next(warnings, None)
+        found = {finding.code: finding for finding in self.report.findings}
+        is_good = self.report.verdict in GOOD
+        if self.is_copy or (is_good and self.has_unwatched_copy):
+            return found.get("login_copied")
+        return self.report.blocker or found.get("token_short_lived") if is_good else None
 
     @property
     def missing_scope(self) -> str | None:
@@ -106,7 +104,11 @@ def keep_alive(
         visit = visit if visit and not visit.is_outdated else begin(server)
         copies = {(home.real_path, server.name) for home in visit.evidence.copies.others}
         is_copy = visit.evidence.copies.holder is not None and not visit.evidence.uses_key
-        upkeep = replace(visit.finish(), is_copy=is_copy, has_unwatched_copy=not copies <= visited)
+        upkeep = replace(
+            visit.finish(),
+            is_copy=is_copy,
+            has_unwatched_copy=bool(copies - visited) and not visit.evidence.copies.holder,
+        )
         on_each(upkeep)
         return upkeep
 
@@ -135,12 +137,14 @@ class _Visit:
 
     @property
     def is_outdated(self) -> bool:
-        """While others were refreshed, its new token may have expired or been replaced."""
-        if renewed := self.evidence.renewal and self.evidence.renewal.tokens:
-            with suppress(McpOAuthError):
-                stored = self.server.store.tokens()
-                return not stored or stored.edition != renewed.edition or stored.is_due(clock.now())
-        return False
+        """While others were refreshed, its token may have been replaced, or a new one expired."""
+        renewed = self.evidence.renewal and self.evidence.renewal.tokens
+        known = renewed or self.evidence.before.tokens
+        with suppress(McpOAuthError):
+            stored = self.server.store.tokens()
+            if not (known and stored and stored.edition == known.edition):
+                return True
+        return bool(renewed and renewed.is_due(clock.now()))
 
     def finish(self) -> Upkeep:
         if self.standing and not self._has_come_back(self.standing):

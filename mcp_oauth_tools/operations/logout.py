@@ -67,6 +67,8 @@ def logout(server: Server, force: bool = False) -> LoggedOut:
         login = store.load()
         server.require_own_files(login)
         store.update_spare(login)  # Without its token file, the spare is a replaced grant.
+        if login.corrupt_token_file and force:
+            store.replaced.add(Replaced.of_spare(login, store.journal.load()))
         replaced = store.replaced.load()
         store.replaced.keep_only(
             [each for each in replaced if not _end_replaced(tally, each, login)]
@@ -110,6 +112,7 @@ def _end_replaced(tally: _Tally, grant: Replaced, current: Login) -> bool:
         return _Tally(tally.server, force=True).end(login, grant.url)
     if (is_over := tally.end(login, grant.url)) and grant.may_be_outdated:
         tally.findings.append(_OUTDATED)
+        tally.revoked.append(False)
     return is_over
 
 
@@ -118,8 +121,11 @@ def _home_that_answers_for(server: Server, grant: Replaced) -> Home | None:
     found = server.copies()
     for other in copies.elsewhere(server.holding(), server.gateway.neighbours):
         is_our_copy = found.holder is None and other.store.home in found.others
-        theirs = other.marks.union(*(each.marks for each in other.store.replaced.load()))
-        if theirs.intersection(grant.marks) and not is_our_copy:
+        held = [(each.tokens, set(each.marks)) for each in other.store.replaced.load()]
+        if not is_our_copy and any(
+            not marks.isdisjoint(grant.marks) and not grant.has_superseded(tokens, marks)
+            for tokens, marks in [(other.login.tokens, other.marks), *held]
+        ):
             return other.store.home
     return None
 

@@ -67,6 +67,7 @@ def _standing(journal: Journal, login: Login, lead: float) -> Check | None:
     # Cloudflare refuses an early refresh and takes a late one. A revoked session's token is new
     # at every check and has never worked, so its expiry is no occasion.
     expiry = login.tokens.expires_at if login.tokens else None
-    is_last_chance = expiry and since < expiry - lead <= now
+    has_had_it = expiry and (journal.dead or check.refresh_failed) and since >= expiry - lead
+    is_last_chance = expiry and expiry - lead <= now and not has_had_it
     may_ask = not journal.is_pause_asked_for and check.verdict != Verdict.SESSION_REVOKED
     return None if is_last_chance and may_ask else check

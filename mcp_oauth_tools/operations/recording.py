@@ -15,7 +15,8 @@ _UNRECORDED = ("name_collision", "config_invalid", "refresh_skipped", "interrupt
 
 
 def record(server: Server, evidence: Evidence, ruling: Ruling) -> None:
-    if ruling.reason in _UNRECORDED:
+    is_of_an_earlier_login = evidence.before.identity != evidence.after.identity
+    if ruling.reason in _UNRECORDED or is_of_an_earlier_login:
         return
 
     def change(journal: Journal) -> Journal:
@@ -45,6 +46,7 @@ def _with_verdict(journal: Journal, evidence: Evidence, ruling: Ruling) -> Journ
         fingerprint=evidence.after.fingerprint,
         missing_scope=missing_scope(evidence),
         is_unsaved_fix=ruling.verdict is Verdict.REFRESH_FIXED and not evidence.has_written,
+        refresh_failed=evidence.refresh_failed,
         is_spent=ruling.reason == "grant_refused"
         and not (evidence.latest and evidence.latest.accepted),
     )
@@ -94,9 +96,7 @@ def _with_pause(journal: Journal, before: Journal, evidence: Evidence, ruling: R
         return pauses.after_failure(pauses.lifted(journal), asked)
     if journal.dead:
         return pauses.after_failure(journal, asked) if evidence.is_scheduled else journal
-    refresh_failed = evidence.renewal is not None and evidence.renewal.error is not None
-    was_not_tried = evidence.copies.holder is not None
-    is_failing = ruling.verdict is Verdict.INCONCLUSIVE or (refresh_failed and not was_not_tried)
+    is_failing = ruling.verdict is Verdict.INCONCLUSIVE or evidence.refresh_failed
     if before.dead or not is_failing:
         journal = pauses.lifted(journal)
     return pauses.after_failure(journal, asked) if is_failing and evidence.is_keepalive else journal

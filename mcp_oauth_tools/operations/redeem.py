@@ -82,25 +82,22 @@ def with_new_link(server: Server, plan: Plan, code: str, message: str) -> McpOAu
     )
 
 
-def _replaced_by_login(server: Server, old: Login) -> list[Replaced]:
+def _replaced_by_login(server: Server, old: Login) -> Replaced | None:
     if server.copies().holder:
-        return []  # That grant is its holder's to end.
+        return None  # That grant is its holder's to end.
     server.store.update_spare(old)
-    grant = Replaced.of(
-        old, server.store.journal.load(), server.entry.url if server.entry else None
-    )
-    return [grant] if grant else []
+    return Replaced.of(old, server.store.journal.load(), server.entry.url if server.entry else None)
 
 
 def _spend(
     store: Store,
     binding: Binding,
-    replacing: list[Replaced],
+    replacing: Replaced | None,
     caller: Caller,
     grant: Callable[[], Form],
 ) -> None:
     plan = binding.plan
-    with store.spending(binding, *replacing) as save:
+    with store.spending(binding, replacing) as save:
         try:
             issued = token.request(caller, grant)
         except McpOAuthError as error:

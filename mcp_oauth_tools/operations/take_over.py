@@ -5,7 +5,9 @@ from contextlib import ExitStack
 from ..errors import Finding
 from ..hermes.home import Home
 from ..hermes.login import Login
+from ..hermes.replaced import Replaced
 from ..hermes.store import Store
+from . import pauses
 from .gateway import Server
 
 
@@ -19,23 +21,30 @@ def take_over(server: Server) -> list[Finding]:
             locks.enter_context(each.locked())
         copies = server.copies()
         retiring = [other for other in others if other.home in copies.others]
-        for holder in (other for other in retiring if other.home == copies.holder):
-            _install(store, holder.load())  # It may have refreshed since the copy was made.
+        holder = next((other for other in retiring if other.home == copies.holder), store)
+        kept = holder.load()  # It may have refreshed since the copy was made.
+        for each in (store, *retiring):
+            # Most likely spent, but Hermes' own login in a copy looks just the same.
+            if (login := each.load()).refresh_token != kept.refresh_token:
+                store.replaced.add(Replaced.of(login, each.journal.load(), None))
+        if holder is not store:
+            _install(store, kept)
         for other in retiring:
             store.replaced.add(*other.replaced.load())
             other.replaced.keep_only([])
             other.remove()
             other.journal.note(lambda past: past.starting_over("logout"))
-        store.journal.note(lambda past: past.but(dead=None, retry_at=0, failures=0))
+        store.journal.note(lambda past: pauses.lifted(past).but(dead=None))
     return [_retired(server, other.home) for other in retiring]
 
 
 def _install(store: Store, login: Login) -> None:
-    if login.plan and login.tokens:
+    tokens = login.tokens and login.tokens.but(refresh_token=login.refresh_token)
+    if login.plan and tokens:
         with store.spending(login.binding) as save:
-            save(login.tokens)
+            save(tokens)
         return
-    for document in (login.client, login.metadata, login.tokens):
+    for document in (login.client, login.metadata, tokens):
         if document:
             store.write(document)
     store.update_spare(store.load())

@@ -18,10 +18,10 @@ _POLL = 0.05
 def renew(server: Server, rejected: str | None, patience: float) -> None:
     """Returns once a new token is on the disk. `rejected` is the edition that a server refused."""
     outcome: queue.SimpleQueue[McpOAuthError | None] = queue.SimpleQueue()
-    started, stamp = time.monotonic(), server.store.token_stamp
+    started, edition = time.monotonic(), _edition(server)
     threads.spawn(lambda: outcome.put(_check(server, rejected)))
     while (waited := time.monotonic() - started) < patience:
-        if waited > _PROOF_PATIENCE and server.store.token_stamp != stamp:
+        if waited > _PROOF_PATIENCE and _edition(server) != edition:
             return  # Only the probe is left, and a slow server is no reason to hold the token back.
         with suppress(queue.Empty):
             if failure := outcome.get(timeout=_POLL):
@@ -29,6 +29,11 @@ def renew(server: Server, rejected: str | None, patience: float) -> None:
             return
     message = "The refresh is taking a while. It goes on, and will save its result."
     raise McpOAuthError("timeout", message, TRY_LATER, exit_code=6)
+
+
+def _edition(server: Server) -> str | None:
+    tokens = server.store.tokens()
+    return tokens.edition if tokens else None
 
 
 def _check(server: Server, rejected: str | None) -> McpOAuthError | None:

@@ -99,6 +99,39 @@ class TestAClone:
         assert clone.json("logout", "notes").json["revoked"]
         assert [grant.is_revoked for grant in provider.grants] == [True, True]
 
+    @pytest.mark.parametrize("moves_on", ["clone", "original"])
+    def test_a_login_that_another_home_has_replaced_stays_live(self, home, provider, moves_on):
+        assert_alive(home, provider)
+        clone = home.clone()
+        leaver, keeper = (clone, home) if moves_on == "clone" else (home, clone)
+        leaver.remove_as_hermes()
+        leaver.login(provider)
+        for _ in range(6):
+            assert_alive(keeper, provider)
+
+    def test_taking_over_keeps_a_refresh_token_that_hermes_erased(self, home, provider):
+        provider.rotates = provider.repeats_refresh_token = False
+        home.run("keepalive")
+        clone = home.clone()
+        home.write(home.refresh_as_hermes(provider))
+        assert list(clone.diagnose("--write", "--take-over").findings) == ["copy_retired"]
+        assert_alive(clone, provider)
+
+    def test_taking_over_keeps_for_logout_what_may_be_another_grant(self, home, provider):
+        home.diagnose()
+        clone = home.clone()
+        clone.write(provider.grant(clone.read("client.json")["client_id"]))  # Hermes' own login.
+        clone.diagnose("--write", "--take-over")
+        assert clone.json("logout", "notes").json["revoked"]
+        assert [grant.is_revoked for grant in provider.grants] == [True, True]
+
+    def test_it_is_announced_beside_another_problem(self, home):
+        home.configure(auth=None)
+        home.json("keepalive", "--only-changes")
+        home.clone()
+        (change,) = home.json("keepalive", "--only-changes").json["changes"]
+        assert change["reason"] == "login_copied"
+
     def test_when_the_original_is_gone_it_is_the_holder(self, home, provider):
         clone = home.clone()
         home.file().unlink()

@@ -82,6 +82,13 @@ class TestReplacedGrants:
         assert len(replaced(home)) == 1
         assert (logout(home).json["revoked"], alive(provider)) == (True, [False, False])
 
+    def test_even_with_the_same_client_where_tokens_do_not_rotate(self, home, provider):
+        provider.rotates = False
+        home.plant(provider, expires_at=1)
+        home.run("keepalive")
+        home.plant(provider)
+        assert (logout(home).json["revoked"], alive(provider)) == (True, [False, False])
+
     @pytest.mark.usefixtures("logged_in")
     def test_but_not_one_that_a_clone_has_gone_on_with(self, home, provider):
         clone = home.clone()
@@ -89,6 +96,15 @@ class TestReplacedGrants:
         assert logout(home).findings["not_revoked"]["command"].endswith("--profile clone")
         assert alive(provider) == [True, False]
         assert logout(clone).json["revoked"]
+
+    @pytest.mark.parametrize("how", ["login", "removal"])
+    @pytest.mark.usefixtures("logged_in")
+    def test_a_clone_with_a_spent_token_has_not_gone_on_with_it(self, home, provider, how):
+        home.clone()
+        home.expire()
+        home.diagnose("--write")
+        home.login(provider) if how == "login" else home.remove_as_hermes()
+        assert (logout(home).json["revoked"], any(alive(provider))) == (True, False)
 
     @pytest.mark.usefixtures("logged_in")
     def test_they_are_the_holders_to_revoke_and_not_its_copys(self, home, provider):
@@ -125,7 +141,9 @@ class TestAServerThatHermesRemoved:
     def test_logout_says_if_hermes_may_have_had_a_newer_token(self, home, clock):
         clock.skip(2 * HOUR)
         home.remove_as_hermes()
-        assert "may still be alive" in logout(home).findings["not_revoked"]["message"]
+        result = logout(home)
+        assert not result.json["revoked"]
+        assert "may still be alive" in result.findings["not_revoked"]["message"]
 
     def test_a_new_login_keeps_the_old_grant_for_logout(self, home, provider):
         home.remove_as_hermes()
@@ -141,13 +159,21 @@ class TestAServerThatHermesRemoved:
 
 
 def test_a_spare_with_only_the_fields_of_the_first_release(home, provider):
-    home.plant(provider)
+    provider.rotates = False
+    home.plant(provider, expires_at=1)
     home.run("keepalive")
     path = home.path / "mcp-oauth/notes.spare.json"
     names = ("format", "client_id", "issuer", "digest", "rotates", "refresh_token")
     path.write_text(json.dumps({name: json.loads(path.read_text())[name] for name in names}))
     home.remove_as_hermes()
     assert (logout(home).json["revoked"], alive(provider)) == (True, [False])
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_corrupt_token_file_is_revoked_with_the_spare_once_forced(home, provider):
+    home.file().write_text("{")
+    assert logout(home).error["code"] == "revocation_failed"
+    assert (logout(home, "--force").code, alive(provider)) == (0, [False])
 
 
 @pytest.mark.usefixtures("logged_in")

@@ -183,6 +183,15 @@ class TestShortTokens:
         home.config.write_text(home.run(*command.split()[1:]).out)
         assert home.run("keepalive").out == ""
 
+    def test_one_is_kept_fresh_through_the_servers_outage(self, home, provider, clock):
+        provider.token_life = 350
+        home.login(provider)
+        provider.faults["/mcp"] = Reply(503)
+        for _ in range(8):
+            assert home.run("keepalive").code == 6
+            clock.skip(300)
+            assert home.read()["expires_at"] > clock.now()
+
     @pytest.mark.usefixtures("logged_in")
     def test_the_pause_after_an_outage_ends_before_the_token_does(self, home, provider, clock):
         provider.faults["/mcp"] = Reply(503)
@@ -234,3 +243,19 @@ def test_a_token_that_expires_within_its_pass_is_no_revoked_session(
     assert [each["verdict"] for each in home.json("keepalive").json["servers"]] == [
         "REFRESH_FIXED"
     ] * 2
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_login_made_during_a_pass_does_not_get_the_old_ones_verdict(
+    home, provider, make_provider
+):
+    slow = make_provider()
+    home.plant(slow, "slow", expires_at=1)
+    home.expire()
+    provider.revoke_grants()
+    with slow.holding_replies():
+        process = home.start("keepalive", "--only-changes", "--json")
+        until(lambda: provider.refreshes)
+        home.login(provider)
+    assert home.finish(process).json["changes"] == []
+    assert home.json("status", "notes").ruling == ("TOKEN_OK", "accepted")

@@ -54,6 +54,15 @@ def test_an_expired_token_that_cannot_be_renewed_is_printed_only_if_it_works(hom
     assert home.run("headers", "notes", expect=6).out == ""
 
 
+def test_a_repair_of_the_token_file_is_not_taken_for_its_refresh(home, provider):
+    home.inject(injected.assign, "sharing.renewer", _PROOF_PATIENCE=0)
+    provider.token_delay = 0.5
+    home.expire()
+    home.file().chmod(0o644)
+    before = stored(home)
+    assert home.run("headers", "notes", expect=0).json == stored(home) != before
+
+
 def test_a_dead_login_prints_nothing_and_is_not_retried(home, provider):
     provider.revoke_grants()
     for _ in range(2):

@@ -330,7 +330,8 @@ class Provider:
     def _revoke(self, request):
         if self._authenticated(request) is None:
             return oauth_error("invalid_client", status=401)
-        if grant := self.refresh_tokens.get(request.form["token"]):
+        grant = self.refresh_tokens.get(request.form["token"])
+        if grant and grant.refresh_token == request.form["token"]:  # A spent one ends nothing.
             grant.is_revoked = True
         self.access_tokens.pop(request.form["token"], None)
         return Reply(200)
