@@ -40,7 +40,7 @@ _REASONS = {
     Verdict.INCONCLUSIVE: """
         dns tls timeout unreachable connection_lost server_error rate_limited firewall forbidden
         redirected too_large unexpected_reply rpc_error session_lost provider_refused
-        lock_timeout too_many_tasks interrupted refresh_skipped internal_error
+        lock_timeout too_many_tasks worker_failed interrupted refresh_skipped internal_error
     """,
 }
 VERDICT_OF = {reason: verdict for verdict, words in _REASONS.items() for reason in words.split()}

@@ -69,6 +69,8 @@ def _is_same(heard: str, news: str) -> bool:
 def _news(upkeep: Upkeep) -> str | None:
     """A verdict, and whatever makes the same verdict news again. None is nothing to tell."""
     report, journal = upkeep.report, upkeep.journal
+    if report.reason == "interrupted":
+        return None
     if upkeep.alarm:
         return f"{_ALL_WELL} {upkeep.alarm.code}"
     is_unwanted = journal.is_logged_out or any(f.code == "leftovers" for f in report.findings)

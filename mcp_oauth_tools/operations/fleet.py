@@ -38,9 +38,12 @@ def each(
             except Exception as error:
                 failures.append(error)
 
-    with worker.kept():
-        for thread in [threads.spawn(work_through) for _ in range(_affordable(len(servers)))]:
-            thread.join()
+    try:
+        with worker.kept():
+            for thread in [threads.spawn(work_through) for _ in range(_affordable(len(servers)))]:
+                thread.join()
+    finally:
+        waiting.clear()  # After a signal, no other server is begun.
     if failures:
         raise failures[0]
     return [results[number] for number in range(len(servers))]

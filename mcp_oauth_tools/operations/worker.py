@@ -160,7 +160,7 @@ def _launch() -> tuple[IO[bytes], IO[bytes]]:
 
 def _ended() -> McpOAuthError:
     return McpOAuthError(
-        "interrupted",
+        "worker_failed",
         "The process that talks to the provider was killed, or could not start.",
         "Run it again. If mcp-oauth was upgraded while this program ran, restart the program.",
     )

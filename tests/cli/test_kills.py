@@ -124,7 +124,7 @@ def test_a_worker_that_dies_is_reported_and_not_waited_for(home, provider):
         until_spent()
         (worker,) = workers_of(home)
         worker.kill()
-        assert home.finish(process).ruling == ("INCONCLUSIVE", "interrupted")
+        assert home.finish(process).ruling == ("INCONCLUSIVE", "worker_failed")
 
 
 def test_many_refreshes_share_one_worker_and_few_are_in_flight(home, provider):
@@ -145,6 +145,18 @@ def test_many_refreshes_share_one_worker_and_few_are_in_flight(home, provider):
         until(lambda: len(provider.refreshes) >= 8)
         assert len(workers_of(home)) == 1
     assert (home.finish(process).code, len(counts), max(counts)) == (0, 30, 8)
+
+
+def test_a_pass_that_is_stopped_begins_no_other_refresh_and_raises_no_alert(home, provider):
+    for number in range(12):
+        home.plant(provider, f"s{number}")
+    provider.drop_access_tokens()
+    provider.token_delay = 1
+    process = home.start("keepalive", "--on-change", "touch alerted")
+    until(lambda: len(provider.refreshes) == 8)
+    process.terminate()
+    assert (home.finish(process).code, len(provider.refreshes)) == (128 + signal.SIGTERM, 8)
+    assert not (home.path.parent / "alerted").exists()
 
 
 def test_the_worker_finds_a_package_that_is_only_on_sys_path(home, provider, tmp_path):
