@@ -11,6 +11,7 @@ from .operations import exchange, links
 from .operations.gateway import Gateway
 from .operations.links import Started
 from .operations.planning import Request
+from .operations.policy import Policy
 from .sharing.auth import CredentialAuth
 from .sharing.credential import Credential
 
@@ -52,7 +53,7 @@ def diagnose(
 ) -> Report:
     """The verdict on a login. A bad login is a verdict, not an exception."""
     server = Gateway(resolve(home, profile)).known_server(name)
-    return checking.diagnose(server, checking.Policy(write=write))
+    return checking.diagnose(server, Policy(write=write))
 
 
 class LoginAuth(CredentialAuth):

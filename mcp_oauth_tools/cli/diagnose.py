@@ -8,6 +8,7 @@ from ..diagnosis.report import Report
 from ..operations import diagnose as checking
 from ..operations import fleet
 from ..operations import take_over as taking_over
+from ..operations.policy import Policy
 from ..operations.selection import Skipped, select
 from . import render
 from .common import ONLINE, Run, example, names_argument, shared
@@ -49,7 +50,7 @@ def diagnose(
     if take_over and (not write or len(names) != 1 or run.all_profiles):
         raise click.UsageError("--take-over needs --write, and exactly one server.")
     servers, skipped = select(run.gateways(), list(names))
-    policy = checking.Policy(
+    policy = Policy(
         is_one_of_many=len(servers) > 1,
         write=write,
         refresh=not no_refresh,

@@ -14,9 +14,11 @@ from ..diagnosis import verdicts
 from ..errors import McpOAuthError
 from ..operations import metrics
 from ..operations.announce import Change, announce, run_hook
-from ..operations.keepalive import Timing, Upkeep, keep_alive
+from ..operations.keepalive import keep_alive
 from ..operations.mend import retire_spares
+from ..operations.policy import Timing
 from ..operations.selection import Skipped, select
+from ..operations.upkeep import Upkeep
 from . import render
 from .common import ONLINE, Run, duration, example, names_argument, shared
 from .failure import error_fields, show_error

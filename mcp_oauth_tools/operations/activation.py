@@ -5,8 +5,9 @@ from dataclasses import replace
 from ..diagnosis.report import Report
 from ..errors import Finding
 from . import entries
-from .diagnose import Policy, gather, report_on
+from .diagnose import gather, report_on
 from .gateway import Server
+from .policy import Policy
 
 
 def activate(server: Server, findings: list[Finding]) -> Report:

@@ -13,8 +13,8 @@ from .. import clock
 from ..diagnosis.report import title
 from ..diagnosis.verdicts import GOOD, NEEDS_LOGIN, Verdict
 from ..errors import OUTAGES, McpOAuthError, NextStep
-from .keepalive import Upkeep
 from .links import Started, link_for_person
+from .upkeep import Upkeep
 
 _ALL_WELL = Verdict.TOKEN_OK.value
 _LINK_OWED = " without a link"

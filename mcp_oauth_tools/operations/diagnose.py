@@ -1,6 +1,5 @@
 """One check of one server: probe, refresh under the lock if that is called for, probe again."""
 
-import math
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -20,6 +19,7 @@ from ..transport.settings import Resend
 from .connection import connect
 from .gateway import Server
 from .mend import mend
+from .policy import Policy
 from .provider import Issuer
 from .recording import record
 from .refresh import Refresh
@@ -27,33 +27,6 @@ from .stored import offline_evidence, settled_evidence
 
 # A new token can take a moment to reach every replica of a server.
 _SECOND_OPINION_DELAY = 1.0
-_TOLERATED_DRIFT = 5 * clock.MINUTE
-
-
-@dataclass(frozen=True)
-class Policy:
-    write: bool = False
-    refresh: bool = True
-    ahead: float = 0  # Refresh a token that expires within this many seconds, past half its life.
-    outlast: float = 0  # And any that would not last this long.
-    rejected: str | None = None  # The edition of a token that the caller saw rejected.
-    prove: bool = True  # Ask whether the server would answer without the token too.
-    is_new_login: bool = False
-    is_one_of_many: bool = False
-    mcp_url: str | None = None
-    token_endpoint: str | None = None
-
-    @property
-    def is_scheduled(self) -> bool:
-        """Made by keepalive or for a client, and not because someone asked."""
-        return self.ahead > 0
-
-    def finds_due(self, tokens: Tokens) -> bool:
-        now = clock.now()
-        # Hermes would never refresh a token whose expiry was worked out under a wrong clock.
-        issued_at = (tokens.expires_at or 0) - (tokens.expires_in or math.inf)
-        is_misdated = bool(tokens.refresh_token) and issued_at > now + _TOLERATED_DRIFT
-        return is_misdated or tokens.is_due(now, self.ahead) or tokens.is_due(now + self.outlast)
 
 
 def diagnose(server: Server, policy: Policy, more: list[Finding] | None = None) -> Report:

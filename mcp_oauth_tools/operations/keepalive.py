@@ -3,72 +3,20 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from statistics import median_low
 
 from .. import clock
 from ..diagnosis.evidence import Evidence
-from ..diagnosis.report import Report, conclude
+from ..diagnosis.report import conclude
 from ..diagnosis.rules import Ruling
-from ..diagnosis.verdicts import DEAD, GOOD, Verdict
-from ..errors import Finding, McpOAuthError
+from ..diagnosis.verdicts import DEAD, Verdict
+from ..errors import McpOAuthError
 from ..hermes.journal import Check, Journal
 from . import fleet, pauses, worker
-from .diagnose import Policy, gather, refresh_early, report_on
+from .diagnose import gather, refresh_early, report_on
 from .gateway import Server
+from .policy import Policy, Timing
 from .stored import settled_evidence
-
-_USUAL_INTERVAL = 5 * clock.MINUTE  # That of the schedules in the manual.
-_LATENESS = clock.MINUTE  # Of a pass, at most.
-
-
-@dataclass(frozen=True)
-class Timing:
-    within: float
-    every: float | None = None
-
-    def interval(self, journal: Journal) -> float | None:
-        """The time between two passes, if it was given or has been seen."""
-        return self.every or (median_low(journal.pass_gaps) if journal.pass_gaps[1:] else None)
-
-    def to_next_pass(self, journal: Journal) -> float:
-        interval = self.interval(journal) or 0
-        latest = interval + min(interval / 2, _LATENESS)
-        # A pass made by hand shortens the gaps that are seen, and not the schedule.
-        return latest if self.every else max(latest, min(self.within, _USUAL_INTERVAL + _LATENESS))
-
-
-@dataclass(frozen=True)
-class Upkeep:
-    server: Server
-    report: Report
-    journal: Journal
-    is_copy: bool = False
-    has_unwatched_copy: bool = False  # In a home that this pass does not visit.
-
-    @property
-    def is_blip(self) -> bool:
-        """A single INCONCLUSIVE is not yet news."""
-        is_first = self.report.verdict is Verdict.INCONCLUSIVE and self.journal.failures == 1
-        return is_first and self.report.reason != "internal_error"
-
-    @property
-    def alarm(self) -> Finding | None:
-        """What is news about a good login. That it is a copy is news under any verdict."""
-        found = {finding.code: finding for finding in self.report.findings}
-        is_good = self.report.verdict in GOOD
-        if self.is_copy or (is_good and self.has_unwatched_copy):
-            return found.get("login_copied")
-        return self.report.blocker or found.get("token_short_lived") if is_good else None
-
-    @property
-    def missing_scope(self) -> str | None:
-        return self.journal.last.missing_scope if self.journal.last else None
-
-    @property
-    def needs_attention(self) -> bool:
-        if self.report.verdict in GOOD:
-            return self.alarm is not None or self.journal.failures > 1
-        return self.alarm is not None or not self.is_blip
+from .upkeep import Upkeep
 
 
 def keep_alive(

@@ -7,7 +7,7 @@ from .. import clock
 from ..diagnosis.verdicts import Verdict
 from ..errors import McpOAuthError
 from ..hermes.folder import Folder
-from .keepalive import Upkeep
+from .upkeep import Upkeep
 
 _HELP = {
     "verdict": "1 for the login's verdict, 0 for each of the others.",

@@ -8,6 +8,7 @@ from .. import threads
 from ..diagnosis.verdicts import GOOD
 from ..errors import TRY_LATER, McpOAuthError, internal_error
 from ..operations.gateway import Server
+from ..operations.policy import Policy
 
 EXPIRY_MARGIN = 30
 
@@ -38,7 +39,7 @@ def _edition(server: Server) -> str | None:
 
 def _check(server: Server, rejected: str | None) -> McpOAuthError | None:
     try:
-        from ..operations.diagnose import Policy, diagnose
+        from ..operations.diagnose import diagnose
 
         policy = Policy(write=True, ahead=EXPIRY_MARGIN, rejected=rejected, prove=False)
         report = diagnose(server.reloaded(), policy)
