@@ -1,7 +1,6 @@
 """What a server's history says about how long its logins last."""
 
 from dataclasses import dataclass
-from statistics import median
 
 from .. import clock
 from ..hermes.journal import Event
@@ -39,6 +38,8 @@ def pattern(found: list[Death]) -> str | None:
     """Such as "3 times, about every 7 days"."""
     if len(found) < _ENOUGH_FOR_A_PATTERN:
         return None
+    from statistics import median  # Slow to import, and seldom needed.
+
     lives = [death.lasted for death in found if death.lasted]
     if len(lives) > 1 and all(abs(life / median(lives) - 1) <= _REGULAR_WITHIN for life in lives):
         return f"{len(found)} times, about every {clock.span(median(lives))}"

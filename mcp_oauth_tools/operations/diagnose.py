@@ -20,9 +20,7 @@ from .connection import connect
 from .gateway import Server
 from .mend import mend
 from .policy import Policy
-from .provider import Issuer
 from .recording import record
-from .refresh import Refresh
 from .stored import offline_evidence, settled_evidence
 
 # A new token can take a moment to reach every replica of a server.
@@ -155,11 +153,13 @@ class _Check:
         return policy.is_scheduled and (policy.finds_due(tokens) or self.evidence.was_refused)
 
     def _refresh(self, http: Http, login: Login, tokens: Tokens) -> None:
+        from .refresh import Refresh  # A healthy check does not pay for importing it.
+
         server, policy, evidence = self.server, self.policy, self.evidence
         challenge = evidence.stored.challenge if evidence.stored else {}
         dead = evidence.journal.dead
         if dead and dead.reason == "issuer_changed":  # Nothing is sent until it has changed back.
-            evidence.published_issuer = Issuer(server, http, login, challenge).successor()
+            self._look_for_new_issuer(http, login, challenge)
         if holder := evidence.copies.holder:
             evidence.renewal = Renewal(error=not_refreshed(holder))
         elif evidence.published_issuer is None:
@@ -189,8 +189,12 @@ class _Check:
         latest = evidence.latest
         was_locked_out = renewal.error and renewal.error.code == "lock_timeout"
         if latest and latest.rejected and not was_locked_out:
-            issuer = Issuer(self.server, http, login, latest.challenge or challenge)
-            evidence.published_issuer = issuer.successor()
+            self._look_for_new_issuer(http, login, latest.challenge or challenge)
+
+    def _look_for_new_issuer(self, http: Http, login: Login, challenge: dict[str, str]) -> None:
+        from .provider import Issuer
+
+        self.evidence.published_issuer = Issuer(self.server, http, login, challenge).successor()
 
     def _probe(self, http: Http, login: Login, tokens: Tokens, is_new: bool = False) -> Probe:
         access = Access(tokens, login.dpop_key)

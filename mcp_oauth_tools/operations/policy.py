@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from statistics import median_low
 
 from .. import clock
 from ..hermes.journal import Journal
@@ -48,7 +47,8 @@ class Timing:
 
     def interval(self, journal: Journal) -> float | None:
         """The time between two passes, if it was given or has been seen."""
-        return self.every or (median_low(journal.pass_gaps) if journal.pass_gaps[1:] else None)
+        gaps = sorted(journal.pass_gaps)
+        return self.every or (gaps[(len(gaps) - 1) // 2] if len(gaps) > 1 else None)
 
     def to_next_pass(self, journal: Journal) -> float:
         interval = self.interval(journal) or 0

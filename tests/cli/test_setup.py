@@ -30,7 +30,7 @@ def test_help_groups_the_commands_and_loads_nothing_heavy(home):
 @pytest.mark.usefixtures("logged_in")
 def test_a_diagnosis_loads_only_what_it_needs(home):
     heavy = {"httpx", "cryptography", "rich", "mcp"}
-    assert imported_by(home, "diagnose", "notes") & heavy == {"httpx"}
+    assert imported_by(home, "diagnose", "notes") & {*heavy, "statistics"} == {"httpx"}
     assert imported_by(home, "status") & heavy == set()
 
 
