@@ -1,5 +1,7 @@
 """Starts threads where a container or a service caps their number."""
 
+import _thread
+import queue
 import threading
 import time
 from collections.abc import Callable
@@ -16,24 +18,29 @@ def spawn(work: Callable[..., object], *args: object) -> threading.Thread:
     deadline = time.monotonic() + _PATIENCE
     while time.monotonic() < deadline:
         with suppress(RuntimeError):
-            return _start(work, *args)
+            thread = threading.Thread(target=work, args=args, daemon=True)
+            thread.start()
+            return thread
         time.sleep(_POLL)
     raise none_left()
 
 
 def obtainable(wanted: int) -> int:
     """How many more threads could run now, up to `wanted`."""
-    gate = threading.Event()
-    started: list[threading.Thread] = []
-    try:
-        with suppress(RuntimeError):
-            while len(started) < wanted:
-                started.append(_start(gate.wait))
-    finally:
-        gate.set()
-    for thread in started:
-        thread.join()
-    return len(started)
+    gate, count = threading.Lock(), 0
+    ended: queue.SimpleQueue[None] = queue.SimpleQueue()
+
+    def pass_through() -> None:
+        with gate:
+            ended.put(None)
+
+    with gate, suppress(RuntimeError):
+        while count < wanted:
+            _thread.start_new_thread(pass_through, ())  # Thread.start would wait for each.
+            count += 1
+    for _ in range(count):
+        ended.get()
+    return count
 
 
 def none_left() -> McpOAuthError:
@@ -42,9 +49,3 @@ def none_left() -> McpOAuthError:
         "This machine lets no more threads or processes start.",
         "Try again later, or raise the limit: pids.max, TasksMax or ulimit -u.",
     )
-
-
-def _start(work: Callable[..., object], *args: object) -> threading.Thread:
-    thread = threading.Thread(target=work, args=args, daemon=True)
-    thread.start()
-    return thread
