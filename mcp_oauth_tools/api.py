@@ -2,18 +2,19 @@
 
 from pathlib import Path
 
-from .diagnosis.report import Report
-from .diagnosis.verdicts import Verdict
-from .hermes.home import resolve, starting_with
-from .hermes.records import Options
-from .operations import diagnose as checking
-from .operations import exchange, links
-from .operations.gateway import Gateway
-from .operations.links import Started
-from .operations.planning import Request
-from .operations.policy import Policy
+from .agents.hermes.homes import resolve, starting_with
+from .check import gather as checking
+from .check.mode import Policy
+from .check.report import Report
+from .codes import Verdict
+from .login import paste as exchange
+from .login import start as links
+from .login.plan import Request
+from .login.start import Started
+from .servers.server import Gateway
 from .sharing.auth import CredentialAuth
 from .sharing.credential import Credential
+from .store.records import Options
 
 __all__ = [
     "LoginAuth",

@@ -13,10 +13,10 @@ from typing import Any, TypeVar
 import click
 
 from .. import clock
+from ..agents.hermes.homes import Home, every_profile, resolve
 from ..errors import McpOAuthError
-from ..hermes.home import Home, every_profile, resolve
-from ..operations.gateway import DEFAULT_TIMEOUT, Gateway
 from ..redact import Secret
+from ..servers.server import DEFAULT_TIMEOUT, Gateway
 from .output import Output, emit_json
 
 _Result = TypeVar("_Result")

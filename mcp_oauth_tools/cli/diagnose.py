@@ -2,14 +2,14 @@
 
 import click
 
+from .. import codes as verdicts
 from .. import urls
-from ..diagnosis import verdicts
-from ..diagnosis.report import Report
-from ..operations import diagnose as checking
-from ..operations import fleet
-from ..operations import take_over as taking_over
-from ..operations.policy import Policy
-from ..operations.selection import Skipped, select
+from ..check import gather as checking
+from ..check import take_over as taking_over
+from ..check.mode import Policy
+from ..check.report import Report
+from ..servers import fleet
+from ..servers.selection import Skipped, select
 from . import render
 from .common import ONLINE, Run, example, names_argument, shared
 from .output import Output, emit_json

@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from .. import urls
-from ..hermes.records import Options
-from ..operations import discover as discovering
-from ..operations.discover import Outlook
+from ..login import outlook as discovering
+from ..login.outlook import Outlook
+from ..store.records import Options
 from . import login_options, render
 from .common import ONLINE, Run, example, shared
 from .failure import error_fields

@@ -2,8 +2,8 @@
 
 import click
 
-from ..operations import environment
-from ..operations.environment import Environment
+from ..login import routes as environment
+from ..login.routes import Environment
 from . import render
 from .common import OFFLINE, Run, example, has_terminal, shared
 from .output import Output

@@ -10,15 +10,15 @@ from pathlib import Path
 import click
 
 from .. import clock
-from ..diagnosis import verdicts
+from .. import codes as verdicts
+from ..check.mode import Timing
+from ..check.repair import retire_spares
 from ..errors import McpOAuthError
-from ..operations import metrics
-from ..operations.announce import Change, announce, run_hook
-from ..operations.keepalive import keep_alive
-from ..operations.mend import retire_spares
-from ..operations.policy import Timing
-from ..operations.selection import Skipped, select
-from ..operations.upkeep import Upkeep
+from ..servers.selection import Skipped, select
+from ..upkeep import metrics
+from ..upkeep.alerts import Change, announce, run_hook
+from ..upkeep.outcome import Upkeep
+from ..upkeep.visit import keep_alive
 from . import render
 from .common import ONLINE, Run, duration, example, names_argument, shared
 from .failure import error_fields, show_error

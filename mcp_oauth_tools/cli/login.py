@@ -6,15 +6,16 @@ from typing import Any
 import click
 
 from .. import redact
-from ..diagnosis.report import Report
+from ..agents.hermes.homes import starting_with
+from ..check.report import Report
 from ..errors import McpOAuthError, NextStep
-from ..hermes.home import starting_with
-from ..operations import device_login, links
-from ..operations import exchange as finishing
-from ..operations.gateway import Server
-from ..operations.links import Started
-from ..operations.planning import make_plan
-from ..operations.redeem import log_in_unattended
+from ..login import device as device_login
+from ..login import paste as finishing
+from ..login import start as links
+from ..login.plan import make_plan
+from ..login.redeem import log_in_unattended
+from ..login.start import Started
+from ..servers.server import Server
 from . import login_options, render
 from .common import ONLINE, Run, example, has_terminal, read_input, shared
 from .failure import show_error

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
-from ..hermes.records import Options
-from ..operations.planning import Request
+from ..login.plan import Request
+from ..store.records import Options
 from .common import name_argument, read_secret
 
 _Command = TypeVar("_Command", bound=Callable[..., int])

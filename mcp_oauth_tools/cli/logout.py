@@ -2,9 +2,9 @@
 
 import click
 
-from ..diagnosis.report import title
-from ..operations import logout as ending
-from ..operations.logout import LoggedOut
+from ..check.report import title
+from ..login import logout as ending
+from ..login.logout import LoggedOut
 from . import render
 from .common import ONLINE, Run, example, name_argument, shared
 from .output import Output, Piece

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from .. import clock
-from ..diagnosis.advice import RELOAD
-from ..diagnosis.report import Report, title
-from ..diagnosis.verdicts import DEAD, GOOD, Verdict
+from ..check.advice import RELOAD
+from ..check.report import Report, title
+from ..codes import DEAD, GOOD, Verdict
 from ..errors import Finding, NextStep
-from ..operations.selection import Skipped
+from ..servers.selection import Skipped
 from .output import Output, Piece
 
 _SEVERITIES = {

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from ..hermes.folder import Folder
-from ..operations import skill as installing
-from ..operations.skill import Installed
+from ..files.folder import Folder
+from ..skill import install as installing
+from ..skill.install import Installed
 from .common import OFFLINE, Run, example, shared
 from .output import Output
 

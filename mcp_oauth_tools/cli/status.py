@@ -3,12 +3,12 @@
 import click
 
 from .. import clock
-from ..diagnosis import verdicts
-from ..diagnosis.report import title
-from ..hermes.journal import Event
-from ..operations import status as stored
-from ..operations.selection import select
-from ..operations.status import Status
+from .. import codes as verdicts
+from ..check import status as stored
+from ..check.report import title
+from ..check.status import Status
+from ..servers.selection import select
+from ..store.journal import Event
 from . import render
 from .common import OFFLINE, Run, example, server_names, shared
 from .output import Output, Piece, emit_json

@@ -2,8 +2,8 @@
 
 import click
 
-from ..diagnosis.report import Report
-from ..operations import use_key as switching
+from ..check.report import Report
+from ..login import key as switching
 from . import render
 from .common import ONLINE, Run, example, name_argument, read_secret, shared
 from .output import Output

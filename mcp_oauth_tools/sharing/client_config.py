@@ -5,10 +5,10 @@ import shlex
 from collections.abc import Mapping
 
 from .. import redact
+from ..agents.hermes.changes import TIMEOUTS, launch_command
 from ..errors import McpOAuthError
-from ..hermes import yaml_text
-from ..operations.entries import TIMEOUTS, launch_command
-from ..operations.gateway import Server
+from ..files import yaml_text
+from ..servers.server import Server
 from .credential import Credential
 from .headers import require_bearer
 

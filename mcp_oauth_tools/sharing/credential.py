@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from .. import clock, urls
+from ..check import pauses
 from ..errors import McpOAuthError
-from ..hermes.login import Login
 from ..oauth.access import Access
-from ..operations import pauses
-from ..operations.gateway import Server
 from ..redact import is_secret_name
+from ..servers.server import Server
+from ..store.login import Login
 from . import renewer
 
 NEEDS_LOGIN_EXIT = 4
@@ -138,7 +138,7 @@ class Credential:
 
     def for_person(self, error: McpOAuthError, add_scope: str | None = None) -> McpOAuthError:
         """The error as a client should see it: where a person is needed, with a link for them."""
-        from ..operations.links import link_for_person
+        from ..login.start import link_for_person
 
         if error.exit_code != NEEDS_LOGIN_EXIT:
             return error

@@ -4,10 +4,10 @@ import time
 
 from .. import interrupts, redact, threads, urls
 from ..errors import McpOAuthError
-from ..operations.connection import connect
-from ..operations.gateway import Server
-from ..probe.outcome import Probe
-from ..probe.probe import probe
+from ..mcp.outcome import Probe
+from ..mcp.probe import probe
+from ..servers.connection import connect
+from ..servers.server import Server
 from .credential import Credential, Signer, is_expired
 
 # Codex and Claude Code allow 10 s, from which our own start-up has to be taken.

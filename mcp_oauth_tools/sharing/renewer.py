@@ -5,10 +5,10 @@ import time
 from contextlib import suppress
 
 from .. import threads
-from ..diagnosis.verdicts import GOOD
+from ..check.mode import Policy
+from ..codes import GOOD
 from ..errors import TRY_LATER, McpOAuthError, internal_error
-from ..operations.gateway import Server
-from ..operations.policy import Policy
+from ..servers.server import Server
 
 EXPIRY_MARGIN = 30
 
@@ -39,7 +39,7 @@ def _edition(server: Server) -> str | None:
 
 def _check(server: Server, rejected: str | None) -> McpOAuthError | None:
     try:
-        from ..operations.diagnose import diagnose
+        from ..check.gather import diagnose
 
         policy = Policy(write=True, ahead=EXPIRY_MARGIN, rejected=rejected, prove=False)
         report = diagnose(server.reloaded(), policy)

@@ -5,7 +5,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_oauth_tools.hermes.yaml_text import UnsafeEdit, assign
+from mcp_oauth_tools.files.yaml_text import UnsafeEdit, assign
 
 URL = ("mcp_servers", "new", "url")
 

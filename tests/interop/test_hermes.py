@@ -9,9 +9,9 @@ import subprocess
 
 import pytest
 
-from mcp_oauth_tools.hermes.store import stem_of
 from mcp_oauth_tools.oauth import authorize
 from mcp_oauth_tools.oauth.access import sha256_url
+from mcp_oauth_tools.store.store import stem_of
 from tests.interop.programs import (
     HERMES,
     HERMES_ENV,

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from mcp_oauth_tools.cli.main import COMMANDS
-from mcp_oauth_tools.diagnosis.verdicts import VERDICT_OF, Verdict
+from mcp_oauth_tools.codes import VERDICT_OF, Verdict
 from tests.support.home import ROOT, approve
 from tests.support.manual import code_words, example_under, first_column, rows_under, text_of
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_oauth_tools.errors import McpOAuthError
-from mcp_oauth_tools.probe.sse import Reader
+from mcp_oauth_tools.mcp.sse import Reader
 
 messages = st.dictionaries(
     st.text(max_size=5), st.dictionaries(st.text(max_size=5), st.text(), max_size=2), max_size=3

@@ -1,7 +1,7 @@
 """Lets a client that needs `initialize` use a server that speaks only MCP 2026-07-28."""
 
-from ...probe import wire
-from ...probe.wire import Message
+from ...mcp import messages as wire
+from ...mcp.messages import Message
 from .line import Call, Line
 from .streamable import Streamable
 from .upstream import Emit

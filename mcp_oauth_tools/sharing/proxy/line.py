@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 
 from ... import scopes
 from ...errors import McpOAuthError
-from ...operations.connection import connect
-from ...probe import judge, wire
-from ...probe.wire import Message
+from ...mcp import messages as wire
+from ...mcp import refusal as judge
+from ...mcp.messages import Message
+from ...servers.connection import connect
 from ...transport.http import Http
 from ...transport.reply import MESSAGE_LIMIT, Reply
 from ...transport.watchdog import Watchdog

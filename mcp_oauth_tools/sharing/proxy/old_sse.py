@@ -8,8 +8,9 @@ from typing import Any
 
 from ... import threads
 from ...errors import TRY_LATER, McpOAuthError
-from ...probe import sse, wire
-from ...probe.wire import Message
+from ...mcp import messages as wire
+from ...mcp import sse
+from ...mcp.messages import Message
 from .line import Call, Line
 from .upstream import Emit
 

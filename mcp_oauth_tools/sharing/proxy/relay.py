@@ -8,10 +8,11 @@ from typing import BinaryIO
 
 from ... import redact, threads
 from ...errors import McpOAuthError, internal_error
-from ...probe import judge, wire
-from ...probe.outcome import Dialect
-from ...probe.probe import WRONG_DIALECT, dialects
-from ...probe.wire import Message
+from ...mcp import messages as wire
+from ...mcp import refusal as judge
+from ...mcp.messages import Message
+from ...mcp.outcome import Dialect
+from ...mcp.probe import WRONG_DIALECT, dialects
 from ...transport.reply import MESSAGE_LIMIT, MIB
 from ..credential import NEEDS_LOGIN_EXIT, Credential
 from .bridge import Bridge

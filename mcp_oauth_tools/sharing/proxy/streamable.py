@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from ... import clock, threads
 from ...errors import McpOAuthError
-from ...probe import sse, wire
-from ...probe.wire import Message
+from ...mcp import messages as wire
+from ...mcp import sse
+from ...mcp.messages import Message
 from .line import Call, Exchange, Line
 from .tool_headers import ToolHeaders
 from .upstream import Emit

@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Iterator
 
-from ...probe import wire
-from ...probe.wire import Message
+from ...mcp import messages as wire
+from ...mcp.messages import Message
 
 _ANNOTATION = "x-mcp-header"
 _FIELD_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")

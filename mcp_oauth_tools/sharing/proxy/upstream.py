@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from ...probe.wire import Message
+from ...mcp.messages import Message
 from .line import Call
 
 Emit = Callable[[Message], None]  # Hands the client a notification or a request of the server's.

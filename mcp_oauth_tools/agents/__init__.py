@@ -1,0 +1,1 @@
+"""The programs that use logins, behind one interface."""

@@ -1,0 +1,152 @@
+"""config.yaml: the servers as Hermes sees them, and our edits to them."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ... import redact
+from ...errors import McpOAuthError
+from ...files import env_file, yaml_text
+from ...files.folder import MIB
+from .entry import Entry
+from .homes import Home
+
+NAME = "config.yaml"
+SIZE_LIMIT = 5 * MIB
+
+_MERGE = f"Merge the lines below into {NAME}, with no key given twice."
+
+Changes = Mapping[yaml_text.KeyPath, object]  # Keys below a server's name. None removes one.
+
+
+@dataclass(frozen=True, repr=False)
+class Config:
+    home: Home
+    environ: Mapping[str, str]
+    entries: dict[str, Entry] = field(default_factory=dict)
+    managed_names: frozenset[str] = frozenset()
+    error: McpOAuthError | None = None
+    repeats_servers: bool = False  # Of two `mcp_servers` keys, YAML keeps only the last.
+
+    @classmethod
+    def load(cls, home: Home) -> "Config":
+        """Never raises: a broken config must not stand between anyone and a login."""
+        environ = dict(os.environ)
+        managed = Path(environ.get("HERMES_MANAGED_DIR", "").strip() or "/etc/hermes")
+        try:
+            for folder in (home.path, managed):
+                environ |= env_file.read(home, folder / ".env")
+            text = _text(home, home.path / NAME)
+            own = _servers(text, home.path / NAME)
+            imposed = _servers(_text(home, managed / NAME), managed / NAME)
+        except McpOAuthError as error:
+            return cls(home, environ, error=error)
+        merged = _overlay(own, imposed, depth=3)
+        entries = {
+            name: Entry(raw, environ) for name, raw in merged.items() if isinstance(raw, dict)
+        }
+        repeats = len(re.findall(r"^mcp_servers *:", text, re.MULTILINE)) > 1
+        return cls(home, environ, entries, frozenset(imposed), repeats_servers=repeats)
+
+    def edit(self, name: str, changes: Changes) -> None:
+        """Raises `config_not_edited`, with the lines to add, where an edit is not safe."""
+
+        def change(data: bytes) -> bytes:
+            text = data.decode()
+            for path, value in changes.items():
+                text = yaml_text.assign(text, ("mcp_servers", name, *path), value)
+            return text.encode()
+
+        managed = self.environ.get("HERMES_MANAGED", "").strip() or name in self.managed_names
+        try:
+            if self.error:
+                raise self.error
+            if managed or os.path.exists(self.home.path / ".managed"):
+                raise yaml_text.UnsafeEdit("it is managed by an administrator")
+            self.home.edit(NAME, change, SIZE_LIMIT, mode=None)
+        except McpOAuthError as error:
+            raise self._not_edited(name, changes, error.message) from None
+        except (yaml.YAMLError, ValueError) as error:
+            cause = error if isinstance(error, yaml_text.UnsafeEdit) else "it does not parse"
+            raise self._not_edited(name, changes, f"The cause: {cause}.") from None
+
+    def _not_edited(self, name: str, changes: Changes, cause: str) -> McpOAuthError:
+        message = f"{self.home.path / NAME} was left as it is. {cause}"
+        return McpOAuthError("config_not_edited", message, by_hand(name, changes))
+
+
+def by_hand(name: str, changes: Changes) -> str:
+    """The edit as instructions for a person."""
+    lines = ""
+    for path, value in changes.items():
+        if value is not None:
+            shown = redact.url(str(value)) if path == ("url",) else value
+            lines = yaml_text.assign(lines, ("mcp_servers", name, *path), shown)
+    removed = [".".join(path) for path, value in changes.items() if value is None]
+    url = changes.get(("url",))
+    notes = [
+        f"Remove {' and '.join(removed)} from this server's entry in {NAME}." if removed else "",
+        "Complete the url, whose private parts are left out."
+        if url and f"{url}" not in lines
+        else "",
+        f"{_MERGE}\n{lines.rstrip()}" if lines else "",
+    ]
+    return " ".join(filter(None, notes))
+
+
+def _text(home: Home, path: Path) -> str:
+    file = home.read(path, SIZE_LIMIT)
+    try:
+        return file.data.decode("utf-8-sig") if file else ""
+    except UnicodeDecodeError:
+        raise _invalid(path, "it is not saved as UTF-8") from None
+
+
+def _servers(text: str, path: Path) -> dict[str, Any]:
+    try:
+        document = yaml_text.load(text)
+    except yaml.MarkedYAMLError as error:
+        raise _invalid(path, _syntax_fault(error, text)) from None
+    except (yaml.YAMLError, ValueError):
+        raise _invalid(path, "it has a character or a value that YAML does not allow") from None
+    if not isinstance(document or {}, dict):
+        raise _invalid(path, "its top level is not a mapping")
+    servers = (document or {}).get("mcp_servers") or {}
+    if not isinstance(servers, dict):
+        raise _invalid(path, "mcp_servers is not a mapping from names to servers")
+    return {str(name): entry for name, entry in servers.items()}
+
+
+def _syntax_fault(error: yaml.MarkedYAMLError, text: str) -> str:
+    """Not str(error), which shows the line and any secret on it."""
+    problem, mark = str(error.problem).partition(" '")[0], error.problem_mark
+    if mark is None:
+        return problem
+    character = text[mark.index : mark.index + 1]
+    if character == "\t":
+        problem = "it has a tab, where YAML needs spaces"
+    elif character in ("`", "@", "%"):
+        problem = f"nothing in YAML may start with {character}"
+    return f"line {mark.line + 1}: {problem}"
+
+
+def _overlay(own: Any, imposed: Any, depth: int) -> Any:
+    if depth == 0 or not (isinstance(own, dict) and isinstance(imposed, dict)):
+        return imposed
+    return {
+        **own,
+        **{key: _overlay(own.get(key), each, depth - 1) for key, each in imposed.items()},
+    }
+
+
+def _invalid(path: Path, fault: str) -> McpOAuthError:
+    return McpOAuthError(
+        "config_invalid",
+        f"{path} does not parse: {fault}.",
+        "Correct it. Until then Hermes sees no MCP servers.",
+    )

@@ -1,0 +1,1 @@
+"""Whether a login works: evidence, refresh and repair, then a verdict, findings and advice."""

@@ -1,0 +1,52 @@
+"""Findings about a grant that more than one folder holds."""
+
+from collections.abc import Iterator
+
+from .. import redact
+from ..agents.hermes.homes import Home
+from ..errors import Finding, McpOAuthError
+from .evidence import Evidence
+
+
+def not_refreshed(holder: Home) -> McpOAuthError:
+    message = f"This is a copy of the login in {_shown(holder)}, so it was not refreshed."
+    return McpOAuthError("login_copied", message, "Share that login, or take it over.")
+
+
+def of_copies(evidence: Evidence) -> Iterator[Finding]:
+    here, name, copies = evidence.home, evidence.name, evidence.copies
+    if copies.holder and not evidence.uses_key:
+        message = (
+            f"This is a copy of the login in {_shown(copies.holder)}. We never refresh a copy, but "
+            "a Hermes that reads it will at expiry, and that can end the login for both."
+        )
+        yield _ways_out(message, name, copy=here, holder=copies.holder, is_here=True)
+    for copy in () if copies.holder else copies.others:
+        message = (
+            f"There is a copy of this login in {_shown(copy)}. A Hermes that reads it will refresh "
+            "at expiry, and that can end the login for both."
+        )
+        yield _ways_out(message, name, copy=copy, holder=here, is_here=False)
+
+
+def _ways_out(message: str, name: str, copy: Home, holder: Home, is_here: bool) -> Finding:
+    drop = copy.command("logout", name)
+    take_over = copy.command("diagnose", name, "--write", "--take-over")
+    remedy = (
+        f"Either share the original: run `{drop}`, which revokes nothing, and give that home the "
+        f"entry that the command prints. Or make the copy the holder, which removes the original: "
+        f"`{take_over}`. Ask the person which."
+    )
+    command = holder.command("proxy", name, "--print-config", "hermes")
+    return Finding(
+        "login_copied",
+        "error" if is_here else "warning",
+        message,
+        redact.printable(remedy),
+        redact.printable(command),
+        needs_person=True,
+    )
+
+
+def _shown(home: Home) -> str:
+    return redact.printable(str(home.path))

@@ -1,0 +1,102 @@
+"""Writes a check into the server's history."""
+
+from .. import clock
+from ..codes import DEAD, GOOD, REFUSALS, Verdict
+from ..servers.server import Server
+from ..store.journal import Check, Journal
+from . import pauses
+from .advice import missing_scope
+from .evidence import Evidence
+from .repair import RESTORED
+from .rules import Ruling
+
+# These would put one server's verdict in another's history, or a verdict that is none.
+_UNRECORDED = ("name_collision", "config_invalid", "refresh_skipped", "interrupted")
+
+
+def record(server: Server, evidence: Evidence, ruling: Ruling) -> None:
+    is_of_an_earlier_login = evidence.before.identity != evidence.after.identity
+    if ruling.reason in _UNRECORDED or is_of_an_earlier_login:
+        return
+
+    def change(journal: Journal) -> Journal:
+        journal = _with_actions(journal, evidence)
+        if evidence.url_was_named or evidence.named_token_endpoint:
+            return journal
+        journal = journal.but(trial=evidence.trial or journal.trial)
+        return _with_pause(_with_verdict(journal, evidence, ruling), journal, evidence, ruling)
+
+    evidence.journal = server.store.journal.note(change) or evidence.journal
+
+
+def _with_actions(journal: Journal, evidence: Evidence) -> Journal:
+    held_at = None if evidence.copies.holder else evidence.home.real_path
+    journal = journal.seeing(evidence.before, held_at).seeing(evidence.after, held_at)
+    if RESTORED in evidence.mended:
+        journal = journal.noting("restore")
+    return journal.noting_pass(evidence.now) if evidence.is_keepalive else journal
+
+
+def _with_verdict(journal: Journal, evidence: Evidence, ruling: Ruling) -> Journal:
+    check = Check(
+        at=clock.now(),
+        verdict=ruling.verdict.value,
+        reason=ruling.reason,
+        summary=ruling.summary,
+        fingerprint=evidence.after.fingerprint,
+        missing_scope=missing_scope(evidence),
+        is_unsaved_fix=ruling.verdict is Verdict.REFRESH_FIXED and not evidence.has_written,
+        refresh_failed=evidence.refresh_failed,
+        is_spent=ruling.reason == "grant_refused"
+        and not (evidence.latest and evidence.latest.accepted),
+    )
+    dead = _still_dead(journal, evidence)
+    if ruling.verdict in GOOD:
+        journal = journal.but(last_success_at=check.at)
+        if dead and dead.reason in REFUSALS:
+            return journal
+        dead = None
+    # A key or an unattended grant is asked about in every pass, since that spends nothing.
+    elif ruling.verdict in DEAD and not (evidence.uses_key or evidence.after.options.is_unattended):
+        dead = check
+    verdict = Verdict.TOKEN_OK.value if ruling.verdict in GOOD else check.verdict
+    standing = next(
+        (e for e in reversed(journal.events) if e.kind not in ("refresh", "restore")), None
+    )
+    is_blip = verdict == Verdict.INCONCLUSIVE and not (
+        journal.last and journal.last.verdict == verdict
+    )
+    if not is_blip and (standing is None or standing.verdict != verdict):
+        came_back = _was_dead(journal, evidence) and ruling.verdict in GOOD
+        journal = journal.noting(
+            "verdict", verdict=verdict, reason=ruling.reason, came_back=came_back
+        )
+    return journal.but(last=check, dead=dead)
+
+
+def _still_dead(journal: Journal, evidence: Evidence) -> Check | None:
+    """The earlier verdict, if what this check did leaves it standing."""
+    dead, fingerprint = journal.dead, evidence.after.fingerprint
+    if dead is None or not evidence.renewed:
+        return dead if dead and dead.fingerprint == fingerprint else None
+    # A revoked session refreshes too.
+    is_same = dead.verdict == Verdict.SESSION_REVOKED and _was_dead(journal, evidence)
+    return dead.but(fingerprint=fingerprint) if is_same else None
+
+
+def _was_dead(journal: Journal, evidence: Evidence) -> bool:
+    return journal.dead is not None and journal.dead.fingerprint == evidence.before.fingerprint
+
+
+def _with_pause(journal: Journal, before: Journal, evidence: Evidence, ruling: Ruling) -> Journal:
+    """A check that someone asked for can begin or end a pause, and does not lengthen one."""
+    failed = (evidence.renewal, evidence.latest)
+    asked = max((part.error.retry_after or 0 for part in failed if part and part.error), default=0)
+    if journal.dead and not _was_dead(before, evidence):
+        return pauses.after_failure(pauses.lifted(journal), asked)
+    if journal.dead:
+        return pauses.after_failure(journal, asked) if evidence.is_scheduled else journal
+    is_failing = ruling.verdict is Verdict.INCONCLUSIVE or evidence.refresh_failed
+    if before.dead or not is_failing:
+        journal = pauses.lifted(journal)
+    return pauses.after_failure(journal, asked) if is_failing and evidence.is_keepalive else journal

@@ -1,0 +1,159 @@
+"""From evidence to a reason, and so to a verdict."""
+
+from dataclasses import dataclass
+
+from .. import redact
+from ..codes import DEAD, VERDICT_OF, Verdict
+from ..errors import McpOAuthError
+from ..mcp.outcome import Probe
+from .evidence import Evidence, Renewal
+
+
+@dataclass(frozen=True)
+class Ruling:
+    reason: str
+    summary: str
+    remedy: str = ""
+
+    @property
+    def verdict(self) -> Verdict:
+        return VERDICT_OF[self.reason]
+
+
+def rule(evidence: Evidence) -> Ruling:
+    if evidence.obstacle:
+        return _from_error(evidence.obstacle)
+    if evidence.uses_key and evidence.stored:
+        return _on_key(evidence, evidence.stored)
+    if evidence.before.tokens is None:
+        return _without_token(evidence)
+    if evidence.published_issuer:
+        issuer = redact.url(evidence.published_issuer)
+        return Ruling("issuer_changed", f"The server has moved to another issuer, {issuer}.")
+    if evidence.renewal:
+        return _after_renewal(evidence, evidence.renewal)
+    assert evidence.stored is not None
+    return _on_stored_token(evidence, evidence.stored)
+
+
+def _on_key(evidence: Evidence, probe: Probe) -> Ruling:
+    if probe.rejected or probe.code == "insufficient_scope":
+        return Ruling("key_rejected", f"The server rejects the API key: {probe.detail}")
+    if probe.error:
+        return _from_probe(evidence, probe.error)
+    if evidence.is_unproven:
+        return Ruling("unproven", "The server does not check the API key here, so it may be wrong.")
+    return Ruling("key_accepted", "The server accepts the API key.")
+
+
+def _without_token(evidence: Evidence) -> Ruling:
+    probe = evidence.stored
+    if probe and probe.accepted:
+        return Ruling("no_login_needed", "The server answers without a login.")
+    if probe and probe.error and probe.code not in ("rejected", "insufficient_scope"):
+        return _from_probe(evidence, probe.error)
+    return Ruling("no_token", "No token is stored.")
+
+
+def _on_stored_token(evidence: Evidence, probe: Probe) -> Ruling:
+    if probe.rejected and evidence.is_new_login:
+        return _rejected_when_new(evidence)
+    if probe.error and not probe.rejected:
+        return _from_probe(evidence, probe.error)
+    if probe.rejected or (evidence.is_expired and not _is_proven(evidence)):
+        state = "is rejected" if probe.rejected else "has expired"
+        return Ruling("refresh_skipped", f"The stored token {state}, and no refresh was tried.")
+    return _accepted(evidence)
+
+
+def _after_renewal(evidence: Evidence, renewal: Renewal) -> Ruling:
+    stored, renewed = evidence.stored, evidence.renewed
+    if renewal.error:
+        failure = _from_error(renewal.error)
+        works = stored and stored.accepted and (not evidence.is_expired or _is_proven(evidence))
+        is_over = not works and (evidence.is_expired or (stored and stored.rejected))
+        if failure.reason == "refusal_repeats" and not is_over:
+            failure = Ruling("provider_refused", failure.summary)
+        if works and (failure.verdict is Verdict.INCONCLUSIVE or failure.reason == "login_copied"):
+            return _accepted(evidence)
+        if (
+            stored
+            and stored.error
+            and stored.code in ("wrong_url", "not_mcp")
+            and failure.verdict not in DEAD
+        ):
+            return _from_probe(evidence, stored.error)  # The refresh named that URL too.
+        if failure.reason == "no_refresh_token" and stored and stored.rejected:
+            return _rejected_when_new(evidence) if _was_never_good(evidence) else failure
+        return failure
+    assert renewed is not None
+    if renewed.rejected:
+        if _was_never_good(evidence):
+            return _rejected_when_new(evidence)
+        return Ruling(
+            "new_token_rejected", "Refreshing works, but the server rejects the new token."
+        )
+    if renewed.error:
+        return _from_probe(evidence, renewed.error)
+    if renewal.adopted:
+        return Ruling(
+            "refreshed_elsewhere", "Another process has just refreshed the token. It works."
+        )
+    if evidence.is_expired:
+        return Ruling("token_expired", "The stored token had expired. A refreshed one works.")
+    if stored and stored.rejected:
+        return Ruling("token_rejected", "The stored token was rejected. A refreshed one works.")
+    return Ruling("token_expiring", "The stored token was about to expire. A refreshed one works.")
+
+
+def _accepted(evidence: Evidence) -> Ruling:
+    if evidence.is_unproven:
+        return Ruling(
+            "unproven", "The token has not expired, but the server does not check it here."
+        )
+    return Ruling("accepted", "The server accepts the stored token.")
+
+
+def _is_proven(evidence: Evidence) -> bool:
+    is_closed = evidence.anonymous is not None and evidence.anonymous.rejected
+    return is_closed and not evidence.is_unproven
+
+
+def _was_never_good(evidence: Evidence) -> bool:
+    """Whether this login has been turned away from the start, so that another would be too."""
+    if evidence.has_worked:
+        return False
+    since = evidence.journal.logged_in_at or evidence.now
+    reasons = {event.reason for event in evidence.journal.events if event.at >= since}
+    return bool(evidence.foreign_audience) or "rejected_after_login" in reasons
+
+
+def _rejected_when_new(evidence: Evidence) -> Ruling:
+    if evidence.foreign_audience:
+        return Ruling(
+            "foreign_audience",
+            "The server rejects the token, which was issued for another audience.",
+            "The provider ignores the resource parameter. Log in with --param audience= and the "
+            "server's API identifier, as Auth0 needs.",
+        )
+    return Ruling(
+        "rejected_after_login",
+        "The server rejects a token that its provider has only just issued.",
+        "The same login again would not help. Check the server's URL, the --scope, and any "
+        "--param that the provider's documentation asks for.",
+    )
+
+
+def _from_probe(evidence: Evidence, error: McpOAuthError) -> Ruling:
+    if error.code == "not_mcp":
+        # At an address that has worked, a web page is more likely maintenance than a typo.
+        plan = evidence.before.plan
+        if plan and plan.url == evidence.url:
+            return Ruling("unexpected_reply", error.message)
+        return Ruling("wrong_url", error.message, error.remedy)
+    return _from_error(error)
+
+
+def _from_error(error: McpOAuthError) -> Ruling:
+    reason = error.code if error.code in VERDICT_OF else "provider_refused"
+    return Ruling(reason, error.message, "" if VERDICT_OF[reason] in DEAD else error.remedy)

@@ -1,0 +1,61 @@
+"""Makes this home the holder of a login that has been copied, and retires the other copies."""
+
+from contextlib import ExitStack
+
+from ..agents.hermes.homes import Home
+from ..errors import Finding
+from ..servers.server import Server
+from ..store.login import Login
+from ..store.replaced import Replaced
+from ..store.store import Store
+from . import pauses
+
+
+def take_over(server: Server) -> list[Finding]:
+    store = server.store
+    server.require_own_files(store.load())
+    others = [Store(home, server.name, store.patience) for home in server.copies().others]
+    with ExitStack() as locks:
+        # In one order everywhere, so that two of these cannot wait for each other.
+        for each in sorted([store, *others], key=lambda each: each.home.real_path):
+            locks.enter_context(each.locked())
+        copies = server.copies()
+        retiring = [other for other in others if other.home in copies.others]
+        holder = next((other for other in retiring if other.home == copies.holder), store)
+        kept = holder.load()  # It may have refreshed since the copy was made.
+        for each in (store, *retiring):
+            # Most likely spent, but Hermes' own login in a copy looks just the same.
+            if (login := each.load()).refresh_token != kept.refresh_token:
+                store.replaced.add(Replaced.of(login, each.journal.load(), None))
+        if holder is not store:
+            _install(store, kept)
+        for other in retiring:
+            store.replaced.add(*other.replaced.load())
+            other.replaced.keep_only([])
+            other.remove()
+            other.journal.note(lambda past: past.starting_over("logout"))
+        store.journal.note(lambda past: pauses.lifted(past).but(dead=None))
+    return [_retired(server, other.home) for other in retiring]
+
+
+def _install(store: Store, login: Login) -> None:
+    tokens = login.tokens and login.tokens.but(refresh_token=login.refresh_token)
+    if login.plan and tokens:
+        with store.spending(login.binding) as save:
+            save(tokens)
+        return
+    for document in (login.client, login.metadata, tokens):
+        if document:
+            store.write(document)
+    store.update_spare(store.load())
+
+
+def _retired(server: Server, home: Home) -> Finding:
+    return Finding(
+        "copy_retired",
+        "warning",
+        f"The login's files are gone from {home.path}, and nothing was revoked. A Hermes that is "
+        "running there still has the token in memory, and would end the grant by refreshing it.",
+        "Restart that gateway. To share this login, give it the entry that the command prints.",
+        server.command("proxy", "--print-config", "hermes"),
+    )

@@ -1,1 +1,0 @@
-"""Evidence in; verdict, findings and advice out. Pure functions only."""

@@ -1,0 +1,101 @@
+"""Replaces a token file, and the files that go with it, so that a crash loses neither login.
+
+Before a code or a refresh token is spent, `begin` writes down the intent and takes the space for
+the new token file. Filling that file commits. Its rename comes last and removes it, so the next
+run can tell how far a killed one got. The caller holds the login's lock throughout.
+"""
+
+from collections.abc import Mapping
+
+from ..models import Model, Tokens, digest, parse_json
+from ..store.records import SIZE_LIMIT, Record, encode
+from .folder import Folder
+
+_RESERVED_BYTES = 64 * 1024
+
+
+class _Change(Model):
+    folder: str
+    name: str
+    before: str | None = None
+    after: str | None = None
+
+
+class _Intent(Record):
+    replaces: str
+    changes: tuple[_Change, ...] = ()
+
+
+class Transaction:
+    def __init__(self, tokens: Folder, state: Folder, stem: str) -> None:
+        self._tokens = tokens
+        self._folders = {folder.path.name: folder for folder in (tokens, state)}
+        self._stem = stem
+        self._token_file = f"{stem}.json"
+        self._staged = f".{stem}.json.next"
+        self._intent = f".{stem}.json.intent"
+
+    @property
+    def is_open(self) -> bool:
+        return self._tokens.status(self._intent) is not None
+
+    @property
+    def awaited_a_refresh(self) -> bool:
+        """Whether the killed run may have spent the refresh token that is still stored."""
+        intent = _Intent.load_if_whole(self._tokens, self._intent)
+        staged = self._tokens.read(self._staged)
+        if not (intent and staged) or intent.changes or parse_json(staged.data):
+            return False
+        return intent.replaces == self._current()
+
+    def begin(self, files: Mapping[tuple[Folder, str], bytes | None]) -> None:
+        changes = []
+        for (folder, name), data in files.items():
+            file = folder.read(name, SIZE_LIMIT)
+            before, after = _text(file.data if file else None), _text(data)
+            changes.append(_Change(folder=folder.path.name, name=name, before=before, after=after))
+        intent = _Intent(replaces=self._current(), changes=tuple(changes))
+        self._tokens.write(self._intent, intent.encode())
+        self._tokens.stage(self._staged, b" " * _RESERVED_BYTES)
+
+    def commit(self, tokens: Tokens) -> None:
+        self._tokens.restage(self._staged, encode(tokens.dump()))
+        self.settle(committed_just_now=True)
+
+    def settle(self, committed_just_now: bool = False) -> None:
+        """Finish what was committed, drop what was not, and never overwrite a newer token file."""
+        intent = _Intent.load_if_whole(self._tokens, self._intent)
+        staged = self._tokens.read(self._staged)
+        if intent and staged and parse_json(staged.data):
+            if committed_just_now or intent.replaces == self._current():
+                for change in intent.changes:
+                    self._put(change, change.after)
+                self._tokens.publish(self._staged, self._token_file)
+            else:
+                for change in intent.changes:
+                    self._undo(change)
+        self._tokens.remove(self._staged)
+        self._tokens.remove(self._intent)
+
+    def _undo(self, change: _Change) -> None:
+        file = self._folders[change.folder].read(change.name, SIZE_LIMIT)
+        if _text(file.data if file else None) == change.after:
+            self._put(change, change.before)
+
+    def _put(self, change: _Change, text: str | None) -> None:
+        # The intent is in the user's folder and we may be root, so its names are not trusted.
+        if "/" in change.name or not change.name.startswith(f"{self._stem}."):
+            return
+        folder = self._folders[change.folder]
+        if text is None:
+            folder.remove(change.name)
+        else:
+            folder.write(change.name, text.encode("latin-1"))
+
+    def _current(self) -> str:
+        file = self._tokens.read(self._token_file)
+        return digest(file.data if file else None)
+
+
+def _text(data: bytes | None) -> str | None:
+    return None if data is None else data.decode("latin-1")  # Any bytes, there and back.

@@ -1,1 +1,0 @@
-"""The host: a Hermes home, its config and its files. No network."""

@@ -1,0 +1,1 @@
+"""Getting a login, moving to a key, and logging out."""

@@ -1,0 +1,148 @@
+"""Gets a login its client: made beforehand, a metadata document, or registered, in that order."""
+
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from .. import redact, urls
+from ..agents.hermes.findings import CLIENT_CONFLICT_REMEDY, client_conflict
+from ..errors import McpOAuthError
+from ..models import Client, Metadata
+from ..oauth import token
+from ..oauth.client_auth import preferred_method
+from ..oauth.registration import register
+from ..servers.server import Server
+from ..store.records import Options
+from ..transport.http import Http
+
+DEFAULT_CLIENT_NAME = "mcp-oauth"
+_SECRET_METHODS = ("client_secret_post", "client_secret_basic")
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """The client of the last login or attempt, and the issuer that it belongs to."""
+
+    client: Client
+    issuer: str
+    token_endpoint: str | None = None
+    is_unused: bool = False  # `register` made it for the login that is starting now.
+
+    def belongs_to(self, metadata: Metadata, is_pinned: bool) -> bool:
+        """Under --issuer the name is only a claim, so the endpoint has to bear it out."""
+        has_moved = not urls.same_origin(self.token_endpoint or "", metadata.token_endpoint)
+        return urls.same_issuer(self.issuer, metadata.issuer) and not (is_pinned and has_moved)
+
+
+@dataclass(frozen=True)
+class ClientChoice:
+    server: Server
+    metadata: Metadata
+    options: Options
+    given: Options
+    secret: str | None
+    earlier: Earlier | None
+
+    def obtain(self, http: Http, redirect_uri: str, scope: str | None) -> Client:
+        wanted = Client(
+            client_name=self.options.client_name or DEFAULT_CLIENT_NAME,
+            redirect_uris=[redirect_uri],
+            grant_types=self._grant_types(),
+            response_types=["code"],
+            scope=scope,
+            token_endpoint_auth_method=self.options.auth_method,
+        )
+        if self.options.client_id or self.options.grant == "jwt-bearer":
+            return self._made_beforehand(wanted, self.options.client_id or "")
+        if self.secret or self.options.is_unattended:
+            raise McpOAuthError(
+                "client_needed", "This login needs a client id.", "Add --client-id.", exit_code=2
+            )
+        document = self.options.client_metadata_url
+        if document and self.metadata.client_id_metadata_document_supported:
+            return wanted.but(client_id=_document_url(document), token_endpoint_auth_method="none")
+        return self._registered(http, wanted)
+
+    def _grant_types(self) -> list[str]:
+        if self.options.grant == "client-credentials":
+            return ["client_credentials"]
+        if self.options.is_unattended:
+            return [token.JWT_BEARER]
+        # Glean refreshes only for a client that registered the grant.
+        grants = ["authorization_code", "refresh_token"]
+        return [*grants, token.DEVICE_CODE] if self.options.device else grants
+
+    def _known(self) -> Client | None:
+        """A client's credentials are for its own issuer alone."""
+        if self.earlier and self.earlier.belongs_to(self.metadata, bool(self.options.issuer)):
+            return self.earlier.client
+        return None
+
+    def _made_beforehand(self, wanted: Client, client_id: str) -> Client:
+        entry, earlier, known = self.server.entry, self.earlier, self._known()
+        is_inherited = (
+            earlier and earlier.client.client_id == client_id and not self.given.client_id
+        )
+        if earlier and is_inherited and not known:
+            raise McpOAuthError(
+                "client_of_other_issuer",
+                f"The client in config.yaml belongs to {redact.url(earlier.issuer)}, and the "
+                f"server now uses {redact.url(self.metadata.issuer)}. Its secret was not sent.",
+                "Make an app at the new issuer and put that in config.yaml, or remove the old one.",
+                needs_person=True,
+            )
+        secret = self.secret
+        if secret is None and entry and entry.oauth("client_id") in (client_id, None):
+            secret = entry.oauth("client_secret")
+        if secret is None and known and known.client_id == client_id:
+            secret = known.client_secret
+        self.server.require_set(client_id, secret)
+        read_by_hermes = entry and entry.url and not self.options.needs_proxy
+        if entry and read_by_hermes and (conflict := client_conflict(entry, client_id, secret)):
+            raise McpOAuthError("config_client_mismatch", conflict, CLIENT_CONFLICT_REMEDY)
+        if self.options.private_key:
+            return wanted.but(client_id=client_id, token_endpoint_auth_method="private_key_jwt")
+        method = self.options.auth_method or preferred_method(self.metadata, _SECRET_METHODS)
+        secret = redact.Secret(secret) if secret and method != "none" else None
+        client = wanted.but(
+            client_id=client_id, client_secret=secret, token_endpoint_auth_method=method
+        )
+        return client.but(token_endpoint_auth_method=client.method)
+
+    def _registered(self, http: Http, wanted: Client) -> Client:
+        """Afresh for each login, since providers purge clients and let their secrets expire."""
+        known = self._known()
+        if known and self.earlier and self.earlier.is_unused:
+            same = all(
+                getattr(known, n) == getattr(wanted, n) for n in ("redirect_uris", "grant_types")
+            )
+            if same and known.scope in (None, wanted.scope):
+                return known
+        try:
+            return register(http, self.metadata, wanted)
+        except McpOAuthError as error:
+            if error.code != "client_needed":
+                raise
+            if known and known.redirect_uris:  # Hermes or a person set this one up by hand.
+                return known
+            is_configured = self.server.entry and self.server.entry.url
+            url = [] if is_configured else [http.settings.server_url]
+            if url and not redact.is_showable(url[0]):
+                url, error.remedy = ["URL"], f"{error.remedy} Give the same whole URL as URL."
+            error.command = self.server.command(
+                "login", *url, "--client-id", "CLIENT_ID", "--client-secret-stdin"
+            )
+            if self.metadata.client_id_metadata_document_supported:
+                error.remedy += (
+                    " This provider also takes a --client-metadata-url in place of an app."
+                )
+            raise
+
+
+def _document_url(url: str) -> str:
+    if not (urls.is_web_url(url) and url.startswith("https://") and urlsplit(url).path.strip("/")):
+        raise McpOAuthError(
+            "invalid_url",
+            "The client metadata URL must be https:// and have a path.",
+            "Give one such as https://example.com/mcp-oauth-client.json.",
+        )
+    return url

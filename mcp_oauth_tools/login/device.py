@@ -1,0 +1,82 @@
+"""Finishes a device login, by asking the provider whether the person has approved."""
+
+from contextlib import suppress
+
+from .. import clock
+from ..check.report import Report
+from ..errors import OUTAGES, McpOAuthError
+from ..oauth import device, token
+from ..servers.server import Server
+from ..store.pending import Link
+from .activation import activate
+from .redeem import ALREADY_FINISHED, redeem, with_new_link
+
+# Without a terminal we poll once, and wait at most this long for the provider to allow it.
+_LONGEST_SHORT_WAIT = 10
+_STILL_WAITING = ("authorization_pending", "slow_down")
+
+
+def finish(server: Server, wait: bool) -> Report:
+    """RFC 8628 §3.4 and §3.5. With `wait` it polls until the person has answered."""
+    while True:
+        links = [link for link in server.store.pending.load().links if link.device_code]
+        if not links:
+            binding = server.store.binding()
+            if binding and binding.plan.options.device:
+                return activate(server, [ALREADY_FINISHED])
+            message = f"No device login to {server.name} is pending."
+            raise McpOAuthError("no_pending_login", message, "Start one with `authorize --device`.")
+        try:
+            return _poll_all(server, links, wait)
+        except McpOAuthError as error:
+            if not wait or error.code not in (*_STILL_WAITING, *OUTAGES):
+                raise
+
+
+def _poll_all(server: Server, links: list[Link], wait: bool) -> Report:
+    """The person may be answering an earlier code than the latest."""
+    for link in links[:-1]:
+        if link.is_live and link.next_poll_at <= clock.now():
+            with suppress(McpOAuthError):
+                return _poll(server, link)
+    link = links[-1]
+    delay = min(link.next_poll_at, link.expires_at) - clock.now()
+    try:
+        if delay > _LONGEST_SHORT_WAIT and not wait:
+            message = f"The provider allows the next check in {clock.span(delay)}."
+            raise McpOAuthError("authorization_pending", message, "Try again then.")
+        clock.sleep(delay)
+        if not link.is_live:
+            raise McpOAuthError("code_expired", "The device code has expired.", "")
+        return _poll(server, link)
+    except McpOAuthError as error:
+        if error.code in _STILL_WAITING:
+            error.code, error.exit_code = "authorization_pending", 4
+            error.command = server.command("exchange", "--device")
+        elif error.code in ("code_expired", "grant_refused"):
+            if wait:
+                raise McpOAuthError("code_expired", error.message, "Log in again.") from None
+            raise with_new_link(server, link.plan, "code_expired", error.message) from None
+        raise
+
+
+def _poll(server: Server, link: Link) -> Report:
+    grant = {
+        "grant_type": token.DEVICE_CODE,
+        "device_code": link.device_code,
+        "resource": link.plan.resource,
+    }
+    try:
+        return redeem(server, link.plan, grant, link.state)
+    except McpOAuthError as error:
+        slower = error.code == "slow_down" or error.code in OUTAGES
+        interval = link.interval + device.SLOW_DOWN_STEP * slower
+        later = link.but(
+            interval=interval, next_poll_at=clock.now() + max(interval, error.retry_after or 0)
+        )
+        server.store.pending.update(
+            lambda waiting: waiting.but(
+                links=tuple(later if e.state == link.state else e for e in waiting.links)
+            )
+        )
+        raise

@@ -1,0 +1,143 @@
+"""Ends every grant that a home has held under a name: at the provider, and then on the disk."""
+
+from dataclasses import dataclass, field
+
+from ..agents.hermes.homes import Home
+from ..check.advice import RELOAD
+from ..errors import OUTAGES, Finding, McpOAuthError, NextStep
+from ..files import env_file
+from ..servers.server import Server
+from ..store import copies
+from ..store.login import Login
+from ..store.replaced import Replaced
+from .revocation import AT_THE_PROVIDER, revoke, still_alive
+
+_OUTDATED = Finding(
+    "not_revoked",
+    "warning",
+    "The token file was gone, so we revoked the last refresh token that we had seen. If Hermes "
+    "had refreshed it since, the grant may still be alive.",
+    AT_THE_PROVIDER,
+)
+
+
+@dataclass(frozen=True)
+class LoggedOut:
+    name: str
+    profile: str
+    revoked: bool
+    removed: bool
+    findings: list[Finding]
+    next_step: NextStep
+
+
+@dataclass
+class _Tally:
+    server: Server
+    force: bool
+    revoked: list[bool] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    failures: list[McpOAuthError] = field(default_factory=list)
+
+    def end(self, login: Login, url: str | None) -> bool:
+        """Whether what we hold of the grant can go."""
+        try:
+            if login.corrupt_token_file:
+                raise McpOAuthError("file_corrupt", "The token file is corrupt.", "Restore it.")
+            found = revoke(self.server, login, url)
+        except McpOAuthError as error:
+            if not self.force:
+                self.failures.append(error)
+                return False
+            found = [still_alive(error.message)]
+        self.revoked.append(all(finding.code != "not_revoked" for finding in found))
+        self.findings += found
+        return True
+
+    def leave_to(self, home: Home) -> None:
+        message = f"The grant was not revoked, because {home.path} holds it."
+        command = home.command("logout", self.server.name)
+        remedy = "To end it for both, log out there too."
+        self.findings.append(Finding("not_revoked", "info", message, remedy, command, True))
+        self.revoked.append(False)
+
+
+def logout(server: Server, force: bool = False) -> LoggedOut:
+    store, tally = server.store, _Tally(server, force)
+    with store.locked():
+        login = store.load()
+        server.require_own_files(login)
+        store.update_spare(login)  # Without its token file, the spare is a replaced grant.
+        if login.corrupt_token_file and force:
+            store.replaced.add(Replaced.of_spare(login, store.journal.load()))
+        replaced = store.replaced.load()
+        store.replaced.keep_only(
+            [each for each in replaced if not _end_replaced(tally, each, login)]
+        )
+        if holder := server.copies().holder:
+            tally.leave_to(holder)
+        elif login.tokens or login.corrupt_token_file:
+            url = login.plan.url if login.plan else server.entry.url if server.entry else None
+            if not tally.end(login, url):
+                raise _failed(
+                    server, "The login could not be revoked, so its files were kept.", tally
+                )
+        store.remove()
+        if variable := store.journal.load().key_variable:
+            env_file.assign(server.home, variable, None)
+            message = f"The API key in {variable} is gone from .env, but is still valid."
+            tally.findings.append(Finding("not_revoked", "warning", message, AT_THE_PROVIDER))
+        store.journal.update(lambda past: past.starting_over("logout").but(key_variable=None))
+    if tally.failures:
+        message = "The login is removed, but an earlier grant could not be revoked, and was kept."
+        raise _failed(server, message, tally)
+    entry = "Its entry is still in config.yaml: remove it if it is no longer wanted."
+    return LoggedOut(
+        server.name,
+        server.home.profile,
+        revoked=bool(tally.revoked) and all(tally.revoked),
+        removed=bool(
+            login.tokens or login.corrupt_token_file or login.binding or replaced or variable
+        ),
+        findings=list(dict.fromkeys(tally.findings)),
+        next_step=NextStep(f"{entry} {RELOAD}" if server.entry else RELOAD),
+    )
+
+
+def _end_replaced(tally: _Tally, grant: Replaced, current: Login) -> bool:
+    if user := _home_that_answers_for(tally.server, grant):
+        tally.leave_to(user)
+        return True
+    login = grant.login_beside(current)
+    if grant.was_refused:
+        return _Tally(tally.server, force=True).end(login, grant.url)
+    if (is_over := tally.end(login, grant.url)) and grant.may_be_outdated:
+        tally.findings.append(_OUTDATED)
+        tally.revoked.append(False)
+    return is_over
+
+
+def _home_that_answers_for(server: Server, grant: Replaced) -> Home | None:
+    """One that uses the grant, or that has replaced it too with a login that might end with it."""
+    found = server.copies()
+    for other in copies.elsewhere(server.holding(), server.gateway.neighbours):
+        is_our_copy = found.holder is None and other.store.home in found.others
+        held = [(each.tokens, set(each.marks)) for each in other.store.replaced.load()]
+        if not is_our_copy and any(
+            not marks.isdisjoint(grant.marks) and not grant.has_superseded(tokens, marks)
+            for tokens, marks in [(other.login.tokens, other.marks), *held]
+        ):
+            return other.store.home
+    return None
+
+
+def _failed(server: Server, message: str, tally: _Tally) -> McpOAuthError:
+    error = tally.failures[-1]
+    return McpOAuthError(
+        "revocation_failed",
+        f"{message} {error.message}",
+        f"{error.remedy} Or add --force to remove it anyway, which leaves the grant alive at the "
+        "provider: ask the person first.",
+        server.command("logout") if error.code in OUTAGES else None,
+        needs_person=True,
+    )

@@ -1,0 +1,156 @@
+"""`discover`: every step towards a login, and what each shows. It writes nothing."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .. import redact, scopes
+from ..errors import Finding, McpOAuthError
+from ..mcp.probe import probe
+from ..oauth import authorize
+from ..oauth.discovery import Discovery
+from ..servers.server import Gateway
+from ..store.records import Options
+from ..transport.http import Http
+from ..transport.settings import Settings
+from .offer import Survey, require_mcp_server, survey
+
+_RULES = {
+    "challenge": "A request with no token gets 401 and WWW-Authenticate (RFC 9728 §5.1).",
+    "resource_metadata": "The server publishes its identifier and its issuers (RFC 9728 §3).",
+    "server_metadata": "The issuer publishes its endpoints under its own name (RFC 8414 §3.3).",
+    "pkce": "code_challenge_methods_supported lists S256 (MCP, Authorization Code Protection).",
+    "client": "A client can register, or use a metadata document (MCP, Client Registration).",
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    outcome: Literal["passed", "failed", "not_reached"]
+    rule: str
+    url: str | None = None
+    detail: str | None = None
+    fix: str | None = None
+
+
+@dataclass
+class Outlook:
+    url: str
+    login: Literal["works", "needs_client", "not_needed", "blocked"] = "blocked"
+    routes: list[str] = field(default_factory=list)
+    refresh_token: Literal["expected", "unknown", "unlikely"] | None = None
+    resource: str | None = None
+    issuer: str | None = None
+    authorization_endpoint: str | None = None
+    token_endpoint: str | None = None
+    registration_endpoint: str | None = None
+    scopes: list[str] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    error: McpOAuthError | None = None
+
+    def note(
+        self, name: str, url: str | None, detail: str = "", error: McpOAuthError | None = None
+    ) -> None:
+        shown = url and redact.url(url)
+        if error:
+            self.steps.append(
+                Step(name, "failed", _RULES[name], shown, error.message, error.remedy)
+            )
+        else:
+            self.steps.append(Step(name, "passed", _RULES[name], shown, detail))
+
+
+def discover(gateway: Gateway, url: str, options: Options) -> Outlook:
+    outlook = Outlook(redact.url(url))
+    settings = Settings(url, gateway.timeout, environ=gateway.config.environ, trace=gateway.trace)
+    try:
+        with Http(settings) as http:
+            found = _walk(http, options, outlook)
+        _describe(found, outlook)
+        _judge_routes(found, options, outlook)
+    except McpOAuthError as error:
+        if error.code == "no_login_needed":
+            outlook.login = "not_needed"
+            del outlook.steps[1:]  # Metadata that such a server lacks is no failure.
+        else:
+            outlook.error = error
+            finding = Finding(
+                error.code, "error", error.message, error.remedy, None, error.needs_person
+            )
+            outlook.findings.insert(0, finding)
+    reached = {step.name for step in outlook.steps}
+    outlook.steps += [
+        Step(name, "not_reached", _RULES[name]) for name in _RULES if name not in reached
+    ]
+    return outlook
+
+
+def _walk(http: Http, options: Options, outlook: Outlook) -> Survey:
+    anonymous = probe(http, None)
+    url = http.settings.server_url
+    if anonymous.accepted:
+        outlook.note("challenge", url, "The server lists its tools without a token.")
+    elif anonymous.rejected:
+        pointer = "names" if "resource_metadata" in anonymous.challenge else "does not name"
+        outlook.note("challenge", url, f"The server asks for a token, and {pointer} its metadata.")
+    else:
+        outlook.note("challenge", url, error=anonymous.error)
+    require_mcp_server(anonymous)
+    discovery = Discovery(http, anonymous.challenge, options.issuer, options.resource)
+    try:
+        return survey(anonymous, discovery)
+    finally:
+        for attempt in discovery.attempts:
+            outlook.note(attempt.stage, attempt.url, "Found, and valid.", attempt.error)
+        outlook.findings += discovery.findings
+
+
+def _describe(found: Survey, outlook: Outlook) -> None:
+    metadata = found.metadata
+    outlook.resource = redact.url(found.resource.identifier)
+    outlook.issuer = redact.url(metadata.issuer)
+    for name in ("authorization_endpoint", "token_endpoint", "registration_endpoint"):
+        setattr(outlook, name, getattr(metadata, name) and redact.url(getattr(metadata, name)))
+    outlook.scopes = scopes.split(
+        scopes.shown(authorize.with_offline_access(found.scope, metadata))
+    )
+    grants = metadata.grant_types_supported
+    if scopes.OFFLINE in outlook.scopes or "refresh_token" in (grants or ()):
+        outlook.refresh_token = "expected"
+    else:
+        outlook.refresh_token = "unlikely" if grants else "unknown"
+    if not found.resource.issuers:
+        message = "The server has no resource metadata, which MCP has required since 2025-06-18."
+        remedy = "A login follows MCP 2025-03-26. The operator should publish RFC 9728 metadata."
+        outlook.findings.append(Finding("legacy_discovery", "warning", message, remedy))
+
+
+def _judge_routes(found: Survey, options: Options, outlook: Outlook) -> None:
+    metadata, obstacle = found.metadata, None
+    try:
+        authorize.require_code_flow(metadata, bool(options.assume_pkce))
+        outlook.routes.append("paste")
+    except McpOAuthError as error:
+        obstacle = error
+    outlook.note("pkce", metadata.authorization_endpoint, "S256 will be used.", obstacle)
+    if metadata.device_authorization_endpoint:
+        outlook.routes.append("device")
+    if "client_credentials" in (metadata.grant_types_supported or ()):
+        outlook.routes.append("client-credentials")
+    takes_document = metadata.client_id_metadata_document_supported
+    by_document = " It takes a --client-metadata-url." if takes_document else ""
+    if metadata.registration_endpoint:
+        detail = f"Dynamic registration is offered (not tried here).{by_document}"
+        outlook.note("client", metadata.registration_endpoint, detail)
+    elif by_document:
+        outlook.note("client", None, f"There is no dynamic registration.{by_document}")
+    else:
+        remedy = "Make an OAuth app at the provider, and log in with --client-id."
+        outlook.note(
+            "client", None, error=McpOAuthError("client_needed", "Neither is offered.", remedy)
+        )
+    if obstacle and not outlook.routes:
+        raise obstacle
+    registers = metadata.registration_endpoint and outlook.routes != ["client-credentials"]
+    outlook.login = "works" if registers else "needs_client"

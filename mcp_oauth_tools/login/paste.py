@@ -1,0 +1,69 @@
+"""Finishes a login from the address that a person pasted."""
+
+from ..check.report import Report
+from ..errors import OUTAGES, McpOAuthError
+from ..models import digest
+from ..oauth import callback
+from ..servers.server import Gateway, Server
+from ..store import pending
+from ..store.pending import Link
+from ..store.store import BINDING_SUFFIX
+from .activation import activate
+from .redeem import ALREADY_FINISHED, redeem, with_new_link
+
+
+def finish(gateways: list[Gateway], paste: str, allow_missing_iss: bool = False) -> Report:
+    response = callback.parse(paste)
+    server, link = _find(gateways, response.state)
+    if link is None:
+        return activate(server, [ALREADY_FINISHED])
+    plan = link.plan
+    if allow_missing_iss:
+        plan = plan.but(options=plan.options.but(allow_missing_iss=True))
+    code = response.verified_code(plan.metadata, bool(plan.options.allow_missing_iss))
+    if not link.is_live:
+        raise with_new_link(server, plan, "link_expired", "That link was over 24 hours old.")
+    grant = {
+        "grant_type": "authorization_code",
+        "code": code,
+        "redirect_uri": plan.redirect_uri,
+        "code_verifier": link.verifier,
+        "resource": plan.resource,
+    }
+    try:
+        return redeem(server, plan, grant, link.state)
+    except McpOAuthError as error:
+        if error.code == "grant_refused":
+            cause = "The reply was lost" if error.unanswered else "The code has expired or was used"
+            message = f"{cause}. {error.message}"
+            raise with_new_link(server, plan, "code_expired", message) from None
+        if error.code in OUTAGES:
+            error.remedy += " The link still works: repeat this paste, or open the link again."
+        raise
+
+
+def _find(gateways: list[Gateway], state: str) -> tuple[Server, Link | None]:
+    """The link is None where this very paste has already been redeemed."""
+    waiting, unreadable = None, None
+    for gateway in gateways:
+        try:
+            for store in gateway.stores_with(pending.SUFFIX):
+                for link in store.pending.load().links:
+                    if link.state == state and link.verifier:
+                        waiting = waiting or (gateway.server(link.plan.name), link)
+            # A cloned profile may still wait for a code that its original has redeemed.
+            for store in gateway.stores_with(BINDING_SUFFIX):
+                if (binding := store.binding()) and binding.state_digest == digest(state):
+                    return gateway.server(binding.plan.name), None
+        except McpOAuthError as error:
+            unreadable = unreadable or error
+    if waiting:
+        return waiting
+    gateways[0].home.state.names()  # If the home itself cannot be read, that is the cause.
+    raise unreadable or McpOAuthError(
+        "state_unknown",
+        "The address matches no pending login. It may have been altered, or be from a link that "
+        "expired or that another login replaced.",
+        "Paste the address from the latest link, or start again with `mcp-oauth authorize`.",
+        command=gateways[0].home.command("status"),
+    )

@@ -1,0 +1,115 @@
+"""Turns a grant into a stored login, whichever flow produced it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from ..check.advice import NEW_SECRET
+from ..check.report import Report
+from ..errors import Finding, McpOAuthError
+from ..models import digest
+from ..oauth import token
+from ..oauth.client_auth import Caller, Form
+from ..servers import worker
+from ..servers.caller import caller_for, unattended_grant
+from ..servers.connection import connect
+from ..servers.server import Server
+from ..store.login import Login, differs
+from ..store.records import Binding, Plan
+from ..store.replaced import Replaced
+from ..store.store import Store
+from .activation import activate
+from .plan import Request
+from .server_url import choose_url
+from .start import begin
+
+ALREADY_FINISHED = Finding(
+    "already_finished",
+    "info",
+    "This login was already finished, so its code was not sent again.",
+    "Nothing to do.",
+)
+_RESTART_NEEDED = Finding(
+    "restart_needed",
+    "warning",
+    "The issuer or token endpoint changed, and Hermes remembers the old one.",
+    "Restart the gateway.",
+)
+
+
+def redeem(server: Server, plan: Plan, grant: Form | None, state: str | None) -> Report:
+    """Without a `grant`, the plan's own is used, which needs no person."""
+    return worker.run(partial(_redeem, plan, grant, state), server)
+
+
+def _redeem(plan: Plan, grant: Form | None, state: str | None, server: Server) -> Report:
+    """The config edit is the worker's too, so that a kill leaves no login half made."""
+    server = server.reloaded()
+    binding, findings = Binding(plan=plan, state_digest=state and digest(state)), []
+    with server.store.locked(), connect(server, plan.url) as http:
+        old = server.store.load()
+        if state and old.binding and old.binding.state_digest == binding.state_digest:
+            findings.append(ALREADY_FINISHED)  # Another process had the same paste.
+        else:
+            choose_url(server, old, plan.url)  # config.yaml may have changed meanwhile.
+            caller = caller_for(server.home, http, plan)
+            _spend(
+                server.store,
+                binding,
+                _replaced_by_login(server, old),
+                caller,
+                lambda: grant or unattended_grant(server.home, http, plan),
+            )
+            has_moved = old.metadata and differs(old.metadata, plan.metadata)
+            if has_moved and not plan.options.needs_proxy:
+                findings.append(_RESTART_NEEDED)
+    return activate(server, findings)
+
+
+def log_in_unattended(server: Server, plan: Plan) -> Report:
+    return redeem(server, plan, None, None)
+
+
+def with_new_link(server: Server, plan: Plan, code: str, message: str) -> McpOAuthError:
+    try:
+        started = begin(server, Request(url=plan.url), again=plan)
+    except McpOAuthError:
+        return McpOAuthError(code, message, "Start the login again.", server.command("login"))
+    action = f"enter {started.user_code}" if started.user_code else "paste the address right away"
+    remedy = f"Have the person open this new link, approve, and {action}."
+    return McpOAuthError(
+        code, message, remedy, started.next_step.command, True, started.authorize_url
+    )
+
+
+def _replaced_by_login(server: Server, old: Login) -> Replaced | None:
+    if server.copies().holder:
+        return None  # That grant is its holder's to end.
+    server.store.update_spare(old)
+    return Replaced.of(old, server.store.journal.load(), server.entry.url if server.entry else None)
+
+
+def _spend(
+    store: Store,
+    binding: Binding,
+    replacing: Replaced | None,
+    caller: Caller,
+    grant: Callable[[], Form],
+) -> None:
+    plan = binding.plan
+    with store.spending(binding, replacing) as save:
+        try:
+            issued = token.request(caller, grant)
+        except McpOAuthError as error:
+            if error.code == "client_refused" and plan.has_given_secret:
+                error.remedy, error.needs_person = f"{NEW_SECRET} Use --client-secret-stdin.", True
+            raise
+        # RFC 6749 §5.1: no scope in the reply means the scope that was asked for.
+        scope, issuer = issued.tokens.scope or plan.scope, plan.metadata.issuer
+        save(issued.tokens.but(scope=scope, resource=plan.resource, hermes_issuer=issuer))
+        with suppress(McpOAuthError):
+            store.pending.clear()
+            oddities = tuple(issued.oddities)
+            store.journal.update(
+                lambda past: past.starting_over("login").but(reply_oddities=oddities)
+            )

@@ -1,0 +1,56 @@
+"""Ends one grant at its provider."""
+
+from dataclasses import replace
+
+from .. import clock
+from ..errors import Finding, McpOAuthError
+from ..models import Tokens
+from ..oauth import revocation
+from ..oauth.discovery import Discovery
+from ..servers.connection import connect
+from ..servers.issuer import Issuer
+from ..servers.server import Server
+from ..store.login import Login
+
+AT_THE_PROVIDER = "Remove it in your account's settings at the provider."
+
+
+def revoke(server: Server, login: Login, url: str | None) -> list[Finding]:
+    """Returns what may outlive it. Raises where a later try could do better."""
+    tokens = login.tokens or Tokens()
+    try:
+        is_revoked = _ask_provider(server, login, tokens, url)
+    except McpOAuthError as error:
+        if error.code != "client_refused":
+            raise
+        return [still_alive(f"The provider no longer accepts its client. {error.message}")]
+    if not is_revoked:
+        return [still_alive("The provider offers no way to revoke it.")]
+    expiry = tokens.claimed_expiry or 0
+    if (left := expiry - clock.now()) <= 0:
+        return []
+    message = (
+        "The access token is a JWT, which a server can check without asking its provider. It may "
+        f"be accepted for another {clock.span(left)}, until {clock.stamp(expiry)}."
+    )
+    return [Finding("token_outlives_logout", "warning", message, "It is gone from this home.")]
+
+
+def still_alive(cause: str) -> Finding:
+    message = f"The grant may still be alive. {cause}"
+    return Finding("not_revoked", "warning", message, AT_THE_PROVIDER)
+
+
+def _ask_provider(server: Server, login: Login, tokens: Tokens, url: str | None) -> bool:
+    provider, issuer = login.provider, login.named_issuer
+    address = url or (provider.token_endpoint if provider else issuer or server.destination(login))
+    with connect(server, address) as http:
+        if provider is None and address == issuer:
+            login = replace(login, metadata=Discovery(http).find_issuer([address]))
+        caller = Issuer(server, http, login, {}).caller()
+        endpoint = caller.metadata.revocation_endpoint
+        if endpoint is None:
+            return False
+        if provider:
+            http.guard.trust(endpoint)
+        return revocation.revoke(caller, endpoint, login.refresh_token, tokens.access_token)

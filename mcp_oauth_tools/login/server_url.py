@@ -1,0 +1,70 @@
+"""Which URL a name is about to be logged in to."""
+
+from collections.abc import Mapping
+from urllib.parse import unquote, urlsplit
+
+from .. import redact, urls
+from ..errors import McpOAuthError
+from ..servers.server import Server
+from ..store.login import Login
+from ..store.records import Plan
+
+
+def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | None = None) -> str:
+    """Refuses whatever would overwrite another server's login or entry."""
+    config_error = server.gateway.config.error
+    server.require_own_files(login, writing=True)
+    configured = server.configured_url()
+    url = urls.as_typed(typed) if typed else configured or (earlier and earlier.url) or login.url
+    if not url:
+        raise (
+            config_error
+            or server.kept_elsewhere("login")
+            or McpOAuthError(
+                "url_unknown",
+                f"Neither config.yaml nor an earlier login has a URL for {server.name}.",
+                "Give the server's URL after its name.",
+                exit_code=2,
+            )
+        )
+    if config_error and login.tokens and not login.url:
+        raise config_error  # Only the config could say whose that token is.
+    if holder := _other_entry(configured, url) if configured else _other_use(server, login, url):
+        raise McpOAuthError(
+            "name_taken",
+            f"The name {server.name} is taken by {holder}.",
+            "Choose another name. If the server has moved, change its url in config.yaml first.",
+        )
+    return configured or url
+
+
+def require_keyless(resource: str, url: str, variables: Mapping[str, str]) -> None:
+    """The resource stands in the link, and the link goes through chat."""
+    named = (value for name, value in variables.items() if redact.is_secret_name(name))
+    keys = (key for key in (*urls.keys_in(url), *named) if len(key) >= redact.SHORTEST_SECRET)
+    if any(key in unquote(resource) for key in keys):
+        raise McpOAuthError(
+            "url_has_secret",
+            "The link would show the key that is in this server's URL.",
+            "Log in with --device. Or give --resource the URL without its key, which may widen "
+            "where the token is good: ask the person first.",
+            needs_person=True,
+        )
+
+
+def _other_entry(configured: str, url: str) -> str | None:
+    if not urls.same_server(configured, url):
+        return f"{redact.url(configured)} in config.yaml"
+    # Supabase picks the project by the query. We print URLs without one, so none is no conflict.
+    if urlsplit(url).query not in ("", urlsplit(configured).query):
+        return "this URL with another query in config.yaml"
+    return None
+
+
+def _other_use(server: Server, login: Login, url: str) -> str | None:
+    entry = server.entry
+    if login.url and login.tokens and not urls.covers(login.url, url):
+        return f"a login to {redact.url(login.url)}"
+    if entry and "command" in entry.raw and not (entry.is_our_proxy or login.url):
+        return "a stdio server in config.yaml"
+    return None

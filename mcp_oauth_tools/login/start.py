@@ -1,0 +1,162 @@
+"""Starts a login: the link for a person to open, and the pending record that awaits them."""
+
+from dataclasses import dataclass
+
+from .. import clock, scopes
+from ..errors import Finding, McpOAuthError, NextStep
+from ..oauth import authorize, device
+from ..oauth.access import Dpop, sha256_url
+from ..servers.caller import caller_for
+from ..servers.connection import connect
+from ..servers.server import Server
+from ..store import pending
+from ..store.pending import Link
+from ..store.records import Options, Plan
+from .plan import Request, make_plan
+
+# An unattended caller hands out one link for this long, and so registers one client.
+_REUSE_FOR = 12 * clock.HOUR
+_LEAST_LIFE_LEFT = 2 * clock.MINUTE
+
+
+@dataclass(frozen=True)
+class Started:
+    name: str
+    profile: str
+    authorize_url: str
+    redirect_uri: str | None
+    user_code: str | None
+    scope: str | None
+    link_expires_at: float
+    message: str
+    findings: list[Finding]
+    next_step: NextStep
+
+
+def register(server: Server, request: Request) -> tuple[Plan, list[Finding]]:
+    plan, findings = make_plan(server, request)
+    server.store.pending.update(lambda waiting: waiting.but(registered=plan))
+    return plan, findings
+
+
+def begin(server: Server, request: Request, again: Plan | None = None) -> Started:
+    return begin_planned(server, *make_plan(server, request, again))
+
+
+def begin_planned(server: Server, plan: Plan, findings: list[Finding]) -> Started:
+    if plan.options.is_unattended:
+        message = f"{server.name} logs in with no person, so there is no link to open."
+        raise McpOAuthError("usage", message, "Use login.", server.command("login"), exit_code=2)
+    link = _device_link(server, plan) if plan.options.device else _browser_link(plan)
+    server.store.pending.put(link)
+    if error := server.gateway.config.error:
+        remedy = f"{error.remedy} The login goes ahead, and will print the lines to add."
+        findings = [Finding("config_invalid", "warning", error.message, remedy), *findings]
+    if plan.metadata.device_authorization_endpoint and not plan.options.device:
+        message = "This provider offers the device flow, which needs no paste."
+        findings = [*findings, Finding("device_flow_offered", "info", message, "Add --device.")]
+    return _describe(server, link, findings)
+
+
+def link_for_person(server: Server, add_scope: str | None = None) -> Started | None:
+    """A link to put in an alert or an error. None where a link would not help."""
+    login, now = server.store.load(), clock.now()
+    if server.uses_key(login) or login.options.is_unattended:
+        return None
+    if add_scope and login.has_asked_for(add_scope):
+        return None  # MCP, "Step-Up Authorization Flow": do not repeat a failed upgrade.
+    for link in reversed(server.store.pending.load().links):
+        is_recent = 0 <= now - link.created_at < _REUSE_FOR
+        is_fresh = is_recent and link.expires_at - now > _LEAST_LIFE_LEFT
+        if is_fresh and scopes.includes(link.plan.scope, add_scope):
+            return _describe(server, link, [])
+    return begin(server, Request(options=Options(add_scope=add_scope)))
+
+
+def _params(plan: Plan) -> dict[str, str | None]:
+    return {
+        **authorize.provider_params(plan.metadata, plan.scope),
+        **(plan.options.params or {}),
+        "scope": plan.scope,
+        "resource": plan.resource,
+    }
+
+
+def _browser_link(plan: Plan) -> Link:
+    state, verifier, now = authorize.new_state(), authorize.new_verifier(), clock.now()
+    params = {
+        "response_type": "code",
+        "client_id": plan.client.client_id,
+        "redirect_uri": plan.redirect_uri,
+        **_params(plan),
+        "dpop_jkt": Dpop(plan.dpop_key).key.thumbprint if plan.dpop_key else None,
+        "code_challenge": sha256_url(verifier),
+        "code_challenge_method": "S256",
+        # Last, so that the URL ends in a character that no chat app takes for punctuation.
+        "state": state,
+    }
+    url = authorize.build_url(plan.metadata.authorization_endpoint or "", params)
+    return Link(
+        plan=plan,
+        state=state,
+        url=url,
+        verifier=verifier,
+        created_at=now,
+        expires_at=now + pending.LIFE,
+    )
+
+
+def _device_link(server: Server, plan: Plan) -> Link:
+    with connect(server, plan.url) as http:
+        grant = device.start(caller_for(server.home, http, plan), _params(plan))
+    now = clock.now()
+    return Link(
+        plan=plan,
+        state=authorize.new_state(),
+        url=grant.url,
+        created_at=now,
+        expires_at=now + min(grant.life, pending.LIFE),
+        device_code=grant.device_code,
+        user_code=grant.user_code,
+        interval=grant.interval,
+        next_poll_at=now + grant.interval,
+    )
+
+
+def _describe(server: Server, link: Link, findings: list[Finding]) -> Started:
+    # In a code block and alone on its line, or chat formatting eats the URL's underscores.
+    opening = f"To connect {server.name}, open this link and approve:\n\n```\n{link.url}\n```\n\n"
+    if link.user_code:
+        life = clock.span(link.expires_at - clock.now())
+        message = (
+            f"{opening}The code is `{link.user_code}`, good for {life}. Tell me when you are done."
+        )
+        step = NextStep(
+            "Once the person has approved, finish the login.",
+            server.command("exchange", "--device"),
+        )
+    else:
+        message = (
+            f"{opening}The page that follows will fail to load. That is expected. Copy the whole "
+            f"address from the address bar (it starts with {link.plan.redirect_uri}) and paste it "
+            "here right away, because it expires within a minute or so."
+        )
+        step = NextStep(
+            "Send the message to the person and end the turn. Then run the command with their "
+            "paste on standard input, or in single quotes in place of the dash. If the "
+            "provider shows an error about the redirect, start again with another --redirect-uri.",
+            server.home.command("exchange", None, "-"),
+            needs_person=True,
+        )
+    return Started(
+        name=server.name,
+        profile=server.home.profile,
+        authorize_url=link.url,
+        redirect_uri=None if link.user_code else link.plan.redirect_uri,
+        user_code=link.user_code,
+        scope=scopes.shown(link.plan.scope),
+        link_expires_at=link.expires_at,
+        message=message,
+        findings=findings,
+        next_step=step,
+    )

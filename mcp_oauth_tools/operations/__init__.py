@@ -1,1 +1,0 @@
-"""What the commands do. Operations return data, and never print or prompt."""

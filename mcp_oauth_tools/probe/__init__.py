@@ -1,1 +1,0 @@
-"""Just enough MCP to learn whether a server accepts a credential."""

@@ -1,0 +1,45 @@
+"""Builds a server's HTTP client from its config. Offline commands never import this module."""
+
+from dataclasses import replace
+
+from .. import urls
+from ..transport.guard import Guard
+from ..transport.http import Http
+from ..transport.settings import Resend, Settings
+from .server import Server
+
+
+def connect(
+    server: Server,
+    url: str,
+    with_key: bool = False,
+    guard: Guard | None = None,
+    resend_429: Resend = "if told",
+) -> Http:
+    """Without `with_key` a configured Authorization header stays home: OAuth takes its place."""
+    gateway, entry = server.gateway, server.entry
+    settings = Settings(
+        url,
+        gateway.timeout,
+        environ=gateway.config.environ,
+        trace=gateway.trace,
+        resend_429=resend_429,
+    )
+    if entry is None or not urls.same_origin(entry.url or _bound_url(server) or url, url):
+        return Http(settings, guard)
+    headers = {
+        name: value
+        for name, value in entry.headers.items()
+        if with_key or name.lower() != "authorization"
+    }
+    server.require_set(*headers.values())
+    return Http(
+        replace(settings, headers=headers, verify=entry.verify, client_cert=entry.client_cert),
+        guard,
+    )
+
+
+def _bound_url(server: Server) -> str | None:
+    """The proxy's entry has no URL, and its headers are for its login's."""
+    binding = server.store.binding()
+    return binding.plan.url if binding else None

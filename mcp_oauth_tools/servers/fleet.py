@@ -1,0 +1,59 @@
+"""Works on many servers at once."""
+
+import resource
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from .. import threads
+from . import worker
+from .server import Server
+
+_Result = TypeVar("_Result")
+
+_MOST_THREADS = 128
+_FILES_PER_THREAD = 7  # Sockets to the server and its provider, two locks, a folder and a file.
+_TASKS_PER_THREAD = 3  # Itself, a deadline and a DNS lookup.
+_TASKS_OF_THE_WORKER = 2 + worker.MOST_JOBS * _TASKS_PER_THREAD
+
+
+def each(
+    servers: Sequence[Server],
+    work: Callable[[Server], _Result],
+    on_done: Callable[[], None] = lambda: None,
+) -> list[_Result]:
+    """The results in the servers' order."""
+    waiting = list(enumerate(servers))[::-1]
+    results: dict[int, _Result] = {}
+    failures: list[Exception] = []
+
+    def work_through() -> None:
+        while not failures:
+            try:
+                number, server = waiting.pop()
+            except IndexError:
+                return
+            try:
+                results[number] = work(server)
+                on_done()
+            except Exception as error:
+                failures.append(error)
+
+    try:
+        with worker.kept():
+            for thread in [threads.spawn(work_through) for _ in range(_affordable(len(servers)))]:
+                thread.join()
+    finally:
+        waiting.clear()  # After a signal, no other server is begun.
+    if failures:
+        raise failures[0]
+    return [results[number] for number in range(len(servers))]
+
+
+def _affordable(wanted: int) -> int:
+    if wanted <= 1:
+        return wanted
+    open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    by_files = open_files // _FILES_PER_THREAD if open_files > 0 else wanted
+    wanted = min(wanted, by_files, _MOST_THREADS)
+    tasks = threads.obtainable(wanted * _TASKS_PER_THREAD + _TASKS_OF_THE_WORKER)
+    return max(1, (tasks - _TASKS_OF_THE_WORKER) // _TASKS_PER_THREAD)

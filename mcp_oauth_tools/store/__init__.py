@@ -1,0 +1,1 @@
+"""A login's files, and our own records about it. No network."""

@@ -1,0 +1,134 @@
+"""Grants that this home no longer uses, kept so that `logout` can revoke them.
+
+A new login revokes nothing, since some providers would end the new grant with the old one.
+"""
+
+from collections.abc import Set
+
+from .. import clock
+from ..files.folder import Folder
+from ..models import Client, Metadata, Model, Tokens, digest
+from .journal import Journal
+from .login import Login
+from .records import Binding, Record
+
+SUFFIX = ".replaced.json"
+_MOST = 200
+_MOST_REFUSED = 5
+
+
+class Replaced(Model):
+    at: float
+    url: str | None = None
+    tokens: Tokens
+    client: Client | None = None
+    metadata: Metadata | None = None
+    binding: Binding | None = None
+    marks: tuple[str, ...] = ()  # To tell whether another home is using the grant.
+    was_refused: bool = False  # It is almost certainly dead, so its revocation may fail.
+    may_be_outdated: bool = False  # Hermes may have rotated the token since we saw it.
+
+    @classmethod
+    def of(cls, login: Login, journal: Journal, url: str | None) -> "Replaced | None":
+        """What it takes to revoke the grant that these files hold, or last held."""
+        tokens, dead = login.tokens, journal.dead
+        if tokens is None:
+            return cls.of_spare(login, journal)
+        grant = cls(
+            at=clock.now(),
+            url=login.url or url,
+            tokens=tokens.but(refresh_token=login.refresh_token),
+            client=login.plan.client if login.plan else login.client,
+            metadata=login.provider,
+            binding=login.binding if login.plan else None,
+            marks=tuple(sorted(journal.lineage.marks(login))),
+            was_refused=bool(dead and dead.is_spent and dead.fingerprint == login.fingerprint),
+        )
+        return grant if grant.can_be_alive else None
+
+    @classmethod
+    def of_spare(cls, login: Login, journal: Journal) -> "Replaced | None":
+        spare, binding = login.spare, login.binding
+        if spare is None or spare.refresh_token is None:
+            return None
+        if binding and binding.plan.client.client_id != spare.client_id:
+            binding = None
+        may_rotate = spare.rotates or not journal.has_refreshed
+        plan, lineage = binding and binding.plan, journal.lineage.tokens
+        return cls(
+            at=clock.now(),
+            url=plan.url if plan else None,
+            tokens=Tokens(
+                refresh_token=spare.refresh_token,
+                expires_at=spare.expires_at,
+                hermes_issuer=spare.issuer,
+            ),
+            client=spare.client or (plan.client if plan else Client(client_id=spare.client_id)),
+            metadata=plan.metadata if plan else spare.metadata,
+            binding=binding,
+            marks=(spare.digest, *(lineage if spare.digest in lineage else ())),
+            may_be_outdated=may_rotate and clock.now() >= (spare.expires_at or 0),
+        )
+
+    @property
+    def can_be_alive(self) -> bool:
+        return bool(self.tokens.refresh_token) or not self.tokens.is_due(clock.now())
+
+    def has_superseded(self, tokens: Tokens | None, marks: Set[str]) -> bool:
+        """Whether these tokens, with these marks, are of this grant and certainly older."""
+        if tokens is None or marks.isdisjoint(self.marks):
+            return False
+        last, theirs = self.tokens.refresh_token, tokens.refresh_token
+        if last is None or theirs in (None, last):
+            return False
+        if self.tokens.expires_at and tokens.expires_at not in (None, self.tokens.expires_at):
+            return (tokens.expires_at or 0) < self.tokens.expires_at
+        return digest(theirs) in self.marks and digest(last) not in marks
+
+    def login_beside(self, current: Login) -> Login:
+        """With the client's present secret, if it has had a new one since."""
+        client, issuer = current.client, current.provider and current.provider.issuer
+        is_same = client and self.client and client.client_id == self.client.client_id
+        if not (is_same and self.metadata and self.metadata.issuer == issuer):
+            client = self.client
+        return Login(self.tokens, client, self.metadata, self.binding)
+
+
+class _Record(Record):
+    grants: tuple[Replaced, ...] = ()
+
+
+class ReplacedFile:
+    """Its writers hold the login's lock."""
+
+    def __init__(self, folder: Folder, stem: str) -> None:
+        self._folder = folder
+        self.name = stem + SUFFIX
+
+    def load(self) -> list[Replaced]:
+        record = _Record.load_if_whole(self._folder, self.name) or _Record()
+        return [grant for grant in record.grants if grant.can_be_alive]
+
+    def content_with(self, *more: Replaced | None) -> bytes | None:
+        by_token = {
+            grant.tokens.refresh_token or grant.tokens.access_token: grant
+            for grant in (*self.load(), *filter(None, more))
+        }
+        forgotten = [grant for grant in by_token.values() if grant.was_refused][:-_MOST_REFUSED]
+        return _encoded([grant for grant in by_token.values() if grant not in forgotten][-_MOST:])
+
+    def add(self, *more: Replaced | None) -> None:
+        self._put(self.content_with(*more))
+
+    def keep_only(self, grants: list[Replaced]) -> None:
+        self._put(_encoded(grants))
+
+    def _put(self, content: bytes | None) -> None:
+        if content:
+            self._folder.write(self.name, content)
+        else:
+            self._folder.remove(self.name)
+
+
+def _encoded(grants: list[Replaced]) -> bytes | None:
+    return _Record(grants=tuple(grants)).encode() if grants else None

@@ -1,0 +1,199 @@
+"""The files of one server's login. Every method that writes expects the caller to hold `locked`."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from ..agents.hermes.homes import Home
+from ..errors import McpOAuthError
+from ..files.folder import Folder
+from ..files.transaction import Transaction
+from ..models import Client, Metadata, Tokens, parse_json
+from . import replaced
+from .journal import JournalFile
+from .login import Flaw, Login, Part, access_flaws, hermes_objection, read_tokens
+from .pending import PendingFile
+from .records import Binding, Spare, encode
+from .replaced import Replaced, ReplacedFile
+
+BINDING_SUFFIX = ".login.json"
+_SPARE_SUFFIX = ".spare.json"
+# Our files that outlive `hermes mcp remove`, and may hold a credential.
+RECORD_SUFFIXES = (BINDING_SUFFIX, _SPARE_SUFFIX, replaced.SUFFIX)
+DEFAULT_REDIRECT_URI = "http://127.0.0.1:8765/callback"
+
+_SUFFIXES: dict[Part, str] = {"tokens": ".json", "client": ".client.json", "metadata": ".meta.json"}
+
+
+def stem_of(name: str) -> str:
+    """How Hermes turns a server's name into a file name."""
+    return re.sub(r"[^\w-]", "_", name).strip("_")[:128] or "default"
+
+
+def stems_in(folder: Folder, *suffixes: str) -> list[str]:
+    names = folder.names()
+    stems = (name.removesuffix(end) for end in suffixes for name in names if name.endswith(end))
+    return [stem for stem in stems if stem == stem_of(stem)]
+
+
+class Store:
+    def __init__(self, home: Home, name: str, patience: float = 60) -> None:
+        self.home = home
+        self.stem = stem_of(name)
+        self.pending = PendingFile(home.state, self.stem)
+        self.journal = JournalFile(home.state, self.stem)
+        self.replaced = ReplacedFile(home.state, self.stem)
+        self.patience = patience
+        self._lock = f"{self.stem}.json.refresh.lock"
+        self._binding = self.stem + BINDING_SUFFIX
+        self._spare = self.stem + _SPARE_SUFFIX
+        self._transaction = Transaction(home.tokens, home.state, self.stem)
+
+    def file_name(self, part: Part) -> str:
+        return self.stem + _SUFFIXES[part]
+
+    @property
+    def is_mid_write(self) -> bool:
+        return self._transaction.is_open
+
+    @property
+    def has_records(self) -> bool:
+        return any(self.home.state.status(self.stem + suffix) for suffix in RECORD_SUFFIXES)
+
+    @property
+    def token_stamp(self) -> object:
+        """Changes whenever the token file does."""
+        status = self.home.tokens.status(self.file_name("tokens"))
+        return status and (status.st_ino, status.st_mtime_ns, status.st_size)
+
+    def tokens(self) -> Tokens | None:
+        file = self.home.tokens.read(self.file_name("tokens"))
+        return read_tokens(file) if file else None
+
+    def binding(self) -> Binding | None:
+        return Binding.load_if_whole(self.home.state, self._binding)
+
+    def load(self) -> Login:
+        folder, owner = self.home.tokens, self.home.owner
+        files = {part: folder.read(self.file_name(part)) for part in _SUFFIXES}
+        tokens = files["tokens"] and read_tokens(files["tokens"])
+        client = files["client"] and Client.parse(parse_json(files["client"].data))
+        metadata = files["metadata"] and Metadata.parse(parse_json(files["metadata"].data))
+        binding = self.binding()
+        if client and not client.client_id and (not binding or binding.plan.client.client_id):
+            client = None
+        parsed = {"tokens": tokens, "client": client, "metadata": metadata}
+
+        flaws = []
+        for part, file in files.items():
+            if file is None or owner is None:
+                continue
+            path = folder.path / self.file_name(part)
+            flaws += access_flaws(path, part, file.status, owner)
+            if not parsed[part]:
+                flaws.append(Flaw("corrupt", path, part))
+            elif objection := hermes_objection(part, file):
+                flaws.append(Flaw("hermes_rejects", path, part, objection))
+        if binding is None and self.home.state.status(self._binding):
+            flaws.append(Flaw("corrupt", self.home.state.path / self._binding))
+        for name in (".", self._lock, self._backup) if files["tokens"] else ():
+            if owner and (status := folder.status(name)):
+                found = access_flaws(folder.path / name, None, status, owner)
+                flaws += [flaw for flaw in found if (name, flaw.kind) != (self._lock, "loose")]
+
+        spare = Spare.load_if_whole(self.home.state, self._spare)
+        return Login(tokens or None, client or None, metadata or None, binding, spare, flaws)
+
+    @contextmanager
+    def locked(self, wait: bool = True) -> Iterator[None]:
+        """Hold the lock that Hermes refreshes under, with any killed write finished."""
+        with self.home.tokens.lock(self._lock, self.patience if wait else 0):
+            if self.is_mid_write:
+                if self._transaction.awaited_a_refresh:
+                    sent = self.load().refresh_token
+                    self.journal.note(lambda past: past.with_loss(sent, "refresh_cut_short"))
+                self._transaction.settle()
+            yield
+
+    @contextmanager
+    def spending(
+        self, binding: Binding | None = None, replacing: Replaced | None = None
+    ) -> Iterator[Callable[[Tokens], None]]:
+        """Surrounds a token request. Entering proves that the function it gives can save the reply.
+
+        With `binding`, the tokens are a new login, which replaces the old one as a whole.
+        """
+        files: dict[tuple[Folder, str], bytes | None] = {}
+        if binding:
+            self.home.tokens.make_private()
+            self.home.state.make_private()
+            files = {
+                (self.home.state, self._binding): binding.encode(),
+                (self.home.state, self._spare): None,
+                (self.home.state, self.replaced.name): self.replaced.content_with(replacing),
+                (self.home.tokens, self.file_name("client")): _client_file(binding.plan.client),
+                (self.home.tokens, self.file_name("metadata")): _metadata_file(
+                    binding.plan.metadata
+                ),
+            }
+
+        def save(tokens: Tokens) -> None:
+            self._transaction.commit(tokens)
+            with suppress(McpOAuthError):
+                self.update_spare(self.load())
+
+        try:
+            self._transaction.begin(files)
+            yield save
+        finally:
+            with suppress(McpOAuthError):
+                self._transaction.settle()
+
+    def write(self, document: Tokens | Client | Metadata) -> None:
+        if isinstance(document, Tokens):
+            self.home.tokens.write(self.file_name("tokens"), encode(document.dump()))
+        elif isinstance(document, Client):
+            self.home.tokens.write(self.file_name("client"), _client_file(document))
+        else:
+            self.home.tokens.write(self.file_name("metadata"), _metadata_file(document))
+
+    def update_spare(self, login: Login) -> None:
+        spare, earlier = login.next_spare(), login.spare
+        if earlier and not (spare and spare.digest == earlier.digest):
+            journal = self.journal.load()
+            # Under one client a new token is a rotation, unless this provider does not rotate.
+            may_have_rotated = earlier.rotates or not journal.has_refreshed
+            if not (spare and spare.client_id == earlier.client_id and may_have_rotated):
+                self.replaced.add(Replaced.of_spare(login, journal))
+        if spare is None:
+            self.home.state.remove(self._spare)
+        elif spare != login.spare:
+            self.home.state.write(self._spare, spare.encode())
+
+    def remove(self) -> None:
+        # The spare first, so that a kill cannot leave it to revive the login.
+        self.home.state.remove(self._spare)
+        for name in (*map(self.file_name, _SUFFIXES), self._backup):
+            self.home.tokens.remove(name)
+        self.home.state.remove(self._binding)
+        self.pending.clear()
+
+    @property
+    def _backup(self) -> str:
+        """Hermes' copy of a client that it gave up on, secret included."""
+        return f"{self.stem}.client.json.bak"
+
+
+def _client_file(client: Client) -> bytes:
+    # Without redirect_uris Hermes registers a new client over this one.
+    complete = client.but(
+        redirect_uris=client.redirect_uris or [DEFAULT_REDIRECT_URI],
+        token_endpoint_auth_method=client.method,
+    )
+    return encode(complete.dump())
+
+
+def _metadata_file(metadata: Metadata) -> bytes:
+    # Hermes insists on an authorization endpoint, even for a provider that has none.
+    endpoint = metadata.authorization_endpoint or metadata.token_endpoint
+    return encode(metadata.but(authorization_endpoint=endpoint).dump())

@@ -1,0 +1,1 @@
+"""The keepalive pass, with its alerts and metrics."""

@@ -1,0 +1,43 @@
+"""What a keepalive pass found at one server, and whether that is worth telling."""
+
+from dataclasses import dataclass
+
+from ..check.report import Report
+from ..codes import GOOD, Verdict
+from ..errors import Finding
+from ..servers.server import Server
+from ..store.journal import Journal
+
+
+@dataclass(frozen=True)
+class Upkeep:
+    server: Server
+    report: Report
+    journal: Journal
+    is_copy: bool = False
+    has_unwatched_copy: bool = False  # In a home that this pass does not visit.
+
+    @property
+    def is_blip(self) -> bool:
+        """A single INCONCLUSIVE is not yet news."""
+        is_first = self.report.verdict is Verdict.INCONCLUSIVE and self.journal.failures == 1
+        return is_first and self.report.reason != "internal_error"
+
+    @property
+    def alarm(self) -> Finding | None:
+        """What is news about a good login. That it is a copy is news under any verdict."""
+        found = {finding.code: finding for finding in self.report.findings}
+        is_good = self.report.verdict in GOOD
+        if self.is_copy or (is_good and self.has_unwatched_copy):
+            return found.get("login_copied")
+        return self.report.blocker or found.get("token_short_lived") if is_good else None
+
+    @property
+    def missing_scope(self) -> str | None:
+        return self.journal.last.missing_scope if self.journal.last else None
+
+    @property
+    def needs_attention(self) -> bool:
+        if self.report.verdict in GOOD:
+            return self.alarm is not None or self.journal.failures > 1
+        return self.alarm is not None or not self.is_blip
