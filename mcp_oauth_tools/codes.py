@@ -1,64 +1,310 @@
-"""The verdicts, the reasons behind each, and their exit codes."""
+"""Every verdict, reason, failure and finding, with its exit code and how it behaves.
+
+A code is a string to those who read our output. references/ says what each one means.
+"""
 
 from collections.abc import Iterable
-from enum import StrEnum
+from enum import Flag, IntEnum, StrEnum, auto
+from typing import Literal, Self
+
+Severity = Literal["error", "warning", "info"]
+
+
+class Exit(IntEnum):
+    DONE = 0
+    FAILED = 1
+    USAGE = 2
+    FIX_NOT_SAVED = 3
+    PERSON_NEEDED = 4
+    SETUP_BROKEN = 5
+    INCONCLUSIVE = 6
+
+    @classmethod
+    def worst(cls, exits: Iterable["Exit"]) -> "Exit":
+        """The exit of a command that has judged several logins."""
+        present = set(exits)
+        gravest_first = (cls.PERSON_NEEDED, cls.SETUP_BROKEN, cls.FIX_NOT_SAVED, cls.INCONCLUSIVE)
+        return next((each for each in gravest_first if each in present), cls.DONE)
 
 
 class Verdict(StrEnum):
+    """What to do about a login. Its `Reason` says why."""
+
     TOKEN_OK = "TOKEN_OK"
+    """The server accepts the stored credential."""
     REFRESH_FIXED = "REFRESH_FIXED"
+    """The stored token was rejected or due, and a refreshed one is accepted."""
     SESSION_REVOKED = "SESSION_REVOKED"
+    """The refresh succeeds, and the new token is rejected too."""
     REFRESH_DEAD = "REFRESH_DEAD"
+    """A refresh is needed, and cannot be had."""
     SCOPE_MISSING = "SCOPE_MISSING"
+    """The token is good, but lacks a scope."""
     NOT_LOGGED_IN = "NOT_LOGGED_IN"
+    """No token is stored."""
     SETUP_BROKEN = "SETUP_BROKEN"
+    """The fault is on this side."""
     INCONCLUSIVE = "INCONCLUSIVE"
+    """Nothing was learned about the login."""
+
+    @property
+    def is_good(self) -> bool:
+        """Whether the login works."""
+        return self in (Verdict.TOKEN_OK, Verdict.REFRESH_FIXED)
+
+    @property
+    def is_dead(self) -> bool:
+        """Whether there is a login, which its provider has ended."""
+        return self in (Verdict.SESSION_REVOKED, Verdict.REFRESH_DEAD)
+
+    @property
+    def needs_login(self) -> bool:
+        """Whether only a new login helps."""
+        return self.is_dead or self in (Verdict.SCOPE_MISSING, Verdict.NOT_LOGGED_IN)
+
+    def exit(self, written: bool = True) -> Exit:
+        """The command's exit code. `written` is whether a fix was saved."""
+        if self.needs_login:
+            return Exit.PERSON_NEEDED
+        if self.is_good:
+            return Exit.DONE if written or self is Verdict.TOKEN_OK else Exit.FIX_NOT_SAVED
+        return Exit.SETUP_BROKEN if self is Verdict.SETUP_BROKEN else Exit.INCONCLUSIVE
 
 
-GOOD = (Verdict.TOKEN_OK, Verdict.REFRESH_FIXED)
-DEAD = (Verdict.SESSION_REVOKED, Verdict.REFRESH_DEAD)
-NEEDS_LOGIN = (*DEAD, Verdict.SCOPE_MISSING, Verdict.NOT_LOGGED_IN)
+class Trait(Flag):
+    """How a code behaves. Ask `code.has(trait)` in place of keeping a list of codes."""
 
-_REASONS = {
-    Verdict.TOKEN_OK: "accepted unproven refreshed_elsewhere key_accepted no_login_needed",
-    Verdict.REFRESH_FIXED: "token_rejected token_expired token_expiring",
-    Verdict.SESSION_REVOKED: "new_token_rejected",
-    Verdict.REFRESH_DEAD: """
-        grant_refused client_refused no_refresh_token issuer_changed key_rejected
-        refresh_cut_short reply_lost refusal_repeats
-    """,
-    Verdict.SCOPE_MISSING: "insufficient_scope",
-    Verdict.NOT_LOGGED_IN: "no_token",
-    Verdict.SETUP_BROKEN: """
-        file_corrupt file_too_large file_unreadable unreadable_by_gateway store_unwritable
-        link_refused format_too_new client_missing client_mismatch credential_file
-        config_invalid variable_unset name_collision tls_config proxy_config bad_header
-        wrong_url url_unknown url_changed invalid_url insecure_url address_refused
-        token_endpoint_unknown endpoint_moved invalid_target invalid_scope rejected_after_login
-        foreign_audience login_copied
-    """,
-    Verdict.INCONCLUSIVE: """
-        dns tls timeout unreachable connection_lost server_error rate_limited firewall forbidden
-        redirected too_large unexpected_reply rpc_error session_lost provider_refused
-        lock_timeout too_many_tasks worker_failed interrupted refresh_skipped internal_error
-    """,
-}
-VERDICT_OF = {reason: verdict for verdict, words in _REASONS.items() for reason in words.split()}
-
-# An access token outlives these for a while, so only a refresh can show that they are over.
-REFUSALS = ("grant_refused", "client_refused", "refresh_cut_short", "reply_lost", "refusal_repeats")
-
-_EXIT_PRIORITY = (4, 5, 3, 6)
+    NONE = 0
+    OUTAGE = auto()  # It says nothing about a login or a provider's setup, only about this moment.
+    MAY_HAVE_RUN = auto()  # The server may have carried out the request.
+    NEEDS_LOGIN = auto()  # Only a new login helps. A reason has this from its verdict.
+    TURNED_AWAY = auto()  # The MCP server has judged the credential, and found it wanting.
+    # An access token outlives its grant for a while, so only a refresh can show that this is over.
+    REFUSED_REFRESH = auto()
+    REVOCATION = auto()  # The provider chose to end the login.
+    OAUTH_REFUSAL = auto()  # An OAuth error that is meant for a login, and tells a refresh nothing.
+    MENDED_BY_LOGIN = auto()  # A new login replaces every file, and with them this fault.
+    NEEDS_JUDGEMENT = auto()  # The person must choose the way on.
+    UNRECORDED = auto()  # It is no verdict on this login, so it stays out of the history.
+    WRONG_DIALECT = auto()  # The MCP server may only mean "not in this dialect".
+    WRONG_ENDPOINT = auto()  # The token endpoint may have moved.
+    STILL_WAITING = auto()  # The person has not yet answered a device login.
+    PASTE_AGAIN = auto()  # There is still a good link, so the person can paste again.
+    AT_EXPIRY = auto()  # A finding that lets the agent connect until the access token expires.
+    MENDED_BY_EDIT = auto()  # A finding that our edit of the agent's config would have ended.
 
 
-def exit_code(verdict: str | None, written: bool = True) -> int:
-    if verdict in NEEDS_LOGIN:
-        return 4
-    if verdict == Verdict.REFRESH_FIXED:
-        return 0 if written else 3
-    return 5 if verdict == Verdict.SETUP_BROKEN else 6 if verdict == Verdict.INCONCLUSIVE else 0
+class _Code(StrEnum):
+    traits: Trait
+
+    def has(self, trait: Trait) -> bool:
+        """Whether it has this trait, or any of several."""
+        return bool(self.traits & trait)
 
 
-def worst(exit_codes: Iterable[int]) -> int:
-    present = set(exit_codes)
-    return next((code for code in _EXIT_PRIORITY if code in present), 0)
+class Reason(_Code):
+    """Why a check reached its verdict. Where one stops another command, that exits with 1."""
+
+    verdict: Verdict
+
+    def __new__(cls, text: str, verdict: Verdict, traits: Trait = Trait.NONE) -> Self:
+        code = str.__new__(cls, text)
+        code._value_, code.verdict = text, verdict
+        code.traits = traits | Trait.NEEDS_LOGIN if verdict.needs_login else traits
+        return code
+
+    ACCEPTED = "accepted", Verdict.TOKEN_OK
+    UNPROVEN = "unproven", Verdict.TOKEN_OK
+    REFRESHED_ELSEWHERE = "refreshed_elsewhere", Verdict.TOKEN_OK
+    KEY_ACCEPTED = "key_accepted", Verdict.TOKEN_OK
+    NO_LOGIN_NEEDED = "no_login_needed", Verdict.TOKEN_OK
+    TOKEN_REJECTED = "token_rejected", Verdict.REFRESH_FIXED
+    TOKEN_EXPIRED = "token_expired", Verdict.REFRESH_FIXED
+    TOKEN_EXPIRING = "token_expiring", Verdict.REFRESH_FIXED
+    NEW_TOKEN_REJECTED = "new_token_rejected", Verdict.SESSION_REVOKED, Trait.REVOCATION
+    GRANT_REFUSED = "grant_refused", Verdict.REFRESH_DEAD, Trait.REFUSED_REFRESH | Trait.REVOCATION
+    CLIENT_REFUSED = "client_refused", Verdict.REFRESH_DEAD, Trait.REFUSED_REFRESH
+    NO_REFRESH_TOKEN = "no_refresh_token", Verdict.REFRESH_DEAD
+    ISSUER_CHANGED = "issuer_changed", Verdict.REFRESH_DEAD
+    KEY_REJECTED = "key_rejected", Verdict.REFRESH_DEAD
+    REFRESH_CUT_SHORT = "refresh_cut_short", Verdict.REFRESH_DEAD, Trait.REFUSED_REFRESH
+    REPLY_LOST = "reply_lost", Verdict.REFRESH_DEAD, Trait.REFUSED_REFRESH
+    REFUSAL_REPEATS = "refusal_repeats", Verdict.REFRESH_DEAD, Trait.REFUSED_REFRESH
+    INSUFFICIENT_SCOPE = "insufficient_scope", Verdict.SCOPE_MISSING, Trait.TURNED_AWAY
+    NO_TOKEN = "no_token", Verdict.NOT_LOGGED_IN
+    FILE_CORRUPT = "file_corrupt", Verdict.SETUP_BROKEN, Trait.MENDED_BY_LOGIN
+    FILE_TOO_LARGE = "file_too_large", Verdict.SETUP_BROKEN
+    FILE_UNREADABLE = "file_unreadable", Verdict.SETUP_BROKEN
+    UNREADABLE_BY_GATEWAY = "unreadable_by_gateway", Verdict.SETUP_BROKEN
+    STORE_UNWRITABLE = "store_unwritable", Verdict.SETUP_BROKEN
+    LINK_REFUSED = "link_refused", Verdict.SETUP_BROKEN
+    FORMAT_TOO_NEW = "format_too_new", Verdict.SETUP_BROKEN
+    CLIENT_MISSING = "client_missing", Verdict.SETUP_BROKEN, Trait.MENDED_BY_LOGIN
+    CLIENT_MISMATCH = "client_mismatch", Verdict.SETUP_BROKEN, Trait.MENDED_BY_LOGIN
+    CREDENTIAL_FILE = "credential_file", Verdict.SETUP_BROKEN
+    CONFIG_INVALID = "config_invalid", Verdict.SETUP_BROKEN, Trait.UNRECORDED
+    VARIABLE_UNSET = "variable_unset", Verdict.SETUP_BROKEN
+    NAME_COLLISION = "name_collision", Verdict.SETUP_BROKEN, Trait.UNRECORDED
+    TLS_CONFIG = "tls_config", Verdict.SETUP_BROKEN
+    PROXY_CONFIG = "proxy_config", Verdict.SETUP_BROKEN
+    BAD_HEADER = "bad_header", Verdict.SETUP_BROKEN
+    WRONG_URL = "wrong_url", Verdict.SETUP_BROKEN, Trait.WRONG_DIALECT
+    URL_UNKNOWN = "url_unknown", Verdict.SETUP_BROKEN
+    URL_CHANGED = "url_changed", Verdict.SETUP_BROKEN, Trait.MENDED_BY_LOGIN
+    INVALID_URL = "invalid_url", Verdict.SETUP_BROKEN
+    INSECURE_URL = "insecure_url", Verdict.SETUP_BROKEN
+    ADDRESS_REFUSED = "address_refused", Verdict.SETUP_BROKEN, Trait.NEEDS_JUDGEMENT
+    TOKEN_ENDPOINT_UNKNOWN = "token_endpoint_unknown", Verdict.SETUP_BROKEN
+    ENDPOINT_MOVED = "endpoint_moved", Verdict.SETUP_BROKEN, Trait.MENDED_BY_LOGIN
+    INVALID_TARGET = "invalid_target", Verdict.SETUP_BROKEN, Trait.NEEDS_JUDGEMENT
+    INVALID_SCOPE = "invalid_scope", Verdict.SETUP_BROKEN
+    REJECTED_AFTER_LOGIN = "rejected_after_login", Verdict.SETUP_BROKEN, Trait.NEEDS_JUDGEMENT
+    FOREIGN_AUDIENCE = "foreign_audience", Verdict.SETUP_BROKEN, Trait.NEEDS_JUDGEMENT
+    LOGIN_COPIED = "login_copied", Verdict.SETUP_BROKEN
+    DNS = "dns", Verdict.INCONCLUSIVE, Trait.OUTAGE | Trait.WRONG_ENDPOINT
+    TLS = "tls", Verdict.INCONCLUSIVE, Trait.OUTAGE
+    TIMEOUT = "timeout", Verdict.INCONCLUSIVE, Trait.OUTAGE | Trait.MAY_HAVE_RUN
+    UNREACHABLE = "unreachable", Verdict.INCONCLUSIVE, Trait.OUTAGE
+    CONNECTION_LOST = "connection_lost", Verdict.INCONCLUSIVE, Trait.OUTAGE | Trait.MAY_HAVE_RUN
+    SERVER_ERROR = "server_error", Verdict.INCONCLUSIVE, Trait.OUTAGE | Trait.MAY_HAVE_RUN
+    RATE_LIMITED = "rate_limited", Verdict.INCONCLUSIVE, Trait.OUTAGE
+    FIREWALL = "firewall", Verdict.INCONCLUSIVE, Trait.OUTAGE
+    FORBIDDEN = "forbidden", Verdict.INCONCLUSIVE
+    REDIRECTED = "redirected", Verdict.INCONCLUSIVE, Trait.WRONG_ENDPOINT
+    TOO_LARGE = "too_large", Verdict.INCONCLUSIVE, Trait.MAY_HAVE_RUN
+    UNEXPECTED_REPLY = (
+        "unexpected_reply",
+        Verdict.INCONCLUSIVE,
+        Trait.MAY_HAVE_RUN | Trait.WRONG_DIALECT | Trait.WRONG_ENDPOINT,
+    )
+    RPC_ERROR = "rpc_error", Verdict.INCONCLUSIVE, Trait.WRONG_DIALECT
+    SESSION_LOST = "session_lost", Verdict.INCONCLUSIVE
+    PROVIDER_REFUSED = "provider_refused", Verdict.INCONCLUSIVE, Trait.WRONG_ENDPOINT
+    LOCK_TIMEOUT = "lock_timeout", Verdict.INCONCLUSIVE
+    TOO_MANY_TASKS = "too_many_tasks", Verdict.INCONCLUSIVE
+    WORKER_FAILED = "worker_failed", Verdict.INCONCLUSIVE
+    INTERRUPTED = "interrupted", Verdict.INCONCLUSIVE, Trait.UNRECORDED
+    REFRESH_SKIPPED = "refresh_skipped", Verdict.INCONCLUSIVE, Trait.UNRECORDED
+    INTERNAL_ERROR = "internal_error", Verdict.INCONCLUSIVE
+
+
+class Failure(_Code):
+    """What stops a command, and is no verdict on a stored login."""
+
+    exit: Exit
+
+    def __new__(cls, text: str, exit: Exit, traits: Trait = Trait.NONE) -> Self:
+        code = str.__new__(cls, text)
+        code._value_, code.exit, code.traits = text, exit, traits
+        return code
+
+    USAGE = "usage", Exit.USAGE
+    INVALID_NAME = "invalid_name", Exit.USAGE
+    UNKNOWN_SERVER = "unknown_server", Exit.FAILED
+    UNKNOWN_PROFILE = "unknown_profile", Exit.FAILED
+    NO_HOME = "no_home", Exit.FAILED
+    LOGIN_ELSEWHERE = "login_elsewhere", Exit.FAILED
+    NAME_TAKEN = "name_taken", Exit.FAILED
+    NOT_MCP = "not_mcp", Exit.FAILED, Trait.WRONG_DIALECT
+    NO_METADATA = "no_metadata", Exit.FAILED
+    INVALID_METADATA = "invalid_metadata", Exit.FAILED
+    ISSUER_MISMATCH = "issuer_mismatch", Exit.FAILED
+    RESOURCE_MISMATCH = "resource_mismatch", Exit.FAILED
+    PKCE_UNADVERTISED = "pkce_unadvertised", Exit.FAILED
+    ISS_MISSING = "iss_missing", Exit.FAILED
+    ISS_MISMATCH = "iss_mismatch", Exit.FAILED
+    PKCE_UNSUPPORTED = "pkce_unsupported", Exit.FAILED
+    FLOW_UNSUPPORTED = "flow_unsupported", Exit.FAILED
+    CLIENT_NEEDED = "client_needed", Exit.FAILED
+    REGISTRATION_REFUSED = "registration_refused", Exit.FAILED
+    REDIRECT_URI_REFUSED = "redirect_uri_refused", Exit.FAILED
+    CLIENT_OF_OTHER_ISSUER = "client_of_other_issuer", Exit.FAILED
+    CONFIG_CLIENT_MISMATCH = "config_client_mismatch", Exit.FAILED
+    PASTE_INCOMPLETE = "paste_incomplete", Exit.FAILED, Trait.PASTE_AGAIN
+    PASTE_AMBIGUOUS = "paste_ambiguous", Exit.FAILED, Trait.PASTE_AGAIN
+    PASTE_IS_LINK = "paste_is_link", Exit.FAILED, Trait.PASTE_AGAIN
+    PASTE_TOO_LARGE = "paste_too_large", Exit.FAILED, Trait.PASTE_AGAIN
+    STATE_UNKNOWN = "state_unknown", Exit.FAILED, Trait.PASTE_AGAIN
+    NO_PENDING_LOGIN = "no_pending_login", Exit.FAILED
+    ACCESS_DENIED = "access_denied", Exit.FAILED, Trait.PASTE_AGAIN | Trait.OAUTH_REFUSAL
+    CODE_EXPIRED = "code_expired", Exit.FAILED, Trait.PASTE_AGAIN | Trait.OAUTH_REFUSAL
+    LINK_EXPIRED = "link_expired", Exit.FAILED, Trait.PASTE_AGAIN
+    AUTHORIZATION_PENDING = (
+        "authorization_pending",
+        Exit.PERSON_NEEDED,
+        Trait.STILL_WAITING | Trait.OAUTH_REFUSAL,
+    )
+    NO_CALLBACK = "no_callback", Exit.PERSON_NEEDED
+    KEY_MALFORMED = "key_malformed", Exit.FAILED
+    REVOCATION_FAILED = "revocation_failed", Exit.FAILED
+    HOOK_FAILED = "hook_failed", Exit.FAILED
+    REJECTED = "rejected", Exit.PERSON_NEEDED, Trait.TURNED_AWAY | Trait.NEEDS_LOGIN
+    REFRESH_FAILED = "refresh_failed", Exit.FAILED
+    DPOP_LOGIN = "dpop_login", Exit.FAILED
+    URL_HAS_SECRET = "url_has_secret", Exit.FAILED
+    SKILL_EDITED = "skill_edited", Exit.FAILED
+    EXTRA_MISSING = "extra_missing", Exit.FAILED
+    DEMO_FAILED = "demo_failed", Exit.FAILED
+    SLOW_DOWN = "slow_down", Exit.FAILED, Trait.STILL_WAITING | Trait.OAUTH_REFUSAL
+    CANCELLED = "cancelled", Exit.FAILED
+    CONFIG_NOT_EDITED = "config_not_edited", Exit.FAILED
+
+
+class Notice(_Code):
+    """The code of a finding, with the severity that it usually has."""
+
+    severity: Severity
+
+    def __new__(cls, text: str, severity: Severity, traits: Trait = Trait.NONE) -> Self:
+        code = str.__new__(cls, text)
+        code._value_, code.severity, code.traits = text, severity, traits
+        return code
+
+    UNREADABLE_BY_GATEWAY = "unreadable_by_gateway", "error"
+    LOOSE_MODE = "loose_mode", "warning"
+    HERMES_REJECTS_FILE = "hermes_rejects_file", "error"
+    CLIENT_MISSING = "client_missing", "error", Trait.AT_EXPIRY
+    CLIENT_MISMATCH = "client_mismatch", "error", Trait.AT_EXPIRY
+    METADATA_MISSING = "metadata_missing", "warning"
+    METADATA_MISMATCH = "metadata_mismatch", "error", Trait.AT_EXPIRY
+    REFRESH_TOKEN_ERASED = "refresh_token_erased", "error", Trait.AT_EXPIRY
+    NO_REFRESH_TOKEN = "no_refresh_token", "warning"
+    CLIENT_SECRET_EXPIRING = "client_secret_expiring", "warning"
+    DPOP_IGNORED = "dpop_ignored", "warning"
+    WRITE_UNFINISHED = "write_unfinished", "warning"
+    STATE_CORRUPT = "state_corrupt", "warning"
+    MEND_FAILED = "mend_failed", "error", Trait.AT_EXPIRY
+    CONFIG_INVALID = "config_invalid", "error", Trait.MENDED_BY_EDIT
+    CONFIG_NOT_EDITED = "config_not_edited", "error"
+    NOT_IN_CONFIG = "not_in_config", "error", Trait.MENDED_BY_EDIT
+    AUTH_MISSING = "auth_missing", "error", Trait.MENDED_BY_EDIT
+    DISABLED = "disabled", "error"
+    VARIABLE_UNSET = "variable_unset", "error"
+    TRANSPORT_MISMATCH = "transport_mismatch", "error", Trait.MENDED_BY_EDIT
+    CONFIG_CLIENT_MISMATCH = "config_client_mismatch", "error"
+    PROTOCOL_UNSUPPORTED = "protocol_unsupported", "error"
+    PROXY_NEEDED = "proxy_needed", "error"
+    HERMES_REFRESH_RISK = "hermes_refresh_risk", "warning"
+    TOKEN_SHORT_LIVED = "token_short_lived", "warning"
+    RESTART_NEEDED = "restart_needed", "warning"
+    TLS_UNVERIFIED = "tls_unverified", "warning"
+    TOKEN_UNPROVEN = "token_unproven", "info"
+    FOREIGN_AUDIENCE = "foreign_audience", "warning"
+    PAST_EXPIRY = "past_expiry", "warning"
+    REFRESH_FAILED = "refresh_failed", "warning"
+    GRANT_DEAD = "grant_dead", "error", Trait.AT_EXPIRY
+    LOGIN_COPIED = "login_copied", "error", Trait.AT_EXPIRY
+    COPY_RETIRED = "copy_retired", "warning"
+    KEEPS_REVOKING = "keeps_revoking", "warning"
+    URL_REDIRECTS = "url_redirects", "warning"
+    CLOCK_DRIFT = "clock_drift", "warning"
+    ISSUER_SLASH = "issuer_slash", "info"
+    LEGACY_DISCOVERY = "legacy_discovery", "warning"
+    DEVICE_FLOW_OFFERED = "device_flow_offered", "info"
+    ALREADY_FINISHED = "already_finished", "info"
+    LEFTOVERS = "leftovers", "warning"
+    NOT_REVOKED = "not_revoked", "warning"
+    TOKEN_OUTLIVES_LOGOUT = "token_outlives_logout", "warning"
+
+
+Code = Reason | Failure  # Of an error.

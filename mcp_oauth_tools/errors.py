@@ -2,23 +2,65 @@
 
 from collections.abc import Callable
 from dataclasses import astuple, dataclass
-from typing import Literal
+from typing import Final, Self
+
+from .codes import Code, Exit, Failure, Notice, Reason, Severity, Trait, Verdict
+
+TRY_LATER = "Try again later."
 
 
 @dataclass(eq=False)
 class McpOAuthError(Exception):
-    """The one error type. Every field is safe to print."""
+    """The one error type. Every field is safe to print, and none changes once it is raised."""
 
-    code: str
-    message: str
-    remedy: str
-    command: str | None = None
-    needs_person: bool = False
-    authorize_url: str | None = None
-    retry_after: float | None = None
-    exit_code: int = 1
-    status: int | None = None  # Of the HTTP reply that it is about.
-    unanswered: bool = False  # The request may have been carried out, and no answer came.
+    code: Final[Code]
+    """What went wrong. It is a stable string, listed in references/json.md."""
+    message: Final[str]
+    """The cause, in words that may change."""
+    remedy: Final[str]
+    """What to do about it."""
+    command: Final[str | None] = None
+    """A command that helps, and runs as printed."""
+    needs_person: Final[bool] = False
+    """Whether to ask the person before acting on the remedy."""
+    authorize_url: Final[str | None] = None
+    """A fresh link for the person to open, where one was made."""
+    retry_after: Final[float | None] = None
+    """The seconds for which the server asked to be left alone."""
+    status: Final[int | None] = None
+    """The status of the HTTP reply that it is about."""
+    missing_scope: Final[str | None] = None
+    """The scope that the server asked for, where it named one."""
+    unanswered: Final[bool] = False
+    """Whether the request may have been carried out, with no answer coming back."""
+    is_verdict: Final[bool] = False
+    """Whether it tells the state of a stored login, and not the fate of one request."""
+    is_usage: Final[bool] = False
+    """Whether the caller left something out."""
+
+    @property
+    def is_outage(self) -> bool:
+        """Whether the same may well work later."""
+        return self.code.has(Trait.OUTAGE)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The verdict on the stored login, if it tells one."""
+        return self.code.verdict if self.is_verdict and isinstance(self.code, Reason) else None
+
+    @property
+    def needs_login(self) -> bool:
+        """Whether the stored login is of no use until there is a new one."""
+        return self.is_verdict and self.code.has(Trait.NEEDS_LOGIN)
+
+    @property
+    def exit_code(self) -> Exit:
+        """What a command exits with when this stops it."""
+        if self.is_usage:
+            return Exit.USAGE
+        if isinstance(self.code, Failure):
+            return self.code.exit
+        return self.verdict.exit() if self.verdict else Exit.FAILED
 
     def __str__(self) -> str:
         parts = (self.message, self.remedy, self.command, self.authorize_url)
@@ -30,38 +72,45 @@ class McpOAuthError(Exception):
 
 @dataclass(frozen=True)
 class Finding:
-    """An "error" stops the gateway now, a "warning" will or may later, "info" is for the record."""
+    """Something to know about a login, besides its verdict."""
 
-    code: str
-    severity: Literal["error", "warning", "info"]
+    code: Notice | Code
+    """What was found. It is a stable string, listed in references/verdicts.md."""
+    severity: Severity
+    """An "error" stops the agent, now or at expiry. A "warning" may. "info" is for the record."""
     message: str
+    """What was found, in words that may change."""
     remedy: str
+    """What to do about it."""
     command: str | None = None
+    """A command that helps, and runs as printed."""
     needs_person: bool = False
+    """Whether to ask the person before acting on the remedy."""
+
+    @classmethod
+    def of(
+        cls,
+        code: Notice,
+        message: str,
+        remedy: str,
+        command: str | None = None,
+        needs_person: bool = False,
+        severity: Severity | None = None,
+    ) -> Self:
+        """A finding of its code's usual severity, unless another is given."""
+        return cls(code, severity or code.severity, message, remedy, command, needs_person)
 
 
 @dataclass(frozen=True)
 class NextStep:
+    """The one thing to do next."""
+
     message: str
+    """What to do, in words."""
     command: str | None = None
+    """The command for it, which runs as printed and never has a security exception in it."""
     needs_person: bool = False
-
-
-TRY_LATER = "Try again later."
-
-# Failures that say nothing about a login or a provider's setup, only about this moment.
-OUTAGES = frozenset(
-    {
-        "dns",
-        "tls",
-        "timeout",
-        "unreachable",
-        "connection_lost",
-        "server_error",
-        "rate_limited",
-        "firewall",
-    }
-)
+    """Whether to ask the person before running it."""
 
 
 def internal_error(error: Exception, trace: Callable[[str], None] | None) -> McpOAuthError:
@@ -76,4 +125,6 @@ def internal_error(error: Exception, trace: Callable[[str], None] | None) -> Mcp
         )
         trace("\n".join([f"! {kind}, by way of:", *places]))
     message = f"mcp-oauth itself failed, with {kind}."
-    return McpOAuthError("internal_error", message, "Please report this, with --verbose output.")
+    return McpOAuthError(
+        Reason.INTERNAL_ERROR, message, "Please report this, with --verbose output."
+    )

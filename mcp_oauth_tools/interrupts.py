@@ -9,6 +9,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from .codes import Reason
 from .errors import McpOAuthError
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -26,7 +27,7 @@ def held() -> Iterator[None]:
     with _signals_deferred():
         with _changed:
             if _draining:
-                raise McpOAuthError("interrupted", "The program is stopping.", "Run it again.")
+                raise McpOAuthError(Reason.INTERRUPTED, "The program is stopping.", "Run it again.")
             _holders += 1
         try:
             yield

@@ -181,3 +181,15 @@ class Metadata(Model):
     token_endpoint_auth_signing_alg_values_supported: Words = None
     authorization_response_iss_parameter_supported: Flag = False
     client_id_metadata_document_supported: Flag = False
+
+
+class Habits(Model):
+    """How a provider's token endpoint departs from RFC 6749 §5.1 and §6, as last seen."""
+
+    status: int = 200
+    is_not_json: bool = False
+    lists_scope: bool = False
+    has_odd_token_type: bool = False
+    omits_refresh_token: bool = False
+    needs_scope: bool = False
+    refuses_resource: bool = False

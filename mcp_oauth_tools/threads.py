@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from .codes import Reason
 from .errors import McpOAuthError
 
 _PATIENCE = 10
@@ -45,7 +46,7 @@ def obtainable(wanted: int) -> int:
 
 def none_left() -> McpOAuthError:
     return McpOAuthError(
-        "too_many_tasks",
+        Reason.TOO_MANY_TASKS,
         "This machine lets no more threads or processes start.",
         "Try again later, or raise the limit: pids.max, TasksMax or ulimit -u.",
     )

@@ -6,6 +6,7 @@ import re
 from urllib.parse import parse_qsl, unquote_to_bytes, urlsplit, urlunsplit
 
 from . import redact
+from .codes import Reason
 from .errors import McpOAuthError
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
@@ -92,13 +93,13 @@ def same_issuer(one: str, other: str) -> bool:
 def require_secure(url: str, role: str) -> str:
     if not is_web_url(url):
         raise McpOAuthError(
-            "invalid_url",
+            Reason.INVALID_URL,
             f"The {role} is not an http(s) URL.",
             "Correct it. A server's URL looks like https://mcp.example.com/mcp.",
         )
     if not is_secure(url):
         raise McpOAuthError(
-            "insecure_url",
+            Reason.INSECURE_URL,
             f"The {role} {redact.url(url)} is plain HTTP, where credentials travel in the clear.",
             "Use its https:// address. Plain HTTP is allowed on loopback only.",
         )

@@ -1,7 +1,7 @@
 """The one thing to do next."""
 
 from .. import redact, scopes
-from ..codes import GOOD, Verdict
+from ..codes import Notice, Reason, Trait, Verdict
 from ..errors import Finding, NextStep
 from .evidence import Evidence
 from .rules import Ruling
@@ -14,20 +14,10 @@ NEW_SECRET = (
 _RESTART_IF = "Restart the gateway only if a real call still fails after that."
 _KEEP_THE_LOGIN = "Do not log in again: nothing shows that the login is at fault."
 
-# Another login replaces every file, which is the repair where our own copy cannot be.
-_MENDED_BY_LOGIN = (
-    "file_corrupt",
-    "client_missing",
-    "client_mismatch",
-    "url_changed",
-    "endpoint_moved",
-)
-_NEEDS_JUDGEMENT = ("invalid_target", "address_refused", "foreign_audience", "rejected_after_login")
-
 
 def missing_scope(evidence: Evidence) -> str | None:
     probe = evidence.latest
-    refused = probe is not None and probe.code == "insufficient_scope"
+    refused = probe is not None and probe.code is Reason.INSUFFICIENT_SCOPE
     return scopes.shown(probe.challenge.get("scope")) if probe and refused else None
 
 
@@ -36,27 +26,29 @@ def next_step(evidence: Evidence, ruling: Ruling, findings: list[Finding]) -> Ne
     if ruling.verdict is Verdict.REFRESH_FIXED and renewal and not renewal.installed:
         message = f"Apply the fix with --write. Then: {RELOAD}"
         return NextStep(message, _diagnose(evidence, "--write"))
-    if ruling.verdict in GOOD:
+    if ruling.verdict.is_good:
         return for_good_login(findings)
-    if ruling.reason == "refresh_skipped":
+    if ruling.reason is Reason.REFRESH_SKIPPED:
         return NextStep("Diagnose with a refresh allowed.", _diagnose(evidence, "--write"))
     if ruling.verdict is Verdict.INCONCLUSIVE:
         message = f"{ruling.remedy or 'Try again later.'} {_KEEP_THE_LOGIN}"
         return NextStep(message, _diagnose(evidence))
     if ruling.verdict is Verdict.SETUP_BROKEN:
         for finding in findings:
-            if finding.code == ruling.reason and finding.command:
+            if finding.code.value == ruling.reason.value and finding.command:
                 return NextStep(finding.remedy, finding.command, finding.needs_person)
-        command = _log_in(evidence) if ruling.reason in _MENDED_BY_LOGIN else None
-        return NextStep(ruling.remedy, command, needs_person=ruling.reason in _NEEDS_JUDGEMENT)
-    if ruling.reason == "key_rejected":
+        command = _log_in(evidence) if ruling.reason.has(Trait.MENDED_BY_LOGIN) else None
+        return NextStep(
+            ruling.remedy, command, needs_person=ruling.reason.has(Trait.NEEDS_JUDGEMENT)
+        )
+    if ruling.reason is Reason.KEY_REJECTED:
         message = "Make a new key at the provider, and give it to this command on standard input."
         return NextStep(message, home.command("use-key", name), needs_person=True)
     return _new_login(evidence, ruling)
 
 
 def for_good_login(findings: list[Finding]) -> NextStep:
-    if any(finding.code == "restart_needed" for finding in findings):
+    if any(finding.code is Notice.RESTART_NEEDED for finding in findings):
         finish = "Restart the gateway: /reload-mcp would keep the old provider's metadata."
     else:
         finish = f"{RELOAD} {_RESTART_IF}"
@@ -66,7 +58,7 @@ def for_good_login(findings: list[Finding]) -> NextStep:
             message = f"{prose} Then: {finish}{newline}{lines}"
             return NextStep(message, finding.command, finding.needs_person)
     for finding in findings:
-        if finding.code == "hermes_refresh_risk" and finding.command:
+        if finding.code is Notice.HERMES_REFRESH_RISK and finding.command:
             return NextStep(f"{finish} {finding.remedy}", finding.command)
     return NextStep(finish)
 
@@ -86,7 +78,7 @@ def _new_login(evidence: Evidence, ruling: Ruling) -> NextStep:
         message = "The server does not name the scope. Look it up, and log in with --add-scope."
         return NextStep(message, needs_person=True)
     plan = evidence.before.plan
-    if ruling.reason == "client_refused" and plan and plan.has_given_secret:
+    if ruling.reason is Reason.CLIENT_REFUSED and plan and plan.has_given_secret:
         return NextStep(NEW_SECRET, _log_in(evidence, "--client-secret-stdin"), needs_person=True)
     if evidence.before.options.is_unattended:
         message = "Check this client's secret, key or assertion at the provider, then log in again."

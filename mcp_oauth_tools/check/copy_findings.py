@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from .. import redact
 from ..agents.hermes.homes import Home
+from ..codes import Notice, Reason
 from ..errors import Finding, McpOAuthError
 from .evidence import Evidence
 
 
 def not_refreshed(holder: Home) -> McpOAuthError:
     message = f"This is a copy of the login in {_shown(holder)}, so it was not refreshed."
-    return McpOAuthError("login_copied", message, "Share that login, or take it over.")
+    return McpOAuthError(Reason.LOGIN_COPIED, message, "Share that login, or take it over.")
 
 
 def of_copies(evidence: Evidence) -> Iterator[Finding]:
@@ -38,13 +39,13 @@ def _ways_out(message: str, name: str, copy: Home, holder: Home, is_here: bool) 
         f"`{take_over}`. Ask the person which."
     )
     command = holder.command("proxy", name, "--print-config", "hermes")
-    return Finding(
-        "login_copied",
-        "error" if is_here else "warning",
+    return Finding.of(
+        Notice.LOGIN_COPIED,
         message,
         redact.printable(remedy),
         redact.printable(command),
         needs_person=True,
+        severity="error" if is_here else "warning",
     )
 
 

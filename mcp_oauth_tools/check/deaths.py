@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 from .. import clock
-from ..codes import GOOD
+from ..codes import Trait
 from ..store.journal import Event
 
-_REVOCATIONS = ("grant_refused", "new_token_rejected")
 _ENOUGH_FOR_A_PATTERN = 3
 _REGULAR_WITHIN = 0.35
 
@@ -23,12 +22,13 @@ def deaths(events: tuple[Event, ...]) -> list[Death]:
     born: float | None = None
     is_dead = False
     for event in events:
+        is_good = event.verdict and event.verdict.is_good
         if event.came_back and is_dead:
             found.pop()
             is_dead = False
-        elif event.kind in ("login", "key", "logout") or (event.verdict in GOOD and is_dead):
+        elif event.kind in ("login", "key", "logout") or (is_good and is_dead):
             born, is_dead = event.at, False
-        elif event.reason in _REVOCATIONS and not is_dead:
+        elif event.reason and event.reason.has(Trait.REVOCATION) and not is_dead:
             found.append(Death(event.at, None if born is None else event.at - born))
             is_dead = True
     return found

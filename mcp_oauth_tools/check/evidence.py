@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from ..agents.hermes.entry import Entry
 from ..agents.hermes.homes import Home
-from ..codes import REFUSALS
+from ..codes import Trait
 from ..errors import McpOAuthError
 from ..mcp.outcome import Probe
 from ..models import Tokens, digest
@@ -96,7 +96,9 @@ class Evidence:
         """Whether the provider would not refresh this very login, when it was last asked."""
         dead = self.journal.dead
         return bool(
-            dead and dead.reason in REFUSALS and dead.fingerprint == self.before.fingerprint
+            dead
+            and dead.reason.has(Trait.REFUSED_REFRESH)
+            and dead.fingerprint == self.before.fingerprint
         )
 
     @property

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from .. import clock, urls
+from ..codes import Failure, Reason
 from ..errors import Finding, McpOAuthError, internal_error
 from ..mcp.outcome import Probe
 from ..mcp.probe import probe
@@ -120,20 +121,22 @@ class _Check:
             return login
         if path := login.corrupt_token_file:
             message = f"{path} is corrupt: it holds no token that can be read."
-            raise McpOAuthError("file_corrupt", message, "Log in again, which replaces it.")
+            raise McpOAuthError(Reason.FILE_CORRUPT, message, "Log in again, which replaces it.")
         for flaw in login.flaws:
             if flaw.kind == "foreign_owner" and login.tokens:
                 message = f"The gateway's user cannot use {flaw.path}."
-                raise McpOAuthError("unreadable_by_gateway", message, "Give it to that user.")
+                raise McpOAuthError(Reason.UNREADABLE_BY_GATEWAY, message, "Give it to that user.")
         return login
 
     def _check_tokens(self, http: Http, login: Login, tokens: Tokens) -> None:
         policy, evidence = self.policy, self.evidence
         if tokens.access_token is None and not policy.refresh:
             message = "There is a refresh token but no access token, and no refresh was tried."
-            raise McpOAuthError("refresh_skipped", message, "")
+            raise McpOAuthError(Reason.REFRESH_SKIPPED, message, "")
         if policy.rejected == tokens.edition:
-            evidence.stored = Probe(McpOAuthError("rejected", "The server rejected a request.", ""))
+            evidence.stored = Probe(
+                McpOAuthError(Failure.REJECTED, "The server rejected a request.", "")
+            )
         elif tokens.access_token and not (evidence.renewal or self._is_due(tokens)):
             evidence.stored = self._probe(http, login, tokens)
         stored = evidence.stored
@@ -158,7 +161,9 @@ class _Check:
         server, policy, evidence = self.server, self.policy, self.evidence
         challenge = evidence.stored.challenge if evidence.stored else {}
         dead = evidence.journal.dead
-        if dead and dead.reason == "issuer_changed":  # Nothing is sent until it has changed back.
+        if (
+            dead and dead.reason is Reason.ISSUER_CHANGED
+        ):  # Nothing is sent until it has changed back.
             self._look_for_new_issuer(http, login, challenge)
         if holder := evidence.copies.holder:
             evidence.renewal = Renewal(error=not_refreshed(holder))
@@ -187,7 +192,7 @@ class _Check:
         elif evidence.stored is None and tokens.access_token:
             evidence.stored = self._probe(http, login, tokens)
         latest = evidence.latest
-        was_locked_out = renewal.error and renewal.error.code == "lock_timeout"
+        was_locked_out = renewal.error and renewal.error.code is Reason.LOCK_TIMEOUT
         if latest and latest.rejected and not was_locked_out:
             self._look_for_new_issuer(http, login, latest.challenge or challenge)
 

@@ -1,7 +1,7 @@
 """When a login that failed is checked again. Its history holds one schedule for all processes."""
 
 from .. import clock
-from ..codes import VERDICT_OF, Verdict
+from ..codes import Verdict
 from ..store.journal import Check, Journal
 from ..store.login import Login
 from ..store.store import Store
@@ -58,7 +58,7 @@ def _is_dead(journal: Journal, login: Login) -> bool:
 
 def _standing(journal: Journal, login: Login, lead: float) -> Check | None:
     check, now = journal.dead or journal.last, clock.now()
-    if not check or check.fingerprint != login.fingerprint or check.reason not in VERDICT_OF:
+    if not check or check.fingerprint != login.fingerprint:
         return None
     # A pause that begins in the future was made under a wrong clock.
     since = journal.paused_at or check.at

@@ -1,7 +1,7 @@
 """Writes a check into the server's history."""
 
 from .. import clock
-from ..codes import DEAD, GOOD, REFUSALS, Verdict
+from ..codes import Reason, Trait, Verdict
 from ..servers.server import Server
 from ..store.journal import Check, Journal
 from . import pauses
@@ -10,13 +10,10 @@ from .evidence import Evidence
 from .repair import RESTORED
 from .rules import Ruling
 
-# These would put one server's verdict in another's history, or a verdict that is none.
-_UNRECORDED = ("name_collision", "config_invalid", "refresh_skipped", "interrupted")
-
 
 def record(server: Server, evidence: Evidence, ruling: Ruling) -> None:
     is_of_an_earlier_login = evidence.before.identity != evidence.after.identity
-    if ruling.reason in _UNRECORDED or is_of_an_earlier_login:
+    if ruling.reason.has(Trait.UNRECORDED) or is_of_an_earlier_login:
         return
 
     def change(journal: Journal) -> Journal:
@@ -40,26 +37,26 @@ def _with_actions(journal: Journal, evidence: Evidence) -> Journal:
 def _with_verdict(journal: Journal, evidence: Evidence, ruling: Ruling) -> Journal:
     check = Check(
         at=clock.now(),
-        verdict=ruling.verdict.value,
+        verdict=ruling.verdict,
         reason=ruling.reason,
         summary=ruling.summary,
         fingerprint=evidence.after.fingerprint,
         missing_scope=missing_scope(evidence),
         is_unsaved_fix=ruling.verdict is Verdict.REFRESH_FIXED and not evidence.has_written,
         refresh_failed=evidence.refresh_failed,
-        is_spent=ruling.reason == "grant_refused"
+        is_spent=ruling.reason is Reason.GRANT_REFUSED
         and not (evidence.latest and evidence.latest.accepted),
     )
     dead = _still_dead(journal, evidence)
-    if ruling.verdict in GOOD:
+    if ruling.verdict.is_good:
         journal = journal.but(last_success_at=check.at)
-        if dead and dead.reason in REFUSALS:
+        if dead and dead.reason.has(Trait.REFUSED_REFRESH):
             return journal
         dead = None
     # A key or an unattended grant is asked about in every pass, since that spends nothing.
-    elif ruling.verdict in DEAD and not (evidence.uses_key or evidence.after.options.is_unattended):
+    elif ruling.verdict.is_dead and not (evidence.uses_key or evidence.after.options.is_unattended):
         dead = check
-    verdict = Verdict.TOKEN_OK.value if ruling.verdict in GOOD else check.verdict
+    verdict = Verdict.TOKEN_OK if ruling.verdict.is_good else check.verdict
     standing = next(
         (e for e in reversed(journal.events) if e.kind not in ("refresh", "restore")), None
     )
@@ -67,7 +64,7 @@ def _with_verdict(journal: Journal, evidence: Evidence, ruling: Ruling) -> Journ
         journal.last and journal.last.verdict == verdict
     )
     if not is_blip and (standing is None or standing.verdict != verdict):
-        came_back = _was_dead(journal, evidence) and ruling.verdict in GOOD
+        came_back = _was_dead(journal, evidence) and ruling.verdict.is_good
         journal = journal.noting(
             "verdict", verdict=verdict, reason=ruling.reason, came_back=came_back
         )

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .. import clock, redact
-from ..agents.hermes.findings import NO_REFRESH_TOKEN_IN_REPLY, RESOURCE_REFUSED, SCOPE_ON_REFRESH
+from ..codes import Reason, Trait
 from ..errors import TRY_LATER, McpOAuthError
 from ..models import Tokens
 from ..oauth import quirks, token
@@ -26,7 +26,6 @@ from .evidence import Renewal
 _RIVAL_WRITE_DELAY = 0.3
 _RIVAL_PATIENCE = 5  # Short enough to leave `headers` time for a refresh of its own.
 _RIVAL_POLL = 0.1
-_NOT_OAUTH = ("unexpected_reply", "redirected", "provider_refused", "dns")
 
 # Token endpoints that have swallowed a request of this worker's. Each further one would hold
 # up the pass for as long again, and put another login at risk.
@@ -58,18 +57,18 @@ class Refresh:
         with http, server.store.locked():
             login = server.store.load()
             if login.tokens is None:
-                raise McpOAuthError("no_token", "The login has just been removed.", "Log in.")
+                raise McpOAuthError(Reason.NO_TOKEN, "The login has just been removed.", "Log in.")
             if newer := _newer(login, self.seen):
                 return newer
             if not login.refresh_token and not login.options.is_unattended:
                 message = "A refresh is needed, and there is no refresh token."
-                raise McpOAuthError("no_refresh_token", message, "Log in again.")
+                raise McpOAuthError(Reason.NO_REFRESH_TOKEN, message, "Log in again.")
             _claim(server, login)
             issuer = Issuer(server, http, login, self.challenge)
             caller = issuer.caller(self.token_endpoint)
             if (endpoint := caller.metadata.token_endpoint) in _silent:
                 message = f"{redact.url(endpoint)} has just left another refresh unanswered."
-                raise McpOAuthError("timeout", message, TRY_LATER)
+                raise McpOAuthError(Reason.TIMEOUT, message, TRY_LATER)
             try:
                 return self._spend(issuer, caller, login.tokens)
             except McpOAuthError as error:
@@ -110,31 +109,30 @@ class Refresh:
                 save(tokens if install else stored.but(refresh_token=tokens.refresh_token))
         if flaw:
             return Renewal(error=flaw)
-        seen = {
-            NO_REFRESH_TOKEN_IN_REPLY: issued.tokens.refresh_token is None,
-            SCOPE_ON_REFRESH: grant.repeats_scope,
-            RESOURCE_REFUSED: grant.omits_resource,
-        }
-        oddities = (*issued.oddities, *(oddity for oddity, present in seen.items() if present))
+        habits = issued.habits.but(
+            omits_refresh_token=issued.tokens.refresh_token is None,
+            needs_scope=grant.repeats_scope,
+            refuses_resource=grant.omits_resource,
+        )
         server.store.journal.note(
-            lambda past: past.noting("refresh").but(reply_oddities=oddities, setback=None)
+            lambda past: past.noting("refresh").but(habits=habits, setback=None)
         )
         return Renewal(tokens, installed=install, rotated=rotated, resource=grant.resource)
 
     def _after_failure(self, issuer: Issuer, caller: Caller, error: McpOAuthError) -> Renewal:
         sent, store = issuer.login, issuer.server.store
-        if error.code == "timeout" and error.unanswered:
+        if error.code is Reason.TIMEOUT and error.unanswered:
             _silent.add(caller.metadata.token_endpoint)
-        if error.code in _NOT_OAUTH and not self.token_endpoint:
+        if error.code.has(Trait.WRONG_ENDPOINT) and not self.token_endpoint:
             issuer.require_same_endpoint(caller.metadata)
-        if error.code == "grant_refused":
+        if error.code is Reason.GRANT_REFUSED:
             clock.sleep(_RIVAL_WRITE_DELAY)
             login = store.load()
             if newer := _newer(login, self.seen):
                 return newer
             if login.refresh_token and login.refresh_token != sent.refresh_token:
                 message = "Another program replaced the refresh token while ours was on its way."
-                raise McpOAuthError("provider_refused", message, "Try again.")
+                raise McpOAuthError(Reason.PROVIDER_REFUSED, message, "Try again.")
         raise setbacks.explain(store, sent, error)
 
 
@@ -149,15 +147,15 @@ def _claim(server: Server, login: Login) -> None:
 
 def _refresh_grant(issuer: Issuer, caller: Caller, stored: Tokens) -> RefreshGrant:
     login = issuer.login
-    learnt = issuer.server.store.journal.load().reply_oddities
+    learnt = issuer.server.store.journal.load().habits
     quirk = quirks.of(caller.metadata.issuer)
     return RefreshGrant(
         login.refresh_token or "",
         issuer.resource(),
         (login.plan and login.plan.scope) or stored.scope,
         may_omit_resource=login.resource is not None,
-        omits_resource=login.resource is not None and RESOURCE_REFUSED in learnt,
-        repeats_scope=quirk.scope_on_refresh or SCOPE_ON_REFRESH in learnt,
+        omits_resource=login.resource is not None and learnt.refuses_resource,
+        repeats_scope=quirk.scope_on_refresh or learnt.needs_scope,
     )
 
 
@@ -165,10 +163,10 @@ def _flaw_of(tokens: Tokens, stored: Tokens, grant: RefreshGrant) -> McpOAuthErr
     """Why the new access token must go nowhere."""
     if tokens.access_token is None:
         message = "The provider issued a refresh token, which is saved, but no access token."
-        return McpOAuthError("unexpected_reply", message, TRY_LATER)
+        return McpOAuthError(Reason.UNEXPECTED_REPLY, message, TRY_LATER)
     if grant.omits_resource and set(tokens.audiences) != set(stored.audiences):
         return McpOAuthError(
-            "foreign_audience",
+            Reason.FOREIGN_AUDIENCE,
             "The provider refuses the resource parameter in a refresh, and without it issues a "
             "token for another audience. That token was sent nowhere. The refresh token is saved.",
             "Log in with a --scope or a --param audience= that names this server's API.",

@@ -4,25 +4,13 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from .. import clock, redact, scopes
-from .. import codes as verdicts
-from ..codes import Verdict
+from ..codes import Exit, Reason, Trait, Verdict
 from ..errors import Finding, NextStep
 from ..mcp.outcome import Probe
 from . import advice, findings
 from . import deaths as history
 from .evidence import Evidence, Renewal
 from .rules import Ruling
-
-# Hermes connects despite these, for as long as the access token lasts.
-_FATAL_AT_EXPIRY = (
-    "client_missing",
-    "client_mismatch",
-    "metadata_mismatch",
-    "refresh_token_erased",
-    "grant_dead",
-    "login_copied",
-    "mend_failed",
-)
 
 
 @dataclass(frozen=True)
@@ -37,7 +25,7 @@ class Report:
     name: str
     profile: str
     verdict: Verdict
-    reason: str
+    reason: Reason
     summary: str
     next_step: NextStep
     findings: list[Finding] = field(default_factory=list)
@@ -49,19 +37,19 @@ class Report:
     has_refresh_token: bool = False
 
     @property
-    def exit_code(self) -> int:
-        return verdicts.exit_code(self.verdict, self.written)
+    def exit_code(self) -> Exit:
+        return self.verdict.exit(self.written)
 
     @property
     def blocker(self) -> Finding | None:
         """What keeps Hermes from using a login that is good, or from renewing it."""
         errors = (finding for finding in self.findings if finding.severity == "error")
-        return next(errors, None) if self.verdict in verdicts.GOOD else None
+        return next(errors, None) if self.verdict.is_good else None
 
     @property
     def stops_hermes_now(self) -> bool:
-        errors = {finding.code for finding in self.findings if finding.severity == "error"}
-        return self.verdict in verdicts.GOOD and not errors.issubset(_FATAL_AT_EXPIRY)
+        errors = (finding.code for finding in self.findings if finding.severity == "error")
+        return self.verdict.is_good and not all(code.has(Trait.AT_EXPIRY) for code in errors)
 
 
 def title(name: str, profile: str) -> str:
@@ -90,7 +78,7 @@ def conclude(evidence: Evidence, ruling: Ruling, more: list[Finding] | None = No
 
 def _how_long_it_lasted(evidence: Evidence, ruling: Ruling) -> str:
     deaths = history.deaths(evidence.journal.events)
-    if ruling.verdict not in verdicts.DEAD or not deaths or not deaths[-1].lasted:
+    if not ruling.verdict.is_dead or not deaths or not deaths[-1].lasted:
         return ""
     is_this_login = deaths[-1].at >= (evidence.journal.logged_in_at or 0)
     return f" The login lasted {clock.span(deaths[-1].lasted)}." if is_this_login else ""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .. import redact
-from ..codes import DEAD, VERDICT_OF, Verdict
+from ..codes import Failure, Reason, Trait, Verdict
 from ..errors import McpOAuthError
 from ..mcp.outcome import Probe
 from .evidence import Evidence, Renewal
@@ -11,13 +11,13 @@ from .evidence import Evidence, Renewal
 
 @dataclass(frozen=True)
 class Ruling:
-    reason: str
+    reason: Reason
     summary: str
     remedy: str = ""
 
     @property
     def verdict(self) -> Verdict:
-        return VERDICT_OF[self.reason]
+        return self.reason.verdict
 
 
 def rule(evidence: Evidence) -> Ruling:
@@ -29,7 +29,7 @@ def rule(evidence: Evidence) -> Ruling:
         return _without_token(evidence)
     if evidence.published_issuer:
         issuer = redact.url(evidence.published_issuer)
-        return Ruling("issuer_changed", f"The server has moved to another issuer, {issuer}.")
+        return Ruling(Reason.ISSUER_CHANGED, f"The server has moved to another issuer, {issuer}.")
     if evidence.renewal:
         return _after_renewal(evidence, evidence.renewal)
     assert evidence.stored is not None
@@ -37,22 +37,24 @@ def rule(evidence: Evidence) -> Ruling:
 
 
 def _on_key(evidence: Evidence, probe: Probe) -> Ruling:
-    if probe.rejected or probe.code == "insufficient_scope":
-        return Ruling("key_rejected", f"The server rejects the API key: {probe.detail}")
+    if probe.has(Trait.TURNED_AWAY):
+        return Ruling(Reason.KEY_REJECTED, f"The server rejects the API key: {probe.detail}")
     if probe.error:
         return _from_probe(evidence, probe.error)
     if evidence.is_unproven:
-        return Ruling("unproven", "The server does not check the API key here, so it may be wrong.")
-    return Ruling("key_accepted", "The server accepts the API key.")
+        return Ruling(
+            Reason.UNPROVEN, "The server does not check the API key here, so it may be wrong."
+        )
+    return Ruling(Reason.KEY_ACCEPTED, "The server accepts the API key.")
 
 
 def _without_token(evidence: Evidence) -> Ruling:
     probe = evidence.stored
     if probe and probe.accepted:
-        return Ruling("no_login_needed", "The server answers without a login.")
-    if probe and probe.error and probe.code not in ("rejected", "insufficient_scope"):
+        return Ruling(Reason.NO_LOGIN_NEEDED, "The server answers without a login.")
+    if probe and probe.error and not probe.has(Trait.TURNED_AWAY):
         return _from_probe(evidence, probe.error)
-    return Ruling("no_token", "No token is stored.")
+    return Ruling(Reason.NO_TOKEN, "No token is stored.")
 
 
 def _on_stored_token(evidence: Evidence, probe: Probe) -> Ruling:
@@ -62,7 +64,9 @@ def _on_stored_token(evidence: Evidence, probe: Probe) -> Ruling:
         return _from_probe(evidence, probe.error)
     if probe.rejected or (evidence.is_expired and not _is_proven(evidence)):
         state = "is rejected" if probe.rejected else "has expired"
-        return Ruling("refresh_skipped", f"The stored token {state}, and no refresh was tried.")
+        return Ruling(
+            Reason.REFRESH_SKIPPED, f"The stored token {state}, and no refresh was tried."
+        )
     return _accepted(evidence)
 
 
@@ -72,18 +76,20 @@ def _after_renewal(evidence: Evidence, renewal: Renewal) -> Ruling:
         failure = _from_error(renewal.error)
         works = stored and stored.accepted and (not evidence.is_expired or _is_proven(evidence))
         is_over = not works and (evidence.is_expired or (stored and stored.rejected))
-        if failure.reason == "refusal_repeats" and not is_over:
-            failure = Ruling("provider_refused", failure.summary)
-        if works and (failure.verdict is Verdict.INCONCLUSIVE or failure.reason == "login_copied"):
+        if failure.reason is Reason.REFUSAL_REPEATS and not is_over:
+            failure = Ruling(Reason.PROVIDER_REFUSED, failure.summary)
+        if works and (
+            failure.verdict is Verdict.INCONCLUSIVE or failure.reason is Reason.LOGIN_COPIED
+        ):
             return _accepted(evidence)
         if (
             stored
             and stored.error
-            and stored.code in ("wrong_url", "not_mcp")
-            and failure.verdict not in DEAD
+            and stored.code in (Reason.WRONG_URL, Failure.NOT_MCP)
+            and not failure.verdict.is_dead
         ):
             return _from_probe(evidence, stored.error)  # The refresh named that URL too.
-        if failure.reason == "no_refresh_token" and stored and stored.rejected:
+        if failure.reason is Reason.NO_REFRESH_TOKEN and stored and stored.rejected:
             return _rejected_when_new(evidence) if _was_never_good(evidence) else failure
         return failure
     assert renewed is not None
@@ -91,27 +97,31 @@ def _after_renewal(evidence: Evidence, renewal: Renewal) -> Ruling:
         if _was_never_good(evidence):
             return _rejected_when_new(evidence)
         return Ruling(
-            "new_token_rejected", "Refreshing works, but the server rejects the new token."
+            Reason.NEW_TOKEN_REJECTED, "Refreshing works, but the server rejects the new token."
         )
     if renewed.error:
         return _from_probe(evidence, renewed.error)
     if renewal.adopted:
         return Ruling(
-            "refreshed_elsewhere", "Another process has just refreshed the token. It works."
+            Reason.REFRESHED_ELSEWHERE, "Another process has just refreshed the token. It works."
         )
     if evidence.is_expired:
-        return Ruling("token_expired", "The stored token had expired. A refreshed one works.")
+        return Ruling(Reason.TOKEN_EXPIRED, "The stored token had expired. A refreshed one works.")
     if stored and stored.rejected:
-        return Ruling("token_rejected", "The stored token was rejected. A refreshed one works.")
-    return Ruling("token_expiring", "The stored token was about to expire. A refreshed one works.")
+        return Ruling(
+            Reason.TOKEN_REJECTED, "The stored token was rejected. A refreshed one works."
+        )
+    return Ruling(
+        Reason.TOKEN_EXPIRING, "The stored token was about to expire. A refreshed one works."
+    )
 
 
 def _accepted(evidence: Evidence) -> Ruling:
     if evidence.is_unproven:
         return Ruling(
-            "unproven", "The token has not expired, but the server does not check it here."
+            Reason.UNPROVEN, "The token has not expired, but the server does not check it here."
         )
-    return Ruling("accepted", "The server accepts the stored token.")
+    return Ruling(Reason.ACCEPTED, "The server accepts the stored token.")
 
 
 def _is_proven(evidence: Evidence) -> bool:
@@ -125,19 +135,19 @@ def _was_never_good(evidence: Evidence) -> bool:
         return False
     since = evidence.journal.logged_in_at or evidence.now
     reasons = {event.reason for event in evidence.journal.events if event.at >= since}
-    return bool(evidence.foreign_audience) or "rejected_after_login" in reasons
+    return bool(evidence.foreign_audience) or Reason.REJECTED_AFTER_LOGIN in reasons
 
 
 def _rejected_when_new(evidence: Evidence) -> Ruling:
     if evidence.foreign_audience:
         return Ruling(
-            "foreign_audience",
+            Reason.FOREIGN_AUDIENCE,
             "The server rejects the token, which was issued for another audience.",
             "The provider ignores the resource parameter. Log in with --param audience= and the "
             "server's API identifier, as Auth0 needs.",
         )
     return Ruling(
-        "rejected_after_login",
+        Reason.REJECTED_AFTER_LOGIN,
         "The server rejects a token that its provider has only just issued.",
         "The same login again would not help. Check the server's URL, the --scope, and any "
         "--param that the provider's documentation asks for.",
@@ -145,15 +155,22 @@ def _rejected_when_new(evidence: Evidence) -> Ruling:
 
 
 def _from_probe(evidence: Evidence, error: McpOAuthError) -> Ruling:
-    if error.code == "not_mcp":
+    if error.code is Failure.NOT_MCP:
         # At an address that has worked, a web page is more likely maintenance than a typo.
         plan = evidence.before.plan
         if plan and plan.url == evidence.url:
-            return Ruling("unexpected_reply", error.message)
-        return Ruling("wrong_url", error.message, error.remedy)
+            return Ruling(Reason.UNEXPECTED_REPLY, error.message)
+        return Ruling(Reason.WRONG_URL, error.message, error.remedy)
     return _from_error(error)
 
 
 def _from_error(error: McpOAuthError) -> Ruling:
-    reason = error.code if error.code in VERDICT_OF else "provider_refused"
-    return Ruling(reason, error.message, "" if VERDICT_OF[reason] in DEAD else error.remedy)
+    reason = reason_of(error)
+    return Ruling(reason, error.message, "" if reason.verdict.is_dead else error.remedy)
+
+
+def reason_of(error: McpOAuthError) -> Reason:
+    if isinstance(error.code, Reason):
+        return error.code
+    # A check meets no other failure, unless by a fault of ours.
+    return Reason.PROVIDER_REFUSED if error.code.has(Trait.OAUTH_REFUSAL) else Reason.INTERNAL_ERROR

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from .. import redact, scopes
-from ..codes import NEEDS_LOGIN, VERDICT_OF, Verdict
+from ..codes import Reason, Verdict
 from ..errors import Finding, McpOAuthError, NextStep
 from ..servers.server import Gateway, Server
 from ..store import pending
@@ -12,7 +12,7 @@ from ..store.journal import Event
 from . import file_findings, findings
 from .disk import offline_evidence
 from .evidence import Evidence
-from .rules import Ruling
+from .rules import Ruling, reason_of
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Status:
     profile: str
     url: str | None
     credential: str | None
-    verdict: str | None  # The latest, or None if the login as it is now was never checked.
-    reason: str | None
+    verdict: Verdict | None  # The latest, or None if the login as it is now was never checked.
+    reason: Reason | None
     checked_at: float | None
     written: bool  # False for a REFRESH_FIXED that was found without --write.
     expires_at: float | None
@@ -65,13 +65,11 @@ def status(server: Server, with_history: bool) -> Status:
     url = evidence.url = (entry.url if entry else None) or login.url
     grant = (login.options.grant or "authorization-code") if tokens else None
     reason, checked_at = _known_reason(evidence)
-    verdict = VERDICT_OF.get(reason or "")
-    found = findings.collect(
-        evidence, Ruling(reason if reason and verdict else "refresh_skipped", "")
-    )
+    verdict = reason.verdict if reason else None
+    found = findings.collect(evidence, Ruling(reason or Reason.REFRESH_SKIPPED, ""))
     last = evidence.journal.last
     written = not (verdict is Verdict.REFRESH_FIXED and last and last.is_unsaved_fix)
-    if verdict in NEEDS_LOGIN and not evidence.uses_key:
+    if verdict and verdict.needs_login and not evidence.uses_key:
         step = NextStep("Log in.", server.command("login"))
     elif not written:
         step = NextStep("The fix is not saved yet.", server.command("diagnose", "--write"))
@@ -137,17 +135,22 @@ def _replaced_grants(server: Server, evidence: Evidence) -> list[ReplacedGrant]:
     return []
 
 
-def _known_reason(evidence: Evidence) -> tuple[str | None, float | None]:
+def _known_reason(evidence: Evidence) -> tuple[Reason | None, float | None]:
     login, entry, last = evidence.before, evidence.entry, evidence.journal.last
     if evidence.obstacle:
-        return evidence.obstacle.code, None
+        return reason_of(evidence.obstacle), None
     if login.corrupt_token_file and not evidence.uses_key:
-        return "file_corrupt", None
+        return Reason.FILE_CORRUPT, None
     if login.tokens is None and evidence.wants_login:
-        return "config_invalid" if evidence.config_error and not entry else "no_token", None
+        return (
+            Reason.CONFIG_INVALID if evidence.config_error and not entry else Reason.NO_TOKEN,
+            None,
+        )
     if last is None:
         return None, None
     # Hermes' own refreshes change the files of a good login. A bad one that changed is unknown.
-    was_bad = last.is_unsaved_fix or last.verdict in (*NEEDS_LOGIN, Verdict.SETUP_BROKEN)
+    was_bad = (
+        last.is_unsaved_fix or last.verdict.needs_login or last.verdict is Verdict.SETUP_BROKEN
+    )
     is_stale = was_bad and last.fingerprint != login.fingerprint
     return (None, None) if is_stale else (last.reason, last.at)

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 
 from ..agents.hermes.homes import Home
+from ..codes import Notice
 from ..errors import Finding
 from ..servers.server import Server
 from ..store.login import Login
@@ -51,9 +52,8 @@ def _install(store: Store, login: Login) -> None:
 
 
 def _retired(server: Server, home: Home) -> Finding:
-    return Finding(
-        "copy_retired",
-        "warning",
+    return Finding.of(
+        Notice.COPY_RETIRED,
         f"The login's files are gone from {home.path}, and nothing was revoked. A Hermes that is "
         "running there still has the token in memory, and would end the grant by refreshing it.",
         "Restart that gateway. To share this login, give it the entry that the command prints.",

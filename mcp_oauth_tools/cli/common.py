@@ -14,6 +14,7 @@ import click
 
 from .. import clock
 from ..agents.hermes.homes import Home, every_profile, resolve
+from ..codes import Failure
 from ..errors import McpOAuthError
 from ..redact import Secret
 from ..servers.server import DEFAULT_TIMEOUT, Gateway
@@ -131,7 +132,7 @@ def read_input() -> str:
     data = sys.stdin.buffer.read(_INPUT_LIMIT + 1) if sys.stdin else b""
     if len(data) > _INPUT_LIMIT:
         message = f"The input is longer than the limit of {_INPUT_LIMIT // 1024} KiB."
-        raise McpOAuthError("paste_too_large", message, "Give the one value alone.")
+        raise McpOAuthError(Failure.PASTE_TOO_LARGE, message, "Give the one value alone.")
     return data.decode("utf-8-sig", errors="replace")
 
 
@@ -140,7 +141,5 @@ def read_secret(what: str) -> Secret:
     typed = getpass.getpass(f"{what} (hidden): ") if can_prompt else read_input()
     if not typed.strip():
         message = f"{what}: nothing came on standard input."
-        raise McpOAuthError(
-            "usage", message, "Pipe it in, or redirect it from a file.", exit_code=2
-        )
+        raise McpOAuthError(Failure.USAGE, message, "Pipe it in, or redirect it from a file.")
     return Secret(typed.strip())

@@ -4,6 +4,7 @@ from importlib.util import find_spec
 
 import click
 
+from ..codes import Exit, Failure
 from ..errors import McpOAuthError
 from .common import Run, example, shared
 from .output import Piece, emit_json
@@ -15,7 +16,7 @@ def demo(run: Run) -> int:
     """Run a login and each of four verdicts against a practice server on this machine."""
     if not find_spec("mcp_types"):
         raise McpOAuthError(
-            "extra_missing",
+            Failure.EXTRA_MISSING,
             "The demo's practice server needs the official MCP SDK, version 2.",
             'Install mcp-oauth with its demo extra. In a checkout: pip install ".[demo]"',
         )
@@ -35,4 +36,4 @@ def demo(run: Run) -> int:
         out.line()
     if run.as_json:
         emit_json({"scenes": scenes})
-    return 0
+    return Exit.DONE

@@ -2,12 +2,12 @@
 
 import click
 
-from .. import codes as verdicts
 from .. import urls
 from ..check import gather as checking
 from ..check import take_over as taking_over
 from ..check.mode import Policy
 from ..check.report import Report
+from ..codes import Exit
 from ..servers import fleet
 from ..servers.selection import Skipped, select
 from . import render
@@ -66,7 +66,7 @@ def diagnose(
         _show(run.out, reports, skipped, in_full=len(names) == 1 and len(reports) == 1)
     for report in reports if branch else ():
         run.out.line(f"BRANCH={report.verdict}", f" {report.name}" if len(reports) > 1 else "")
-    return verdicts.worst(report.exit_code for report in reports)
+    return Exit.worst(report.exit_code for report in reports)
 
 
 def _show(out: Output, reports: list[Report], skipped: list[Skipped], in_full: bool) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from .. import urls
+from ..codes import Exit
 from ..login import outlook as discovering
 from ..login.outlook import Outlook
 from ..store.records import Options
@@ -48,7 +49,7 @@ def discover(run: Run, url: str, **exceptions: Any) -> int:
         emit_json({**fields, "error": error_fields(outlook.error)} if outlook.error else fields)
     else:
         _show(run.out, outlook)
-    return 1 if outlook.error else 0
+    return Exit.FAILED if outlook.error else Exit.DONE
 
 
 def _show(out: Output, outlook: Outlook) -> None:

@@ -2,6 +2,7 @@
 
 import click
 
+from ..codes import Exit
 from ..login import routes as environment
 from ..login.routes import Environment
 from . import render
@@ -14,7 +15,7 @@ from .output import Output
 def env(run: Run) -> int:
     """Say whether this is a remote gateway, where its home is, and how best to log in."""
     run.show(environment.inspect(run.gateway(), has_terminal()), _show_environment)
-    return 0
+    return Exit.DONE
 
 
 def _show_environment(out: Output, found: Environment) -> None:

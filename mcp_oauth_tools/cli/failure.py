@@ -6,6 +6,7 @@ from difflib import get_close_matches
 import click
 
 from .. import redact
+from ..codes import Exit, Failure
 from ..errors import McpOAuthError, internal_error
 from .main import COMMANDS
 from .output import Output, Piece, emit_json
@@ -14,7 +15,7 @@ from .output import Output, Piece, emit_json
 def report_failure(exception: Exception, argv: list[str]) -> int:
     if isinstance(exception, click.exceptions.NoArgsIsHelpError):
         click.echo(exception.format_message(), err=True)
-        return 2
+        return Exit.USAGE
     error = _as_error(exception, verbose="--verbose" in argv)
     if "--json" in argv:
         link = {"authorize_url": error.authorize_url} if error.authorize_url else {}
@@ -57,4 +58,4 @@ def _as_error(exception: Exception, verbose: bool) -> McpOAuthError:
             f" Did you mean {name}?" for name in nearest
         )
     path = exception.ctx.command_path if exception.ctx else "mcp-oauth"
-    return McpOAuthError("usage", message, "See the help.", f"{path} --help", exit_code=2)
+    return McpOAuthError(Failure.USAGE, message, "See the help.", f"{path} --help")

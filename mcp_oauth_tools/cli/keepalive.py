@@ -10,9 +10,9 @@ from pathlib import Path
 import click
 
 from .. import clock
-from .. import codes as verdicts
 from ..check.mode import Timing
 from ..check.repair import retire_spares
+from ..codes import Exit
 from ..errors import McpOAuthError
 from ..servers.selection import Skipped, select
 from ..upkeep import metrics
@@ -87,7 +87,7 @@ def keepalive(
             gc.collect()
             clock.sleep(next_pass - time.monotonic())
     except Stopped:
-        return 0
+        return Exit.DONE
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,7 @@ class _Pass:
             self._emit(upkeeps, skipped, errors)
         else:
             self._show(upkeeps, errors)
-        return verdicts.worst(upkeep.report.exit_code for upkeep in upkeeps) or int(bool(errors))
+        return Exit.worst(upkeep.report.exit_code for upkeep in upkeeps) or int(bool(errors))
 
     def _tell_hook(self, errors: list[McpOAuthError], upkeep: Upkeep) -> None:
         if self.hook:

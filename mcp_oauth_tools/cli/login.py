@@ -1,6 +1,7 @@
 """register, authorize, exchange and login."""
 
 import sys
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -8,6 +9,7 @@ import click
 from .. import redact
 from ..agents.hermes.homes import starting_with
 from ..check.report import Report
+from ..codes import Exit, Failure, Trait
 from ..errors import McpOAuthError, NextStep
 from ..login import device as device_login
 from ..login import paste as finishing
@@ -22,8 +24,6 @@ from .failure import show_error
 from .output import Output, Piece, emit_json
 
 _URL = "https://mcp.linear.app/mcp"
-# After these, the link is still good and the person can paste again.
-_WORTH_ANOTHER_PASTE = ("paste_", "state_unknown", "access_denied", "code_expired", "link_expired")
 
 
 @click.command(epilog=example(f"mcp-oauth register linear {_URL}"))
@@ -51,7 +51,7 @@ def register(run: Run, name: str, **given: Any) -> int:
         run.out.prose(f"{name} has the client {client_id} at {issuer}.")
         render.findings(run.out, findings)
         render.next_step(run.out, step)
-    return 0
+    return Exit.DONE
 
 
 @click.command(epilog=example(f"mcp-oauth authorize linear {_URL}"))
@@ -66,7 +66,7 @@ def authorize(run: Run, name: str, **given: Any) -> int:
     with run.waiting("Asking the server how to log in"):
         started = links.begin(server, request)
     run.show(started, _show_started)
-    return 0
+    return Exit.DONE
 
 
 @click.command(
@@ -127,7 +127,7 @@ def login(run: Run, name: str, **given: Any) -> int:
     if isinstance(outcome, Started):
         if not has_terminal():
             run.show(outcome, _show_started)
-            return 4
+            return Exit.PERSON_NEEDED
         outcome = _wait_for_person(run, server, outcome)
     run.show(outcome, render.logged_in)
     return outcome.exit_code
@@ -179,15 +179,13 @@ def _wait_for_person(run: Run, server: Server, started: Started) -> Report:
                 with run.waiting("Finishing the login"):
                     return finishing.finish([server.gateway.reloaded()], paste)
             except McpOAuthError as error:
-                if not error.code.startswith(_WORTH_ANOTHER_PASTE):
+                if not error.code.has(Trait.PASTE_AGAIN):
                     raise
-                error.command = None
-                show_error(out, error)
+                show_error(out, replace(error, command=None))
     raise McpOAuthError(
-        "no_callback",
+        Failure.NO_CALLBACK,
         "No address was pasted. The link stays good for 24 hours.",
         "If the provider showed an error about the redirect, log in with another --redirect-uri. "
         "Otherwise finish with the address in place of the dash.",
         started.next_step.command,
-        exit_code=4,
     )

@@ -3,6 +3,7 @@
 import click
 
 from ..check.report import title
+from ..codes import Exit
 from ..login import logout as ending
 from ..login.logout import LoggedOut
 from . import render
@@ -19,7 +20,7 @@ def logout(run: Run, name: str, force: bool) -> int:
     with run.waiting("Revoking"):
         result = ending.logout(run.gateway().known_server(name), force)
     run.show(result, _show_logout)
-    return 0
+    return Exit.DONE
 
 
 def _show_logout(out: Output, result: LoggedOut) -> None:

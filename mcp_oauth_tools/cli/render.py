@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from .. import clock
 from ..check.advice import RELOAD
 from ..check.report import Report, title
-from ..codes import DEAD, GOOD, Verdict
+from ..codes import Verdict
 from ..errors import Finding, NextStep
 from ..servers.selection import Skipped
 from .output import Output, Piece
@@ -23,16 +23,16 @@ MARKS = {
 }
 
 
-def verdict(name: str | None) -> Piece:
+def verdict(name: Verdict | None) -> Piece:
     if name is None:
         return Piece("not checked", "dim")
     return Piece(
-        name, "green" if name in GOOD else "yellow" if name == Verdict.INCONCLUSIVE else "red"
+        name, "green" if name.is_good else "yellow" if name is Verdict.INCONCLUSIVE else "red"
     )
 
 
-def expiry(expires_at: float | None, verdict: str | None = None) -> str:
-    if expires_at is None or verdict in DEAD:
+def expiry(expires_at: float | None, verdict: Verdict | None = None) -> str:
+    if expires_at is None or (verdict and verdict.is_dead):
         return "-"
     left = expires_at - clock.now()
     return f"in {clock.span(left)}" if left > 0 else f"{clock.span(left)} ago"
@@ -88,7 +88,7 @@ def report(out: Output, found: Report) -> None:
 
 
 def logged_in(out: Output, found: Report) -> None:
-    if found.verdict not in GOOD:
+    if not found.verdict.is_good:
         out.line(Piece("The login is saved, but it is not shown to work.", "bold yellow"))
         report(out, found)
         return
@@ -129,7 +129,7 @@ def overview(out: Output, reports: Sequence[Report]) -> None:
         if each.exit_code or any(finding.severity != "info" for finding in each.findings):
             out.line()
             trouble(out, each)
-    if any(each.written and each.verdict in GOOD for each in reports):
+    if any(each.written and each.verdict.is_good for each in reports):
         out.line()
         out.prose(RELOAD, Piece("For what was mended:", "bold"))
 

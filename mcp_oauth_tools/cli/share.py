@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from ..codes import Exit
 from ..sharing import client_config
 from ..sharing import headers as helper
 from ..sharing.credential import Credential
@@ -36,7 +37,7 @@ def headers(run: Run, name: str, client: str | None) -> int:
     print(
         client_config.for_headers(server, client) if client else json.dumps(helper.headers(server))
     )
-    return 0
+    return Exit.DONE
 
 
 @click.command(epilog=example("mcp-oauth proxy linear --print-config hermes"))
@@ -60,4 +61,4 @@ def proxy(run: Run, name: str, client: str | None, request_timeout: float) -> in
             Credential(server), request_timeout, sys.stdout.buffer, Output(sys.stderr).line
         )
         relay.run(sys.stdin.buffer)
-    return 0
+    return Exit.DONE

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from ..codes import Exit
 from ..files.folder import Folder
 from ..skill import install as installing
 from ..skill.install import Installed
@@ -33,7 +34,7 @@ def install(run: Run, to: str | None, force: bool) -> int:
     skills = Folder.at(Path(os.path.abspath(to))) if to else run.gateway().home.folder / "skills"
     target = skills if skills.path.name == installing.NAME else skills / installing.NAME
     run.show(installing.install(target, force), _show_installed)
-    return 0
+    return Exit.DONE
 
 
 def _show_installed(out: Output, result: Installed) -> None:

@@ -3,10 +3,10 @@
 import click
 
 from .. import clock
-from .. import codes as verdicts
 from ..check import status as stored
 from ..check.report import title
 from ..check.status import Status
+from ..codes import Exit
 from ..servers.selection import select
 from ..store.journal import Event
 from . import render
@@ -57,7 +57,7 @@ def status(run: Run, name: str | None) -> int:
             out.line(Piece(f"{title(leftover.name, leftover.profile)}:", "bold"))
             render.findings(out, leftover.findings, indent=2)
         render.skipped(out, skipped)
-    return verdicts.worst(verdicts.exit_code(row.verdict, row.written) for row in rows)
+    return Exit.worst(row.verdict.exit(row.written) for row in rows if row.verdict)
 
 
 def _show_all(out: Output, rows: list[Status]) -> None:

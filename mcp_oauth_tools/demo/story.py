@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..codes import Failure
 from ..errors import McpOAuthError
 from ..transport.http import Http
 from ..transport.settings import Settings
@@ -38,7 +39,9 @@ def play() -> Iterator[Scene]:
             )
             if done.returncode != expect:
                 message = f"The demo's `{args[0]}` exited with {done.returncode}, not {expect}."
-                raise McpOAuthError("demo_failed", message, f"It said:\n{done.stdout}{done.stderr}")
+                raise McpOAuthError(
+                    Failure.DEMO_FAILED, message, f"It said:\n{done.stdout}{done.stderr}"
+                )
             return Scene(narration, shlex.join(["mcp-oauth", *args]), done.stdout, done.returncode)
 
         started = scene(

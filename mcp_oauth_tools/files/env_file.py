@@ -8,6 +8,7 @@ from dotenv import dotenv_values
 from dotenv.parser import parse_stream
 
 from ..agents.hermes.homes import Home
+from ..codes import Reason
 from ..errors import McpOAuthError
 from .folder import MIB
 
@@ -46,5 +47,7 @@ def assign(home: Home, name: str, value: str | None) -> None:
 
 def _text(data: bytes, path: Path) -> str:
     if b"\0" in data:
-        raise McpOAuthError("config_invalid", f"{path} is not saved as UTF-8.", "Save it as UTF-8.")
+        raise McpOAuthError(
+            Reason.CONFIG_INVALID, f"{path} is not saved as UTF-8.", "Save it as UTF-8."
+        )
     return data.decode(errors=_ERRORS)

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..codes import Reason
 from ..errors import McpOAuthError
 
 MIB = 1024 * 1024
@@ -82,7 +83,7 @@ class Folder:
             status = os.fstat(file.fileno())
             if status.st_size > limit:
                 raise McpOAuthError(
-                    "file_too_large",
+                    Reason.FILE_TOO_LARGE,
                     f"{self.path / name} is larger than the limit of {limit // MIB} MiB.",
                     "Make it smaller, or move it away.",
                 )
@@ -165,7 +166,7 @@ class Folder:
                 return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if time.monotonic() >= deadline:
                 raise McpOAuthError(
-                    "lock_timeout",
+                    Reason.LOCK_TIMEOUT,
                     f"Another process has held {self.path / name} for over {patience:g} s.",
                     "Try again later. Do not delete the lock file.",
                 )
@@ -218,7 +219,7 @@ class Folder:
             if error.errno == errno.ELOOP:
                 raise link_refused(self.path / name) from None
             raise McpOAuthError(
-                "file_unreadable" if verb == "read" else "store_unwritable",
+                Reason.FILE_UNREADABLE if verb == "read" else Reason.STORE_UNWRITABLE,
                 f"Cannot {verb} {self.path / name}: {error.strerror}.",
                 "Run as the gateway's user or as root, and check the folder's mode and free space.",
             ) from None
@@ -226,7 +227,7 @@ class Folder:
 
 def link_refused(path: Path) -> McpOAuthError:
     return McpOAuthError(
-        "link_refused",
+        Reason.LINK_REFUSED,
         f"{path} is reached through a link, which root does not follow in another user's home.",
         "Run as the home's owner, or put a real file or folder in the link's place.",
     )

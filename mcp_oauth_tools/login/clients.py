@@ -1,10 +1,11 @@
 """Gets a login its client: made beforehand, a metadata document, or registered, in that order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from .. import redact, urls
 from ..agents.hermes.findings import CLIENT_CONFLICT_REMEDY, client_conflict
+from ..codes import Failure, Reason
 from ..errors import McpOAuthError
 from ..models import Client, Metadata
 from ..oauth import token
@@ -55,7 +56,10 @@ class ClientChoice:
             return self._made_beforehand(wanted, self.options.client_id or "")
         if self.secret or self.options.is_unattended:
             raise McpOAuthError(
-                "client_needed", "This login needs a client id.", "Add --client-id.", exit_code=2
+                Failure.CLIENT_NEEDED,
+                "This login needs a client id.",
+                "Add --client-id.",
+                is_usage=True,
             )
         document = self.options.client_metadata_url
         if document and self.metadata.client_id_metadata_document_supported:
@@ -84,7 +88,7 @@ class ClientChoice:
         )
         if earlier and is_inherited and not known:
             raise McpOAuthError(
-                "client_of_other_issuer",
+                Failure.CLIENT_OF_OTHER_ISSUER,
                 f"The client in config.yaml belongs to {redact.url(earlier.issuer)}, and the "
                 f"server now uses {redact.url(self.metadata.issuer)}. Its secret was not sent.",
                 "Make an app at the new issuer and put that in config.yaml, or remove the old one.",
@@ -98,7 +102,7 @@ class ClientChoice:
         self.server.require_set(client_id, secret)
         read_by_hermes = entry and entry.url and not self.options.needs_proxy
         if entry and read_by_hermes and (conflict := client_conflict(entry, client_id, secret)):
-            raise McpOAuthError("config_client_mismatch", conflict, CLIENT_CONFLICT_REMEDY)
+            raise McpOAuthError(Failure.CONFIG_CLIENT_MISMATCH, conflict, CLIENT_CONFLICT_REMEDY)
         if self.options.private_key:
             return wanted.but(client_id=client_id, token_endpoint_auth_method="private_key_jwt")
         method = self.options.auth_method or preferred_method(self.metadata, _SECRET_METHODS)
@@ -120,28 +124,29 @@ class ClientChoice:
         try:
             return register(http, self.metadata, wanted)
         except McpOAuthError as error:
-            if error.code != "client_needed":
+            if error.code is not Failure.CLIENT_NEEDED:
                 raise
             if known and known.redirect_uris:  # Hermes or a person set this one up by hand.
                 return known
-            is_configured = self.server.entry and self.server.entry.url
-            url = [] if is_configured else [http.settings.server_url]
-            if url and not redact.is_showable(url[0]):
-                url, error.remedy = ["URL"], f"{error.remedy} Give the same whole URL as URL."
-            error.command = self.server.command(
-                "login", *url, "--client-id", "CLIENT_ID", "--client-secret-stdin"
-            )
-            if self.metadata.client_id_metadata_document_supported:
-                error.remedy += (
-                    " This provider also takes a --client-metadata-url in place of an app."
-                )
-            raise
+            raise self._with_ways_on(error, http.settings.server_url) from None
+
+    def _with_ways_on(self, needs_client: McpOAuthError, server_url: str) -> McpOAuthError:
+        remedy, entry = needs_client.remedy, self.server.entry
+        url = [] if entry and entry.url else [server_url]
+        if url and not redact.is_showable(server_url):
+            url, remedy = ["URL"], f"{remedy} Give the same whole URL as URL."
+        if self.metadata.client_id_metadata_document_supported:
+            remedy += " This provider also takes a --client-metadata-url in place of an app."
+        flags = ("--client-id", "CLIENT_ID", "--client-secret-stdin")
+        return replace(
+            needs_client, remedy=remedy, command=self.server.command("login", *url, *flags)
+        )
 
 
 def _document_url(url: str) -> str:
     if not (urls.is_web_url(url) and url.startswith("https://") and urlsplit(url).path.strip("/")):
         raise McpOAuthError(
-            "invalid_url",
+            Reason.INVALID_URL,
             "The client metadata URL must be https:// and have a path.",
             "Give one such as https://example.com/mcp-oauth-client.json.",
         )

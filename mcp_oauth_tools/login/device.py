@@ -1,10 +1,12 @@
 """Finishes a device login, by asking the provider whether the person has approved."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from .. import clock
 from ..check.report import Report
-from ..errors import OUTAGES, McpOAuthError
+from ..codes import Failure, Reason, Trait
+from ..errors import McpOAuthError
 from ..oauth import device, token
 from ..servers.server import Server
 from ..store.pending import Link
@@ -13,7 +15,6 @@ from .redeem import ALREADY_FINISHED, redeem, with_new_link
 
 # Without a terminal we poll once, and wait at most this long for the provider to allow it.
 _LONGEST_SHORT_WAIT = 10
-_STILL_WAITING = ("authorization_pending", "slow_down")
 
 
 def finish(server: Server, wait: bool) -> Report:
@@ -25,11 +26,13 @@ def finish(server: Server, wait: bool) -> Report:
             if binding and binding.plan.options.device:
                 return activate(server, [ALREADY_FINISHED])
             message = f"No device login to {server.name} is pending."
-            raise McpOAuthError("no_pending_login", message, "Start one with `authorize --device`.")
+            raise McpOAuthError(
+                Failure.NO_PENDING_LOGIN, message, "Start one with `authorize --device`."
+            )
         try:
             return _poll_all(server, links, wait)
         except McpOAuthError as error:
-            if not wait or error.code not in (*_STILL_WAITING, *OUTAGES):
+            if not (wait and error.code.has(Trait.STILL_WAITING | Trait.OUTAGE)):
                 raise
 
 
@@ -44,19 +47,19 @@ def _poll_all(server: Server, links: list[Link], wait: bool) -> Report:
     try:
         if delay > _LONGEST_SHORT_WAIT and not wait:
             message = f"The provider allows the next check in {clock.span(delay)}."
-            raise McpOAuthError("authorization_pending", message, "Try again then.")
+            raise McpOAuthError(Failure.AUTHORIZATION_PENDING, message, "Try again then.")
         clock.sleep(delay)
         if not link.is_live:
-            raise McpOAuthError("code_expired", "The device code has expired.", "")
+            raise McpOAuthError(Failure.CODE_EXPIRED, "The device code has expired.", "")
         return _poll(server, link)
     except McpOAuthError as error:
-        if error.code in _STILL_WAITING:
-            error.code, error.exit_code = "authorization_pending", 4
-            error.command = server.command("exchange", "--device")
-        elif error.code in ("code_expired", "grant_refused"):
+        if error.code.has(Trait.STILL_WAITING):
+            command = server.command("exchange", "--device")
+            raise replace(error, code=Failure.AUTHORIZATION_PENDING, command=command) from None
+        if error.code in (Failure.CODE_EXPIRED, Reason.GRANT_REFUSED):
             if wait:
-                raise McpOAuthError("code_expired", error.message, "Log in again.") from None
-            raise with_new_link(server, link.plan, "code_expired", error.message) from None
+                raise McpOAuthError(Failure.CODE_EXPIRED, error.message, "Log in again.") from None
+            raise with_new_link(server, link.plan, Failure.CODE_EXPIRED, error.message) from None
         raise
 
 
@@ -69,7 +72,7 @@ def _poll(server: Server, link: Link) -> Report:
     try:
         return redeem(server, link.plan, grant, link.state)
     except McpOAuthError as error:
-        slower = error.code == "slow_down" or error.code in OUTAGES
+        slower = error.code is Failure.SLOW_DOWN or error.is_outage
         interval = link.interval + device.SLOW_DOWN_STEP * slower
         later = link.but(
             interval=interval, next_poll_at=clock.now() + max(interval, error.retry_after or 0)

@@ -9,6 +9,7 @@ from ..agents.hermes.entry import variables
 from ..check.disk import offline_evidence
 from ..check.gather import report_on
 from ..check.report import Report
+from ..codes import Failure, Reason, Trait
 from ..errors import McpOAuthError
 from ..files import env_file
 from ..mcp.probe import probe
@@ -26,13 +27,15 @@ def use_key(server: Server, typed_url: str | None, typed_key: str) -> Report:
     url = choose_url(server, login, typed_url)
     if urls.basic_authorization(url):
         message = "The URL has a user or password, which Hermes would send in place of the key."
-        raise McpOAuthError("url_has_secret", message, "Correct them, or take them out of the URL.")
+        raise McpOAuthError(
+            Failure.URL_HAS_SECRET, message, "Correct them, or take them out of the URL."
+        )
     with connect(server, url) as http:
         outcome = probe(http, Access(Tokens(access_token=key)), server.prefers_sse)
-        if outcome.rejected or outcome.code == "insufficient_scope":
+        if outcome.has(Trait.TURNED_AWAY):
             message = f"The server rejects the key, so nothing was changed. {outcome.detail}"
             remedy = "Check that the key is whole, current and meant for this server."
-            raise McpOAuthError("key_rejected", message, remedy, needs_person=True)
+            raise McpOAuthError(Reason.KEY_REJECTED, message, remedy, needs_person=True)
         if outcome.error:
             raise outcome.error
         anonymous = probe(http, None, outcome.dialect == "sse")
@@ -56,7 +59,7 @@ def _clean(typed: str) -> Secret:
     # These characters mean something in .env, and no provider puts them in a key.
     if not re.fullmatch(r"[!-~]+", key) or re.search(r"['\\]|\$\{", key):
         raise McpOAuthError(
-            "key_malformed",
+            Failure.KEY_MALFORMED,
             "The key is empty, or has a space, a quote or a second line in it.",
             "Give the key alone, on standard input.",
         )

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 
 from ..agents.hermes.homes import Home
 from ..check.advice import RELOAD
-from ..errors import OUTAGES, Finding, McpOAuthError, NextStep
+from ..codes import Failure, Notice, Reason
+from ..errors import Finding, McpOAuthError, NextStep
 from ..files import env_file
 from ..servers.server import Server
 from ..store import copies
@@ -12,9 +13,8 @@ from ..store.login import Login
 from ..store.replaced import Replaced
 from .revocation import AT_THE_PROVIDER, revoke, still_alive
 
-_OUTDATED = Finding(
-    "not_revoked",
-    "warning",
+_OUTDATED = Finding.of(
+    Notice.NOT_REVOKED,
     "The token file was gone, so we revoked the last refresh token that we had seen. If Hermes "
     "had refreshed it since, the grant may still be alive.",
     AT_THE_PROVIDER,
@@ -43,14 +43,16 @@ class _Tally:
         """Whether what we hold of the grant can go."""
         try:
             if login.corrupt_token_file:
-                raise McpOAuthError("file_corrupt", "The token file is corrupt.", "Restore it.")
+                raise McpOAuthError(
+                    Reason.FILE_CORRUPT, "The token file is corrupt.", "Restore it."
+                )
             found = revoke(self.server, login, url)
         except McpOAuthError as error:
             if not self.force:
                 self.failures.append(error)
                 return False
             found = [still_alive(error.message)]
-        self.revoked.append(all(finding.code != "not_revoked" for finding in found))
+        self.revoked.append(all(finding.code is not Notice.NOT_REVOKED for finding in found))
         self.findings += found
         return True
 
@@ -58,7 +60,9 @@ class _Tally:
         message = f"The grant was not revoked, because {home.path} holds it."
         command = home.command("logout", self.server.name)
         remedy = "To end it for both, log out there too."
-        self.findings.append(Finding("not_revoked", "info", message, remedy, command, True))
+        self.findings.append(
+            Finding.of(Notice.NOT_REVOKED, message, remedy, command, True, severity="info")
+        )
         self.revoked.append(False)
 
 
@@ -86,7 +90,7 @@ def logout(server: Server, force: bool = False) -> LoggedOut:
         if variable := store.journal.load().key_variable:
             env_file.assign(server.home, variable, None)
             message = f"The API key in {variable} is gone from .env, but is still valid."
-            tally.findings.append(Finding("not_revoked", "warning", message, AT_THE_PROVIDER))
+            tally.findings.append(Finding.of(Notice.NOT_REVOKED, message, AT_THE_PROVIDER))
         store.journal.update(lambda past: past.starting_over("logout").but(key_variable=None))
     if tally.failures:
         message = "The login is removed, but an earlier grant could not be revoked, and was kept."
@@ -134,10 +138,10 @@ def _home_that_answers_for(server: Server, grant: Replaced) -> Home | None:
 def _failed(server: Server, message: str, tally: _Tally) -> McpOAuthError:
     error = tally.failures[-1]
     return McpOAuthError(
-        "revocation_failed",
+        Failure.REVOCATION_FAILED,
         f"{message} {error.message}",
         f"{error.remedy} Or add --force to remove it anyway, which leaves the grant alive at the "
         "provider: ask the person first.",
-        server.command("logout") if error.code in OUTAGES else None,
+        server.command("logout") if error.is_outage else None,
         needs_person=True,
     )

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 
 from .. import redact, scopes
+from ..codes import Reason, Trait
 from ..errors import McpOAuthError
 from ..mcp.outcome import Probe
 from ..models import Metadata
 from ..oauth.discovery import Discovery, Resource, default_endpoints
-
-# A server that refuses in these ways may still publish how to log in.
-_WORTH_ASKING_ON = ("accepted", "rejected", "insufficient_scope", "forbidden", "rpc_error")
 
 
 @dataclass(frozen=True)
@@ -20,7 +18,9 @@ class Survey:
 
 
 def require_mcp_server(anonymous: Probe) -> None:
-    if anonymous.error and anonymous.code not in _WORTH_ASKING_ON and anonymous.status != 401:
+    """A server that refuses us as an MCP server would may still publish how to log in."""
+    is_refusal = anonymous.code in (Reason.FORBIDDEN, Reason.RPC_ERROR) or anonymous.status == 401
+    if anonymous.error and not (is_refusal or anonymous.has(Trait.TURNED_AWAY)):
         raise anonymous.error
 
 
@@ -37,7 +37,7 @@ def _without_metadata(anonymous: Probe, discovery: Discovery) -> Metadata:
     if anonymous.rejected:
         return default_endpoints(url)
     raise anonymous.error or McpOAuthError(
-        "no_login_needed",
+        Reason.NO_LOGIN_NEEDED,
         f"{redact.url(url)} answers without a login, and offers none.",
         "Add it to config.yaml with its url alone.",
     )

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from .. import redact, scopes
+from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError
 from ..mcp.probe import probe
 from ..oauth import authorize
@@ -70,7 +71,7 @@ def discover(gateway: Gateway, url: str, options: Options) -> Outlook:
         _describe(found, outlook)
         _judge_routes(found, options, outlook)
     except McpOAuthError as error:
-        if error.code == "no_login_needed":
+        if error.code is Reason.NO_LOGIN_NEEDED:
             outlook.login = "not_needed"
             del outlook.steps[1:]  # Metadata that such a server lacks is no failure.
         else:
@@ -123,7 +124,7 @@ def _describe(found: Survey, outlook: Outlook) -> None:
     if not found.resource.issuers:
         message = "The server has no resource metadata, which MCP has required since 2025-06-18."
         remedy = "A login follows MCP 2025-03-26. The operator should publish RFC 9728 metadata."
-        outlook.findings.append(Finding("legacy_discovery", "warning", message, remedy))
+        outlook.findings.append(Finding.of(Notice.LEGACY_DISCOVERY, message, remedy))
 
 
 def _judge_routes(found: Survey, options: Options, outlook: Outlook) -> None:
@@ -148,7 +149,9 @@ def _judge_routes(found: Survey, options: Options, outlook: Outlook) -> None:
     else:
         remedy = "Make an OAuth app at the provider, and log in with --client-id."
         outlook.note(
-            "client", None, error=McpOAuthError("client_needed", "Neither is offered.", remedy)
+            "client",
+            None,
+            error=McpOAuthError(Failure.CLIENT_NEEDED, "Neither is offered.", remedy),
         )
     if obstacle and not outlook.routes:
         raise obstacle

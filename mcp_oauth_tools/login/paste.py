@@ -1,7 +1,10 @@
 """Finishes a login from the address that a person pasted."""
 
+from dataclasses import replace
+
 from ..check.report import Report
-from ..errors import OUTAGES, McpOAuthError
+from ..codes import Failure, Reason
+from ..errors import McpOAuthError
 from ..models import digest
 from ..oauth import callback
 from ..servers.server import Gateway, Server
@@ -22,7 +25,7 @@ def finish(gateways: list[Gateway], paste: str, allow_missing_iss: bool = False)
         plan = plan.but(options=plan.options.but(allow_missing_iss=True))
     code = response.verified_code(plan.metadata, bool(plan.options.allow_missing_iss))
     if not link.is_live:
-        raise with_new_link(server, plan, "link_expired", "That link was over 24 hours old.")
+        raise with_new_link(server, plan, Failure.LINK_EXPIRED, "That link was over 24 hours old.")
     grant = {
         "grant_type": "authorization_code",
         "code": code,
@@ -33,12 +36,13 @@ def finish(gateways: list[Gateway], paste: str, allow_missing_iss: bool = False)
     try:
         return redeem(server, plan, grant, link.state)
     except McpOAuthError as error:
-        if error.code == "grant_refused":
+        if error.code is Reason.GRANT_REFUSED:
             cause = "The reply was lost" if error.unanswered else "The code has expired or was used"
             message = f"{cause}. {error.message}"
-            raise with_new_link(server, plan, "code_expired", message) from None
-        if error.code in OUTAGES:
-            error.remedy += " The link still works: repeat this paste, or open the link again."
+            raise with_new_link(server, plan, Failure.CODE_EXPIRED, message) from None
+        if error.is_outage:
+            hint = "The link still works: repeat this paste, or open the link again."
+            raise replace(error, remedy=f"{error.remedy} {hint}") from None
         raise
 
 
@@ -61,7 +65,7 @@ def _find(gateways: list[Gateway], state: str) -> tuple[Server, Link | None]:
         return waiting
     gateways[0].home.state.names()  # If the home itself cannot be read, that is the cause.
     raise unreadable or McpOAuthError(
-        "state_unknown",
+        Failure.STATE_UNKNOWN,
         "The address matches no pending login. It may have been altered, or be from a link that "
         "expired or that another login replaced.",
         "Paste the address from the latest link, or start again with `mcp-oauth authorize`.",

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from .. import redact, scopes, urls
 from ..agents.hermes.entry import Entry
+from ..codes import Failure
 from ..errors import Finding, McpOAuthError
 from ..mcp.probe import probe
 from ..models import Metadata
@@ -126,11 +127,11 @@ def _configured(entry: Entry | None) -> Options:
 def _require_usable(options: Options, metadata: Metadata) -> None:
     if reserved := sorted(authorize.RESERVED_PARAMS & (options.params or {}).keys()):
         message = f"--param cannot set {reserved[0]}, which the login itself decides."
-        raise McpOAuthError("usage", message, "Use its own option, if it has one.", exit_code=2)
+        raise McpOAuthError(Failure.USAGE, message, "Use its own option, if it has one.")
     for name in _NEEDED_FOR_GRANT.get(options.grant or "", ()):
         if not getattr(options, name):
             message = f"--grant {options.grant} needs --{name.replace('_', '-')}."
-            raise McpOAuthError("usage", message, "Add it.", exit_code=2)
+            raise McpOAuthError(Failure.USAGE, message, "Add it.")
     if options.is_unattended:
         return
     if options.device:
@@ -171,7 +172,7 @@ def _find_idp(http: Http, issuer: str | None) -> Metadata:
         metadata = Discovery(own, issuer=issuer).find_issuer([issuer])
     if metadata is None:
         message = f"The identity provider {redact.url(issuer)} publishes no metadata."
-        raise McpOAuthError("no_metadata", message, "Check --idp-issuer.")
+        raise McpOAuthError(Failure.NO_METADATA, message, "Check --idp-issuer.")
     return metadata
 
 

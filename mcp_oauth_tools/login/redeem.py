@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from ..check.advice import NEW_SECRET
 from ..check.report import Report
+from ..codes import Code, Notice, Reason
 from ..errors import Finding, McpOAuthError
 from ..models import digest
 from ..oauth import token
@@ -23,15 +25,13 @@ from .plan import Request
 from .server_url import choose_url
 from .start import begin
 
-ALREADY_FINISHED = Finding(
-    "already_finished",
-    "info",
+ALREADY_FINISHED = Finding.of(
+    Notice.ALREADY_FINISHED,
     "This login was already finished, so its code was not sent again.",
     "Nothing to do.",
 )
-_RESTART_NEEDED = Finding(
-    "restart_needed",
-    "warning",
+_RESTART_NEEDED = Finding.of(
+    Notice.RESTART_NEEDED,
     "The issuer or token endpoint changed, and Hermes remembers the old one.",
     "Restart the gateway.",
 )
@@ -70,7 +70,7 @@ def log_in_unattended(server: Server, plan: Plan) -> Report:
     return redeem(server, plan, None, None)
 
 
-def with_new_link(server: Server, plan: Plan, code: str, message: str) -> McpOAuthError:
+def with_new_link(server: Server, plan: Plan, code: Code, message: str) -> McpOAuthError:
     try:
         started = begin(server, Request(url=plan.url), again=plan)
     except McpOAuthError:
@@ -101,15 +101,13 @@ def _spend(
         try:
             issued = token.request(caller, grant)
         except McpOAuthError as error:
-            if error.code == "client_refused" and plan.has_given_secret:
-                error.remedy, error.needs_person = f"{NEW_SECRET} Use --client-secret-stdin.", True
+            if error.code is Reason.CLIENT_REFUSED and plan.has_given_secret:
+                remedy = f"{NEW_SECRET} Use --client-secret-stdin."
+                raise replace(error, remedy=remedy, needs_person=True) from None
             raise
         # RFC 6749 §5.1: no scope in the reply means the scope that was asked for.
         scope, issuer = issued.tokens.scope or plan.scope, plan.metadata.issuer
         save(issued.tokens.but(scope=scope, resource=plan.resource, hermes_issuer=issuer))
         with suppress(McpOAuthError):
             store.pending.clear()
-            oddities = tuple(issued.oddities)
-            store.journal.update(
-                lambda past: past.starting_over("login").but(reply_oddities=oddities)
-            )
+            store.journal.update(lambda past: past.starting_over("login").but(habits=issued.habits))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from .. import clock
+from ..codes import Notice, Reason
 from ..errors import Finding, McpOAuthError
 from ..models import Tokens
 from ..oauth import revocation
@@ -21,7 +22,7 @@ def revoke(server: Server, login: Login, url: str | None) -> list[Finding]:
     try:
         is_revoked = _ask_provider(server, login, tokens, url)
     except McpOAuthError as error:
-        if error.code != "client_refused":
+        if error.code is not Reason.CLIENT_REFUSED:
             raise
         return [still_alive(f"The provider no longer accepts its client. {error.message}")]
     if not is_revoked:
@@ -33,12 +34,12 @@ def revoke(server: Server, login: Login, url: str | None) -> list[Finding]:
         "The access token is a JWT, which a server can check without asking its provider. It may "
         f"be accepted for another {clock.span(left)}, until {clock.stamp(expiry)}."
     )
-    return [Finding("token_outlives_logout", "warning", message, "It is gone from this home.")]
+    return [Finding.of(Notice.TOKEN_OUTLIVES_LOGOUT, message, "It is gone from this home.")]
 
 
 def still_alive(cause: str) -> Finding:
     message = f"The grant may still be alive. {cause}"
-    return Finding("not_revoked", "warning", message, AT_THE_PROVIDER)
+    return Finding.of(Notice.NOT_REVOKED, message, AT_THE_PROVIDER)
 
 
 def _ask_provider(server: Server, login: Login, tokens: Tokens, url: str | None) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from urllib.parse import unquote, urlsplit
 
 from .. import redact, urls
+from ..codes import Failure, Reason
 from ..errors import McpOAuthError
 from ..servers.server import Server
 from ..store.login import Login
@@ -21,17 +22,17 @@ def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | 
             config_error
             or server.kept_elsewhere("login")
             or McpOAuthError(
-                "url_unknown",
+                Reason.URL_UNKNOWN,
                 f"Neither config.yaml nor an earlier login has a URL for {server.name}.",
                 "Give the server's URL after its name.",
-                exit_code=2,
+                is_usage=True,
             )
         )
     if config_error and login.tokens and not login.url:
         raise config_error  # Only the config could say whose that token is.
     if holder := _other_entry(configured, url) if configured else _other_use(server, login, url):
         raise McpOAuthError(
-            "name_taken",
+            Failure.NAME_TAKEN,
             f"The name {server.name} is taken by {holder}.",
             "Choose another name. If the server has moved, change its url in config.yaml first.",
         )
@@ -44,7 +45,7 @@ def require_keyless(resource: str, url: str, variables: Mapping[str, str]) -> No
     keys = (key for key in (*urls.keys_in(url), *named) if len(key) >= redact.SHORTEST_SECRET)
     if any(key in unquote(resource) for key in keys):
         raise McpOAuthError(
-            "url_has_secret",
+            Failure.URL_HAS_SECRET,
             "The link would show the key that is in this server's URL.",
             "Log in with --device. Or give --resource the URL without its key, which may widen "
             "where the token is good: ask the person first.",

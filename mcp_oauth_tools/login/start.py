@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from .. import clock, scopes
+from ..codes import Failure, Notice
 from ..errors import Finding, McpOAuthError, NextStep
 from ..oauth import authorize, device
 from ..oauth.access import Dpop, sha256_url
@@ -46,15 +47,18 @@ def begin(server: Server, request: Request, again: Plan | None = None) -> Starte
 def begin_planned(server: Server, plan: Plan, findings: list[Finding]) -> Started:
     if plan.options.is_unattended:
         message = f"{server.name} logs in with no person, so there is no link to open."
-        raise McpOAuthError("usage", message, "Use login.", server.command("login"), exit_code=2)
+        raise McpOAuthError(Failure.USAGE, message, "Use login.", server.command("login"))
     link = _device_link(server, plan) if plan.options.device else _browser_link(plan)
     server.store.pending.put(link)
     if error := server.gateway.config.error:
         remedy = f"{error.remedy} The login goes ahead, and will print the lines to add."
-        findings = [Finding("config_invalid", "warning", error.message, remedy), *findings]
+        findings = [
+            Finding.of(Notice.CONFIG_INVALID, error.message, remedy, severity="warning"),
+            *findings,
+        ]
     if plan.metadata.device_authorization_endpoint and not plan.options.device:
         message = "This provider offers the device flow, which needs no paste."
-        findings = [*findings, Finding("device_flow_offered", "info", message, "Add --device.")]
+        findings = [*findings, Finding.of(Notice.DEVICE_FLOW_OFFERED, message, "Add --device.")]
     return _describe(server, link, findings)
 
 

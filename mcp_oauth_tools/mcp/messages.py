@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import urljoin
 
 from .. import urls
+from ..codes import Reason
 from ..errors import McpOAuthError
 from ..models import parse_json
 from ..transport.reply import MESSAGE_LIMIT, Reply
@@ -135,7 +136,7 @@ def message_endpoint(reply: Reply, events: Iterator[sse.Event]) -> str:
         endpoint = ""
     if not urls.same_origin(endpoint, reply.url):
         raise McpOAuthError(
-            "redirected",
+            Reason.REDIRECTED,
             f"{reply.summary}, and wants its messages at another origin.",
             "No credential goes there. The server's operator has to correct it.",
         )

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ..codes import Code, Failure, Trait
 from ..errors import McpOAuthError
 
 Dialect = Literal["streamable", "sse", "stateless"]
@@ -24,11 +25,14 @@ class Probe:
 
     @property
     def rejected(self) -> bool:
-        return self.code == "rejected"
+        return self.code is Failure.REJECTED
 
     @property
-    def code(self) -> str:
-        return self.error.code if self.error else "accepted"
+    def code(self) -> Code | None:
+        return self.error.code if self.error else None
+
+    def has(self, trait: Trait) -> bool:
+        return self.error is not None and self.error.code.has(trait)
 
     @property
     def detail(self) -> str:

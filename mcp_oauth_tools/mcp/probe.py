@@ -5,24 +5,21 @@ from contextlib import suppress
 from dataclasses import replace
 
 from .. import clock
-from ..errors import McpOAuthError
+from ..codes import Failure, Reason, Trait
+from ..errors import TRY_LATER, McpOAuthError
 from ..transport.http import Http, Signer
 from ..transport.reply import MESSAGE_LIMIT, Reply
-from . import messages as wire
-from . import refusal as judge
-from . import sse
+from . import messages, sse
 from .outcome import Dialect, Probe
-
-# Refusals that may only mean "not in this dialect".
-WRONG_DIALECT = ("wrong_url", "rpc_error", "unexpected_reply", "not_mcp")
+from .refusal import refusal
 
 _HELLO = {
-    "protocolVersion": wire.HANDSHAKE_VERSIONS[0],
+    "protocolVersion": messages.HANDSHAKE_VERSIONS[0],
     "capabilities": {},
-    "clientInfo": wire.CLIENT_INFO,
+    "clientInfo": messages.CLIENT_INFO,
 }
-_INITIALIZE = wire.request(1, "initialize", _HELLO)
-_LIST_TOOLS = wire.request(2, "tools/list")
+_INITIALIZE = messages.request(1, "initialize", _HELLO)
+_LIST_TOOLS = messages.request(2, "tools/list")
 _GOODBYE_TIMEOUT = 3
 
 
@@ -35,14 +32,14 @@ def probe(http: Http, signer: Signer | None, prefer_sse: bool = False) -> Probe:
     outcomes: list[Probe] = []
     for dialect in dialects(prefer_sse):
         outcome = _Conversation(http, signer).run(dialect)
-        if outcome.code not in WRONG_DIALECT or outcome.dialect:
+        if not outcome.has(Trait.WRONG_DIALECT) or outcome.dialect:
             # A server that spoke JSON-RPC is no better understood through a later outage.
-            spoke = outcomes and outcomes[0].code == "rpc_error"
-            telling = outcome.accepted or outcome.code in ("rejected", "insufficient_scope")
+            spoke = outcomes and outcomes[0].code is Reason.RPC_ERROR
+            telling = outcome.accepted or outcome.has(Trait.TURNED_AWAY)
             return outcomes[0] if spoke and not telling else outcome
         outcomes.append(outcome)
     # Only where every dialect finds nothing is the URL to blame.
-    return next((each for each in outcomes if each.code != "wrong_url"), outcomes[0])
+    return next((each for each in outcomes if each.code is not Reason.WRONG_URL), outcomes[0])
 
 
 class _Conversation:
@@ -51,7 +48,7 @@ class _Conversation:
         self._signer = signer
         self._url = http.settings.server_url
         self._session: dict[str, str] = {}
-        self._stream: Iterator[wire.Message] | None = None
+        self._stream: Iterator[messages.Message] | None = None
         self._seen = Probe()
 
     def run(self, dialect: Dialect) -> Probe:
@@ -78,60 +75,66 @@ class _Conversation:
                     )
 
     def _stateless(self) -> None:
-        self._ask(wire.stateless(wire.request(1, "server/discover")))
+        self._ask(messages.stateless(messages.request(1, "server/discover")))
         self._seen = replace(self._seen, dialect="stateless")
-        self._list_tools(wire.stateless(_LIST_TOOLS))
+        self._list_tools(messages.stateless(_LIST_TOOLS))
 
     def _old_sse(self) -> None:
-        accept = {"Accept": wire.EVENT_STREAM}
+        accept = {"Accept": messages.EVENT_STREAM}
         with (
             self._http.sibling() as listener,
             listener.open("GET", self._url, headers=accept, signer=self._signer) as reply,
         ):
             self._note(reply)
-            if not reply.ok or reply.media_type != wire.EVENT_STREAM:
+            if not reply.ok or reply.media_type != messages.EVENT_STREAM:
                 reply.read(MESSAGE_LIMIT)
-                raise judge.refusal(reply, None, in_session=False)
+                raise refusal(reply, None, in_session=False)
             events = sse.Reader().events(reply.chunks(MESSAGE_LIMIT))
-            self._url = wire.message_endpoint(reply, events)
-            self._stream = wire.in_events(events)
+            self._url = messages.message_endpoint(reply, events)
+            self._stream = messages.in_events(events)
             self._handshake("sse")
 
     def _handshake(self, dialect: Dialect) -> None:
         self._ask(_INITIALIZE)
         self._seen = replace(self._seen, dialect=dialect)
-        self._ask(wire.INITIALIZED)
+        self._ask(messages.INITIALIZED)
         # Several servers ask for a token only here.
         self._list_tools(_LIST_TOOLS)
 
-    def _list_tools(self, message: wire.Message) -> None:
+    def _list_tools(self, message: messages.Message) -> None:
         tools = self._ask(message).get("tools")
         self._seen = replace(self._seen, tools=len(tools) if isinstance(tools, list) else None)
 
-    def _ask(self, message: wire.Message) -> wire.Message:
-        headers = {**wire.post_headers(message), **self._session}
+    def _ask(self, message: messages.Message) -> messages.Message:
+        headers = {**messages.post_headers(message), **self._session}
         with self._http.open(
-            "POST", self._url, headers=headers, content=wire.encode(message), signer=self._signer
+            "POST",
+            self._url,
+            headers=headers,
+            content=messages.encode(message),
+            signer=self._signer,
         ) as reply:
             self._note(reply)
-            if reply.ok and not wire.is_request(message):
-                if reply.media_type != wire.EVENT_STREAM:
+            if reply.ok and not messages.is_request(message):
+                if reply.media_type != messages.EVENT_STREAM:
                     reply.read(MESSAGE_LIMIT)  # So that the connection can be used again.
                 return {}
             incoming = self._stream if reply.ok else None
-            incoming = incoming or wire.in_reply(reply, sse.Reader(), MESSAGE_LIMIT)
-            answer = next((e for e in incoming if wire.answers(e, message) or not reply.ok), None)
-        result = wire.section(answer, "result")
+            incoming = incoming or messages.in_reply(reply, sse.Reader(), MESSAGE_LIMIT)
+            answer = next(
+                (e for e in incoming if messages.answers(e, message) or not reply.ok), None
+            )
+        result = messages.section(answer, "result")
         if reply.ok and answer and "error" not in answer:
             if message is _INITIALIZE:
-                self._session = wire.session_headers(reply, result)
+                self._session = messages.session_headers(reply, result)
             return result
-        no_such_method = wire.section(answer, "error").get("code") == wire.METHOD_NOT_FOUND
+        no_such_method = messages.section(answer, "error").get("code") == messages.METHOD_NOT_FOUND
         if no_such_method and message["method"] == "tools/list" and reply.status not in (401, 403):
             return {}  # A server of resources or prompts alone.
-        error = judge.refusal(reply, answer, "Mcp-Session-Id" in self._session)
-        if self._seen.dialect and error.code in ("wrong_url", "not_mcp"):
-            error.code, error.remedy = "unexpected_reply", "Try again later."
+        error = refusal(reply, answer, "Mcp-Session-Id" in self._session)
+        if self._seen.dialect and error.code in (Reason.WRONG_URL, Failure.NOT_MCP):
+            raise replace(error, code=Reason.UNEXPECTED_REPLY, remedy=TRY_LATER)
         raise error
 
     def _note(self, reply: Reply) -> None:

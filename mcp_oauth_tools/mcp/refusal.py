@@ -1,12 +1,14 @@
 """What an MCP server's refusal says about the credential, if anything."""
 
 import re
+from dataclasses import replace
 
 from .. import redact, scopes
+from ..codes import Failure, Reason
 from ..errors import TRY_LATER, McpOAuthError
 from ..transport import challenge
 from ..transport.reply import Reply
-from . import messages as wire
+from . import messages
 
 _GONE = r"(?:expired|revoked|invalid|not valid|no longer valid|terminated)"
 _TOKEN_GONE = re.compile(
@@ -24,7 +26,7 @@ _PARSE_ERROR = -32700
 _SCOPE_REMEDY = "Log in again with the missing scope added. A refresh cannot widen it."
 
 
-def says_login_is_gone(error: wire.Message, session_may_be_lost: bool = False) -> bool:
+def says_login_is_gone(error: messages.Message, session_may_be_lost: bool = False) -> bool:
     """By the words of a JSON-RPC error. Its code cannot tell: -32002 has two meanings."""
     if error.get("code") == _PARSE_ERROR:
         return False
@@ -33,9 +35,9 @@ def says_login_is_gone(error: wire.Message, session_may_be_lost: bool = False) -
     return bool(session_gone or _TOKEN_GONE.search(words) or _NO_ENTRY.match(words))
 
 
-def refusal(reply: Reply, answer: wire.Message | None, in_session: bool) -> McpOAuthError:
+def refusal(reply: Reply, answer: messages.Message | None, in_session: bool) -> McpOAuthError:
     """The error for a reply that brought no result. `answer` is the JSON-RPC error, if any."""
-    rpc_error = wire.section(answer, "error")
+    rpc_error = messages.section(answer, "error")
     params, body = reply.challenge or {}, reply.json_object() or {}
     oauth_error = params.get("error") or body.get("error")
     words = rpc_error.get("message") or params.get("error_description")
@@ -47,7 +49,7 @@ def refusal(reply: Reply, answer: wire.Message | None, in_session: bool) -> McpO
     if reply.status in (401, 403) and oauth_error == "insufficient_scope":
         wanted = scopes.shown(params.get("scope"))
         lacks = f"The token lacks {f'the scope {wanted}' if wanted else 'a scope'}"
-        return McpOAuthError("insufficient_scope", f"{lacks}: {said}", _SCOPE_REMEDY)
+        return McpOAuthError(Reason.INSUFFICIENT_SCOPE, f"{lacks}: {said}", _SCOPE_REMEDY)
     outage = reply.outage()
     is_passing = outage and _PASSING.search(str(words))
     if says_login_is_gone(rpc_error, session_lost) and not is_passing:
@@ -56,29 +58,32 @@ def refusal(reply: Reply, answer: wire.Message | None, in_session: bool) -> McpO
         return outage
     if reply.status == 401 and _is_someone_elses_gate(reply):
         remedy = "Have this machine let through, or add what it asks for to the server's headers."
-        return McpOAuthError("firewall", f"{said} It asks for a password, not a token.", remedy)
+        return McpOAuthError(
+            Reason.FIREWALL, f"{said} It asks for a password, not a token.", remedy
+        )
     if oauth_error in ("use_dpop_nonce", "invalid_dpop_proof"):
         remedy = "Check this machine's clock, then try again."
-        return McpOAuthError("unexpected_reply", f"The DPoP proof was refused: {said}", remedy)
+        return McpOAuthError(Reason.UNEXPECTED_REPLY, f"The DPoP proof was refused: {said}", remedy)
     if reply.status == 401 or (not reply.ok and oauth_error == "invalid_token"):
         return _rejected(said)
     if reply.status == 403 and _TOKEN_GONE.search(_about_the_login(words)):
         return _rejected(said)
     if reply.status == 403:
         remedy = "The server gives no cause. Check the account's permissions and any IP allowlist."
-        return McpOAuthError("forbidden", said, remedy)
+        return McpOAuthError(Reason.FORBIDDEN, said, remedy)
     if session_lost:
-        return McpOAuthError("session_lost", f"The MCP session was lost: {said}", TRY_LATER)
+        return McpOAuthError(Reason.SESSION_LOST, f"The MCP session was lost: {said}", TRY_LATER)
     if rpc_error:
-        return McpOAuthError("rpc_error", said, TRY_LATER)
+        return McpOAuthError(Reason.RPC_ERROR, said, TRY_LATER)
     if reply.status in (404, 405, 410):
         remedy = "Check the server's URL in the provider's documentation. It often ends in /mcp."
-        return McpOAuthError("wrong_url", f"No MCP server is there: {said}", remedy)
+        return McpOAuthError(Reason.WRONG_URL, f"No MCP server is there: {said}", remedy)
     error = reply.unexpected("an MCP message")
     if reply.status in (301, 308):
-        error.code = "wrong_url"
-    elif reply.ok and (reply.is_page or (body and "jsonrpc" not in body)):
-        error.code, error.remedy = "not_mcp", "Check the server's URL. It often ends in /mcp."
+        return replace(error, code=Reason.WRONG_URL)
+    if reply.ok and (reply.is_page or (body and "jsonrpc" not in body)):
+        remedy = "Check the server's URL. It often ends in /mcp."
+        return replace(error, code=Failure.NOT_MCP, remedy=remedy)
     return error
 
 
@@ -89,7 +94,7 @@ def _about_the_login(message: object) -> str:
 
 
 def _rejected(said: str) -> McpOAuthError:
-    return McpOAuthError("rejected", said, "Refresh the token, or log in again.")
+    return McpOAuthError(Failure.REJECTED, said, "Refresh the token, or log in again.")
 
 
 def _is_someone_elses_gate(reply: Reply) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from urllib.parse import parse_qsl, quote, urlsplit
 
 from .. import scopes
+from ..codes import Failure
 from ..errors import McpOAuthError
 from ..models import Metadata
 from ..redact import Secret
@@ -53,20 +54,20 @@ def provider_params(metadata: Metadata, scope: str | None) -> dict[str, str]:
 def require_code_flow(metadata: Metadata, assume_pkce: bool) -> None:
     if metadata.authorization_endpoint is None:
         raise McpOAuthError(
-            "flow_unsupported",
+            Failure.FLOW_UNSUPPORTED,
             "The provider has no authorization endpoint, so there is no link to open.",
             "Log in with --device or --grant, whichever the provider offers.",
         )
     methods = metadata.code_challenge_methods_supported
     if methods and "S256" not in methods:
         raise McpOAuthError(
-            "pkce_unsupported",
+            Failure.PKCE_UNSUPPORTED,
             "The provider offers PKCE, but not with S256, the only method that protects a code.",
             "The provider has to add S256. Until then, use an API key: `mcp-oauth use-key`.",
         )
     if not methods and not assume_pkce:
         raise McpOAuthError(
-            "pkce_unadvertised",
+            Failure.PKCE_UNADVERTISED,
             "The provider does not say that it supports PKCE.",
             "Cognito and Entra support it without saying so; for them, log in with --assume-pkce. "
             "If the provider ignores PKCE, whoever sees the pasted address can take the login: "

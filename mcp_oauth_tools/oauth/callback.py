@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from urllib.parse import unquote, unquote_plus
 
 from .. import redact
+from ..codes import Code, Failure
 from ..errors import McpOAuthError
 from ..models import Metadata
 from ..redact import Secret
@@ -43,7 +44,7 @@ class Callback:
         """RFC 9207 §2.4: nothing in the response is believed before its issuer is."""
         if self.iss is not None and self.iss != metadata.issuer:
             raise McpOAuthError(
-                "iss_mismatch",
+                Failure.ISS_MISMATCH,
                 f"The address is from {redact.quote(self.iss)}, but the login was started with "
                 f"{redact.url(metadata.issuer)}. Nothing was sent.",
                 "Open the link again and paste what it leads to. If this repeats, one server may "
@@ -55,7 +56,7 @@ class Callback:
             raise _refused(None if unsigned else self.refusal)
         if unsigned:
             raise McpOAuthError(
-                "iss_missing",
+                Failure.ISS_MISSING,
                 "The provider promises an iss parameter, and the address has none.",
                 "If the address was cut short, paste all of it. If the provider really omits iss "
                 "(Figma does), repeat with --allow-missing-iss. That gives up a check that the "
@@ -67,7 +68,9 @@ class Callback:
 
 def parse(paste: str) -> Callback:
     if len(paste.encode(errors="replace")) > PASTE_LIMIT:
-        raise _bad("paste_too_large", f"is longer than the limit of {PASTE_LIMIT // 1024} KiB")
+        raise _bad(
+            Failure.PASTE_TOO_LARGE, f"is longer than the limit of {PASTE_LIMIT // 1024} KiB"
+        )
     addresses = _addresses(paste)
     responses = [each for each in addresses if not re.search(r"[?&]response_type=", each)]
     found: dict[str, set[str]] = {}
@@ -81,7 +84,7 @@ def parse(paste: str) -> Callback:
                 found.setdefault(name, set()).add(decoded)
     if not found and len(responses) < len(addresses):
         raise McpOAuthError(
-            "paste_is_link",
+            Failure.PASTE_IS_LINK,
             "This is the link to open, not the address that it leads to.",
             "Open it, approve, and paste the address of the page that then fails to load.",
         )
@@ -107,17 +110,17 @@ def _callback(found: dict[str, set[str]]) -> Callback:
     }
     for name in ("code", "state", "iss"):
         if len(whole.get(name, ())) > 1:
-            raise _bad("paste_ambiguous", f"has two different values for {name}")
+            raise _bad(Failure.PASTE_AMBIGUOUS, f"has two different values for {name}")
         if name in found and not whole[name]:
             raise _bad(
-                "paste_incomplete", f"was shortened or masked on its way: {name} is not whole"
+                Failure.PASTE_INCOMPLETE, f"was shortened or masked on its way: {name} is not whole"
             )
     code, state, iss = (min(whole.get(name, ()), default=None) for name in ("code", "state", "iss"))
     fields = {name: min(values) for name, values in found.items()}
     refusal = Refusal.read(fields) if "error" in fields else None
     if not found:
         raise McpOAuthError(
-            "paste_incomplete",
+            Failure.PASTE_INCOMPLETE,
             "The paste is not a callback address, and the whole address is needed.",
             f"{_PASTE_AGAIN} For a device login, use `exchange --device NAME`.",
         )
@@ -126,11 +129,11 @@ def _callback(found: dict[str, set[str]]) -> Callback:
     if state is None or not (code or refusal):
         missing = "state" if state is None else "code"
         fault = f"has no {missing}. In a shell, an unquoted & cuts the address short"
-        raise _bad("paste_incomplete", fault)
+        raise _bad(Failure.PASTE_INCOMPLETE, fault)
     return Callback(state, Secret(code) if code and not refusal else None, iss, refusal)
 
 
-def _bad(code: str, fault: str) -> McpOAuthError:
+def _bad(code: Code, fault: str) -> McpOAuthError:
     return McpOAuthError(code, f"The paste {fault}.", _PASTE_AGAIN)
 
 
@@ -139,7 +142,7 @@ def _refused(refusal: Refusal | None) -> McpOAuthError:
         return refusal.as_error()
     says = f" The provider says {refusal.words}." if refusal else ""
     return McpOAuthError(
-        "access_denied",
+        Failure.ACCESS_DENIED,
         f"The provider or the person refused the login.{says}",
         "If that was a slip, open the same link again and approve.",
     )

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .. import urls
+from ..codes import Failure
 from ..errors import McpOAuthError
 from ..models import Metadata, Model, Seconds, SecretStr, Text
 from .authorize import build_url
@@ -37,7 +38,7 @@ class DeviceGrant:
 def endpoint(metadata: Metadata) -> str:
     if metadata.device_authorization_endpoint is None:
         raise McpOAuthError(
-            "flow_unsupported",
+            Failure.FLOW_UNSUPPORTED,
             "The provider does not offer the device flow.",
             "Log in with --no-device, by a link and a paste.",
         )

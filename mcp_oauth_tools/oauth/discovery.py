@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from .. import redact, urls
-from ..errors import OUTAGES, Finding, McpOAuthError
+from ..codes import Failure, Notice
+from ..errors import Finding, McpOAuthError
 from ..models import Metadata, Model, Words
 from ..transport.http import Http
 from . import well_known
@@ -66,7 +67,7 @@ class Discovery:
         found = self._first("resource_metadata", ((url, self._read_resource) for url in candidates))
         if found is None and pointer and not self.issuer:
             raise McpOAuthError(
-                "no_metadata",
+                Failure.NO_METADATA,
                 f"The server names {redact.url(pointer)} as its metadata, but nothing is there.",
                 _TELL_OPERATOR,
             )
@@ -81,7 +82,7 @@ class Discovery:
         )
         if found is None and (resource.issuers or self.issuer):
             raise McpOAuthError(
-                "no_metadata",
+                Failure.NO_METADATA,
                 f"The issuer {redact.url(self.issuer or issuers[0])} publishes no metadata.",
                 _TELL_OPERATOR,
             )
@@ -119,8 +120,10 @@ class Discovery:
                 self.attempts.append(Attempt(stage, url, None))
                 return found
         # An outage first: the document that it hid might have needed no exception.
-        faults = sorted(errors, key=lambda error: error.code not in OUTAGES)
-        if fault := next((error for error in faults if error.code != "no_metadata"), None):
+        faults = sorted(errors, key=lambda error: not error.is_outage)
+        if fault := next(
+            (error for error in faults if error.code is not Failure.NO_METADATA), None
+        ):
             raise fault
         return None
 
@@ -132,7 +135,9 @@ class Discovery:
             return document
         if reply.ok and reply.body.lstrip().startswith((b"{", b"[")):
             raise reply.unexpected("metadata")
-        raise McpOAuthError("no_metadata", f"{reply.summary}, with no metadata.", _TELL_OPERATOR)
+        raise McpOAuthError(
+            Failure.NO_METADATA, f"{reply.summary}, with no metadata.", _TELL_OPERATOR
+        )
 
     def _read_resource(self, document: dict[str, Any]) -> Resource:
         if not document.keys() & _ResourceDocument.model_fields.keys():
@@ -149,7 +154,7 @@ class Discovery:
         identifier = self.resource or next(covering, None)
         if identifier is None:  # RFC 9728 §3.3
             raise McpOAuthError(
-                "resource_mismatch",
+                Failure.RESOURCE_MISMATCH,
                 f"The metadata of {redact.url(self._url)} describes another resource: "
                 f"{_named(names[0]) if names else 'it names none'}.",
                 "If both belong to one service, log in with --resource and that value. The server "
@@ -179,9 +184,8 @@ class Discovery:
             return
         if {declared, expected} == {urls.root(expected), f"{urls.root(expected)}/"}:
             self.findings.append(
-                Finding(
-                    "issuer_slash",
-                    "info",
+                Finding.of(
+                    Notice.ISSUER_SLASH,
                     f"The issuer is listed as {redact.url(expected)} and calls itself "
                     f"{redact.url(declared)}.",
                     "Nothing to do: a slash after a bare origin is accepted.",
@@ -189,7 +193,7 @@ class Discovery:
             )
             return
         raise McpOAuthError(
-            "issuer_mismatch",
+            Failure.ISSUER_MISMATCH,
             f"The metadata of {redact.url(expected)} claims to be from {_named(declared)}.",
             "If both are your provider's, log in with --issuer and the issuer that it really uses "
             "(for Entra, the one with your tenant's id). A wrong choice lets one server pose as "
@@ -215,8 +219,8 @@ def _named(identifier: str) -> str:
 
 
 def _invalid(fault: str) -> McpOAuthError:
-    return McpOAuthError("invalid_metadata", f"The metadata {fault}.", _TELL_OPERATOR)
+    return McpOAuthError(Failure.INVALID_METADATA, f"The metadata {fault}.", _TELL_OPERATOR)
 
 
 def _other_json() -> McpOAuthError:
-    return McpOAuthError("no_metadata", "The reply is JSON, but no metadata.", _TELL_OPERATOR)
+    return McpOAuthError(Failure.NO_METADATA, "The reply is JSON, but no metadata.", _TELL_OPERATOR)

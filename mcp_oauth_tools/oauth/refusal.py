@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .. import redact
+from ..codes import Code, Failure, Reason
 from ..errors import McpOAuthError
 
 _DEAD = "invalid|expired|revoked|incorrect|unknown|bad|not valid|not found|already (?:been )?used"
@@ -57,34 +58,37 @@ class Refusal:
         code, what, remedy = self._meaning()
         return McpOAuthError(code, f"The provider {what}. It says {self.words}.", remedy)
 
-    def _meaning(self) -> tuple[str, str, str]:
+    def _meaning(self) -> tuple[Code, str, str]:
         texts = (text.lower().replace("_", " ") for text in (self.error, self.description[:500]))
         is_dead = any(map(_DEAD_REFRESH_TOKEN.search, texts))
         is_outage = not is_dead and _OUTAGE.search(self.description[:500])
         if is_outage or self.error in ("server_error", "temporarily_unavailable"):
-            return "server_error", "has a fault on its side", "Try again later."
+            return Reason.SERVER_ERROR, "has a fault on its side", "Try again later."
         if self.error == "invalid_target":
             remedy = (
                 "Check the server's URL. If the provider knows the server by another identifier, "
                 "log in with --resource, which widens where the token is good: ask the person."
             )
-            return "invalid_target", "does not know this resource", remedy
+            return Reason.INVALID_TARGET, "does not know this resource", remedy
         if self.error == "invalid_scope":
-            return "invalid_scope", "refuses the scope", "Log in with a --scope that it knows."
+            return Reason.INVALID_SCOPE, "refuses the scope", "Log in with a --scope that it knows."
         if self.error == "invalid_grant" or is_dead:
-            return "grant_refused", "refuses the grant", _LOG_IN
+            return Reason.GRANT_REFUSED, "refuses the grant", _LOG_IN
         if self.error in ("invalid_client", "unauthorized_client", "incorrect_client_credentials"):
             remedy = "Log in again. For an app of your own, check its id, secret and --auth-method."
-            return "client_refused", "refuses the client", remedy
+            return Reason.CLIENT_REFUSED, "refuses the client", remedy
         if self.error == "authorization_pending":  # This and the next three: RFC 8628 §3.5.
-            return self.error, "is still waiting for approval", "Approve the login, then try again."
+            remedy = "Approve the login, then try again."
+            return Failure.AUTHORIZATION_PENDING, "is still waiting for approval", remedy
         if self.error == "slow_down":
-            return self.error, "asks for patience", "Wait a little, then try again."
+            return Failure.SLOW_DOWN, "asks for patience", "Wait a little, then try again."
         if self.error == "expired_token":
-            return "code_expired", "says that the code has expired", _LOG_IN
+            return Failure.CODE_EXPIRED, "says that the code has expired", _LOG_IN
         if self.error == "access_denied":
-            return self.error, "or the person refused", "Log in again, and approve the request."
-        return "provider_refused", "refuses the request", "Try again later; if it lasts, ask them."
+            remedy = "Log in again, and approve the request."
+            return Failure.ACCESS_DENIED, "or the person refused", remedy
+        remedy = "Try again later; if it lasts, ask them."
+        return Reason.PROVIDER_REFUSED, "refuses the request", remedy
 
 
 def _causes(value: object, depth: int, name: str = "") -> Iterator[tuple[str, str]]:

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from .. import urls
+from ..codes import Failure
 from ..errors import McpOAuthError
 from ..models import Client, Metadata
 from ..transport.http import Http
@@ -57,7 +58,7 @@ def _failure(reply: Reply, refusal: Refusal | None, redirect_uri: str) -> McpOAu
     says = f" It says {refusal.words}." if refusal else ""
     if refusal and refusal.mentions("redirect"):
         return McpOAuthError(
-            "redirect_uri_refused",
+            Failure.REDIRECT_URI_REFUSED,
             f"The provider refuses the redirect URI {redirect_uri}.{says}",
             "Log in with another --redirect-uri. Some providers take only localhost in place of "
             "127.0.0.1, and some only an https:// address that you control.",
@@ -66,7 +67,7 @@ def _failure(reply: Reply, refusal: Refusal | None, redirect_uri: str) -> McpOAu
         return _make_an_app(f"has no registration: {reply.summary}", redirect_uri)
     if reply.status in (401, 403):
         return McpOAuthError(
-            "registration_refused",
+            Failure.REGISTRATION_REFUSED,
             f"The provider registers only clients that it has approved: {reply.summary}.{says}",
             "Ask the provider to approve this client or to issue a --client-id, or move to an API "
             "key with `mcp-oauth use-key`. Do not borrow another product's name.",
@@ -74,7 +75,7 @@ def _failure(reply: Reply, refusal: Refusal | None, redirect_uri: str) -> McpOAu
         )
     if refusal:
         return McpOAuthError(
-            "registration_refused",
+            Failure.REGISTRATION_REFUSED,
             f"The provider refuses the registration.{says}",
             "Make an OAuth app at the provider and log in with its --client-id.",
             needs_person=True,
@@ -84,7 +85,7 @@ def _failure(reply: Reply, refusal: Refusal | None, redirect_uri: str) -> McpOAu
 
 def _make_an_app(fault: str, redirect_uri: str) -> McpOAuthError:
     return McpOAuthError(
-        "client_needed",
+        Failure.CLIENT_NEEDED,
         f"The provider {fault}.",
         f"Make an OAuth app in the provider's developer settings, with the redirect URI "
         f"{redirect_uri}. Then log in with its id as CLIENT_ID and its secret on standard input. "

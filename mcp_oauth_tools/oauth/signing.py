@@ -13,6 +13,7 @@ from joserfc import jwt
 from joserfc.jwk import ECKey, RSAKey
 
 from .. import clock
+from ..codes import Reason
 from ..errors import McpOAuthError
 
 _ASSERTION_LIFE = 120
@@ -35,7 +36,7 @@ def client_assertion(pem: str, client_id: str, issuer: str, accepted: list[str])
         key, algorithm = ECKey.import_key(pem), _CURVE_ALGORITHMS[private.curve.name]
     else:
         raise McpOAuthError(
-            "credential_file",
+            Reason.CREDENTIAL_FILE,
             "The private key is not an unencrypted RSA or NIST-curve key in PEM form.",
             "Give --private-key such a file.",
         )

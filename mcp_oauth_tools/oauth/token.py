@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from .. import clock
 from ..errors import McpOAuthError
-from ..models import Tokens, parse_json
+from ..models import Habits, Tokens, parse_json
 from .client_auth import Answer, Caller, Form
 from .refusal import Refusal
 
@@ -23,7 +23,7 @@ _ISSUED_FIELDS = ("access_token", "token_type", "expires_in", "refresh_token", "
 @dataclass(frozen=True)
 class Issued:
     tokens: Tokens
-    oddities: list[str]  # How the reply departed from RFC 6749 §5.1.
+    habits: Habits
 
 
 def request(
@@ -62,7 +62,7 @@ def _issued(answer: Answer, asked_at: float) -> Issued:
     if life is None and (expiry := tokens.claimed_expiry):  # As at Salesforce.
         life = max(int(expiry - (answer.reply.date or asked_at)), 0) or None
     tokens = tokens.but(expires_in=life, expires_at=life and asked_at + life)
-    return Issued(tokens, _oddities(answer))
+    return Issued(tokens, _habits(answer))
 
 
 def identity_assertion(idp: Caller, id_token: str, wanted: Form) -> str | None:
@@ -76,13 +76,11 @@ def identity_assertion(idp: Caller, id_token: str, wanted: Form) -> str | None:
     return request(idp, lambda: {**grant, **wanted}).tokens.access_token
 
 
-def _oddities(answer: Answer) -> list[str]:
-    fields = answer.fields
-    seen = {
-        f"status {answer.reply.status}": answer.reply.status != 200,
-        "a form or broken JSON": parse_json(answer.reply.body) is None,
-        "a scope that is a list": isinstance(fields.get("scope"), list),
-        "a token type other than Bearer": str(fields.get("token_type", "bearer")).lower()
-        != "bearer",
-    }
-    return [oddity for oddity, present in seen.items() if present]
+def _habits(answer: Answer) -> Habits:
+    fields, reply = answer.fields, answer.reply
+    return Habits(
+        status=reply.status,
+        is_not_json=parse_json(reply.body) is None,
+        lists_scope=isinstance(fields.get("scope"), list),
+        has_odd_token_type=str(fields.get("token_type", "bearer")).lower() != "bearer",
+    )

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from ..agents.hermes.homes import Home
+from ..codes import Reason
 from ..errors import McpOAuthError
 from ..models import Client
 from ..oauth import token
@@ -56,4 +57,6 @@ def _read_jwt(home: Home, path: str | None) -> Secret:
 
 
 def _unusable(path: str | None, fault: str) -> McpOAuthError:
-    return McpOAuthError("credential_file", f"{path} {fault}.", "Put the credential in that file.")
+    return McpOAuthError(
+        Reason.CREDENTIAL_FILE, f"{path} {fault}.", "Put the credential in that file."
+    )

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from .. import redact, urls
-from ..errors import OUTAGES, McpOAuthError
+from ..codes import Reason
+from ..errors import McpOAuthError
 from ..models import Client, Metadata
 from ..oauth.client_auth import Caller
 from ..oauth.discovery import Discovery, Resource
@@ -27,7 +28,9 @@ class Issuer:
         login, client = self.login, self._client()
         if login.issuer_has_changed:
             raise McpOAuthError(
-                "issuer_changed", "The token is from another issuer than the metadata file's.", ""
+                Reason.ISSUER_CHANGED,
+                "The token is from another issuer than the metadata file's.",
+                "",
             )
         metadata = login.provider
         if token_endpoint:
@@ -76,7 +79,7 @@ class Issuer:
         if current and not urls.same_server(current.token_endpoint, stored.token_endpoint):
             address = redact.url(current.token_endpoint)
             message = f"The provider has moved its token endpoint to {address}."
-            raise McpOAuthError("endpoint_moved", message, "Log in again.")
+            raise McpOAuthError(Reason.ENDPOINT_MOVED, message, "Log in again.")
 
     def _client(self) -> Client:
         login, entry = self.login, self.server.entry
@@ -92,12 +95,12 @@ class Issuer:
             return client.but(client_secret=redact.Secret(secret or "")) if matches else client
         if client is None:
             message = "The client file is missing or corrupt, and a refresh needs it."
-            raise McpOAuthError("client_missing", message, "Log in again.")
+            raise McpOAuthError(Reason.CLIENT_MISSING, message, "Log in again.")
         if login.client_is_foreign:
             message = (
                 "The client file holds another client than the one that the token was issued to."
             )
-            raise McpOAuthError("client_mismatch", message, "Log in again.")
+            raise McpOAuthError(Reason.CLIENT_MISMATCH, message, "Log in again.")
         return client
 
     def _published(self) -> Resource | None:
@@ -105,7 +108,7 @@ class Issuer:
             return Discovery(self.http, self.challenge).find_resource()
         except McpOAuthError as error:
             # An outage passes. A firewall may guard these paths for good.
-            if error.code in OUTAGES - {"firewall"}:
+            if error.is_outage and error.code is not Reason.FIREWALL:
                 raise
             return None
 
@@ -122,11 +125,11 @@ class Issuer:
             ]
             if named and resource.issuers and not issuers:
                 message = f"The server no longer lists this login's issuer, {redact.url(named)}."
-                raise McpOAuthError("issuer_changed", message, "")
+                raise McpOAuthError(Reason.ISSUER_CHANGED, message, "")
             # Of several, nothing says which one granted this login.
             found = None if len(issuers) > 1 else discovery.find_provider(Resource("", issuers))
         except McpOAuthError as error:
-            if error.code in (*OUTAGES, "issuer_changed", "address_refused"):
+            if error.is_outage or error.code in (Reason.ISSUER_CHANGED, Reason.ADDRESS_REFUSED):
                 raise
             found = None
         if found is None or (named and not urls.same_issuer(found.issuer, named)):
@@ -136,7 +139,7 @@ class Issuer:
 
 def _endpoint_unknown() -> McpOAuthError:
     return McpOAuthError(
-        "token_endpoint_unknown",
+        Reason.TOKEN_ENDPOINT_UNKNOWN,
         "There is no metadata file, and discovery does not say who issued this login.",
         "Diagnose with --token-endpoint and the provider's token URL, or log in again.",
     )

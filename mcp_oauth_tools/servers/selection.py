@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 
 from .. import redact, urls
+from ..codes import Failure
 from ..errors import McpOAuthError
 from .server import Gateway, Server, unknown_server
 
@@ -19,7 +20,7 @@ def select(gateways: list[Gateway], names: list[str]) -> tuple[list[Server], lis
     """The named servers, or all of them, less those that there is no sense in checking."""
     if not os.path.isdir(path := gateways[0].home.path):
         remedy = "Check --home and HERMES_HOME. On a new machine, a first login creates it."
-        raise McpOAuthError("no_home", f"There is no Hermes home at {path}.", remedy)
+        raise McpOAuthError(Failure.NO_HOME, f"There is no Hermes home at {path}.", remedy)
     for name in names:
         if not any(gateway.knows(name) for gateway in gateways):
             raise unknown_server(name, gateways)
@@ -30,7 +31,7 @@ def select(gateways: list[Gateway], names: list[str]) -> tuple[list[Server], lis
             try:
                 why = _why_skipped(gateway.server(name), named=bool(names))
             except McpOAuthError as error:  # Anything else is for its own check to report.
-                why = "not a usable name" if error.code == "invalid_name" else None
+                why = "not a usable name" if error.code is Failure.INVALID_NAME else None
             if why:
                 skipped.append(Skipped(redact.printable(name), gateway.home.profile, why))
             else:

@@ -12,6 +12,7 @@ from .. import redact, urls
 from ..agents.hermes.config import Config
 from ..agents.hermes.entry import Entry, variables
 from ..agents.hermes.homes import Home, every_profile, neighbours
+from ..codes import Failure, Reason
 from ..errors import McpOAuthError
 from ..store import copies
 from ..store.copies import Copies, Holding
@@ -42,10 +43,9 @@ class Gateway:
     def server(self, name: str) -> "Server":
         if not name.strip() or not name.isprintable() or "://" in name:
             raise McpOAuthError(
-                "invalid_name",
+                Failure.INVALID_NAME,
                 "A server's name is a short word, such as linear. It is not its URL.",
                 "Give the name first, and then the URL.",
-                exit_code=2,
             )
         store = Store(self.home, name, self.timeout * _LOCK_PATIENCE_IN_TIMEOUTS)
         return Server(self, name, self.config.entries.get(name), store)
@@ -145,7 +145,7 @@ class Server:
             return None
         keeper = Home(Path(folder), tuple(word for pair in place.items() for word in pair))
         return McpOAuthError(
-            "login_elsewhere",
+            Failure.LOGIN_ELSEWHERE,
             f"{self.name} is a proxy for a login that is kept under another name or profile.",
             "Run the command on that login.",
             redact.printable(keeper.command(verb, name)),
@@ -159,7 +159,7 @@ class Server:
     def require_set(self, *values: str | None) -> None:
         if unset := [name for value in values for name in variables(value)]:
             raise McpOAuthError(
-                "variable_unset",
+                Reason.VARIABLE_UNSET,
                 f"config.yaml refers to {redact.printable(', '.join(unset))}, which is unset.",
                 f"Set it in {self.home.path / '.env'}.",
             )
@@ -169,7 +169,7 @@ class Server:
         configured, issued_for, resource = self.configured_url(), login.url, login.resource
         if configured is None and issued_for is None:
             raise self.gateway.config.error or McpOAuthError(
-                "url_unknown",
+                Reason.URL_UNKNOWN,
                 f"Neither config.yaml nor the stored login has a URL for {self.name}.",
                 "Add its url to config.yaml, or log in with one. diagnose also takes --mcp-url.",
             )
@@ -180,7 +180,7 @@ class Server:
             # A hand-made file's `resource` is an identifier, which need not be the exact address.
             if not (covered or (login.plan is None and urls.same_origin(issued_for, configured))):
                 raise McpOAuthError(
-                    "url_changed",
+                    Reason.URL_CHANGED,
                     f"The token was issued for {redact.url(issued_for)}, but config.yaml has "
                     f"{redact.url(configured)}. It was not sent there.",
                     "Put the old URL back, or log in at the new one.",
@@ -198,7 +198,7 @@ class Server:
             others.append(owner)
         if others and (writing or owner != self.name):
             raise McpOAuthError(
-                "name_collision",
+                Reason.NAME_COLLISION,
                 f"{self.name} and {redact.printable(others[0])} would share the file "
                 f"{self.store.file_name('tokens')}.",
                 "Give one of them a name that differs in more than punctuation.",
@@ -214,9 +214,11 @@ def unknown_server(name: str, gateways: list[Gateway]) -> McpOAuthError:
         with suppress(McpOAuthError):
             if Gateway(other).knows(name):
                 hint = f"The profile {other.profile} has one."
-                return McpOAuthError("unknown_server", message, hint, other.command("status", name))
+                return McpOAuthError(
+                    Failure.UNKNOWN_SERVER, message, hint, other.command("status", name)
+                )
     hint = "See which servers there are, or log in with a name and a URL."
     by_lower = {each.lower(): each for gateway in gateways for each in gateway.names()}
     if nearest := difflib.get_close_matches(name.lower(), by_lower, n=1):
         hint = f"Did you mean {redact.printable(by_lower[nearest[0]])}?"
-    return McpOAuthError("unknown_server", message, hint, home.command("status"))
+    return McpOAuthError(Failure.UNKNOWN_SERVER, message, hint, home.command("status"))

@@ -21,6 +21,7 @@ from typing import IO, Any, TypeVar
 
 from .. import interrupts, threads
 from ..agents.hermes.homes import Home
+from ..codes import Reason
 from ..errors import McpOAuthError, internal_error
 from .server import Gateway, Server
 
@@ -160,7 +161,7 @@ def _launch() -> tuple[IO[bytes], IO[bytes]]:
 
 def _ended() -> McpOAuthError:
     return McpOAuthError(
-        "worker_failed",
+        Reason.WORKER_FAILED,
         "The process that talks to the provider was killed, or could not start.",
         "Run it again. If mcp-oauth was upgraded while this program ran, restart the program.",
     )

@@ -9,6 +9,7 @@ import httpx
 from anyio import to_thread
 
 from .. import scopes, urls
+from ..codes import Reason
 from ..errors import McpOAuthError
 from ..transport import challenge
 from .credential import Credential, Signer
@@ -58,7 +59,9 @@ class CredentialAuth(_Auth):
             params = challenge.for_oauth(response.headers.get("www-authenticate", "")) or {}
             if self._is_ours(response) and params.get("error") == "insufficient_scope":
                 wanted = scopes.shown(params.get("scope"))
-                raise self._credential.needs_login("insufficient_scope", "The login lacks a scope.")
+                raise self._credential.needs_login(
+                    Reason.INSUFFICIENT_SCOPE, "The login lacks a scope."
+                )
             if self._is_ours(response) and response.is_success:
                 self._credential.note_acceptance()
         except McpOAuthError as error:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from .. import redact
 from ..agents.hermes.changes import TIMEOUTS, launch_command
+from ..codes import Failure
 from ..errors import McpOAuthError
 from ..files import yaml_text
 from ..servers.server import Server
@@ -31,7 +32,7 @@ def for_headers(server: Server, client: str) -> str:
     require_bearer(credential)
     if not redact.is_showable(url):
         raise McpOAuthError(
-            "url_has_secret",
+            Failure.URL_HAS_SECRET,
             "The entry would show this server's URL, whose query or path may hold a key.",
             "Use the proxy, whose entry has no URL.",
             server.command("proxy", "--print-config", client),

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 
 from .. import clock, urls
 from ..check import pauses
+from ..codes import Code, Failure, Reason, Verdict
 from ..errors import McpOAuthError
 from ..oauth.access import Access
 from ..redact import is_secret_name
 from ..servers.server import Server
 from ..store.login import Login
 from . import renewer
-
-NEEDS_LOGIN_EXIT = 4
 
 _RENEWAL_PATIENCE = 150  # A wait for the lock, the token request and a probe.
 _PAUSE_AFTER_FAILURE = 15
@@ -76,7 +75,7 @@ class Credential:
             self._reload()
             if self._signer is None:
                 message = f"{self.server.name} is NOT_LOGGED_IN. No token is stored."
-                raise self.needs_login("no_token", message)
+                raise self.needs_login(Reason.NO_TOKEN, message)
             return self._signer
 
     def current(
@@ -98,7 +97,7 @@ class Credential:
             try:
                 return self._renew(signer, None, patience)
             except McpOAuthError as error:
-                is_over = error.exit_code == NEEDS_LOGIN_EXIT or not signer.tokens.access_token
+                is_over = error.needs_login or not signer.tokens.access_token
                 if is_expired(signer) and (is_over or not still_works(signer)):
                     raise
                 return signer
@@ -113,7 +112,7 @@ class Credential:
                 return signer
             if isinstance(signer, Key):
                 message = f"{self.server.name} rejects its API key, or now needs one."
-                error = self.needs_login("key_rejected", message)
+                error = self.needs_login(Reason.KEY_REJECTED, message)
                 raise replace(
                     error, remedy="Store a new key.", command=self.server.command("use-key")
                 )
@@ -132,15 +131,15 @@ class Credential:
             with suppress(McpOAuthError):
                 pauses.lift_for_a_session_that_is_back(self.server.store, self.login)
 
-    def needs_login(self, code: str, message: str) -> McpOAuthError:
+    def needs_login(self, code: Code, message: str) -> McpOAuthError:
         command = self.server.command("login")
-        return McpOAuthError(code, message, "Log in.", command, exit_code=NEEDS_LOGIN_EXIT)
+        return McpOAuthError(code, message, "Log in.", command, is_verdict=True)
 
     def for_person(self, error: McpOAuthError, add_scope: str | None = None) -> McpOAuthError:
         """The error as a client should see it: where a person is needed, with a link for them."""
         from ..login.start import link_for_person
 
-        if error.exit_code != NEEDS_LOGIN_EXIT:
+        if not error.needs_login:
             return error
         link = None
         with self._lock, suppress(McpOAuthError):
@@ -164,7 +163,7 @@ class Credential:
         last, failed_at = self._failure or (None, 0)
         recent = last if 0 <= clock.now() - failed_at < _PAUSE_AFTER_FAILURE else None
         # A check that found nothing to mend says nothing about a refusal since then.
-        if recent and not (rejected and recent.code == "refresh_failed"):
+        if recent and not (rejected and recent.code is Failure.REFRESH_FAILED):
             raise replace(recent)
         store, lead = self.server.store, renewer.EXPIRY_MARGIN
         journal = store.journal.load()
@@ -178,10 +177,10 @@ class Credential:
         except McpOAuthError as error:
             failure = error
         successor = self.stored()
-        if successor != signer and (failure is None or failure.exit_code == 6):
+        if successor != signer and (failure is None or failure.verdict is Verdict.INCONCLUSIVE):
             return successor  # Saved, even if the probe after it learned nothing.
         failure = failure or McpOAuthError(
-            "refresh_failed", "The token could not be refreshed.", "Try later."
+            Failure.REFRESH_FAILED, "The token could not be refreshed.", "Try later."
         )
         self._failure = (failure, clock.now())
         raise failure
@@ -199,7 +198,7 @@ class Credential:
         url = waiting[-1].plan.url if waiting and not login.tokens else server.destination(login)
         if self._url and not urls.same_server(self._url, url):
             message = f"{server.name} has moved to another URL since this client started."
-            raise McpOAuthError("url_changed", message, "Restart the client.", exit_code=5)
+            raise McpOAuthError(Reason.URL_CHANGED, message, "Restart the client.", is_verdict=True)
         signer: Signer | None = Access(login.tokens, login.dpop_key) if login.tokens else None
         entry = server.entry
         needs_no_login = entry and entry.url and not entry.uses_oauth and not signer

@@ -1,8 +1,10 @@
 """The answer to another client's header hook."""
 
 import time
+from dataclasses import replace
 
 from .. import interrupts, redact, threads, urls
+from ..codes import Failure, Reason
 from ..errors import McpOAuthError
 from ..mcp.outcome import Probe
 from ..mcp.probe import probe
@@ -25,11 +27,11 @@ def headers(server: Server) -> dict[str, str]:
         asked_for = server.gateway.config.environ.get(variable)
         if asked_for and not urls.same_server(asked_for, credential.url):
             raise McpOAuthError(
-                "url_changed",
+                Reason.URL_CHANGED,
                 f"The client is connecting to {redact.url(asked_for)}, and {server.name} is a "
                 f"login to {redact.url(credential.url)}.",
                 "Correct the name or the URL in the client's config.",
-                exit_code=5,
+                is_verdict=True,
             )
     try:
         signer = _fit_to_send(credential, signer, deadline)
@@ -52,10 +54,13 @@ def _fit_to_send(credential: Credential, signer: Signer, deadline: float) -> Sig
     patience = deadline - time.monotonic()
     if outcome and outcome.rejected:
         return credential.replacing(signer, patience)
-    if outcome and outcome.error and outcome.code == "insufficient_scope":
-        error = credential.needs_login(outcome.code, outcome.error.message)
-        error.command = credential.server.command("diagnose")
-        raise error
+    if outcome and outcome.error and outcome.code is Reason.INSUFFICIENT_SCOPE:
+        raise replace(
+            outcome.error,
+            remedy="Log in.",
+            command=credential.server.command("diagnose"),
+            is_verdict=True,
+        )
     if outcome and outcome.accepted:
         credential.note_acceptance()
     return credential.current(patience, still_works)
@@ -64,7 +69,7 @@ def _fit_to_send(credential: Credential, signer: Signer, deadline: float) -> Sig
 def require_bearer(credential: Credential) -> None:
     if credential.login.dpop_key:
         raise McpOAuthError(
-            "dpop_login",
+            Failure.DPOP_LOGIN,
             "This login is bound to a key (DPoP). Each request needs a proof of its own, which a "
             "fixed header cannot carry.",
             "Connect the client through the proxy.",

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from .. import threads
 from ..check.mode import Policy
-from ..codes import GOOD
+from ..codes import Reason
 from ..errors import TRY_LATER, McpOAuthError, internal_error
 from ..servers.server import Server
 
@@ -29,7 +29,7 @@ def renew(server: Server, rejected: str | None, patience: float) -> None:
                 raise failure
             return
     message = "The refresh is taking a while. It goes on, and will save its result."
-    raise McpOAuthError("timeout", message, TRY_LATER, exit_code=6)
+    raise McpOAuthError(Reason.TIMEOUT, message, TRY_LATER, is_verdict=True)
 
 
 def _edition(server: Server) -> str | None:
@@ -45,9 +45,7 @@ def _check(server: Server, rejected: str | None) -> McpOAuthError | None:
         report = diagnose(server.reloaded(), policy)
     except Exception as error:
         return internal_error(error, server.gateway.trace)
-    if report.verdict in GOOD:
+    if report.verdict.is_good:
         return None
     message, step = f"{server.name} is {report.verdict}. {report.summary}", report.next_step
-    return McpOAuthError(
-        report.reason, message, step.message, step.command, exit_code=report.exit_code
-    )
+    return McpOAuthError(report.reason, message, step.message, step.command, is_verdict=True)

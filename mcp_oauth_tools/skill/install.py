@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..codes import Failure
 from ..errors import McpOAuthError
 from ..files.folder import Folder
 from ..models import digest
@@ -37,7 +38,7 @@ def install(target: Folder, force: bool) -> Installed:
     edited = [name for name in stale if name in present and digest(present[name]) != ours.get(name)]
     if edited and not force:
         raise McpOAuthError(
-            "skill_edited",
+            Failure.SKILL_EDITED,
             f"{', '.join(edited)} in {target.path} has been edited, so nothing was installed.",
             "Save the edits elsewhere, then add --force to overwrite them.",
             needs_person=True,

@@ -1,15 +1,17 @@
 """A server's history and latest verdict. It holds no secrets."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError, WrapValidator, model_validator
 
 from .. import clock
+from ..codes import Reason, Verdict
 from ..errors import McpOAuthError
 from ..files.folder import Folder
-from ..models import Model, digest
+from ..models import Habits, Model, digest
 from .lineage import Lineage
 from .login import Login
 from .records import Record
@@ -19,22 +21,41 @@ _GAPS_KEPT = 5
 _PATIENCE = 10
 
 EventKind = Literal["login", "refresh", "verdict", "restore", "key", "logout"]
-Loss = Literal["refresh_cut_short", "reply_lost"]
+
+
+def _or_none(value: object, validate: Callable[[object], object]) -> object:
+    with suppress(ValidationError):
+        return validate(value)
+    return None
+
+
+# A later version may have a reason that this one lacks, and that must not cost the whole history.
+_UNLESS_UNKNOWN = WrapValidator(_or_none)
+
+# Version 0.1.0 stored a provider's habits as these phrases, under `reply_oddities`.
+_HABIT_OF_PHRASE = {
+    "a form or broken JSON": "is_not_json",
+    "a scope that is a list": "lists_scope",
+    "a token type other than Bearer": "has_odd_token_type",
+    "no refresh token": "omits_refresh_token",
+    "scope needed on refresh": "needs_scope",
+    "resource refused on refresh": "refuses_resource",
+}
 
 
 class Event(Model):
     at: float
     kind: EventKind
-    verdict: str | None = None
-    reason: str | None = None
+    verdict: Verdict | None = None
+    reason: Annotated[Reason | None, _UNLESS_UNKNOWN] = None
     count: int = 1  # Refreshes in a row are one event, or they would crowd out the rest.
     came_back: bool = False  # The very login that had been judged dead works again.
 
 
 class Check(Model):
     at: float
-    verdict: str
-    reason: str
+    verdict: Verdict
+    reason: Reason
     summary: str
     fingerprint: str  # Of the login that was checked.
     missing_scope: str | None = None
@@ -47,7 +68,7 @@ class Setback(Model):
     """What has gone wrong with the refresh token that is still stored."""
 
     token: str = ""  # Its digest.
-    loss: Loss | None = None  # The provider may have replaced it, with one that we never got.
+    loss: Reason | None = None  # Why the provider may have replaced it with one that we never got.
     refusals: int = 0  # Those that named no cause.
 
 
@@ -60,15 +81,15 @@ class Trial(Model):
 
 class Journal(Record):
     events: tuple[Event, ...] = ()
-    last: Check | None = None
+    last: Annotated[Check | None, _UNLESS_UNKNOWN] = None
     last_success_at: float | None = None
-    reply_oddities: tuple[str, ...] = ()
+    habits: Habits = Field(default_factory=Habits)
     key_variable: str | None = None
     setback: Setback | None = None
     trial: Trial | None = None
     lineage: Lineage = Field(default_factory=Lineage)
     # The verdict that a login is dead, and the pause until the next check of one that fails.
-    dead: Check | None = None
+    dead: Annotated[Check | None, _UNLESS_UNKNOWN] = None
     failures: int = 0
     paused_at: float = 0
     retry_at: float = 0
@@ -77,6 +98,20 @@ class Journal(Record):
     kept_alive_at: float | None = None
     pass_gaps: tuple[float, ...] = ()
     announced: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, document: Any) -> Any:
+        phrases = document.get("reply_oddities") if isinstance(document, dict) else None
+        if not isinstance(phrases, list):
+            return document
+        habits: dict[str, object] = {}
+        for phrase in map(str, phrases):
+            if phrase in _HABIT_OF_PHRASE:
+                habits[_HABIT_OF_PHRASE[phrase]] = True
+            elif status := re.fullmatch(r"status (\d+)", phrase):
+                habits["status"] = status[1]
+        return {**document, "habits": habits}
 
     @property
     def logged_in_at(self) -> float | None:
@@ -114,7 +149,7 @@ class Journal(Record):
         fresh = Setback(token=digest(refresh_token))
         return self.setback if self.setback and self.setback.token == fresh.token else fresh
 
-    def with_loss(self, refresh_token: str | None, loss: Loss) -> "Journal":
+    def with_loss(self, refresh_token: str | None, loss: Reason) -> "Journal":
         return self.but(setback=self.setback_of(refresh_token).but(loss=loss))
 
     def starting_over(self, kind: EventKind) -> "Journal":
@@ -127,7 +162,7 @@ class Journal(Record):
             dead=None,
             failures=0,
             retry_at=0,
-            reply_oddities=(),
+            habits=Habits(),
             setback=None,
         )
 

@@ -3,6 +3,7 @@
 import json
 from typing import Literal, Self
 
+from ..codes import Reason
 from ..errors import McpOAuthError
 from ..files.folder import MIB, Folder
 from ..models import Client, Metadata, Model, SecretStr, parse_json
@@ -29,13 +30,13 @@ class Record(Model):
         written_as = document.get("format") if isinstance(document, dict) else None
         if isinstance(written_as, int) and written_as > FORMAT:
             raise McpOAuthError(
-                "format_too_new",
+                Reason.FORMAT_TOO_NEW,
                 f"{folder.path / name} was written by a later version of mcp-oauth.",
                 "Upgrade mcp-oauth.",
             )
         if written_as is None or (record := cls.parse(document)) is None:
             raise McpOAuthError(
-                "file_corrupt", f"{folder.path / name} is corrupt.", "Log in again."
+                Reason.FILE_CORRUPT, f"{folder.path / name} is corrupt.", "Log in again."
             )
         return record
 
@@ -45,7 +46,7 @@ class Record(Model):
         try:
             return cls.load(folder, name)
         except McpOAuthError as error:
-            if error.code != "file_corrupt":
+            if error.code is not Reason.FILE_CORRUPT:
                 raise
             return None
 

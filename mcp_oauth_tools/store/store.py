@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from ..agents.hermes.homes import Home
+from ..codes import Reason
 from ..errors import McpOAuthError
 from ..files.folder import Folder
 from ..files.transaction import Transaction
@@ -111,7 +112,7 @@ class Store:
             if self.is_mid_write:
                 if self._transaction.awaited_a_refresh:
                     sent = self.load().refresh_token
-                    self.journal.note(lambda past: past.with_loss(sent, "refresh_cut_short"))
+                    self.journal.note(lambda past: past.with_loss(sent, Reason.REFRESH_CUT_SHORT))
                 self._transaction.settle()
             yield
 

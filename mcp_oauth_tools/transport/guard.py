@@ -5,6 +5,7 @@ import socket
 from collections.abc import Callable
 
 from .. import redact, urls
+from ..codes import Reason
 from ..errors import McpOAuthError
 
 Resolver = Callable[[str], list[str]]
@@ -43,7 +44,7 @@ class Guard:
         ip = _parse(address)
         if ip.is_link_local:
             raise McpOAuthError(
-                "address_refused",
+                Reason.ADDRESS_REFUSED,
                 f"{redact.url(url)} is at a link-local address, where cloud credentials live.",
                 "No option allows this. Tell the server's operator.",
             )
@@ -51,7 +52,7 @@ class Guard:
             self._server_seen_in_public |= urls.origin(url) == self._server
         elif not (self.allow_private or urls.origin(url) in self._trusted or self._is_inside()):
             raise McpOAuthError(
-                "address_refused",
+                Reason.ADDRESS_REFUSED,
                 f"A public server points at {redact.url(url)}, which is on a private network.",
                 "If that is your own authorization server, name it with --issuer URL. That lets "
                 "this server direct requests into your network, so ask the person first.",

@@ -13,6 +13,7 @@ from urllib.parse import urljoin, urlsplit
 import httpx
 
 from .. import redact, threads, urls
+from ..codes import Reason
 from ..errors import TRY_LATER, McpOAuthError
 from ..version import VERSION
 from .guard import Guard
@@ -80,7 +81,11 @@ class Http:
             return reply
         except McpOAuthError as error:
             # The document is whole, and may hold the only copy of a rotated token.
-            if reply and error.code in ("connection_lost", "timeout") and reply.json_object():
+            if (
+                reply
+                and error.code in (Reason.CONNECTION_LOST, Reason.TIMEOUT)
+                and reply.json_object()
+            ):
                 return reply
             raise
 
@@ -163,7 +168,7 @@ class Http:
             response.close()
             url = target
         raise McpOAuthError(
-            "redirected",
+            Reason.REDIRECTED,
             f"{redact.url(url)} redirects more than the limit of {MAX_REDIRECTS} times.",
             "Check the URL. If it is right, tell the server's operator.",
         )
@@ -231,7 +236,7 @@ class Http:
                 transport = httpx.HTTPTransport(verify=context, proxy=proxy, limits=_LIMITS)
             except (ValueError, ImportError, httpx.InvalidURL):
                 raise McpOAuthError(
-                    "proxy_config",
+                    Reason.PROXY_CONFIG,
                     "The proxy in HTTPS_PROXY or ALL_PROXY cannot be used.",
                     "Give an http(s) proxy URL. A SOCKS proxy needs the socksio package.",
                 ) from None
@@ -265,11 +270,13 @@ class Http:
             return _unresolved(url)
         if _caused_by(error, ssl.SSLError):
             remedy = "For a private CA, set ssl_verify in config.yaml, or SSL_CERT_FILE, to it."
-            return McpOAuthError("tls", f"TLS with {where} failed: {why}.", remedy)
+            return McpOAuthError(Reason.TLS, f"TLS with {where} failed: {why}.", remedy)
         if isinstance(error, httpx.ConnectError | httpx.ProxyError):
             remedy = "Check the URL and that the server is up, then try again."
-            return McpOAuthError("unreachable", f"Cannot connect to {where}: {why}.", remedy)
-        return McpOAuthError("connection_lost", f"{where} broke off its reply: {why}.", TRY_LATER)
+            return McpOAuthError(Reason.UNREACHABLE, f"Cannot connect to {where}: {why}.", remedy)
+        return McpOAuthError(
+            Reason.CONNECTION_LOST, f"{where} broke off its reply: {why}.", TRY_LATER
+        )
 
 
 def _redirect_target(method: str, url: str, response: httpx.Response, confined: bool) -> str | None:
@@ -293,17 +300,17 @@ def _redirect_target(method: str, url: str, response: httpx.Response, confined: 
 
 def _timed_out(url: str, seconds: float | None) -> McpOAuthError:
     message = f"{redact.url(url)} did not answer within {seconds or 0:g} s."
-    return McpOAuthError("timeout", message, TRY_LATER)
+    return McpOAuthError(Reason.TIMEOUT, message, TRY_LATER)
 
 
 def _unresolved(url: str) -> McpOAuthError:
     message = f"The name in {redact.url(url)} does not resolve."
-    return McpOAuthError("dns", message, "Check the URL and this machine's DNS.")
+    return McpOAuthError(Reason.DNS, message, "Check the URL and this machine's DNS.")
 
 
 def _unsendable(url: str) -> McpOAuthError:
     return McpOAuthError(
-        "bad_header",
+        Reason.BAD_HEADER,
         f"The request to {redact.url(url)} has a character that HTTP does not allow.",
         "Check the server's url and headers in config.yaml for line breaks and non-ASCII text.",
     )

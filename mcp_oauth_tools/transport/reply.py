@@ -10,6 +10,7 @@ from typing import Any
 import httpx
 
 from .. import clock, redact
+from ..codes import Code, Reason
 from ..errors import TRY_LATER, McpOAuthError
 from ..models import parse_json
 from . import challenge
@@ -27,7 +28,7 @@ _STOCK_401 = re.compile(rb"^[^<]*$|<(?:title|pre)>(?:401 )?unauthorized", re.IGN
 
 def too_large(limit: int) -> McpOAuthError:
     return McpOAuthError(
-        "too_large",
+        Reason.TOO_LARGE,
         f"The reply is larger than the limit of {limit // MIB} MiB.",
         "Check the URL. If it is right, tell the server's operator.",
     )
@@ -108,22 +109,24 @@ class Reply:
     def outage(self) -> McpOAuthError | None:
         """The error for a reply that says nothing about what we asked."""
         if self.status == 429:
-            return self._failure("rate_limited", "too many requests", TRY_LATER)
+            return self._failure(Reason.RATE_LIMITED, "too many requests", TRY_LATER)
         if self.status >= 500 or self.status == 408:
-            return self._failure("server_error", "a fault on its side", TRY_LATER)
+            return self._failure(Reason.SERVER_ERROR, "a fault on its side", TRY_LATER)
         if self._is_blocked():
             remedy = "Try again later, or have this machine let through the firewall or proxy."
-            return self._failure("firewall", "a firewall or proxy page", remedy)
+            return self._failure(Reason.FIREWALL, "a firewall or proxy page", remedy)
         return None
 
     def unexpected(self, wanted: str) -> McpOAuthError:
         if location := self.headers.get("location"):
             remedy = "No credential follows such a redirect. If the server moved, use its new URL."
-            return self._failure("redirected", f"a redirect to {redact.quote(location)}", remedy)
+            return self._failure(
+                Reason.REDIRECTED, f"a redirect to {redact.quote(location)}", remedy
+            )
         kind = "a web page" if self.is_page else "a reply"
         if self.body.startswith((b"[", b"{")) and parse_json(self.body) is None:
             kind = "broken or too deeply nested JSON"
-        return self._failure("unexpected_reply", f"{kind} in place of {wanted}", TRY_LATER)
+        return self._failure(Reason.UNEXPECTED_REPLY, f"{kind} in place of {wanted}", TRY_LATER)
 
     def _is_blocked(self) -> bool:
         if self.status == 407 or "cf-mitigated" in self.headers:
@@ -132,7 +135,7 @@ class Reply:
             return False
         return self.is_page and not (self.status == 401 and _STOCK_401.search(self.body[:1024]))
 
-    def _failure(self, code: str, what: str, remedy: str) -> McpOAuthError:
+    def _failure(self, code: Code, what: str, remedy: str) -> McpOAuthError:
         return McpOAuthError(
             code,
             f"{self.summary}: {what}.",

@@ -12,6 +12,7 @@ from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined
 import httpx
 
 from .. import redact, urls
+from ..codes import Reason
 from ..errors import McpOAuthError
 
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_DIR")
@@ -41,7 +42,7 @@ class Settings:
                 return _ssl_context(verify, self.client_cert)
         except OSError as error:
             raise McpOAuthError(
-                "tls_config",
+                Reason.TLS_CONFIG,
                 f"A CA bundle or client certificate cannot be loaded: {redact.quote(error)}.",
                 "Check ssl_verify, client_cert and client_key in config.yaml, and SSL_CERT_FILE.",
             ) from None

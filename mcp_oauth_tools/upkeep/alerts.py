@@ -11,8 +11,8 @@ from dataclasses import asdict, dataclass
 
 from .. import clock
 from ..check.report import title
-from ..codes import GOOD, NEEDS_LOGIN, Verdict
-from ..errors import OUTAGES, McpOAuthError, NextStep
+from ..codes import Failure, Notice, Reason, Verdict
+from ..errors import McpOAuthError, NextStep
 from ..login.start import Started, link_for_person
 from .outcome import Upkeep
 
@@ -43,13 +43,13 @@ def announce(upkeep: Upkeep, audience: str, deliver: Callable[[Change], None]) -
             stack.enter_context(store.home.state.lock(f"{store.stem}.announce.lock", patience=0))
             heard = store.journal.load().announced.get(audience, _ALL_WELL)
         except McpOAuthError as error:
-            if error.code == "lock_timeout":
+            if error.code is Reason.LOCK_TIMEOUT:
                 return  # An overlapping pass is announcing it.
             heard = _ALL_WELL  # With nowhere to remember, repeating beats silence.
         if _is_same(heard, news):
             return
         link, failure = _link(upkeep)
-        told = news + _LINK_OWED if failure and failure.code in OUTAGES else news
+        told = news + _LINK_OWED if failure and failure.is_outage else news
         if not _is_same(heard, told):
             deliver(_describe(upkeep, heard.split()[0], link, failure))
             with suppress(McpOAuthError):
@@ -69,23 +69,23 @@ def _is_same(heard: str, news: str) -> bool:
 def _news(upkeep: Upkeep) -> str | None:
     """A verdict, and whatever makes the same verdict news again. None is nothing to tell."""
     report, journal = upkeep.report, upkeep.journal
-    if report.reason == "interrupted":
+    if report.reason is Reason.INTERRUPTED:
         return None
     if upkeep.alarm:
         return f"{_ALL_WELL} {upkeep.alarm.code}"
-    is_unwanted = journal.is_logged_out or any(f.code == "leftovers" for f in report.findings)
+    is_unwanted = journal.is_logged_out or any(f.code is Notice.LEFTOVERS for f in report.findings)
     if upkeep.is_blip or (report.verdict is Verdict.NOT_LOGGED_IN and is_unwanted):
         return None
-    if report.verdict in GOOD:
+    if report.verdict.is_good:
         # A pass that paused and asked nothing has seen only some findings.
         return _ALL_WELL if report.steps else None
-    if report.verdict in NEEDS_LOGIN:  # A new login may have died between two passes.
+    if report.verdict.needs_login:  # A new login may have died between two passes.
         return f"{report.verdict} {journal.logged_in_at}"
     return report.verdict.value
 
 
 def _link(upkeep: Upkeep) -> tuple[Started | None, McpOAuthError | None]:
-    if upkeep.alarm or upkeep.report.verdict not in NEEDS_LOGIN:
+    if upkeep.alarm or not upkeep.report.verdict.needs_login:
         return None, None
     try:
         return link_for_person(upkeep.server, upkeep.missing_scope), None
@@ -102,13 +102,13 @@ def _describe(
     if alarm:
         if alarm is not report.blocker:
             step = NextStep(alarm.remedy, alarm.command, alarm.needs_person)
-        state = "has a good login, but there is" if report.verdict in GOOD else "has"
+        state = "has a good login, but there is" if report.verdict.is_good else "has"
         lines = [f"{where} {state} a problem. {alarm.message}", step.message]
-    elif report.verdict in GOOD:
+    elif report.verdict.is_good:
         lines = [f"{where} works again."]
     else:
         lines = [f"{where} is {report.verdict}. {report.summary}"]
-        lines += [each.message for each in report.findings if each.code == "keeps_revoking"]
+        lines += [each.message for each in report.findings if each.code is Notice.KEEPS_REVOKING]
         if failure:
             lines.append(f"No link could be made: {failure.message}")
         lines.append(link.message if link else report.next_step.message)
@@ -116,7 +116,7 @@ def _describe(
         name=report.name,
         profile=report.profile,
         at=clock.now(),
-        verdict=_ALL_WELL if report.verdict in GOOD else report.verdict,
+        verdict=_ALL_WELL if report.verdict.is_good else report.verdict,
         previous=previous,
         reason=alarm.code if alarm else report.reason,
         message="\n".join(lines),
@@ -144,4 +144,6 @@ def run_hook(command: str, patience: float, change: Change) -> None:
 
 def _hook_failed(change: Change, how: str) -> McpOAuthError:
     message = f"The --on-change command {how} for {change.name}."
-    return McpOAuthError("hook_failed", message, "Check the command. The next pass runs it again.")
+    return McpOAuthError(
+        Failure.HOOK_FAILED, message, "Check the command. The next pass runs it again."
+    )

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from .. import clock
-from ..codes import Verdict
+from ..codes import Reason, Verdict
 from ..errors import McpOAuthError
 from ..files.folder import Folder
 from .outcome import Upkeep
@@ -41,7 +41,7 @@ def write(path: Path, upkeeps: list[Upkeep]) -> None:
     folder = Folder.at(Path(os.path.abspath(path)).parent)
     if folder.status() is None:  # One that we made would be closed to the exporter.
         message = f"There is no folder {folder.path} for the metrics."
-        raise McpOAuthError("store_unwritable", message, "Create it, or correct --metrics.")
+        raise McpOAuthError(Reason.STORE_UNWRITABLE, message, "Create it, or correct --metrics.")
     with folder.lock(f".{path.name}.lock", _PATIENCE):
         # The exporter runs as another user, and there is no secret here.
         folder.write(path.name, "\n".join([*lines, ""]).encode(), mode=0o644)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..check.report import Report
-from ..codes import GOOD, Verdict
+from ..codes import Notice, Reason, Verdict
 from ..errors import Finding
 from ..servers.server import Server
 from ..store.journal import Journal
@@ -21,16 +21,16 @@ class Upkeep:
     def is_blip(self) -> bool:
         """A single INCONCLUSIVE is not yet news."""
         is_first = self.report.verdict is Verdict.INCONCLUSIVE and self.journal.failures == 1
-        return is_first and self.report.reason != "internal_error"
+        return is_first and self.report.reason is not Reason.INTERNAL_ERROR
 
     @property
     def alarm(self) -> Finding | None:
         """What is news about a good login. That it is a copy is news under any verdict."""
         found = {finding.code: finding for finding in self.report.findings}
-        is_good = self.report.verdict in GOOD
+        is_good = self.report.verdict.is_good
         if self.is_copy or (is_good and self.has_unwatched_copy):
-            return found.get("login_copied")
-        return self.report.blocker or found.get("token_short_lived") if is_good else None
+            return found.get(Notice.LOGIN_COPIED)
+        return self.report.blocker or found.get(Notice.TOKEN_SHORT_LIVED) if is_good else None
 
     @property
     def missing_scope(self) -> str | None:
@@ -38,6 +38,6 @@ class Upkeep:
 
     @property
     def needs_attention(self) -> bool:
-        if self.report.verdict in GOOD:
+        if self.report.verdict.is_good:
             return self.alarm is not None or self.journal.failures > 1
         return self.alarm is not None or not self.is_blip

@@ -12,7 +12,7 @@ from ..check.gather import gather, refresh_early, report_on
 from ..check.mode import Policy, Timing
 from ..check.report import conclude
 from ..check.rules import Ruling
-from ..codes import DEAD, Verdict
+from ..codes import Verdict
 from ..errors import McpOAuthError
 from ..servers import fleet, worker
 from ..servers.server import Server
@@ -101,7 +101,7 @@ class _Visit:
             return self._as_it_stands(self.standing, self.evidence)
         evidence = gather(self.server, self.policy, self.evidence)
         report, dead = report_on(self.server, evidence), evidence.journal.dead
-        if dead and report.verdict not in DEAD and dead.fingerprint == evidence.after.fingerprint:
+        if dead and not report.verdict.is_dead and dead.fingerprint == evidence.after.fingerprint:
             return self._as_it_stands(dead, evidence)  # The check has settled nothing.
         return Upkeep(self.server, report, evidence.journal)
 

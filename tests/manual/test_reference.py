@@ -1,6 +1,5 @@
 """The manual lists what the program has: no more, and no less."""
 
-import ast
 import json
 import re
 import shlex
@@ -9,25 +8,13 @@ import sys
 import pytest
 
 from mcp_oauth_tools.cli.main import COMMANDS
-from mcp_oauth_tools.codes import VERDICT_OF, Verdict
+from mcp_oauth_tools.codes import Failure, Notice, Reason, Trait, Verdict
 from tests.support.home import ROOT, approve
 from tests.support.manual import code_words, example_under, first_column, rows_under, text_of
 
 NAMES = [name.replace("skill", "skill install") for group in COMMANDS.values() for name in group]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("references/*.md")]
 VERDICTS, JSON = "references/verdicts.md", "references/json.md"
-
-
-def codes_passed_to(*functions):
-    """The string that each call in the source gives as its code."""
-    sources = (path.read_text() for path in ROOT.glob("mcp_oauth_tools/**/*.py"))
-    calls = (n for text in sources for n in ast.walk(ast.parse(text)) if isinstance(n, ast.Call))
-    codes = set()
-    for call in calls:
-        if getattr(call.func, "id", None) in functions:
-            texts = [str(arg.value) for arg in call.args if isinstance(arg, ast.Constant)]
-            codes |= {text for text in texts[:1] if re.fullmatch(r"[a-z_]+", text)}
-    return codes - {"error"}
 
 
 def flags_in(text):
@@ -38,17 +25,48 @@ def documented_flags(heading):
     return flags_in(" ".join(first_column("docs/commands.md", heading)))
 
 
-def test_every_verdict_reason_and_finding():
+def second_column(page, heading):
+    return {word: row[1] for row in rows_under(page, heading) for word in code_words(row[0])}
+
+
+def test_every_verdict_and_its_exit():
     assert first_column(VERDICTS, "Verdicts") == first_column("SKILL.md", "Verdicts") == {*Verdict}
-    assert {row[0].strip("`"): row[1] for row in rows_under(VERDICTS, "Reasons")} == VERDICT_OF
-    assert first_column(VERDICTS, "Findings") == codes_passed_to("Finding", "_use_proxy")
+    rows = re.findall(r"^\| (\d) \| (.*)", text_of(JSON), re.MULTILINE)
+    documented = {(name, int(code)) for code, text in rows for name in code_words(text)}
+    assert documented == {(each, each.exit(saved)) for each in Verdict for saved in (True, False)}
 
 
-def test_every_error_code():
-    raised = codes_passed_to("McpOAuthError", "_bad", "with_new_link")
-    never_shown = {"cancelled", "config_not_edited"}  # The second becomes a finding.
-    assert raised - never_shown - VERDICT_OF.keys() - first_column(JSON, "Errors") == set()
-    assert first_column("SKILL.md", "Errors") <= first_column(JSON, "Errors")
+def test_every_reason_and_its_verdict():
+    assert second_column(VERDICTS, "Reasons") == {each: each.verdict for each in Reason}
+
+
+def test_every_finding_and_its_severity():
+    usual = {
+        code: text.split(",")[0].split()[0]
+        for code, text in second_column(VERDICTS, "Findings").items()
+    }
+    assert usual == {each: each.severity for each in Notice}
+
+
+def test_every_error_code_and_its_exit():
+    # Each of these becomes another code, a finding or nothing before anyone sees it.
+    shown = {*Failure} - {Failure.CANCELLED, Failure.CONFIG_NOT_EDITED, Failure.SLOW_DOWN}
+    assert second_column(JSON, "Errors") == {each: str(each.exit) for each in shown}
+    assert first_column("SKILL.md", "Errors") <= shown
+
+
+@pytest.mark.parametrize(
+    ("kind", "trait"), [("An outage", Trait.OUTAGE), ("May have run", Trait.MAY_HAVE_RUN)]
+)
+def test_every_code_of_a_kind(kind, trait):
+    row = re.search(rf"^\| {kind} \|.*\| (.*) \|$", text_of(JSON), re.MULTILINE)[1]
+    assert set(code_words(row)) == {each for each in (*Reason, *Failure) if each.has(trait)}
+
+
+def test_every_code_is_in_use():
+    source = "".join(path.read_text() for path in ROOT.glob("mcp_oauth_tools/**/*.py"))
+    used = set(re.findall(r"\b(Reason|Failure|Notice)\.([A-Z_]+)", source))
+    assert used == {(type(each).__name__, each.name) for each in (*Reason, *Failure, *Notice)}
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -1,6 +1,7 @@
 """A home as a released version wrote it must open, whole. Never edit a sample: add another."""
 
 import json
+import re
 
 import pytest
 
@@ -66,3 +67,19 @@ def test_its_spare_is_revoked_after_hermes_removed_the_server(home, provider):
     grant = provider.refresh_tokens[token] = Grant(client_id, "read write", provider.url, token)
     home.remove_as_hermes()
     assert (home.json("logout", "notes").json["revoked"], grant.is_revoked) == (True, True)
+
+
+def test_a_providers_habits_as_the_first_release_noted_them(home):
+    path = home.path / "mcp-oauth/notes.history.json"
+    noted = ["status 201", "a scope that is a list", "no refresh token", "scope needed on refresh"]
+    path.write_text(json.dumps({**json.loads(path.read_text()), "reply_oddities": noted}))
+    message = home.json("status", "notes").findings["hermes_refresh_risk"]["message"]
+    for words in ("status 201", "a scope that is a list", "erase", "leave out the scope"):
+        assert words in message
+
+
+def test_a_reason_from_a_later_version_costs_no_history(home):
+    path = home.path / "mcp-oauth/notes.history.json"
+    path.write_text(re.sub(r'"reason": "\w+"', '"reason": "unheard_of"', path.read_text()))
+    report = home.json("status", "notes").report
+    assert (report["verdict"], len(report["history"])) == (None, 3)

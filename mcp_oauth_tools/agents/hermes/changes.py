@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from ... import urls
+from ...codes import Notice
 from ...errors import Finding, McpOAuthError
 from ...mcp.outcome import Dialect
 from ...servers.server import Server
@@ -59,7 +60,7 @@ def apply(server: Server, changes: Changes) -> list[Finding]:
         if changes:
             server.gateway.config.edit(server.name, changes)
     except McpOAuthError as error:
-        return [Finding("config_not_edited", "error", error.message, error.remedy)]
+        return [Finding.of(Notice.CONFIG_NOT_EDITED, error.message, error.remedy)]
     return []
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from ... import redact
+from ...codes import Failure, Reason
 from ...errors import McpOAuthError
 from ...files import env_file, yaml_text
 from ...files.folder import MIB
@@ -77,7 +78,7 @@ class Config:
 
     def _not_edited(self, name: str, changes: Changes, cause: str) -> McpOAuthError:
         message = f"{self.home.path / NAME} was left as it is. {cause}"
-        return McpOAuthError("config_not_edited", message, by_hand(name, changes))
+        return McpOAuthError(Failure.CONFIG_NOT_EDITED, message, by_hand(name, changes))
 
 
 def by_hand(name: str, changes: Changes) -> str:
@@ -146,7 +147,7 @@ def _overlay(own: Any, imposed: Any, depth: int) -> Any:
 
 def _invalid(path: Path, fault: str) -> McpOAuthError:
     return McpOAuthError(
-        "config_invalid",
+        Reason.CONFIG_INVALID,
         f"{path} does not parse: {fault}.",
         "Correct it. Until then Hermes sees no MCP servers.",
     )

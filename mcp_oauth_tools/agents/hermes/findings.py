@@ -4,13 +4,11 @@ from collections.abc import Iterator
 
 from ... import clock, redact
 from ...check.evidence import Evidence
+from ...codes import Notice
 from ...errors import Finding
+from ...models import Habits
 from . import config
 from .entry import Entry
-
-NO_REFRESH_TOKEN_IN_REPLY = "no refresh token"
-SCOPE_ON_REFRESH = "scope needed on refresh"
-RESOURCE_REFUSED = "resource refused on refresh"
 
 _KEEPALIVE_IS_RUNNING_WITHIN = 2 * clock.HOUR
 _SHORTEST_LIFE_FOR_A_SCHEDULE = clock.MINUTE
@@ -20,24 +18,24 @@ _PASS_TOLERANCE = 1.1  # No two passes are exactly an interval apart.
 def of_gateway(evidence: Evidence) -> Iterator[Finding]:
     entry, login = evidence.entry, evidence.after
     if error := evidence.config_error:
-        yield Finding("config_invalid", "error", error.message, error.remedy)
+        yield Finding.of(Notice.CONFIG_INVALID, error.message, error.remedy)
     elif login.tokens and not login.options.no_config and not (entry and entry.has_address):
         yield _not_in_config(evidence)
     if entry is None:
         return
     if not entry.enabled:
         remedy = config.by_hand(evidence.name, {("enabled",): None})
-        yield Finding("disabled", "error", "The server is switched off in config.yaml.", remedy)
+        yield Finding.of(Notice.DISABLED, "The server is switched off in config.yaml.", remedy)
     if entry.unset:
         message = (
             f"config.yaml refers to {redact.printable(', '.join(entry.unset))}, which is unset."
         )
-        yield Finding(
-            "variable_unset", "error", message, f"Set it in {evidence.home.path / '.env'}."
+        yield Finding.of(
+            Notice.VARIABLE_UNSET, message, f"Set it in {evidence.home.path / '.env'}."
         )
     if entry.verify is False:
         message = "ssl_verify is false, so anyone on the network path can take the token."
-        yield Finding("tls_unverified", "warning", message, "Set ssl_verify to the CA's file.")
+        yield Finding.of(Notice.TLS_UNVERIFIED, message, "Set ssl_verify to the CA's file.")
     if entry.url:
         yield from _of_protocol(evidence, entry)
     if entry.url and login.tokens and not evidence.uses_key:
@@ -49,41 +47,41 @@ def _not_in_config(evidence: Evidence) -> Finding:
     if evidence.config_repeats_servers:
         remedy = "It has `mcp_servers` twice, and only the last counts. Merge them into one."
     elif evidence.after.options.needs_proxy:
-        return _use_proxy(evidence, "not_in_config", message)
+        return _use_proxy(evidence, Notice.NOT_IN_CONFIG, message)
     else:
         lines: config.Changes = {("url",): evidence.url or "https://...", ("auth",): "oauth"}
         remedy = config.by_hand(evidence.name, lines)
-    return Finding("not_in_config", "error", message, remedy)
+    return Finding.of(Notice.NOT_IN_CONFIG, message, remedy)
 
 
 def _of_protocol(evidence: Evidence, entry: Entry) -> Iterator[Finding]:
     dialect = evidence.latest.dialect if evidence.latest else None
     if dialect == "stateless":
         message = "The server speaks only MCP 2026-07-28, which Hermes 0.19.0 cannot."
-        yield _use_proxy(evidence, "protocol_unsupported", message)
+        yield _use_proxy(evidence, Notice.PROTOCOL_UNSUPPORTED, message)
     elif dialect and (dialect == "sse") != entry.uses_sse:
         kind = "the old HTTP+SSE transport" if dialect == "sse" else "streamable HTTP"
         remedy = config.by_hand(
             evidence.name, {("transport",): "sse" if dialect == "sse" else None}
         )
         message = f"The server speaks {kind}, and config.yaml says otherwise."
-        yield Finding("transport_mismatch", "error", message, remedy)
+        yield Finding.of(Notice.TRANSPORT_MISMATCH, message, remedy)
 
 
 def _of_direct_login(evidence: Evidence, entry: Entry) -> Iterator[Finding]:
     if evidence.after.options.needs_proxy:
         yield _use_proxy(
-            evidence, "proxy_needed", "Hermes cannot use this kind of login by itself."
+            evidence, Notice.PROXY_NEEDED, "Hermes cannot use this kind of login by itself."
         )
         return
     if not entry.uses_oauth:
         message = "The entry lacks `auth: oauth`, so Hermes never sends the token."
         remedy = config.by_hand(evidence.name, {("auth",): "oauth"})
-        yield Finding("auth_missing", "error", message, remedy)
+        yield Finding.of(Notice.AUTH_MISSING, message, remedy)
     plan = evidence.after.plan
     client = plan.client if plan else evidence.after.client
     if client and (conflict := client_conflict(entry, client.client_id, client.client_secret)):
-        yield Finding("config_client_mismatch", "error", conflict, CLIENT_CONFLICT_REMEDY)
+        yield Finding.of(Notice.CONFIG_CLIENT_MISMATCH, conflict, CLIENT_CONFLICT_REMEDY)
     if evidence.after.refresh_token:
         yield from _of_refreshing(evidence, entry)
         yield from _of_token_life(evidence)
@@ -112,15 +110,7 @@ def _of_refreshing(evidence: Evidence, entry: Entry) -> Iterator[Finding]:
         faults.append(
             f"it would send the configured URL as the resource, not {redact.url(resource)}"
         )
-    for oddity in evidence.journal.reply_oddities:
-        if oddity == NO_REFRESH_TOKEN_IN_REPLY:
-            faults.append("it would erase the refresh token, which the provider does not repeat")
-        elif oddity == SCOPE_ON_REFRESH:
-            faults.append("it would leave out the scope, which this provider may need")
-        elif oddity == RESOURCE_REFUSED:
-            faults.append("it would send the resource, which this provider refuses")
-        else:
-            faults.append(f"it would discard the provider's reply, which has {oddity}")
+    faults += _faults_with(evidence.journal.habits)
     basic = login.client is not None and login.client.method == "client_secret_basic"
     if basic and entry.oauth("client_id"):
         faults.append("it would send the secret in the form, where this client uses Basic")
@@ -129,15 +119,33 @@ def _of_refreshing(evidence: Evidence, entry: Entry) -> Iterator[Finding]:
     if faults:
         kept_alive = evidence.now - (evidence.journal.kept_alive_at or 0)
         covered = 0 <= kept_alive < _KEEPALIVE_IS_RUNNING_WITHIN
-        yield Finding(
-            "hermes_refresh_risk",
-            "info" if covered else "warning",
+        yield Finding.of(
+            Notice.HERMES_REFRESH_RISK,
             f"Hermes 0.19.0 may get a refresh wrong: {'; '.join(faults)}.",
             "Keep keepalive running, so that Hermes never has to refresh."
             if covered
             else "Schedule keepalive, or use the proxy, so that Hermes never has to refresh.",
             None if covered else evidence.home.command("keepalive", evidence.name),
+            severity="info" if covered else "warning",
         )
+
+
+def _faults_with(habits: Habits) -> Iterator[str]:
+    discards = "it would discard the provider's reply, which has"
+    if habits.status != 200:
+        yield f"{discards} status {habits.status}"
+    if habits.is_not_json:
+        yield f"{discards} a form or broken JSON"
+    if habits.lists_scope:
+        yield f"{discards} a scope that is a list"
+    if habits.has_odd_token_type:
+        yield f"{discards} a token type other than Bearer"
+    if habits.omits_refresh_token:
+        yield "it would erase the refresh token, which the provider does not repeat"
+    if habits.needs_scope:
+        yield "it would leave out the scope, which this provider may need"
+    if habits.refuses_resource:
+        yield "it would send the resource, which this provider refuses"
 
 
 def _of_token_life(evidence: Evidence) -> Iterator[Finding]:
@@ -158,10 +166,10 @@ def _of_token_life(evidence: Evidence) -> Iterator[Finding]:
         f"The token lasts {clock.span(life)}, so it expires between two passes. Hermes then "
         "refreshes without the lock, and can collide with us."
     )
-    yield Finding("token_short_lived", "warning", message, remedy, command)
+    yield Finding.of(Notice.TOKEN_SHORT_LIVED, message, remedy, command)
 
 
-def _use_proxy(evidence: Evidence, code: str, message: str) -> Finding:
+def _use_proxy(evidence: Evidence, code: Notice, message: str) -> Finding:
     command = evidence.home.command("proxy", evidence.name, "--print-config", "hermes")
     remedy = "Make the proxy this server's entry in config.yaml. The command prints it."
-    return Finding(code, "error", message, remedy, command)
+    return Finding.of(code, message, remedy, command)

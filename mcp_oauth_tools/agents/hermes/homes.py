@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ... import redact
+from ...codes import Failure, Reason
 from ...errors import McpOAuthError
 from ...files.folder import MIB, File, Folder, Owner, link_refused
 
@@ -75,7 +76,7 @@ class Home:
             closed = any(not guest_of.may(parent.stat(), os.X_OK) for parent in real.parents)
             if closed or not guest_of.may(file.status, os.R_OK):
                 raise McpOAuthError(
-                    "file_unreadable",
+                    Reason.FILE_UNREADABLE,
                     f"{path} is outside the home, and the home's owner cannot read it.",
                     "Give that user access to it. Root does not read it on their behalf.",
                 )
@@ -94,7 +95,7 @@ class Home:
                 raise link_refused(self.path / name)
             if file and not file.status.st_mode & stat.S_IWUSR:
                 raise McpOAuthError(
-                    "store_unwritable", f"{real} is read-only.", "Edit it yourself."
+                    Reason.STORE_UNWRITABLE, f"{real} is read-only.", "Edit it yourself."
                 )
             data = change(file.data if file else b"")
             if not file or data != file.data or mode:
@@ -175,7 +176,7 @@ def _profile_path(root: Path, profile: str) -> Path:
     if not _PROFILE_NAME.fullmatch(name) or not _is_profile(root / "profiles" / name):
         known = ", ".join(home.profile for home in every_profile(root))
         raise McpOAuthError(
-            "unknown_profile",
+            Failure.UNKNOWN_PROFILE,
             f"There is no profile {redact.quote(profile)} in {root}.",
             f"Give --profile one of: {known}.",
         )

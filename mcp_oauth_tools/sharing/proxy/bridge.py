@@ -1,6 +1,6 @@
 """Lets a client that needs `initialize` use a server that speaks only MCP 2026-07-28."""
 
-from ...mcp import messages as wire
+from ...mcp import messages
 from ...mcp.messages import Message
 from .line import Call, Line
 from .streamable import Streamable
@@ -17,7 +17,7 @@ class Bridge:
         self._meta: dict[str, object] = {}
 
     def request(self, message: Message, call: Call) -> Message:
-        method, params = str(message["method"]), wire.section(message, "params")
+        method, params = str(message["method"]), messages.section(message, "params")
         if method == "initialize":
             return self._initialize(message, params, call)
         if method == "logging/setLevel":
@@ -26,8 +26,8 @@ class Bridge:
             return _result(message, {})
         if method.startswith(_NOT_BRIDGED):
             return _not_bridged(message, method)
-        answer = self._server.request(wire.stateless(message, **self._meta), call)
-        if wire.section(answer, "result").get("resultType", "complete") != "complete":
+        answer = self._server.request(messages.stateless(message, **self._meta), call)
+        if messages.section(answer, "result").get("resultType", "complete") != "complete":
             return _not_bridged(message, "A request for more input from the client")
         return answer
 
@@ -38,19 +38,21 @@ class Bridge:
         """Nor any session to end."""
 
     def _initialize(self, hello: Message, params: Message, call: Call) -> Message:
-        self._meta["clientInfo"] = wire.section(params, "clientInfo") or wire.CLIENT_INFO
-        question = wire.stateless(wire.request(hello["id"], "server/discover"), **self._meta)
+        self._meta["clientInfo"] = messages.section(params, "clientInfo") or messages.CLIENT_INFO
+        question = messages.stateless(
+            messages.request(hello["id"], "server/discover"), **self._meta
+        )
         answer = self._server.request(question, call)
         if "error" in answer:
             return answer
-        found, asked = wire.section(answer, "result"), params.get("protocolVersion")
-        offered = wire.section(found, "capabilities")
-        identity = wire.section(wire.section(found, "_meta"), f"{wire.META}serverInfo")
-        version = asked if asked in wire.HANDSHAKE_VERSIONS else wire.HANDSHAKE_VERSIONS[0]
+        found, asked = messages.section(answer, "result"), params.get("protocolVersion")
+        offered = messages.section(found, "capabilities")
+        identity = messages.section(messages.section(found, "_meta"), f"{messages.META}serverInfo")
+        version = asked if asked in messages.HANDSHAKE_VERSIONS else messages.HANDSHAKE_VERSIONS[0]
         result: Message = {
             "protocolVersion": version,
             "capabilities": {name: {} for name in _BRIDGED_CAPABILITIES if name in offered},
-            "serverInfo": {**wire.CLIENT_INFO, **identity},
+            "serverInfo": {**messages.CLIENT_INFO, **identity},
         }
         if instructions := found.get("instructions"):
             result["instructions"] = instructions
@@ -64,6 +66,6 @@ def _result(asked: Message, result: Message) -> Message:
 def _not_bridged(asked: Message, what: str) -> Message:
     message = (
         f"{what} cannot be bridged between this client and a server of MCP "
-        f"{wire.STATELESS_VERSION}. Do not retry. It needs a client that speaks that revision."
+        f"{messages.STATELESS_VERSION}. Do not retry. It needs a client that speaks that revision."
     )
-    return wire.error_answer(asked["id"], wire.METHOD_NOT_FOUND, message)
+    return messages.error_answer(asked["id"], messages.METHOD_NOT_FOUND, message)

@@ -6,10 +6,11 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 
 from ... import scopes
+from ...codes import Failure, Reason
 from ...errors import McpOAuthError
-from ...mcp import messages as wire
-from ...mcp import refusal as judge
+from ...mcp import messages
 from ...mcp.messages import Message
+from ...mcp.refusal import refusal
 from ...servers.connection import connect
 from ...transport.http import Http
 from ...transport.reply import MESSAGE_LIMIT, Reply
@@ -40,7 +41,7 @@ class Call:
     def interruptible(self, interrupt: Callable[[], None]) -> Iterator[None]:
         with self._lock:
             if self.is_cancelled:
-                raise McpOAuthError("cancelled", "The client cancelled the request.", "")
+                raise McpOAuthError(Failure.CANCELLED, "The client cancelled the request.", "")
             outer, self._interrupt = self._interrupt, interrupt
         try:
             yield
@@ -81,7 +82,11 @@ class Line:
         self, call: Call, url: str, message: Message, headers: Mapping[str, str]
     ) -> AbstractContextManager[Exchange]:
         return self.open(
-            call, "POST", url, {**headers, **wire.post_headers(message)}, wire.encode(message)
+            call,
+            "POST",
+            url,
+            {**headers, **messages.post_headers(message)},
+            messages.encode(message),
         )
 
     @contextmanager
@@ -112,17 +117,18 @@ class Line:
                     return
                 reply.read(MESSAGE_LIMIT)
             answer = next(
-                (each for each in wire.decode(reply.body) if wire.section(each, "error")), None
+                (each for each in messages.decode(reply.body) if messages.section(each, "error")),
+                None,
             )
-            error = judge.refusal(reply, answer, "Mcp-Session-Id" in headers)
-            is_unauthorized = error.code == "rejected" and reply.status == 401
+            error = refusal(reply, answer, "Mcp-Session-Id" in headers)
+            is_unauthorized = error.code is Failure.REJECTED and reply.status == 401
             if is_unauthorized and not is_retry:
                 signer = self.credential.replacing(signer)
-            elif is_unauthorized or error.code == "insufficient_scope":
+            elif is_unauthorized or error.code is Reason.INSUFFICIENT_SCOPE:
                 if not is_unauthorized:
                     call.missing_scope = scopes.shown((reply.challenge or {}).get("scope"))
                 raise self.credential.needs_login(error.code, error.message)
-            elif answer and error.code in ("rpc_error", "rejected"):
+            elif answer and error.code in (Reason.RPC_ERROR, Failure.REJECTED):
                 yield Exchange(reply, Watchdog(), answer)
                 return
             else:

@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from ... import threads
+from ...codes import Reason
 from ...errors import TRY_LATER, McpOAuthError
-from ...mcp import messages as wire
-from ...mcp import sse
+from ...mcp import messages, sse
 from ...mcp.messages import Message
 from .line import Call, Line
 from .upstream import Emit
@@ -33,7 +33,7 @@ class OldSse:
                 stream = self._open()
                 if self._hello:
                     stream.request(self._hello, call)
-                    stream.send(wire.INITIALIZED)
+                    stream.send(messages.INITIALIZED)
         return stream.request(message, call)
 
     def send(self, message: Message) -> None:
@@ -73,10 +73,10 @@ class _Stream:
                 return exchange.error_answer or answer.result(call.patience)
         except TimeoutError:
             raise McpOAuthError(
-                "timeout", f"No answer came within {call.patience:g} s.", TRY_LATER
+                Reason.TIMEOUT, f"No answer came within {call.patience:g} s.", TRY_LATER
             ) from None
         except McpOAuthError as error:
-            if error.code == "wrong_url":
+            if error.code is Reason.WRONG_URL:
                 self.close()  # The server has forgotten the session.
             raise
         finally:
@@ -93,12 +93,12 @@ class _Stream:
     def _listen(self, endpoint: Future[str]) -> None:
         cause = _stream_ended()
         try:
-            url, accept = self._line.credential.url, {"Accept": wire.EVENT_STREAM}
+            url, accept = self._line.credential.url, {"Accept": messages.EVENT_STREAM}
             with self._line.open(self._listener, "GET", url, accept) as exchange:
                 events = sse.Reader().events(exchange.reply.chunks(limit=None))
-                endpoint.set_result(wire.message_endpoint(exchange.reply, events))
+                endpoint.set_result(messages.message_endpoint(exchange.reply, events))
                 exchange.keep_waiting(None)
-                for incoming in wire.in_events(events):
+                for incoming in messages.in_events(events):
                     if "method" in incoming:
                         self._emit(incoming)
                     elif answer := self._waiting.get(repr(incoming.get("id"))):
@@ -120,5 +120,5 @@ def _fail(future: Future[Any], error: McpOAuthError) -> None:
 
 def _stream_ended() -> McpOAuthError:
     return McpOAuthError(
-        "connection_lost", "The server closed its stream before answering.", TRY_LATER
+        Reason.CONNECTION_LOST, "The server closed its stream before answering.", TRY_LATER
     )

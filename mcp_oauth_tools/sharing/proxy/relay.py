@@ -7,14 +7,15 @@ from contextlib import suppress
 from typing import BinaryIO
 
 from ... import redact, threads
+from ...codes import Trait
 from ...errors import McpOAuthError, internal_error
-from ...mcp import messages as wire
-from ...mcp import refusal as judge
+from ...mcp import messages
 from ...mcp.messages import Message
 from ...mcp.outcome import Dialect
-from ...mcp.probe import WRONG_DIALECT, dialects
+from ...mcp.probe import dialects
+from ...mcp.refusal import says_login_is_gone
 from ...transport.reply import MESSAGE_LIMIT, MIB
-from ..credential import NEEDS_LOGIN_EXIT, Credential
+from ..credential import Credential
 from .bridge import Bridge
 from .line import Call, Line
 from .old_sse import OldSse
@@ -31,7 +32,6 @@ _UPSTREAMS: dict[Dialect, Callable[[Line, Emit], Upstream]] = {
     "stateless": Bridge,
     "sse": OldSse,
 }
-_MAY_HAVE_RUN = ("timeout", "connection_lost", "server_error", "too_large", "unexpected_reply")
 _CHECK_FIRST = "It may have run, and was not sent again. Check before repeating it."
 
 
@@ -70,8 +70,8 @@ class Relay:
                 while line and not line.endswith(b"\n"):
                     line = source.readline(MIB)
                 self._refuse(f"The message is larger than the limit of {MESSAGE_LIMIT // MIB} MiB.")
-            elif messages := wire.decode(line):
-                yield from messages
+            elif decoded := messages.decode(line):
+                yield from decoded
             elif line.strip():
                 self._refuse("The line is not a JSON-RPC message, or it nests too deeply.")
 
@@ -80,11 +80,11 @@ class Relay:
             # An answer skips the queue: the server may need it before it answers anything else.
             threads.spawn(self._forward, message)
             return
-        call = Call(self._patience) if wire.is_request(message) else None
+        call = Call(self._patience) if messages.is_request(message) else None
         if call:
             self._calls[repr(message["id"])] = message, call
         elif message["method"] == "notifications/cancelled":
-            key = repr(wire.section(message, "params").get("requestId"))
+            key = repr(messages.section(message, "params").get("requestId"))
             if cancelled := self._calls.get(key):
                 cancelled[1].cancel()
         self._in_order.put((message, call))
@@ -110,7 +110,7 @@ class Relay:
         try:
             ask = self._connect if message["method"] == "initialize" else self._upstream.request
             answer = ask(message, call)
-            if judge.says_login_is_gone(wire.section(answer, "error")):
+            if says_login_is_gone(messages.section(answer, "error")):
                 self._confirm_login()
             elif "result" in answer and message["method"] == "tools/call":
                 self._credential.note_acceptance()  # Some servers answer all else for anyone.
@@ -133,7 +133,7 @@ class Relay:
             try:
                 answer = upstream.request(hello, call)
             except McpOAuthError as error:
-                if error.code not in WRONG_DIALECT:
+                if not error.code.has(Trait.WRONG_DIALECT):
                     raise
                 refusals.append(error)
                 continue
@@ -151,13 +151,13 @@ class Relay:
         try:
             self._credential.recheck()
         except McpOAuthError as error:
-            if error.exit_code == NEEDS_LOGIN_EXIT:
+            if error.needs_login:
                 raise
 
     def _failure(self, message: Message, call: Call, error: McpOAuthError) -> Message:
         error = self._credential.for_person(error, call.missing_scope)
         self._log(error.message)
-        doubt = error.code in _MAY_HAVE_RUN and error.exit_code == 1  # Not a failed refresh.
+        doubt = error.code.has(Trait.MAY_HAVE_RUN) and not error.is_verdict  # As of a refresh.
         remedy = _CHECK_FIRST if doubt else error.remedy
         text = "\n".join(
             filter(None, [f"{error.message} {remedy}", error.command, error.authorize_url])
@@ -167,7 +167,7 @@ class Relay:
             "needs_person": error.needs_person,
             "authorize_url": error.authorize_url,
         }
-        return wire.error_answer(
+        return messages.error_answer(
             message["id"], LOGIN_NEEDED if error.needs_person else RELAY_FAILED, text, data
         )
 
@@ -176,10 +176,10 @@ class Relay:
         return error if isinstance(error, McpOAuthError) else internal_error(error, trace)
 
     def _refuse(self, why: str) -> None:
-        self._emit(wire.error_answer(None, _INVALID_REQUEST, why))
+        self._emit(messages.error_answer(None, _INVALID_REQUEST, why))
 
     def _emit(self, message: Message) -> None:
-        line = wire.encode(message)
+        line = messages.encode(message)
         for secret in self._credential.secrets:  # A server may echo what it was sent.
             line = line.replace(secret.encode(), redact.MASK.encode())
         with self._writing, suppress(OSError):

@@ -2,11 +2,12 @@
 
 import threading
 from contextlib import suppress
+from dataclasses import replace
 
 from ... import clock, threads
+from ...codes import Failure, Reason
 from ...errors import McpOAuthError
-from ...mcp import messages as wire
-from ...mcp import sse
+from ...mcp import messages, sse
 from ...mcp.messages import Message
 from .line import Call, Exchange, Line
 from .tool_headers import ToolHeaders
@@ -16,7 +17,13 @@ _HEADER_MISMATCH = -32020
 _MOST_RESUMPTIONS = 100
 _MOST_TOOL_PAGES = 100
 _LONGEST_LISTENER_PAUSE = 60
-_NO_LISTENING = ("wrong_url", "session_lost", "unexpected_reply", "forbidden", "rejected")
+_NO_LISTENING = (
+    Reason.WRONG_URL,
+    Reason.SESSION_LOST,
+    Reason.UNEXPECTED_REPLY,
+    Reason.FORBIDDEN,
+    Failure.REJECTED,
+)
 
 
 class Streamable:
@@ -30,7 +37,7 @@ class Streamable:
         self._tools = ToolHeaders()
 
     def request(self, message: Message, call: Call) -> Message:
-        if wire.stateless_version(message):
+        if messages.stateless_version(message):
             return self._stateless(message, call)
         if message["method"] == "initialize":
             return self._initialize(message, call)
@@ -38,13 +45,13 @@ class Streamable:
         try:
             return self._ask(message, call, session)[0]
         except McpOAuthError as error:
-            if error.code != "session_lost":
+            if error.code is not Reason.SESSION_LOST:
                 raise
         # A 404 for the session means that the request did not run.
         with self._reopening:
             if self._session is session and self._hello:
                 self._initialize(self._hello, call)
-                self.send(wire.INITIALIZED)
+                self.send(messages.INITIALIZED)
         return self._ask(message, call, self._session)[0]
 
     def send(self, message: Message) -> None:
@@ -54,7 +61,7 @@ class Streamable:
             Call(self._line.timeout), self._url, message, self._session
         ) as exchange:
             exchange.finish()
-        if message.get("method") == wire.INITIALIZED["method"]:
+        if message.get("method") == messages.INITIALIZED["method"]:
             self._stop_listening()
             self._listener = Call(self._line.timeout)
             threads.spawn(self._listen, self._listener)
@@ -76,26 +83,28 @@ class Streamable:
         answer, exchange = self._ask(hello, call, {})
         if "result" in answer:
             self._hello = hello
-            self._session = wire.session_headers(exchange.reply, wire.section(answer, "result"))
+            self._session = messages.session_headers(
+                exchange.reply, messages.section(answer, "result")
+            )
         return answer
 
     def _stateless(self, message: Message, call: Call) -> Message:
-        is_call, params = message["method"] == "tools/call", wire.section(message, "params")
+        is_call, params = message["method"] == "tools/call", messages.section(message, "params")
         headers = self._tools.for_call(params) if is_call else {}
         answer = self._ask(message, call, headers)[0]
         if message["method"] == "tools/list":
-            self._tools.learn(wire.section(answer, "result"))
-        elif is_call and wire.section(answer, "error").get("code") == _HEADER_MISMATCH:
+            self._tools.learn(messages.section(answer, "result"))
+        elif is_call and messages.section(answer, "error").get("code") == _HEADER_MISMATCH:
             self._list_every_tool(message, call)  # The call was turned away before it ran.
             if (corrected := self._tools.for_call(params)) != headers:
                 answer = self._ask(message, call, corrected)[0]
         return answer
 
     def _list_every_tool(self, like: Message, call: Call) -> None:
-        params = {"_meta": wire.section(wire.section(like, "params"), "_meta")}
+        params = {"_meta": messages.section(messages.section(like, "params"), "_meta")}
         for _ in range(_MOST_TOOL_PAGES):
-            listing = self._stateless(wire.request(like["id"], "tools/list", params), call)
-            if not (cursor := wire.section(listing, "result").get("nextCursor")):
+            listing = self._stateless(messages.request(like["id"], "tools/list", params), call)
+            if not (cursor := messages.section(listing, "result").get("nextCursor")):
                 return
             params = {**params, "cursor": cursor}
 
@@ -109,23 +118,24 @@ class Streamable:
             try:
                 with opening as exchange:
                     answer = exchange.error_answer or self._read(exchange, reader, message, call)
-                    if answer and exchange.reply.media_type == wire.EVENT_STREAM:
+                    if answer and exchange.reply.media_type == messages.EVENT_STREAM:
                         exchange.finish()
             except McpOAuthError as error:
-                if resumption and error.code == "session_lost":
-                    error.code = "connection_lost"  # It may have run, so it is not sent again.
+                if resumption and error.code is Reason.SESSION_LOST:
+                    # It may have run, so it is not sent again.
+                    raise replace(error, code=Reason.CONNECTION_LOST) from None
                 if answer is None and not (
-                    exchange and reader.last_id and error.code == "connection_lost"
+                    exchange and reader.last_id and error.code is Reason.CONNECTION_LOST
                 ):
                     raise
             assert exchange is not None
             if answer:
                 return {**answer, "id": message["id"]}, exchange
-            if not reader.last_id or wire.stateless_version(message):
+            if not reader.last_id or messages.stateless_version(message):
                 break
             # MCP 2025-11-25: the server may close the stream and have us poll for the rest.
             clock.sleep(min(reader.retry_seconds, _LONGEST_LISTENER_PAUSE))
-            headers = headers or wire.session_headers(exchange.reply, {})
+            headers = headers or messages.session_headers(exchange.reply, {})
             opening = self._line.open(call, "GET", self._url, _resuming(headers, reader))
         assert exchange is not None
         raise exchange.reply.unexpected("an answer")
@@ -136,8 +146,8 @@ class Streamable:
         endless = asked["method"] == "subscriptions/listen"
         if endless:
             exchange.keep_waiting(None)
-        for incoming in wire.in_reply(exchange.reply, reader, limit=None):
-            if wire.answers(incoming, asked):
+        for incoming in messages.in_reply(exchange.reply, reader, limit=None):
+            if messages.answers(incoming, asked):
                 return incoming
             if "method" in incoming:
                 self._emit(incoming)
@@ -152,10 +162,10 @@ class Streamable:
                 with self._line.open(
                     call, "GET", self._url, _resuming(self._session, reader)
                 ) as exchange:
-                    if exchange.reply.media_type != wire.EVENT_STREAM or exchange.error_answer:
+                    if exchange.reply.media_type != messages.EVENT_STREAM or exchange.error_answer:
                         return
                     exchange.keep_waiting(None)
-                    for incoming in wire.in_reply(exchange.reply, reader, limit=None):
+                    for incoming in messages.in_reply(exchange.reply, reader, limit=None):
                         pause = 1.0
                         if "method" in incoming:
                             self._emit(incoming)
@@ -172,4 +182,4 @@ class Streamable:
 
 def _resuming(session: dict[str, str], reader: sse.Reader) -> dict[str, str]:
     last = {"Last-Event-ID": reader.last_id} if reader.last_id else {}
-    return {**session, **last, "Accept": wire.EVENT_STREAM}
+    return {**session, **last, "Accept": messages.EVENT_STREAM}

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 
-from ...mcp import messages as wire
+from ...mcp import messages
 from ...mcp.messages import Message
 
 _ANNOTATION = "x-mcp-header"
@@ -30,11 +30,11 @@ class ToolHeaders:
                 value = value.get(key) if isinstance(value, dict) else None
             if value is not None:
                 text = value if isinstance(value, str) else json.dumps(value)
-                headers[f"Mcp-Param-{header}"] = wire.header_value(text)
+                headers[f"Mcp-Param-{header}"] = messages.header_value(text)
         return headers
 
     def _accept(self, tool: object) -> bool:
-        found = list(_annotated(wire.section(tool, "inputSchema"), ()))
+        found = list(_annotated(messages.section(tool, "inputSchema"), ()))
         names = [schema[_ANNOTATION] for _, schema in found]
         valid = all(isinstance(name, str) and _FIELD_NAME.fullmatch(name) for name in names)
         valid = valid and all(
@@ -53,6 +53,6 @@ class ToolHeaders:
 def _annotated(schema: Message, path: tuple[str, ...]) -> Iterator[_Annotated]:
     if _ANNOTATION in schema:
         yield path, schema
-    properties = wire.section(schema, "properties")
+    properties = messages.section(schema, "properties")
     for name in properties:
-        yield from _annotated(wire.section(properties, name), (*path, name))
+        yield from _annotated(messages.section(properties, name), (*path, name))
