@@ -32,15 +32,6 @@ def kill_as_hermes_does(home, process):
     assert home.finish(process).code in (-signal.SIGKILL, -signal.SIGTERM)
 
 
-def workers_of(home):
-    def is_one(process):
-        with suppress(psutil.Error):
-            in_home = process.environ().get("HERMES_HOME") == str(home.path)
-            return in_home and "import serve" in " ".join(process.cmdline())
-
-    return list(filter(is_one, psutil.process_iter()))
-
-
 def assert_saved(home, provider):
     until(lambda: home.read()["refresh_token"] == provider.grants[-1].refresh_token, 10)
     assert (home.diagnose().ruling, provider.replays) == (("TOKEN_OK", "accepted"), 0)
@@ -74,12 +65,12 @@ def test_a_signal_for_every_process_of_a_service_does_not_stop_the_worker(home, 
     with provider.holding_replies() as until_spent:
         process = home.start(program=REFRESHERS["keepalive"])
         until_spent()
-        (worker,) = workers_of(home)
+        (worker,) = home.workers()
         for each in (worker, process):
             each.terminate()
     assert home.finish(process).code == 128 + signal.SIGTERM
     assert_saved(home, provider)
-    until(lambda: not workers_of(home))
+    until(lambda: not home.workers())
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's PID namespaces")
@@ -108,7 +99,7 @@ def test_after_a_power_cut_the_provider_is_not_blamed(home, provider, grace, rul
     with provider.holding_replies() as until_spent:
         process = home.start(program=REFRESHERS["keepalive"])
         until_spent()
-        for each in (process, *workers_of(home)):
+        for each in (process, *home.workers()):
             each.kill()
         assert home.finish(process).code == -signal.SIGKILL
     assert home.diagnose("--write").ruling == ruling
@@ -122,7 +113,7 @@ def test_a_worker_that_dies_is_reported_and_not_waited_for(home, provider):
     with provider.holding_replies() as until_spent:
         process = home.start("--json", program=REFRESHERS["diagnose"])
         until_spent()
-        (worker,) = workers_of(home)
+        (worker,) = home.workers()
         worker.kill()
         assert home.finish(process).ruling == ("INCONCLUSIVE", "worker_failed")
 
@@ -143,7 +134,7 @@ def test_many_refreshes_share_one_worker_and_few_are_in_flight(home, provider):
     with provider.holding_replies():
         process = home.start(program=REFRESHERS["keepalive"])
         until(lambda: len(provider.refreshes) >= 8)
-        assert len(workers_of(home)) == 1
+        assert len(home.workers()) == 1
     assert (home.finish(process).code, len(counts), max(counts)) == (0, 30, 8)
 
 

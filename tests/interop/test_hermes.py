@@ -6,6 +6,7 @@ import random
 import shlex
 import string
 import subprocess
+import threading
 
 import pytest
 
@@ -223,10 +224,15 @@ def test_a_server_that_it_removes_gets_no_link_and_can_be_revoked(home, provider
 def test_its_own_refresh_is_waited_for_while_its_gateway_runs(home, provider):
     hermes_python(home, "from gateway.status import write_pid_file; write_pid_file()")
     home.expire()
-    provider.token_delay = 2
-    provider.token_request_seen.clear()
+    arrived = threading.Event()
+
+    def hold_until_we_want_to_refresh(_):
+        arrived.set()
+        until(home.workers, 60)
+
+    provider.faults["/token"] = hold_until_we_want_to_refresh
     connecting = home.start("mcp", "test", "notes", program=[HERMES], env=HERMES_ENV)
-    assert provider.token_request_seen.wait(60)
+    assert arrived.wait(60)
     assert home.json("keepalive", program=[COMMAND]).ruling == ("TOKEN_OK", "refreshed_elsewhere")
     assert "✓ Connected" in home.finish(connecting).out
     assert (len(provider.refreshes), provider.replays) == (1, 0)

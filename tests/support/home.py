@@ -7,11 +7,13 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import httpx
+import psutil
 import yaml
 
 from . import warm
@@ -195,6 +197,14 @@ class Home:
             self.write({**document, "issuer": document["issuer"] + "/"}, "meta.json", name)
         if configure:
             self.configure(name, url=provider.url, auth="oauth")
+
+    def workers(self):
+        def is_one(process):
+            with suppress(psutil.Error):
+                in_home = process.environ().get("HERMES_HOME") == str(self.path)
+                return in_home and "import serve" in " ".join(process.cmdline())
+
+        return list(filter(is_one, psutil.process_iter()))
 
     def login_files(self):
         folder = self.path / "mcp-tokens"
