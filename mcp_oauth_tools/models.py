@@ -9,6 +9,7 @@ import hashlib
 import json
 import math
 import re
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated, Any, Self
 
@@ -91,6 +92,15 @@ class Model(BaseModel):
 
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
+
+    def secrets(self) -> Iterator[Secret]:
+        """Every credential in it, at any depth."""
+        for value in vars(self).values():
+            for each in value if isinstance(value, tuple) else (value,):
+                if isinstance(each, Secret):
+                    yield each
+                elif isinstance(each, Model):
+                    yield from each.secrets()
 
     def dump(self) -> dict[str, Any]:
         return {**self.model_dump(exclude_none=True), **(self.model_extra or {})}

@@ -1,15 +1,12 @@
 """Keeps secrets out of what we print, and turns a server's words into inert text."""
 
 import re
-import weakref
-from typing import Self
 
 MASK = "[hidden]"
 SHORTEST_SECRET = 6
 _SHORTEST_FRAGMENT = 12
 _LONGEST_QUOTE = 200
 
-_alive: "weakref.WeakValueDictionary[int, Secret]" = weakref.WeakValueDictionary()
 
 _WORD = re.compile(rf"[\w.~+=%-]{{{_SHORTEST_FRAGMENT},}}")
 _OPAQUE = re.compile(r"eyJ[\w.-]{10,}|(?=[\w+=-]*\d)[\w+=-]{32,}")
@@ -20,12 +17,7 @@ _USERINFO = re.compile(r"(?<=//)[^/]*@")
 
 
 class Secret(str):
-    """A string that `mask` hides for as long as anything holds it."""
-
-    def __new__(cls, value: str) -> Self:
-        secret = super().__new__(cls, value)
-        _alive[id(secret)] = secret
-        return secret
+    """A string that is a credential. Its repr hides it."""
 
     def __repr__(self) -> str:
         return MASK
@@ -36,41 +28,53 @@ def is_secret_name(name: str) -> bool:
     return re.search(r"auth|key|token|secret|password|cookie", name, re.IGNORECASE) is not None
 
 
-def mask(text: str) -> str:
-    """Hide every live secret, and every word that holds a sizeable piece of one."""
-    secrets = [secret for ref in _alive.valuerefs() if (secret := ref())]
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= SHORTEST_SECRET:
-            text = text.replace(secret, MASK)
-    everything = "\n".join(secrets)
-
-    def hide_fragment(word: re.Match[str]) -> str:
-        starts = range(len(word[0]) - _SHORTEST_FRAGMENT + 1)
-        pieces = (word[0][start : start + _SHORTEST_FRAGMENT] for start in starts)
-        return MASK if any(piece in everything for piece in pieces) else word[0]
-
-    return _WORD.sub(hide_fragment, text)
-
-
 def printable(text: str) -> str:
     """One line, with no terminal escapes, control characters or invisible ones."""
     spaced = " ".join(_ESCAPES.sub("", text).split())
     return "".join(character for character in spaced if character.isprintable())
 
 
-def url(address: str) -> str:
-    """A URL without the parts where keys travel: userinfo, query and fragment."""
-    public = _USERINFO.sub("", re.split(r"[?#]", address, maxsplit=1)[0])
-    return mask(printable(public[:2000]))
+class Redactor:
+    """Makes text fit to print. It knows the secrets of one server, and hides those."""
 
+    def __init__(self, *secrets: str | None) -> None:
+        self._secrets: set[str] = set()
+        self.add(*secrets)
 
-def is_showable(address: str) -> bool:
-    """A command may hold a URL only whole: without its query it names another server."""
-    return url(address) == address
+    def add(self, *secrets: str | None) -> None:
+        self._secrets.update(filter(None, secrets))
 
+    def including(self, *more: str | None) -> "Redactor":
+        """A copy that knows these too. What the copy learns is forgotten with it."""
+        return Redactor(*self._secrets.copy(), *more)
 
-def quote(words: object) -> str:
-    """Outside text: short, inert, free of secrets and in quotation marks."""
-    text = _MARKUP.sub("", printable(str(words)[:1000])).replace('"', "'")
-    text = _OPAQUE.sub(MASK, mask(_URL.sub(lambda found: url(found[0]), text))).strip()
-    return f'"{text[:_LONGEST_QUOTE]}{"..." if len(text) > _LONGEST_QUOTE else ""}"'
+    def mask(self, text: str) -> str:
+        """Hide every secret, and every word that holds a sizeable piece of one."""
+        secrets = sorted(self._secrets.copy(), key=len, reverse=True)
+        for secret in secrets:
+            if len(secret) >= SHORTEST_SECRET:
+                text = text.replace(secret, MASK)
+        everything = "\n".join(secrets)
+
+        def hide_fragment(word: re.Match[str]) -> str:
+            starts = range(len(word[0]) - _SHORTEST_FRAGMENT + 1)
+            pieces = (word[0][start : start + _SHORTEST_FRAGMENT] for start in starts)
+            return MASK if any(piece in everything for piece in pieces) else word[0]
+
+        return _WORD.sub(hide_fragment, text)
+
+    def url(self, address: str) -> str:
+        """A URL without the parts where keys travel: userinfo, query and fragment."""
+        public = _USERINFO.sub("", re.split(r"[?#]", address, maxsplit=1)[0])
+        return self.mask(printable(public[:2000]))
+
+    def is_showable(self, address: str) -> bool:
+        """A command may hold a URL only whole: without its query it names another server."""
+        return self.url(address) == address
+
+    def quote(self, words: object) -> str:
+        """Outside text: short, inert, free of secrets and in quotation marks."""
+        text = _MARKUP.sub("", printable(str(words)[:1000])).replace('"', "'")
+        text = self.mask(_URL.sub(lambda found: self.url(found[0]), text))
+        text = _OPAQUE.sub(MASK, text).strip()
+        return f'"{text[:_LONGEST_QUOTE]}{"..." if len(text) > _LONGEST_QUOTE else ""}"'

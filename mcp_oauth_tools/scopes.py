@@ -2,7 +2,7 @@
 
 import re
 
-from . import redact
+from .redact import Redactor
 
 OFFLINE = "offline_access"
 
@@ -26,7 +26,7 @@ def without_offline(scope: str | None) -> str | None:
     return " ".join(word for word in split(scope) if word != OFFLINE) or None
 
 
-def shown(scope: str | None) -> str | None:
+def shown(scope: str | None, redactor: Redactor) -> str | None:
     """The words of a server's scope that are fit to print or to put in a command."""
     words = [word for word in split(scope)[:200] if not _MARKUP.search(word)]
-    return " ".join(word for word in words if redact.mask(word) == word) or None
+    return " ".join(word for word in words if redactor.mask(word) == word) or None

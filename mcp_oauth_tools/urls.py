@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, unquote_to_bytes, urlsplit, urlunsplit
 from . import redact
 from .codes import Reason
 from .errors import McpOAuthError
+from .redact import Redactor
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _UNSAFE = re.compile(r"[\s\\\"<>`]")
@@ -90,7 +91,7 @@ def same_issuer(one: str, other: str) -> bool:
     return one.rstrip("/") == other.rstrip("/")
 
 
-def require_secure(url: str, role: str) -> str:
+def require_secure(url: str, role: str, redactor: Redactor) -> str:
     if not is_web_url(url):
         raise McpOAuthError(
             Reason.INVALID_URL,
@@ -100,7 +101,7 @@ def require_secure(url: str, role: str) -> str:
     if not is_secure(url):
         raise McpOAuthError(
             Reason.INSECURE_URL,
-            f"The {role} {redact.url(url)} is plain HTTP, where credentials travel in the clear.",
+            f"The {role} {redactor.url(url)} is plain HTTP, where credentials travel in the clear.",
             "Use its https:// address. Plain HTTP is allowed on loopback only.",
         )
     return url
@@ -113,6 +114,6 @@ def as_typed(text: str) -> str:
     if "://" not in url and re.match(r"(?i)localhost\b|[^/]*[.:]", url):
         local = is_web_url(f"http://{url}") and is_loopback(f"http://{url}")
         url = f"{'http' if local else 'https'}://{url}"
-    parts = urlsplit(require_secure(url, "server URL"))
+    parts = urlsplit(require_secure(url, "server URL", Redactor()))
     userinfo, at, host = parts.netloc.rpartition("@")
     return urlunsplit(parts._replace(netloc=userinfo + at + host.lower(), fragment=""))

@@ -1,6 +1,6 @@
 """The one thing to do next."""
 
-from .. import redact, scopes
+from .. import scopes
 from ..codes import Notice, Reason, Trait, Verdict
 from ..errors import Finding, NextStep
 from .evidence import Evidence
@@ -18,7 +18,9 @@ _KEEP_THE_LOGIN = "Do not log in again: nothing shows that the login is at fault
 def missing_scope(evidence: Evidence) -> str | None:
     probe = evidence.latest
     refused = probe is not None and probe.code is Reason.INSUFFICIENT_SCOPE
-    return scopes.shown(probe.challenge.get("scope")) if probe and refused else None
+    return (
+        scopes.shown(probe.challenge.get("scope"), evidence.redactor) if probe and refused else None
+    )
 
 
 def next_step(evidence: Evidence, ruling: Ruling, findings: list[Finding]) -> NextStep:
@@ -95,7 +97,7 @@ def _log_in(evidence: Evidence, *more: str) -> str | None:
     known = evidence.before.plan or (evidence.entry and evidence.entry.url)
     url = [evidence.url] if evidence.url and not known else []
     command = evidence.home.command("login", evidence.name, *url, *more)
-    return command if all(map(redact.is_showable, url)) else None
+    return command if all(map(evidence.redactor.is_showable, url)) else None
 
 
 def _diagnose(evidence: Evidence, *more: str) -> str | None:
@@ -105,4 +107,4 @@ def _diagnose(evidence: Evidence, *more: str) -> str | None:
     }
     flags = [word for flag, url in given.items() if url for word in (flag, url)]
     command = evidence.home.command("diagnose", evidence.name, *flags, *more)
-    return command if all(map(redact.is_showable, flags)) else None
+    return command if all(map(evidence.redactor.is_showable, flags)) else None

@@ -9,7 +9,9 @@ from .evidence import Evidence
 
 def offline_evidence(server: Server) -> Evidence:
     config = server.gateway.config
-    evidence = Evidence(server.home, server.name, clock.now(), server.entry, config.error)
+    evidence = Evidence(
+        server.home, server.name, server.redactor, clock.now(), server.entry, config.error
+    )
     evidence.config_repeats_servers = config.repeats_servers
     try:
         evidence.journal = server.store.journal.load()

@@ -8,6 +8,7 @@ from ..codes import Trait
 from ..errors import McpOAuthError
 from ..mcp.outcome import Probe
 from ..models import Tokens, digest
+from ..redact import Redactor
 from ..store.copies import Copies
 from ..store.journal import Journal, Trial
 from ..store.login import Login
@@ -29,6 +30,7 @@ class Renewal:
 class Evidence:
     home: Home
     name: str
+    redactor: Redactor
     now: float
     entry: Entry | None = None
     config_error: McpOAuthError | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from .. import clock, redact
+from .. import clock
 from ..agents.hermes.findings import of_gateway
 from ..codes import Notice, Reason, Trait, Verdict
 from ..errors import Finding
@@ -37,7 +37,8 @@ def _of_server(evidence: Evidence, ruling: Ruling) -> Iterator[Finding]:
     if evidence.foreign_audience:
         yield Finding.of(
             Notice.FOREIGN_AUDIENCE,
-            f"The rejected token names {redact.quote(evidence.foreign_audience)} as its audience.",
+            f"The rejected token names {evidence.redactor.quote(evidence.foreign_audience)} as its "
+            "audience.",
             "If the provider ignores the resource parameter, log in with --param audience=VALUE.",
         )
     failure = renewal.error if renewal and evidence.refresh_failed else None
@@ -49,7 +50,7 @@ def _of_server(evidence: Evidence, ruling: Ruling) -> Iterator[Finding]:
         command = evidence.home.command("diagnose", evidence.name, "--write")
         yield Finding.of(Notice.PAST_EXPIRY, message, "Refresh it now.", command)
     if probe and probe.moved_to and probe.dialect:
-        message = f"The server redirects to {redact.url(probe.moved_to)}."
+        message = f"The server redirects to {evidence.redactor.url(probe.moved_to)}."
         yield Finding.of(Notice.URL_REDIRECTS, message, "Use that address in config.yaml.")
     if probe and abs(probe.clock_skew or 0) > _TOLERATED_DRIFT:
         skew = probe.clock_skew or 0

@@ -102,7 +102,7 @@ class _Check:
                         self._ask_anonymously(keyless)
 
     def _connect(self, url: str) -> Http:
-        resend: Resend = "always" if self.policy.is_one_of_many else "if told"
+        resend: Resend = Resend.ALWAYS if self.policy.is_one_of_many else Resend.IF_TOLD
         return connect(self.server, url, self.evidence.uses_key, resend_429=resend)
 
     def _usable_login(self) -> Login:

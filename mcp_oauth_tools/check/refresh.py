@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .. import clock, redact
+from .. import clock
 from ..codes import Reason, Trait
 from ..errors import TRY_LATER, McpOAuthError
 from ..models import Tokens
@@ -67,7 +67,9 @@ class Refresh:
             issuer = Issuer(server, http, login, self.challenge)
             caller = issuer.caller(self.token_endpoint)
             if (endpoint := caller.metadata.token_endpoint) in _silent:
-                message = f"{redact.url(endpoint)} has just left another refresh unanswered."
+                message = (
+                    f"{server.redactor.url(endpoint)} has just left another refresh unanswered."
+                )
                 raise McpOAuthError(Reason.TIMEOUT, message, TRY_LATER)
             try:
                 return self._spend(issuer, caller, login.tokens)

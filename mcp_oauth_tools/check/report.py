@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .. import clock, redact, scopes
+from .. import clock, scopes
 from ..codes import Exit, Reason, Trait, Verdict
 from ..errors import Finding, NextStep
 from ..mcp.outcome import Probe
@@ -69,8 +69,8 @@ def conclude(evidence: Evidence, ruling: Ruling, more: list[Finding] | None = No
         findings=found,
         steps=_steps(evidence),
         written=evidence.has_written,
-        url=evidence.url and redact.url(evidence.url),
-        scope=scopes.shown(tokens.scope) if tokens else None,
+        url=evidence.url and evidence.redactor.url(evidence.url),
+        scope=scopes.shown(tokens.scope, evidence.redactor) if tokens else None,
         expires_at=tokens.expires_at if tokens else None,
         has_refresh_token=bool(tokens and tokens.refresh_token),
     )

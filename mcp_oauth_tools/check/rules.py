@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from .. import redact
 from ..codes import Failure, Reason, Trait, Verdict
 from ..errors import McpOAuthError
 from ..mcp.outcome import Probe
@@ -28,7 +27,7 @@ def rule(evidence: Evidence) -> Ruling:
     if evidence.before.tokens is None:
         return _without_token(evidence)
     if evidence.published_issuer:
-        issuer = redact.url(evidence.published_issuer)
+        issuer = evidence.redactor.url(evidence.published_issuer)
         return Ruling(Reason.ISSUER_CHANGED, f"The server has moved to another issuer, {issuer}.")
     if evidence.renewal:
         return _after_renewal(evidence, evidence.renewal)

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from .. import redact, scopes
+from .. import scopes
 from ..codes import Reason, Verdict
 from ..errors import Finding, McpOAuthError, NextStep
 from ..servers.server import Gateway, Server
@@ -78,7 +78,7 @@ def status(server: Server, with_history: bool) -> Status:
     return Status(
         name=server.name,
         profile=server.home.profile,
-        url=url and redact.url(url),
+        url=url and server.redactor.url(url),
         credential="key" if evidence.uses_key else grant,
         verdict=verdict,
         reason=reason,
@@ -86,9 +86,9 @@ def status(server: Server, with_history: bool) -> Status:
         written=written,
         expires_at=tokens.expires_at if tokens else None,
         has_refresh_token=bool(tokens and tokens.refresh_token),
-        scope=scopes.shown(tokens.scope) if tokens else None,
+        scope=scopes.shown(tokens.scope, server.redactor) if tokens else None,
         exceptions={
-            name: redact.url(value) if isinstance(value, str) else value
+            name: server.redactor.url(value) if isinstance(value, str) else value
             for name, value in login.options.exceptions.items()
         },
         replaced_grants=_replaced_grants(server, evidence),
@@ -128,7 +128,9 @@ def _replaced_grants(server: Server, evidence: Evidence) -> list[ReplacedGrant]:
     current = evidence.journal.lineage.marks(evidence.before)
     with suppress(McpOAuthError):
         return [
-            ReplacedGrant(each.at, redact.url(each.metadata.issuer) if each.metadata else None)
+            ReplacedGrant(
+                each.at, server.redactor.url(each.metadata.issuer) if each.metadata else None
+            )
             for each in server.store.replaced.load()
             if not each.was_refused and current.isdisjoint(each.marks)
         ]

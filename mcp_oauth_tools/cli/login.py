@@ -35,7 +35,10 @@ def register(run: Run, name: str, **given: Any) -> int:
     with run.waiting("Registering"):
         plan, findings = links.register(server, request)
     step = NextStep("Start the login.", server.command("authorize"))
-    client_id, issuer = redact.quote(plan.client.client_id), redact.url(plan.metadata.issuer)
+    client_id, issuer = (
+        server.redactor.quote(plan.client.client_id),
+        server.redactor.url(plan.metadata.issuer),
+    )
     if run.as_json:
         client = {"client_id": redact.printable(plan.client.client_id), "issuer": issuer}
         emit_json(

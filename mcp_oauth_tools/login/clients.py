@@ -89,8 +89,10 @@ class ClientChoice:
         if earlier and is_inherited and not known:
             raise McpOAuthError(
                 Failure.CLIENT_OF_OTHER_ISSUER,
-                f"The client in config.yaml belongs to {redact.url(earlier.issuer)}, and the "
-                f"server now uses {redact.url(self.metadata.issuer)}. Its secret was not sent.",
+                f"The client in config.yaml belongs to {self.server.redactor.url(earlier.issuer)}, "
+                "and the "
+                f"server now uses {self.server.redactor.url(self.metadata.issuer)}. Its secret was "
+                "not sent.",
                 "Make an app at the new issuer and put that in config.yaml, or remove the old one.",
                 needs_person=True,
             )
@@ -133,7 +135,7 @@ class ClientChoice:
     def _with_ways_on(self, needs_client: McpOAuthError, server_url: str) -> McpOAuthError:
         remedy, entry = needs_client.remedy, self.server.entry
         url = [] if entry and entry.url else [server_url]
-        if url and not redact.is_showable(server_url):
+        if url and not self.server.redactor.is_showable(server_url):
             url, remedy = ["URL"], f"{remedy} Give the same whole URL as URL."
         if self.metadata.client_id_metadata_document_supported:
             remedy += " This provider also takes a --client-metadata-url in place of an app."

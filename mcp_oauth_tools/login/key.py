@@ -24,6 +24,7 @@ from .server_url import choose_url
 def use_key(server: Server, typed_url: str | None, typed_key: str) -> Report:
     """The OAuth login, if there is one, stays on disk until `logout`."""
     key, login = _clean(typed_key), server.store.load()
+    server.redactor.add(key)
     url = choose_url(server, login, typed_url)
     if urls.basic_authorization(url):
         message = "The URL has a user or password, which Hermes would send in place of the key."

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from .. import redact, scopes
+from .. import scopes
 from ..codes import Reason, Trait
 from ..errors import McpOAuthError
 from ..mcp.outcome import Probe
@@ -38,6 +38,6 @@ def _without_metadata(anonymous: Probe, discovery: Discovery) -> Metadata:
         return default_endpoints(url)
     raise anonymous.error or McpOAuthError(
         Reason.NO_LOGIN_NEEDED,
-        f"{redact.url(url)} answers without a login, and offers none.",
+        f"{discovery.http.redactor.url(url)} answers without a login, and offers none.",
         "Add it to config.yaml with its url alone.",
     )

@@ -1,14 +1,15 @@
 """`discover`: every step towards a login, and what each shows. It writes nothing."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from .. import redact, scopes
+from .. import scopes
 from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError
 from ..mcp.probe import probe
 from ..oauth import authorize
 from ..oauth.discovery import Discovery
+from ..redact import Redactor
 from ..servers.server import Gateway
 from ..store.records import Options
 from ..transport.http import Http
@@ -50,25 +51,19 @@ class Outlook:
     findings: list[Finding] = field(default_factory=list)
     error: McpOAuthError | None = None
 
-    def note(
-        self, name: str, url: str | None, detail: str = "", error: McpOAuthError | None = None
-    ) -> None:
-        shown = url and redact.url(url)
-        if error:
-            self.steps.append(
-                Step(name, "failed", _RULES[name], shown, error.message, error.remedy)
-            )
-        else:
-            self.steps.append(Step(name, "passed", _RULES[name], shown, detail))
-
 
 def discover(gateway: Gateway, url: str, options: Options) -> Outlook:
-    outlook = Outlook(redact.url(url))
-    settings = Settings(url, gateway.timeout, environ=gateway.config.environ, trace=gateway.trace)
+    redactor = Redactor(
+        *(each for entry in gateway.config.entries.values() for each in entry.secrets)
+    )
+    outlook = Outlook(redactor.url(url))
+    settings = Settings(
+        url, gateway.timeout, environ=gateway.config.environ, trace=gateway.trace, redactor=redactor
+    )
     try:
         with Http(settings) as http:
             found = _walk(http, options, outlook)
-        _describe(found, outlook)
+        _describe(found, outlook, redactor)
         _judge_routes(found, options, outlook)
     except McpOAuthError as error:
         if error.code is Reason.NO_LOGIN_NEEDED:
@@ -80,6 +75,9 @@ def discover(gateway: Gateway, url: str, options: Options) -> Outlook:
                 error.code, "error", error.message, error.remedy, None, error.needs_person
             )
             outlook.findings.insert(0, finding)
+    outlook.steps = [
+        replace(each, url=each.url and redactor.url(each.url)) for each in outlook.steps
+    ]
     reached = {step.name for step in outlook.steps}
     outlook.steps += [
         Step(name, "not_reached", _RULES[name]) for name in _RULES if name not in reached
@@ -91,30 +89,34 @@ def _walk(http: Http, options: Options, outlook: Outlook) -> Survey:
     anonymous = probe(http, None)
     url = http.settings.server_url
     if anonymous.accepted:
-        outlook.note("challenge", url, "The server lists its tools without a token.")
+        outlook.steps.append(_step("challenge", url, "The server lists its tools without a token."))
     elif anonymous.rejected:
         pointer = "names" if "resource_metadata" in anonymous.challenge else "does not name"
-        outlook.note("challenge", url, f"The server asks for a token, and {pointer} its metadata.")
+        outlook.steps.append(
+            _step("challenge", url, f"The server asks for a token, and {pointer} its metadata.")
+        )
     else:
-        outlook.note("challenge", url, error=anonymous.error)
+        outlook.steps.append(_step("challenge", url, error=anonymous.error))
     require_mcp_server(anonymous)
     discovery = Discovery(http, anonymous.challenge, options.issuer, options.resource)
     try:
         return survey(anonymous, discovery)
     finally:
         for attempt in discovery.attempts:
-            outlook.note(attempt.stage, attempt.url, "Found, and valid.", attempt.error)
+            outlook.steps.append(
+                _step(attempt.stage, attempt.url, "Found, and valid.", attempt.error)
+            )
         outlook.findings += discovery.findings
 
 
-def _describe(found: Survey, outlook: Outlook) -> None:
+def _describe(found: Survey, outlook: Outlook, redactor: Redactor) -> None:
     metadata = found.metadata
-    outlook.resource = redact.url(found.resource.identifier)
-    outlook.issuer = redact.url(metadata.issuer)
+    outlook.resource = redactor.url(found.resource.identifier)
+    outlook.issuer = redactor.url(metadata.issuer)
     for name in ("authorization_endpoint", "token_endpoint", "registration_endpoint"):
-        setattr(outlook, name, getattr(metadata, name) and redact.url(getattr(metadata, name)))
+        setattr(outlook, name, getattr(metadata, name) and redactor.url(getattr(metadata, name)))
     outlook.scopes = scopes.split(
-        scopes.shown(authorize.with_offline_access(found.scope, metadata))
+        scopes.shown(authorize.with_offline_access(found.scope, metadata), redactor)
     )
     grants = metadata.grant_types_supported
     if scopes.OFFLINE in outlook.scopes or "refresh_token" in (grants or ()):
@@ -134,7 +136,9 @@ def _judge_routes(found: Survey, options: Options, outlook: Outlook) -> None:
         outlook.routes.append("paste")
     except McpOAuthError as error:
         obstacle = error
-    outlook.note("pkce", metadata.authorization_endpoint, "S256 will be used.", obstacle)
+    outlook.steps.append(
+        _step("pkce", metadata.authorization_endpoint, "S256 will be used.", obstacle)
+    )
     if metadata.device_authorization_endpoint:
         outlook.routes.append("device")
     if "client_credentials" in (metadata.grant_types_supported or ()):
@@ -143,17 +147,27 @@ def _judge_routes(found: Survey, options: Options, outlook: Outlook) -> None:
     by_document = " It takes a --client-metadata-url." if takes_document else ""
     if metadata.registration_endpoint:
         detail = f"Dynamic registration is offered (not tried here).{by_document}"
-        outlook.note("client", metadata.registration_endpoint, detail)
+        outlook.steps.append(_step("client", metadata.registration_endpoint, detail))
     elif by_document:
-        outlook.note("client", None, f"There is no dynamic registration.{by_document}")
+        outlook.steps.append(
+            _step("client", None, f"There is no dynamic registration.{by_document}")
+        )
     else:
         remedy = "Make an OAuth app at the provider, and log in with --client-id."
-        outlook.note(
-            "client",
-            None,
-            error=McpOAuthError(Failure.CLIENT_NEEDED, "Neither is offered.", remedy),
+        outlook.steps.append(
+            _step(
+                "client",
+                None,
+                error=McpOAuthError(Failure.CLIENT_NEEDED, "Neither is offered.", remedy),
+            )
         )
     if obstacle and not outlook.routes:
         raise obstacle
     registers = metadata.registration_endpoint and outlook.routes != ["client-credentials"]
     outlook.login = "works" if registers else "needs_client"
+
+
+def _step(name: str, url: str | None, detail: str = "", error: McpOAuthError | None = None) -> Step:
+    if error:
+        return Step(name, "failed", _RULES[name], url, error.message, error.remedy)
+    return Step(name, "passed", _RULES[name], url, detail)

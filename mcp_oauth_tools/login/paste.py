@@ -21,9 +21,12 @@ def finish(gateways: list[Gateway], paste: str, allow_missing_iss: bool = False)
     if link is None:
         return activate(server, [ALREADY_FINISHED])
     plan = link.plan
+    server.redactor.add(*link.secrets())
     if allow_missing_iss:
         plan = plan.but(options=plan.options.but(allow_missing_iss=True))
-    code = response.verified_code(plan.metadata, bool(plan.options.allow_missing_iss))
+    code = response.verified_code(
+        plan.metadata, bool(plan.options.allow_missing_iss), server.redactor
+    )
     if not link.is_live:
         raise with_new_link(server, plan, Failure.LINK_EXPIRED, "That link was over 24 hours old.")
     grant = {

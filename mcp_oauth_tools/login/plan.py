@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from .. import redact, scopes, urls
+from .. import scopes, urls
 from ..agents.hermes.entry import Entry
 from ..codes import Failure
 from ..errors import Finding, McpOAuthError
@@ -37,6 +37,7 @@ def make_plan(
     server: Server, request: Request, again: Plan | None = None
 ) -> tuple[Plan, list[Finding]]:
     """`again` is an attempt to repeat. Otherwise the last login supplies what is not given."""
+    server.redactor.add(request.client_secret)
     login, pending = server.store.load(), server.store.pending.load()
     attempt = pending.links[-1].plan if pending.links and not request.url else None
     earlier = again or pending.registered or login.plan or attempt
@@ -56,7 +57,7 @@ def make_plan(
         if not options.is_unattended:
             scope = authorize.with_offline_access(scope, found.metadata)
         redirect_uri = urls.require_secure(
-            options.redirect_uri or DEFAULT_REDIRECT_URI, "redirect URI"
+            options.redirect_uri or DEFAULT_REDIRECT_URI, "redirect URI", server.redactor
         )
         known = _earlier_client(login, earlier, is_unused=earlier is pending.registered)
         choice = ClientChoice(
@@ -94,7 +95,7 @@ def _survey(
 
     def walk(remembered: Options) -> tuple[Survey, Options, list[Finding]]:
         options = given.over(remembered)
-        issuer = options.issuer and urls.require_secure(options.issuer, "issuer")
+        issuer = options.issuer and urls.require_secure(options.issuer, "issuer", server.redactor)
         discovery = Discovery(http, anonymous.challenge, issuer, options.resource)
         return survey(anonymous, discovery), remembered, discovery.findings
 
@@ -167,11 +168,11 @@ def _client_of(plan: Plan, is_unused: bool = False) -> Earlier:
 
 
 def _find_idp(http: Http, issuer: str | None) -> Metadata:
-    issuer = urls.require_secure(issuer or "", "identity provider")
+    issuer = urls.require_secure(issuer or "", "identity provider", http.redactor)
     with Http(http.settings) as own:  # The user named this issuer; the MCP server gains no trust.
         metadata = Discovery(own, issuer=issuer).find_issuer([issuer])
     if metadata is None:
-        message = f"The identity provider {redact.url(issuer)} publishes no metadata."
+        message = f"The identity provider {http.redactor.url(issuer)} publishes no metadata."
         raise McpOAuthError(Failure.NO_METADATA, message, "Check --idp-issuer.")
     return metadata
 

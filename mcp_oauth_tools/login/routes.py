@@ -9,8 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import redact, urls
+from .. import urls
 from ..errors import NextStep
+from ..redact import Redactor
 from ..servers.server import Gateway
 
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")
@@ -57,7 +58,7 @@ def inspect(gateway: Gateway, has_terminal: bool) -> Environment:
     railway = sorted(name for name in environ if re.fullmatch(r"RAILWAY_SERVICE_\w+_URL", name))
     address = next(filter(None, map(environ.get, (*_ADDRESS_VARIABLES, *railway))), "").strip()
     address = address if "://" in address else f"https://{address}"
-    url = redact.url(address) if urls.is_web_url(address) else None
+    url = Redactor().url(address) if urls.is_web_url(address) else None
 
     route = "chat"
     if not signs:

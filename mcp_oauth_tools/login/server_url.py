@@ -30,7 +30,11 @@ def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | 
         )
     if config_error and login.tokens and not login.url:
         raise config_error  # Only the config could say whose that token is.
-    if holder := _other_entry(configured, url) if configured else _other_use(server, login, url):
+    if (
+        holder := _other_entry(server, configured, url)
+        if configured
+        else _other_use(server, login, url)
+    ):
         raise McpOAuthError(
             Failure.NAME_TAKEN,
             f"The name {server.name} is taken by {holder}.",
@@ -53,9 +57,9 @@ def require_keyless(resource: str, url: str, variables: Mapping[str, str]) -> No
         )
 
 
-def _other_entry(configured: str, url: str) -> str | None:
+def _other_entry(server: Server, configured: str, url: str) -> str | None:
     if not urls.same_server(configured, url):
-        return f"{redact.url(configured)} in config.yaml"
+        return f"{server.redactor.url(configured)} in config.yaml"
     # Supabase picks the project by the query. We print URLs without one, so none is no conflict.
     if urlsplit(url).query not in ("", urlsplit(configured).query):
         return "this URL with another query in config.yaml"
@@ -65,7 +69,7 @@ def _other_entry(configured: str, url: str) -> str | None:
 def _other_use(server: Server, login: Login, url: str) -> str | None:
     entry = server.entry
     if login.url and login.tokens and not urls.covers(login.url, url):
-        return f"a login to {redact.url(login.url)}"
+        return f"a login to {server.redactor.url(login.url)}"
     if entry and "command" in entry.raw and not (entry.is_our_proxy or login.url):
         return "a stdio server in config.yaml"
     return None

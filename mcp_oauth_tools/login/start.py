@@ -158,7 +158,7 @@ def _describe(server: Server, link: Link, findings: list[Finding]) -> Started:
         authorize_url=link.url,
         redirect_uri=None if link.user_code else link.plan.redirect_uri,
         user_code=link.user_code,
-        scope=scopes.shown(link.plan.scope),
+        scope=scopes.shown(link.plan.scope, server.redactor),
         link_expires_at=link.expires_at,
         message=message,
         findings=findings,

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from .. import redact, scopes
+from .. import scopes
 from ..codes import Failure, Reason
 from ..errors import TRY_LATER, McpOAuthError
 from ..transport import challenge
@@ -43,13 +43,15 @@ def refusal(reply: Reply, answer: messages.Message | None, in_session: bool) -> 
     words = rpc_error.get("message") or params.get("error_description")
     texts = (*map(body.get, ("error_description", "message", "detail")), oauth_error)
     words = words or next((text for text in texts if text and isinstance(text, str)), None)
-    said = f"{reply.summary}." + (f" It says {redact.quote(words)}." if words else "")
+    said = f"{reply.summary}." + (f" It says {reply.redactor.quote(words)}." if words else "")
     session_lost = in_session and reply.status == 404
 
     if reply.status in (401, 403) and oauth_error == "insufficient_scope":
-        wanted = scopes.shown(params.get("scope"))
+        wanted = scopes.shown(params.get("scope"), reply.redactor)
         lacks = f"The token lacks {f'the scope {wanted}' if wanted else 'a scope'}"
-        return McpOAuthError(Reason.INSUFFICIENT_SCOPE, f"{lacks}: {said}", _SCOPE_REMEDY)
+        return McpOAuthError(
+            Reason.INSUFFICIENT_SCOPE, f"{lacks}: {said}", _SCOPE_REMEDY, missing_scope=wanted
+        )
     outage = reply.outage()
     is_passing = outage and _PASSING.search(str(words))
     if says_login_is_gone(rpc_error, session_lost) and not is_passing:

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from .. import urls
 from ..models import Tokens
@@ -46,6 +46,10 @@ class Access:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Access) and other.tokens.edition == self.tokens.edition
+
+    @property
+    def secrets(self) -> Iterator[str]:
+        return self.tokens.secrets()
 
     def headers(self, method: str, url: str) -> dict[str, str]:
         token = self.tokens.access_token

@@ -4,11 +4,10 @@ import re
 from dataclasses import dataclass
 from urllib.parse import unquote, unquote_plus
 
-from .. import redact
 from ..codes import Code, Failure
 from ..errors import McpOAuthError
 from ..models import Metadata
-from ..redact import Secret
+from ..redact import Redactor, Secret
 from .refusal import Refusal
 
 PASTE_LIMIT = 64 * 1024
@@ -40,20 +39,23 @@ class Callback:
     iss: str | None
     refusal: Refusal | None
 
-    def verified_code(self, metadata: Metadata, allow_missing_iss: bool) -> Secret:
+    def verified_code(
+        self, metadata: Metadata, allow_missing_iss: bool, redactor: Redactor
+    ) -> Secret:
         """RFC 9207 §2.4: nothing in the response is believed before its issuer is."""
+        redactor = redactor.including(self.code)
         if self.iss is not None and self.iss != metadata.issuer:
             raise McpOAuthError(
                 Failure.ISS_MISMATCH,
-                f"The address is from {redact.quote(self.iss)}, but the login was started with "
-                f"{redact.url(metadata.issuer)}. Nothing was sent.",
+                f"The address is from {redactor.quote(self.iss)}, but the login was started with "
+                f"{redactor.url(metadata.issuer)}. Nothing was sent.",
                 "Open the link again and paste what it leads to. If this repeats, one server may "
                 "be posing as another: stop and tell its operator.",
             )
         promised = metadata.authorization_response_iss_parameter_supported
         unsigned = self.iss is None and promised and not allow_missing_iss
         if self.code is None:
-            raise _refused(None if unsigned else self.refusal)
+            raise _refused(self.refusal, redactor) if self.refusal and not unsigned else _denied()
         if unsigned:
             raise McpOAuthError(
                 Failure.ISS_MISSING,
@@ -125,7 +127,7 @@ def _callback(found: dict[str, set[str]]) -> Callback:
             f"{_PASTE_AGAIN} For a device login, use `exchange --device NAME`.",
         )
     if state is None and refusal:
-        raise _refused(None)
+        raise _denied()
     if state is None or not (code or refusal):
         missing = "state" if state is None else "code"
         fault = f"has no {missing}. In a shell, an unquoted & cuts the address short"
@@ -137,10 +139,13 @@ def _bad(code: Code, fault: str) -> McpOAuthError:
     return McpOAuthError(code, f"The paste {fault}.", _PASTE_AGAIN)
 
 
-def _refused(refusal: Refusal | None) -> McpOAuthError:
-    if refusal and refusal.error in ("invalid_scope", "invalid_target"):
-        return refusal.as_error()
-    says = f" The provider says {refusal.words}." if refusal else ""
+def _refused(refusal: Refusal, redactor: Redactor) -> McpOAuthError:
+    if refusal.error in ("invalid_scope", "invalid_target"):
+        return refusal.as_error(redactor)
+    return _denied(f" The provider says {refusal.words(redactor)}.")
+
+
+def _denied(says: str = "") -> McpOAuthError:
     return McpOAuthError(
         Failure.ACCESS_DENIED,
         f"The provider or the person refused the login.{says}",

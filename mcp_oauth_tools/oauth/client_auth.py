@@ -23,7 +23,6 @@ _JWT_ASSERTION = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 class Answer:
     reply: Reply
     fields: dict[str, Any]
-    sent: list[str]  # Keeps the request's secrets masked while the reply is quoted.
 
     @property
     def refusal(self) -> Refusal | None:
@@ -31,7 +30,7 @@ class Answer:
 
     def failure(self, wanted: str) -> McpOAuthError:
         if refusal := self.refusal:
-            return replace(refusal.as_error(), status=self.reply.status)
+            return replace(refusal.as_error(self.reply.redactor), status=self.reply.status)
         return self.reply.outage() or self.reply.unexpected(wanted)
 
 
@@ -45,6 +44,7 @@ class Caller:
     sends_empty_secret: bool = False
 
     def post(self, url: str, form: Form, timeout: float | None = None) -> Answer:
+        self.http.redactor.add(self.client.client_secret)
         answer = self._post_at_pace(url, form, timeout)
         if self.dpop and answer.fields.get("error") == "use_dpop_nonce":
             # RFC 9449 §8.
@@ -70,7 +70,7 @@ class Caller:
         document = reply.json_object()
         if document is None:  # GitHub answers with a form, and others do whatever is asked.
             document = dict(parse_qsl(reply.body.decode(errors="replace").strip()))
-        return Answer(reply, document, [*body.values(), *headers.values()])
+        return Answer(reply, document)
 
     def _credentials(self) -> tuple[dict[str, str | None], dict[str, str]]:
         client = self.client

@@ -57,7 +57,7 @@ def start(caller: Caller, params: Mapping[str, str | None]) -> DeviceGrant:
     return DeviceGrant(
         document.device_code,
         document.user_code or "",
-        build_url(urls.require_secure(url or "", "verification address"), {}),
+        build_url(urls.require_secure(url or "", "verification address", caller.http.redactor), {}),
         document.expires_in or _DEFAULT_LIFE,
         document.interval or _DEFAULT_INTERVAL,
     )

@@ -1,10 +1,10 @@
-"""From a server's challenge to the validated metadata of its authorization server."""
+"""Finds and validates the metadata of a server and of its provider (RFC 9728, RFC 8414)."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
-from .. import redact, urls
+from .. import urls
 from ..codes import Failure, Notice
 from ..errors import Finding, McpOAuthError
 from ..models import Metadata, Model, Words
@@ -43,7 +43,10 @@ class Attempt:
 
 @dataclass
 class Discovery:
-    """One walk. `issuer` and `resource` are the exceptions that the user granted, if any."""
+    """Fetches the metadata documents, and notes each attempt.
+
+    `issuer` and `resource` are the exceptions that the user granted, if any.
+    """
 
     http: Http
     challenge: dict[str, str] = field(default_factory=dict)
@@ -53,11 +56,12 @@ class Discovery:
     findings: list[Finding] = field(default_factory=list)
 
     def __post_init__(self) -> None:
+        self._redactor = self.http.redactor
         self._url = self.http.settings.server_url
         self.http.guard.allow_private |= bool(self.issuer)
 
     def find_resource(self) -> Resource:
-        """The published resource, or one with no issuers where the server publishes nothing."""
+        """Fetch the resource metadata. Where the server has none, the result lists no issuers."""
         pointer = self.challenge.get("resource_metadata")
         if pointer and pointer.startswith("/"):
             pointer = urls.root(self._url) + pointer
@@ -68,13 +72,14 @@ class Discovery:
         if found is None and pointer and not self.issuer:
             raise McpOAuthError(
                 Failure.NO_METADATA,
-                f"The server names {redact.url(pointer)} as its metadata, but nothing is there.",
+                f"The server names {self._redactor.url(pointer)} as its metadata, but nothing "
+                "is there.",
                 _TELL_OPERATOR,
             )
         return found or Resource(self.resource or urls.bare(self._url))
 
     def find_provider(self, resource: Resource) -> Metadata | None:
-        """None only where no metadata of either kind exists, as MCP 2025-03-26 allowed."""
+        """Fetch the provider's metadata. MCP 2025-03-26 allowed there to be none."""
         # That revision has the authorization server on the MCP server's origin.
         issuers = resource.issuers or [urls.root(self._url)]
         found = (
@@ -83,12 +88,15 @@ class Discovery:
         if found is None and (resource.issuers or self.issuer):
             raise McpOAuthError(
                 Failure.NO_METADATA,
-                f"The issuer {redact.url(self.issuer or issuers[0])} publishes no metadata.",
+                f"The issuer {self._redactor.url(self.issuer or issuers[0])} publishes no "
+                "metadata.",
                 _TELL_OPERATOR,
             )
         return found
 
     def find_issuer(self, issuers: list[str]) -> Metadata | None:
+        """Fetch the metadata of the first of these issuers that publishes any."""
+
         def reader(listed: str) -> Callable[[dict[str, Any]], Metadata]:
             return lambda document: self._read_metadata(document, listed)
 
@@ -100,7 +108,7 @@ class Discovery:
         return self._first("server_metadata", candidates)
 
     def _find_pinned(self, pinned: str, listed: list[str]) -> Metadata | None:
-        """A document that merely claims the name counts only where its origin publishes none."""
+        """Fetch the metadata of the issuer that the user named, from its own origin if it can."""
         near = [issuer for issuer in listed if urls.same_origin(issuer, pinned)]
         found = self.find_issuer(list(dict.fromkeys([*near, pinned])))
         return found or self.find_issuer([issuer for issuer in listed if issuer not in near])
@@ -108,7 +116,7 @@ class Discovery:
     def _first(
         self, stage: Stage, candidates: Iterable[tuple[str, Callable[[dict[str, Any]], _Found]]]
     ) -> _Found | None:
-        """A bad candidate never ends the walk, but it is not mistaken for an absent one."""
+        """The first valid document, or None if all are absent. Failing that, the fault."""
         errors = []
         for url, read in candidates:
             try:
@@ -155,8 +163,8 @@ class Discovery:
         if identifier is None:  # RFC 9728 §3.3
             raise McpOAuthError(
                 Failure.RESOURCE_MISMATCH,
-                f"The metadata of {redact.url(self._url)} describes another resource: "
-                f"{_named(names[0]) if names else 'it names none'}.",
+                f"The metadata of {self._redactor.url(self._url)} describes another resource: "
+                f"{self._named(names[0]) if names else 'it names none'}.",
                 "If both belong to one service, log in with --resource and that value. The server "
                 "then receives a token that is good for that other resource: ask the person first.",
                 needs_person=True,
@@ -170,9 +178,13 @@ class Discovery:
         if metadata is None or not urls.is_web_url(metadata.issuer):
             raise _invalid("lacks an issuer or a token endpoint")
         self._check_issuer(metadata.issuer, self.issuer or listed)
-        self.http.guard.check_url(urls.require_secure(metadata.token_endpoint, "token endpoint"))
+        self.http.guard.check_url(
+            urls.require_secure(metadata.token_endpoint, "token endpoint", self._redactor)
+        )
         if metadata.authorization_endpoint:
-            urls.require_secure(metadata.authorization_endpoint, "authorization endpoint")
+            urls.require_secure(
+                metadata.authorization_endpoint, "authorization endpoint", self._redactor
+            )
         optional = ("registration_endpoint", "revocation_endpoint", "device_authorization_endpoint")
         # Hermes discards the whole file over one malformed URL.
         broken = [name for name in optional if not urls.is_web_url(getattr(metadata, name) or "")]
@@ -186,19 +198,27 @@ class Discovery:
             self.findings.append(
                 Finding.of(
                     Notice.ISSUER_SLASH,
-                    f"The issuer is listed as {redact.url(expected)} and calls itself "
-                    f"{redact.url(declared)}.",
+                    f"The issuer is listed as {self._redactor.url(expected)} and calls itself "
+                    f"{self._redactor.url(declared)}.",
                     "Nothing to do: a slash after a bare origin is accepted.",
                 )
             )
             return
         raise McpOAuthError(
             Failure.ISSUER_MISMATCH,
-            f"The metadata of {redact.url(expected)} claims to be from {_named(declared)}.",
+            f"The metadata of {self._redactor.url(expected)} claims to be from "
+            f"{self._named(declared)}.",
             "If both are your provider's, log in with --issuer and the issuer that it really uses "
             "(for Entra, the one with your tenant's id). A wrong choice lets one server pose as "
             "another and take the login: ask the person first.",
             needs_person=True,
+        )
+
+    def _named(self, identifier: str) -> str:
+        return (
+            self._redactor.url(identifier)
+            if urls.is_web_url(identifier)
+            else self._redactor.quote(identifier)
         )
 
 
@@ -212,10 +232,6 @@ def default_endpoints(server_url: str) -> Metadata:
         registration_endpoint=f"{root}/register",
         code_challenge_methods_supported=["S256"],
     )
-
-
-def _named(identifier: str) -> str:
-    return redact.url(identifier) if urls.is_web_url(identifier) else redact.quote(identifier)
 
 
 def _invalid(fault: str) -> McpOAuthError:

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from .. import redact
 from ..codes import Code, Failure, Reason
 from ..errors import McpOAuthError
+from ..redact import Redactor
 
 _DEAD = "invalid|expired|revoked|incorrect|unknown|bad|not valid|not found|already (?:been )?used"
 # Atlassian, Metabase, GitHub and Slack each have their own way to say it.
@@ -47,16 +47,15 @@ class Refusal:
         description = "; ".join(dict.fromkeys(text for _, text in causes if text != error))
         return cls(error, description) if causes else None
 
-    @property
-    def words(self) -> str:
-        return redact.quote(": ".join(filter(None, (self.error, self.description))))
+    def words(self, redactor: Redactor) -> str:
+        return redactor.quote(": ".join(filter(None, (self.error, self.description))))
 
     def mentions(self, word: str) -> bool:
         return word in f"{self.error} {self.description}".lower()
 
-    def as_error(self) -> McpOAuthError:
+    def as_error(self, redactor: Redactor) -> McpOAuthError:
         code, what, remedy = self._meaning()
-        return McpOAuthError(code, f"The provider {what}. It says {self.words}.", remedy)
+        return McpOAuthError(code, f"The provider {what}. It says {self.words(redactor)}.", remedy)
 
     def _meaning(self) -> tuple[Code, str, str]:
         texts = (text.lower().replace("_", " ") for text in (self.error, self.description[:500]))

@@ -41,6 +41,7 @@ def register(http: Http, metadata: Metadata, wanted: Client) -> Client:
         wanted = wanted.but(scope=None)
         reply, fields, refusal = attempt(wanted)
     issued = Client.model_validate(fields)
+    reply.redactor.add(issued.client_secret)
     if not reply.ok or not issued.client_id:
         raise _failure(reply, refusal, redirect_uri)
     client = wanted.but(
@@ -55,7 +56,7 @@ def register(http: Http, metadata: Metadata, wanted: Client) -> Client:
 def _failure(reply: Reply, refusal: Refusal | None, redirect_uri: str) -> McpOAuthError:
     if outage := reply.outage():
         return outage
-    says = f" It says {refusal.words}." if refusal else ""
+    says = f" It says {refusal.words(reply.redactor)}." if refusal else ""
     if refusal and refusal.mentions("redirect"):
         return McpOAuthError(
             Failure.REDIRECT_URI_REFUSED,

@@ -55,6 +55,7 @@ def request(
 
 def _issued(answer: Answer, asked_at: float) -> Issued:
     tokens = Tokens.model_validate({name: answer.fields.get(name) for name in _ISSUED_FIELDS})
+    answer.reply.redactor.add(*tokens.secrets())
     if not answer.reply.ok or not (tokens.access_token or tokens.refresh_token):
         raise answer.failure("tokens")
     # Some providers say 0 for a token that does not expire.

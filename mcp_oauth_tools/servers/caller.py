@@ -17,6 +17,7 @@ from ..transport.http import Http
 
 def caller_for(home: Home, http: Http, plan: Plan) -> Caller:
     options = plan.options
+    http.redactor.add(*plan.secrets())
     http.guard.allow_private |= bool(options.issuer)
     private_key = _read(home, options.private_key) if options.private_key else None
     dpop = Dpop(plan.dpop_key) if plan.dpop_key else None

@@ -14,7 +14,7 @@ def connect(
     url: str,
     with_key: bool = False,
     guard: Guard | None = None,
-    resend_429: Resend = "if told",
+    resend_429: Resend = Resend.IF_TOLD,
 ) -> Http:
     """Without `with_key` a configured Authorization header stays home: OAuth takes its place."""
     gateway, entry = server.gateway, server.entry
@@ -24,6 +24,7 @@ def connect(
         environ=gateway.config.environ,
         trace=gateway.trace,
         resend_429=resend_429,
+        redactor=server.redactor,
     )
     if entry is None or not urls.same_origin(entry.url or _bound_url(server) or url, url):
         return Http(settings, guard)

@@ -77,7 +77,7 @@ class Issuer:
         except McpOAuthError:
             return
         if current and not urls.same_server(current.token_endpoint, stored.token_endpoint):
-            address = redact.url(current.token_endpoint)
+            address = self.server.redactor.url(current.token_endpoint)
             message = f"The provider has moved its token endpoint to {address}."
             raise McpOAuthError(Reason.ENDPOINT_MOVED, message, "Log in again.")
 
@@ -124,7 +124,10 @@ class Issuer:
                 each for each in resource.issuers if not named or urls.same_issuer(each, named)
             ]
             if named and resource.issuers and not issuers:
-                message = f"The server no longer lists this login's issuer, {redact.url(named)}."
+                message = (
+                    "The server no longer lists this login's issuer, "
+                    f"{self.server.redactor.url(named)}."
+                )
                 raise McpOAuthError(Reason.ISSUER_CHANGED, message, "")
             # Of several, nothing says which one granted this login.
             found = None if len(issuers) > 1 else discovery.find_provider(Resource("", issuers))

@@ -14,6 +14,7 @@ from ..agents.hermes.entry import Entry, variables
 from ..agents.hermes.homes import Home, every_profile, neighbours
 from ..codes import Failure, Reason
 from ..errors import McpOAuthError
+from ..redact import Redactor
 from ..store import copies
 from ..store.copies import Copies, Holding
 from ..store.login import Login
@@ -40,15 +41,18 @@ class Gateway:
     def reloaded(self) -> "Gateway":
         return replace(self)
 
-    def server(self, name: str) -> "Server":
+    def server(self, name: str, redactor: Redactor | None = None) -> "Server":
         if not name.strip() or not name.isprintable() or "://" in name:
             raise McpOAuthError(
                 Failure.INVALID_NAME,
                 "A server's name is a short word, such as linear. It is not its URL.",
                 "Give the name first, and then the URL.",
             )
-        store = Store(self.home, name, self.timeout * _LOCK_PATIENCE_IN_TIMEOUTS)
-        return Server(self, name, self.config.entries.get(name), store)
+        entry = self.config.entries.get(name)
+        redactor = redactor or Redactor()
+        redactor.add(*(entry.secrets if entry else ()))
+        store = Store(self.home, name, self.timeout * _LOCK_PATIENCE_IN_TIMEOUTS, redactor)
+        return Server(self, name, entry, store, redactor)
 
     def knows(self, name: str) -> bool:
         if name in self.config.entries:
@@ -103,6 +107,7 @@ class Server:
     name: str
     entry: Entry | None
     store: Store
+    redactor: Redactor
 
     @property
     def home(self) -> Home:
@@ -123,7 +128,7 @@ class Server:
         return self.home.command(verb, self.name, *more)
 
     def reloaded(self) -> "Server":
-        return self.gateway.reloaded().server(self.name)
+        return self.gateway.reloaded().server(self.name, self.redactor.including())
 
     def holding(self) -> Holding:
         return Holding(self.store, self.store.load(), self.store.journal.load().lineage)
@@ -154,7 +159,7 @@ class Server:
     def configured_url(self) -> str | None:
         url = self.entry.url if self.entry else None
         self.require_set(url)
-        return url and urls.require_secure(url, f"url of {self.name} in config.yaml")
+        return url and urls.require_secure(url, f"url of {self.name} in config.yaml", self.redactor)
 
     def require_set(self, *values: str | None) -> None:
         if unset := [name for value in values for name in variables(value)]:
@@ -181,11 +186,12 @@ class Server:
             if not (covered or (login.plan is None and urls.same_origin(issued_for, configured))):
                 raise McpOAuthError(
                     Reason.URL_CHANGED,
-                    f"The token was issued for {redact.url(issued_for)}, but config.yaml has "
-                    f"{redact.url(configured)}. It was not sent there.",
+                    f"The token was issued for {self.redactor.url(issued_for)}, but "
+                    "config.yaml has "
+                    f"{self.redactor.url(configured)}. It was not sent there.",
                     "Put the old URL back, or log in at the new one.",
                 )
-        return configured or urls.require_secure(issued_for or "", "login's URL")
+        return configured or urls.require_secure(issued_for or "", "login's URL", self.redactor)
 
     def require_own_files(self, login: Login, writing: bool = False) -> None:
         """Two names can map to one file, and nothing in Hermes' files says whose they are."""
@@ -209,7 +215,7 @@ def unknown_server(name: str, gateways: list[Gateway]) -> McpOAuthError:
     if broken := next((each.config.error for each in gateways if each.config.error), None):
         return broken
     home = gateways[0].home
-    message = f"There is no server named {redact.quote(name)} in {home.path}."
+    message = f"There is no server named {Redactor().quote(name)} in {home.path}."
     for other in every_profile(home.path if "--home" in home.flags else None):
         with suppress(McpOAuthError):
             if Gateway(other).knows(name):

@@ -58,7 +58,7 @@ class CredentialAuth(_Auth):
                 response = yield from self._send(request, self._credential.replacing(signer))
             params = challenge.for_oauth(response.headers.get("www-authenticate", "")) or {}
             if self._is_ours(response) and params.get("error") == "insufficient_scope":
-                wanted = scopes.shown(params.get("scope"))
+                wanted = scopes.shown(params.get("scope"), self._credential.server.redactor)
                 raise self._credential.needs_login(
                     Reason.INSUFFICIENT_SCOPE, "The login lacks a scope."
                 )

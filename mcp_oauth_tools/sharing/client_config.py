@@ -4,7 +4,6 @@ import json
 import shlex
 from collections.abc import Mapping
 
-from .. import redact
 from ..agents.hermes.changes import TIMEOUTS, launch_command
 from ..codes import Failure
 from ..errors import McpOAuthError
@@ -30,7 +29,7 @@ def for_headers(server: Server, client: str) -> str:
     credential = Credential(server)
     url, helper = credential.url, shlex.join(launch_command(server.home, "headers", server.name))
     require_bearer(credential)
-    if not redact.is_showable(url):
+    if not server.redactor.is_showable(url):
         raise McpOAuthError(
             Failure.URL_HAS_SECRET,
             "The entry would show this server's URL, whose query or path may hold a key.",

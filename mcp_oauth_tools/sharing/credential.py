@@ -10,7 +10,7 @@ from ..check import pauses
 from ..codes import Code, Failure, Reason, Verdict
 from ..errors import McpOAuthError
 from ..oauth.access import Access
-from ..redact import is_secret_name
+from ..redact import Secret, is_secret_name
 from ..servers.server import Server
 from ..store.login import Login
 from . import renewer
@@ -25,6 +25,10 @@ class Key:
     """The configured headers of a server that has no OAuth login."""
 
     values: Mapping[str, str]
+
+    @property
+    def secrets(self) -> list[str]:
+        return [value for value in self.values.values() if isinstance(value, Secret)]
 
     def headers(self, method: str, url: str) -> dict[str, str]:
         return dict(self.values)
@@ -42,7 +46,7 @@ def is_expired(signer: Signer) -> bool:
 
 class Credential:
     def __init__(self, server: Server) -> None:
-        self.server = server
+        self.server = self._as_first_seen = server
         self.login = Login()
         self._url: str | None = None
         self._signer: Signer | None = None
@@ -189,7 +193,7 @@ class Credential:
         stamp = self.server.store.token_stamp
         if stamp == self._stamp and self._signer:
             return
-        server = self.server.reloaded() if self._url else self.server
+        server = self._as_first_seen.reloaded() if self._url else self.server
         login = server.store.load()
         server.require_own_files(login)
         waiting = (

@@ -3,13 +3,14 @@
 import time
 from dataclasses import replace
 
-from .. import interrupts, redact, threads, urls
+from .. import interrupts, threads, urls
 from ..codes import Failure, Reason
 from ..errors import McpOAuthError
 from ..mcp.outcome import Probe
 from ..mcp.probe import probe
 from ..servers.connection import connect
 from ..servers.server import Server
+from ..transport.settings import Resend
 from .credential import Credential, Signer, is_expired
 
 # Codex and Claude Code allow 10 s, from which our own start-up has to be taken.
@@ -28,8 +29,9 @@ def headers(server: Server) -> dict[str, str]:
         if asked_for and not urls.same_server(asked_for, credential.url):
             raise McpOAuthError(
                 Reason.URL_CHANGED,
-                f"The client is connecting to {redact.url(asked_for)}, and {server.name} is a "
-                f"login to {redact.url(credential.url)}.",
+                f"The client is connecting to {server.redactor.url(asked_for)}, and "
+                f"{server.name} is a "
+                f"login to {server.redactor.url(credential.url)}.",
                 "Correct the name or the URL in the client's config.",
                 is_verdict=True,
             )
@@ -80,7 +82,7 @@ def require_bearer(credential: Credential) -> None:
 def _quick_probe(credential: Credential, signer: Signer, patience: float) -> Probe | None:
     """On a thread, because the budget covers several exchanges and the DNS lookups before them."""
     outcomes = []
-    http = connect(credential.server, credential.url, resend_429="never")
+    http = connect(credential.server, credential.url, resend_429=Resend.NEVER)
 
     def run() -> None:
         with http:

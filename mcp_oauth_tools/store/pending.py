@@ -5,6 +5,7 @@ from collections.abc import Callable
 from .. import clock
 from ..files.folder import Folder
 from ..models import Model, SecretStr
+from ..redact import Redactor
 from .records import Plan, Record
 
 LIFE = 24 * clock.HOUR
@@ -40,12 +41,15 @@ class Pending(Record):
 
 
 class PendingFile:
-    def __init__(self, folder: Folder, stem: str) -> None:
+    def __init__(self, folder: Folder, stem: str, redactor: Redactor) -> None:
         self._folder = folder
+        self._redactor = redactor
         self._stem = stem
 
     def load(self) -> Pending:
-        return Pending.load_if_whole(self._folder, self._stem + SUFFIX) or Pending()
+        pending = Pending.load_if_whole(self._folder, self._stem + SUFFIX) or Pending()
+        self._redactor.add(*pending.secrets())
+        return pending
 
     def update(self, change: Callable[[Pending], Pending]) -> None:
         with self._folder.lock(f"{self._stem}.lock", _PATIENCE):

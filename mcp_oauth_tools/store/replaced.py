@@ -8,6 +8,7 @@ from collections.abc import Set
 from .. import clock
 from ..files.folder import Folder
 from ..models import Client, Metadata, Model, Tokens, digest
+from ..redact import Redactor
 from .journal import Journal
 from .login import Login
 from .records import Binding, Record
@@ -101,12 +102,14 @@ class _Record(Record):
 class ReplacedFile:
     """Its writers hold the login's lock."""
 
-    def __init__(self, folder: Folder, stem: str) -> None:
+    def __init__(self, folder: Folder, stem: str, redactor: Redactor) -> None:
         self._folder = folder
+        self._redactor = redactor
         self.name = stem + SUFFIX
 
     def load(self) -> list[Replaced]:
         record = _Record.load_if_whole(self._folder, self.name) or _Record()
+        self._redactor.add(*record.secrets())
         return [grant for grant in record.grants if grant.can_be_alive]
 
     def content_with(self, *more: Replaced | None) -> bytes | None:

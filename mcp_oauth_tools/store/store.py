@@ -9,7 +9,8 @@ from ..codes import Reason
 from ..errors import McpOAuthError
 from ..files.folder import Folder
 from ..files.transaction import Transaction
-from ..models import Client, Metadata, Tokens, parse_json
+from ..models import Client, Metadata, Model, Tokens, parse_json
+from ..redact import Redactor
 from . import replaced
 from .journal import JournalFile
 from .login import Flaw, Login, Part, access_flaws, hermes_objection, read_tokens
@@ -38,12 +39,16 @@ def stems_in(folder: Folder, *suffixes: str) -> list[str]:
 
 
 class Store:
-    def __init__(self, home: Home, name: str, patience: float = 60) -> None:
+    def __init__(
+        self, home: Home, name: str, patience: float = 60, redactor: Redactor | None = None
+    ) -> None:
+        """`redactor` learns every secret that is read."""
+        self._redactor = redactor or Redactor()
         self.home = home
         self.stem = stem_of(name)
-        self.pending = PendingFile(home.state, self.stem)
+        self.pending = PendingFile(home.state, self.stem, self._redactor)
         self.journal = JournalFile(home.state, self.stem)
-        self.replaced = ReplacedFile(home.state, self.stem)
+        self.replaced = ReplacedFile(home.state, self.stem, self._redactor)
         self.patience = patience
         self._lock = f"{self.stem}.json.refresh.lock"
         self._binding = self.stem + BINDING_SUFFIX
@@ -103,6 +108,9 @@ class Store:
                 flaws += [flaw for flaw in found if (name, flaw.kind) != (self._lock, "loose")]
 
         spare = Spare.load_if_whole(self.home.state, self._spare)
+        for document in (tokens, client, binding, spare):
+            if isinstance(document, Model):
+                self._redactor.add(*document.secrets())
         return Login(tokens or None, client or None, metadata or None, binding, spare, flaws)
 
     @contextmanager

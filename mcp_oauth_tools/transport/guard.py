@@ -4,9 +4,10 @@ import ipaddress
 import socket
 from collections.abc import Callable
 
-from .. import redact, urls
+from .. import urls
 from ..codes import Reason
 from ..errors import McpOAuthError
+from ..redact import Redactor
 
 Resolver = Callable[[str], list[str]]
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
@@ -23,7 +24,10 @@ def resolve(host: str) -> list[str]:
 class Guard:
     """A public server may not point us at a private address, and none at a link-local one."""
 
-    def __init__(self, server_url: str, resolver: Resolver = resolve) -> None:
+    def __init__(
+        self, server_url: str, resolver: Resolver = resolve, redactor: Redactor | None = None
+    ) -> None:
+        self._redactor = redactor or Redactor()
         self._server = urls.origin(server_url)
         self._resolve = resolver
         self._trusted = {self._server}
@@ -32,10 +36,10 @@ class Guard:
 
     def trust(self, url: str) -> None:
         """For an endpoint that the user named, or that a stored login was made with."""
-        self._trusted.add(urls.origin(urls.require_secure(url, "address")))
+        self._trusted.add(urls.origin(urls.require_secure(url, "address", self._redactor)))
 
     def check_url(self, url: str) -> None:
-        urls.require_secure(url, "address")
+        urls.require_secure(url, "address", self._redactor)
         for address in self._resolve(urls.origin(url)[1]):
             self.check_address(url, address)
 
@@ -45,7 +49,8 @@ class Guard:
         if ip.is_link_local:
             raise McpOAuthError(
                 Reason.ADDRESS_REFUSED,
-                f"{redact.url(url)} is at a link-local address, where cloud credentials live.",
+                f"{self._redactor.url(url)} is at a link-local address, where cloud "
+                "credentials live.",
                 "No option allows this. Tell the server's operator.",
             )
         if ip.is_global:
@@ -53,7 +58,8 @@ class Guard:
         elif not (self.allow_private or urls.origin(url) in self._trusted or self._is_inside()):
             raise McpOAuthError(
                 Reason.ADDRESS_REFUSED,
-                f"A public server points at {redact.url(url)}, which is on a private network.",
+                f"A public server points at {self._redactor.url(url)}, which is on a private "
+                "network.",
                 "If that is your own authorization server, name it with --issuer URL. That lets "
                 "this server direct requests into your network, so ask the person first.",
                 needs_person=True,

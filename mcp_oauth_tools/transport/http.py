@@ -1,10 +1,8 @@
 """The HTTP client. One `Http` serves one server, on one thread at a time."""
 
 import queue
-import socket
-import ssl
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from typing import Any, Protocol, Self
@@ -12,14 +10,16 @@ from urllib.parse import urljoin, urlsplit
 
 import httpx
 
-from .. import redact, threads, urls
+from .. import threads, urls
 from ..codes import Reason
-from ..errors import TRY_LATER, McpOAuthError
+from ..errors import McpOAuthError
+from ..redact import Secret
 from ..version import VERSION
+from . import failures
 from .guard import Guard
 from .pace import Pace
 from .reply import DOCUMENT_LIMIT, Reply
-from .settings import Settings
+from .settings import Resend, Settings
 from .watchdog import Watchdog
 
 MAX_REDIRECTS = 5
@@ -40,6 +40,9 @@ _UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.Loc
 class Signer(Protocol):
     """Supplies the credential of a request."""
 
+    @property
+    def secrets(self) -> Iterable[str]: ...
+
     def headers(self, method: str, url: str) -> Mapping[str, str]: ...
 
     def wants_retry(self, url: str, status: int, headers: Mapping[str, str]) -> bool: ...
@@ -48,9 +51,11 @@ class Signer(Protocol):
 class Http:
     def __init__(self, settings: Settings, guard: Guard | None = None) -> None:
         self.settings = settings
-        self.guard = guard or Guard(settings.server_url)
+        self.redactor = settings.redactor
+        self.redactor.add(*urls.keys_in(settings.server_url))
+        self.guard = guard or Guard(settings.server_url, redactor=self.redactor)
         self.watchdog = Watchdog()
-        self._masked = urls.keys_in(settings.server_url)  # The server may echo them.
+        self._redactor = self.redactor  # With what the exchange under way has sent.
         self._cookies = httpx.Cookies()  # Load balancers pin an MCP session with one.
         self._transports: dict[str | None, httpx.HTTPTransport] = {}
         self._paces: set[Pace] = set()
@@ -107,7 +112,10 @@ class Http:
         A request that got a 429 is sent again at the host's pace. Without `resend`, that is left
         to the caller, whose proof or assertion has to be a new one.
         """
-        pace = Pace.of(urls.require_secure(url, "address"))
+        values = (*(form or {}).values(), *(headers or {}).values())
+        sent = (value for value in values if isinstance(value, Secret))
+        self._redactor = self.redactor.including(*sent, *(signer.secrets if signer else ()))
+        pace = Pace.of(urls.require_secure(url, "address", self._redactor))
         self._paces.add(pace)
         try:
             while True:
@@ -115,7 +123,7 @@ class Http:
                 self.watchdog.arm(timeout or self.settings.timeout)
                 response, url = self._follow(method, url, headers or {}, form, content, signer)
                 with closing(response):
-                    reply = Reply(response, url)
+                    reply = Reply(response, url, self._redactor)
                     reply.is_worth_resending = self._slows_down(pace, reply, sent_at)
                     if not (resend and reply.is_worth_resending):
                         yield reply
@@ -128,7 +136,10 @@ class Http:
         else:
             # To a body that ends when its connection closes, our cut looks like the end.
             if self.watchdog.fired:
-                raise replace(_timed_out(url, self.watchdog.seconds), unanswered=True)
+                raise replace(
+                    failures.timed_out(self._redactor.url(url), self.watchdog.seconds),
+                    unanswered=True,
+                )
         finally:
             self.watchdog.reset()
 
@@ -138,9 +149,10 @@ class Http:
         if reply.status != 429:
             pace.note_success()
             return False
-        is_allowed = {"never": False, "if told": asked is not None, "always": True}
+        is_told = settings.resend_429 is Resend.IF_TOLD and asked is not None
+        is_allowed = is_told or settings.resend_429 is Resend.ALWAYS
         is_short = (asked or 0) <= settings.timeout
-        if not (is_allowed[settings.resend_429] and is_short and resends < _MOST_RESENDS):
+        if not (is_allowed and is_short and resends < _MOST_RESENDS):
             return False
         pause = _FIRST_OWN_PAUSE * 2**resends if asked is None else asked
         if pace.note_refusal(sent_at, pause, settings.timeout):
@@ -169,7 +181,7 @@ class Http:
             url = target
         raise McpOAuthError(
             Reason.REDIRECTED,
-            f"{redact.url(url)} redirects more than the limit of {MAX_REDIRECTS} times.",
+            f"{self._redactor.url(url)} redirects more than the limit of {MAX_REDIRECTS} times.",
             "Check the URL. If it is right, tell the server's operator.",
         )
 
@@ -193,7 +205,7 @@ class Http:
                 method, url, headers=merged, data=form, content=content, cookies=self._cookies
             )
         except (httpx.InvalidURL, UnicodeError):
-            raise _unsendable(url) from None
+            raise failures.unsendable(self._redactor.url(url)) from None
         proxy = self.settings.proxy_for(url)
         request.extensions = {
             "timeout": {"connect": self.settings.timeout},
@@ -201,7 +213,9 @@ class Http:
         }
         started = time.monotonic()
         if trace := self.settings.trace:
-            trace(f"> {method} {redact.url(url)}" + (f" [{', '.join(form)}]" if form else ""))
+            trace(
+                f"> {method} {self._redactor.url(url)}" + (f" [{', '.join(form)}]" if form else "")
+            )
         response = self._transport(proxy).handle_request(request)
         response.request = request
         if "set-cookie" in response.headers:
@@ -225,7 +239,7 @@ class Http:
         try:
             refusal = outcome.get(timeout=self.settings.timeout)
         except queue.Empty:
-            raise _unresolved(url) from None
+            raise failures.unresolved(self._redactor.url(url)) from None
         if refusal:
             raise refusal
 
@@ -260,23 +274,10 @@ class Http:
 
     def _explain(self, error: httpx.TransportError, url: str) -> McpOAuthError:
         if isinstance(error, httpx.ConnectTimeout):
-            return _timed_out(url, self.settings.timeout)
+            return failures.timed_out(self._redactor.url(url), self.settings.timeout)
         if self.watchdog.fired:
-            return _timed_out(url, self.watchdog.seconds)
-        if isinstance(error, httpx.LocalProtocolError):
-            return _unsendable(url)
-        where, why = redact.url(url), redact.quote(error)
-        if _caused_by(error, socket.gaierror):
-            return _unresolved(url)
-        if _caused_by(error, ssl.SSLError):
-            remedy = "For a private CA, set ssl_verify in config.yaml, or SSL_CERT_FILE, to it."
-            return McpOAuthError(Reason.TLS, f"TLS with {where} failed: {why}.", remedy)
-        if isinstance(error, httpx.ConnectError | httpx.ProxyError):
-            remedy = "Check the URL and that the server is up, then try again."
-            return McpOAuthError(Reason.UNREACHABLE, f"Cannot connect to {where}: {why}.", remedy)
-        return McpOAuthError(
-            Reason.CONNECTION_LOST, f"{where} broke off its reply: {why}.", TRY_LATER
-        )
+            return failures.timed_out(self._redactor.url(url), self.watchdog.seconds)
+        return failures.explain(error, url, self._redactor)
 
 
 def _redirect_target(method: str, url: str, response: httpx.Response, confined: bool) -> str | None:
@@ -296,27 +297,3 @@ def _redirect_target(method: str, url: str, response: httpx.Response, confined: 
         target = there._replace(scheme=here.scheme).geturl()
     may_leave = method == "GET" and not confined
     return target if may_leave or urls.same_origin(url, target) else None
-
-
-def _timed_out(url: str, seconds: float | None) -> McpOAuthError:
-    message = f"{redact.url(url)} did not answer within {seconds or 0:g} s."
-    return McpOAuthError(Reason.TIMEOUT, message, TRY_LATER)
-
-
-def _unresolved(url: str) -> McpOAuthError:
-    message = f"The name in {redact.url(url)} does not resolve."
-    return McpOAuthError(Reason.DNS, message, "Check the URL and this machine's DNS.")
-
-
-def _unsendable(url: str) -> McpOAuthError:
-    return McpOAuthError(
-        Reason.BAD_HEADER,
-        f"The request to {redact.url(url)} has a character that HTTP does not allow.",
-        "Check the server's url and headers in config.yaml for line breaks and non-ASCII text.",
-    )
-
-
-def _caused_by(error: BaseException | None, kind: type[BaseException]) -> bool:
-    while error is not None and not isinstance(error, kind):
-        error = error.__cause__ or error.__context__
-    return error is not None

@@ -9,10 +9,11 @@ from typing import Any
 
 import httpx
 
-from .. import clock, redact
+from .. import clock
 from ..codes import Code, Reason
 from ..errors import TRY_LATER, McpOAuthError
 from ..models import parse_json
+from ..redact import Redactor
 from . import challenge
 
 MIB = 1024 * 1024
@@ -35,8 +36,9 @@ def too_large(limit: int) -> McpOAuthError:
 
 
 class Reply:
-    def __init__(self, response: httpx.Response, url: str) -> None:
+    def __init__(self, response: httpx.Response, url: str, redactor: Redactor) -> None:
         self.url = url
+        self.redactor = redactor  # It knows what the request sent, which the reply may echo.
         self.status = response.status_code
         self.headers = response.headers
         self.body = b""
@@ -77,7 +79,7 @@ class Reply:
 
     @property
     def summary(self) -> str:
-        return f"{redact.url(self.url)} answered {self.status}"
+        return f"{self.redactor.url(self.url)} answered {self.status}"
 
     def chunks(self, limit: int | None) -> Iterator[bytes]:
         total = 0
@@ -121,7 +123,7 @@ class Reply:
         if location := self.headers.get("location"):
             remedy = "No credential follows such a redirect. If the server moved, use its new URL."
             return self._failure(
-                Reason.REDIRECTED, f"a redirect to {redact.quote(location)}", remedy
+                Reason.REDIRECTED, f"a redirect to {self.redactor.quote(location)}", remedy
             )
         kind = "a web page" if self.is_page else "a reply"
         if self.body.startswith((b"[", b"{")) and parse_json(self.body) is None:

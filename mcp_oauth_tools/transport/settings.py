@@ -6,20 +6,26 @@ import ssl
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from enum import Enum, auto
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import httpx
 
-from .. import redact, urls
+from .. import urls
 from ..codes import Reason
 from ..errors import McpOAuthError
+from ..redact import Redactor
 
 _CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_DIR")
 _building = threading.Lock()
 
-# "If told" needs a Retry-After. "Always" is for one of many clients, who are the likely cause.
-Resend = Literal["never", "if told", "always"]
+
+class Resend(Enum):
+    """When a request that got a 429 is sent again."""
+
+    NEVER = auto()
+    IF_TOLD = auto()  # By a Retry-After.
+    ALWAYS = auto()  # For one of many clients, who are the likely cause.
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,8 @@ class Settings:
     client_cert: tuple[str, ...] = ()  # The certificate, then its key and the key's passphrase.
     environ: Mapping[str, str] = field(default_factory=dict)
     trace: Callable[[str], None] | None = None
-    resend_429: Resend = "if told"
+    resend_429: Resend = Resend.IF_TOLD
+    redactor: Redactor = field(default_factory=Redactor)
 
     def ssl_context(self) -> ssl.SSLContext:
         verify = self.verify
@@ -43,8 +50,9 @@ class Settings:
         except OSError as error:
             raise McpOAuthError(
                 Reason.TLS_CONFIG,
-                f"A CA bundle or client certificate cannot be loaded: {redact.quote(error)}.",
-                "Check ssl_verify, client_cert and client_key in config.yaml, and SSL_CERT_FILE.",
+                "A CA bundle or client certificate cannot be loaded: "
+                f"{self.redactor.quote(error)}.",
+                "Check the entry's ssl_verify, client_cert and client_key, and SSL_CERT_FILE.",
             ) from None
 
     def proxy_for(self, url: str) -> str | None:

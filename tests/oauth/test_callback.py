@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from mcp_oauth_tools.errors import McpOAuthError
 from mcp_oauth_tools.models import Metadata
 from mcp_oauth_tools.oauth.callback import parse
+from mcp_oauth_tools.redact import Redactor
 
 CODE, STATE = "Ab_3-x9Kq", "0123456789abcdef0123456789abcdef"
 BASE = "http://127.0.0.1:8765/callback"
@@ -93,7 +94,7 @@ def test_it_means_the_same_as_the_clean_paste(paste):
 )
 def test_anything_else_names_its_cause(paste, cause):
     with pytest.raises(McpOAuthError) as raised:
-        parse(paste).verified_code(Metadata(issuer="i", token_endpoint="t"), False)
+        parse(paste).verified_code(Metadata(issuer="i", token_endpoint="t"), False, Redactor())
     assert cause in raised.value.message
     assert CODE not in str(raised.value)
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import yaml
 
-from ... import redact
 from ...codes import Failure, Reason
 from ...errors import McpOAuthError
 from ...files import env_file, yaml_text
 from ...files.folder import MIB
+from ...redact import Redactor
 from .entry import Entry
 from .homes import Home
 
@@ -86,7 +86,7 @@ def by_hand(name: str, changes: Changes) -> str:
     lines = ""
     for path, value in changes.items():
         if value is not None:
-            shown = redact.url(str(value)) if path == ("url",) else value
+            shown = Redactor().url(str(value)) if path == ("url",) else value
             lines = yaml_text.assign(lines, ("mcp_servers", name, *path), shown)
     removed = [".".join(path) for path, value in changes.items() if value is None]
     url = changes.get(("url",))

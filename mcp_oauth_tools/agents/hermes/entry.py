@@ -12,6 +12,7 @@ from ...redact import Secret, is_secret_name
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?\s*([^}]+?)\s*\}")
 _LONG_WORD = re.compile(r"[\w.~%=+-]{20,}")
+_PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,15}\d?|[A-Z]{1,8}|\d{1,4}")
 _FALSE = ("false", "0", "no", "off")
 
 
@@ -94,7 +95,23 @@ class Entry:
         if basic := self.url and not self.uses_oauth and urls.basic_authorization(self.url):
             texts = {name: text for name, text in texts.items() if name.lower() != "authorization"}
             texts["Authorization"] = basic
-        return {name: Secret(text) for name, text in texts.items() if text}
+        return {
+            name: Secret(text) if self._may_be_secret(name, text) else text
+            for name, text in texts.items()
+            if text
+        }
+
+    def _may_be_secret(self, header: str, value: str) -> bool:
+        """Only plain words under a plain name are not, such as `X-MCP-Toolsets: issues`."""
+        names = (header, *variables(self._section("headers").get(header)))
+        words = re.findall(r"[^\W_]+", value)
+        return any(map(is_secret_name, names)) or not all(map(_PLAIN_WORD.fullmatch, words))
+
+    @property
+    def secrets(self) -> list[str | None]:
+        headers = (value for value in self.headers.values() if isinstance(value, Secret))
+        in_url = (*self.url_variables.values(), *self._url_keys)
+        return [*headers, *in_url, self.oauth("client_secret")]
 
     def uses_key(self, has_login: bool) -> bool:
         """Whether a header signs in. Only Authorization itself outranks a stored login."""

@@ -108,7 +108,8 @@ def _of_refreshing(evidence: Evidence, entry: Entry) -> Iterator[Finding]:
     faults = []
     if resource and entry.url and login.metadata and resource != entry.url.partition("#")[0]:
         faults.append(
-            f"it would send the configured URL as the resource, not {redact.url(resource)}"
+            "it would send the configured URL as the resource, not "
+            f"{evidence.redactor.url(resource)}"
         )
     faults += _faults_with(evidence.journal.habits)
     basic = login.client is not None and login.client.method == "client_secret_basic"

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ... import redact
 from ...codes import Failure, Reason
 from ...errors import McpOAuthError
 from ...files.folder import MIB, File, Folder, Owner, link_refused
+from ...redact import Redactor
 
 _PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 _EDIT_PATIENCE = 10
@@ -177,7 +177,7 @@ def _profile_path(root: Path, profile: str) -> Path:
         known = ", ".join(home.profile for home in every_profile(root))
         raise McpOAuthError(
             Failure.UNKNOWN_PROFILE,
-            f"There is no profile {redact.quote(profile)} in {root}.",
+            f"There is no profile {Redactor().quote(profile)} in {root}.",
             f"Give --profile one of: {known}.",
         )
     return root / "profiles" / name

@@ -14,6 +14,7 @@ from ...mcp.refusal import refusal
 from ...servers.connection import connect
 from ...transport.http import Http
 from ...transport.reply import MESSAGE_LIMIT, Reply
+from ...transport.settings import Resend
 from ...transport.watchdog import Watchdog
 from ..credential import Credential
 
@@ -126,7 +127,9 @@ class Line:
                 signer = self.credential.replacing(signer)
             elif is_unauthorized or error.code is Reason.INSUFFICIENT_SCOPE:
                 if not is_unauthorized:
-                    call.missing_scope = scopes.shown((reply.challenge or {}).get("scope"))
+                    call.missing_scope = scopes.shown(
+                        (reply.challenge or {}).get("scope"), self.credential.server.redactor
+                    )
                 raise self.credential.needs_login(error.code, error.message)
             elif answer and error.code in (Reason.RPC_ERROR, Failure.REJECTED):
                 yield Exchange(reply, Watchdog(), answer)
@@ -138,7 +141,9 @@ class Line:
     def _connection(self, call: Call) -> Iterator[Http]:
         url = self.credential.url
         with self._lock:
-            self._first = self._first or connect(self.credential.server, url, resend_429="never")
+            self._first = self._first or connect(
+                self.credential.server, url, resend_429=Resend.NEVER
+            )
             http = self._idle.pop() if self._idle else self._first.sibling()
         try:
             with call.interruptible(http.watchdog.fire):
