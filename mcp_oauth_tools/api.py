@@ -1,17 +1,17 @@
 """The public Python API. `home` and `profile` mean what --home and --profile do."""
 
+import os
 from pathlib import Path
 
-from .agents.hermes.homes import resolve, starting_with
-from .check import gather as checking
-from .check.mode import Policy
+from .check.diagnose import diagnose as check
+from .check.mode import Mode
 from .check.report import Report
 from .codes import Verdict
 from .login import paste as exchange
 from .login import start as links
 from .login.plan import Request
 from .login.start import Started
-from .servers.server import Gateway
+from .servers.context import Context
 from .sharing.auth import CredentialAuth
 from .sharing.credential import Credential
 from .store.records import Options
@@ -38,7 +38,7 @@ def begin_login(
     profile: str | None = None,
 ) -> Started:
     """Save a pending login, and return the link for a person to open."""
-    server = Gateway(resolve(home, profile)).server(name)
+    server = Context(dict(os.environ), home, profile).roster().server(name)
     return links.begin(server, Request(url, options or Options(), client_secret))
 
 
@@ -46,15 +46,15 @@ def finish_login(
     callback: str, *, home: str | Path | None = None, profile: str | None = None
 ) -> Report:
     """Redeem the address that the person pasted, store the login and prove it."""
-    return exchange.finish([Gateway(each) for each in starting_with(home, profile)], callback)
+    return exchange.finish(Context(dict(os.environ), home, profile).rosters_from_here(), callback)
 
 
 def diagnose(
     name: str, *, write: bool = False, home: str | Path | None = None, profile: str | None = None
 ) -> Report:
     """The verdict on a login. A bad login is a verdict, not an exception."""
-    server = Gateway(resolve(home, profile)).known_server(name)
-    return checking.diagnose(server, Policy(write=write))
+    server = Context(dict(os.environ), home, profile).roster().known_server(name)
+    return check(server, Mode(write=write))
 
 
 class LoginAuth(CredentialAuth):
@@ -63,4 +63,6 @@ class LoginAuth(CredentialAuth):
     def __init__(
         self, name: str, *, home: str | Path | None = None, profile: str | None = None
     ) -> None:
-        super().__init__(Credential(Gateway(resolve(home, profile)).known_server(name)))
+        super().__init__(
+            Credential(Context(dict(os.environ), home, profile).roster().known_server(name))
+        )

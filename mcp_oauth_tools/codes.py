@@ -91,6 +91,7 @@ class Trait(Flag):
     STILL_WAITING = auto()  # The person has not yet answered a device login.
     PASTE_AGAIN = auto()  # There is still a good link, so the person can paste again.
     AT_EXPIRY = auto()  # A finding that lets the agent connect until the access token expires.
+    NEEDS_SCHEDULE = auto()  # A finding whose command is the next step after a good login.
     MENDED_BY_EDIT = auto()  # A finding that our edit of the agent's config would have ended.
 
 
@@ -284,7 +285,7 @@ class Notice(_Code):
     CONFIG_CLIENT_MISMATCH = "config_client_mismatch", "error"
     PROTOCOL_UNSUPPORTED = "protocol_unsupported", "error"
     PROXY_NEEDED = "proxy_needed", "error"
-    HERMES_REFRESH_RISK = "hermes_refresh_risk", "warning"
+    HERMES_REFRESH_RISK = "hermes_refresh_risk", "warning", Trait.NEEDS_SCHEDULE
     TOKEN_SHORT_LIVED = "token_short_lived", "warning"
     RESTART_NEEDED = "restart_needed", "warning"
     TLS_UNVERIFIED = "tls_unverified", "warning"

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from .. import redact
-from ..agents.hermes.homes import Home
 from ..codes import Notice, Reason
 from ..errors import Finding, McpOAuthError
-from .evidence import Evidence
+from ..servers.server import Server
+from ..store.home import Home
+from .evidence import OnDisk
 
 
 def not_refreshed(holder: Home) -> McpOAuthError:
@@ -14,23 +15,25 @@ def not_refreshed(holder: Home) -> McpOAuthError:
     return McpOAuthError(Reason.LOGIN_COPIED, message, "Share that login, or take it over.")
 
 
-def of_copies(evidence: Evidence) -> Iterator[Finding]:
-    here, name, copies = evidence.home, evidence.name, evidence.copies
-    if copies.holder and not evidence.uses_key:
+def of_copies(server: Server, disk: OnDisk) -> Iterator[Finding]:
+    here, agent, copies = server.home, server.words.name, disk.copies
+    if copies.holder and not disk.uses_key:
         message = (
             f"This is a copy of the login in {_shown(copies.holder)}. We never refresh a copy, but "
-            "a Hermes that reads it will at expiry, and that can end the login for both."
+            f"a {agent} that reads it will at expiry, and that can end the login for both."
         )
-        yield _ways_out(message, name, copy=here, holder=copies.holder, is_here=True)
+        yield _ways_out(server, message, copy=here, holder=copies.holder, is_here=True)
     for copy in () if copies.holder else copies.others:
         message = (
-            f"There is a copy of this login in {_shown(copy)}. A Hermes that reads it will refresh "
+            f"There is a copy of this login in {_shown(copy)}. A {agent} that reads it will "
+            "refresh "
             "at expiry, and that can end the login for both."
         )
-        yield _ways_out(message, name, copy=copy, holder=here, is_here=False)
+        yield _ways_out(server, message, copy=copy, holder=here, is_here=False)
 
 
-def _ways_out(message: str, name: str, copy: Home, holder: Home, is_here: bool) -> Finding:
+def _ways_out(server: Server, message: str, copy: Home, holder: Home, is_here: bool) -> Finding:
+    name = server.name
     drop = copy.command("logout", name)
     take_over = copy.command("diagnose", name, "--write", "--take-over")
     remedy = (
@@ -38,7 +41,7 @@ def _ways_out(message: str, name: str, copy: Home, holder: Home, is_here: bool) 
         f"entry that the command prints. Or make the copy the holder, which removes the original: "
         f"`{take_over}`. Ask the person which."
     )
-    command = holder.command("proxy", name, "--print-config", "hermes")
+    command = holder.command("proxy", name, "--print-config", server.words.client)
     return Finding.of(
         Notice.LOGIN_COPIED,
         message,

@@ -1,37 +1,36 @@
-"""The evidence that is on the disk."""
+"""Reads what the files say about a login."""
+
+from dataclasses import replace
 
 from .. import clock
 from ..errors import McpOAuthError
 from ..servers.server import Server
 from ..store.copies import Holding
-from .evidence import Evidence
+from ..store.journal import Journal
+from ..store.login import Login
+from .evidence import OnDisk
 
 
-def offline_evidence(server: Server) -> Evidence:
-    config = server.gateway.config
-    evidence = Evidence(
-        server.home, server.name, server.redactor, clock.now(), server.entry, config.error
-    )
-    evidence.config_repeats_servers = config.repeats_servers
+def read_disk(server: Server) -> OnDisk:
+    """It makes no request and writes nothing."""
+    store, now, journal, login = server.store, clock.now(), Journal(), Login()
     try:
-        evidence.journal = server.store.journal.load()
-        evidence.before = evidence.after = server.store.load()
-        evidence.mid_write = server.store.is_mid_write
-        evidence.is_leftover = server.is_leftover
-        holding = Holding(server.store, evidence.before, evidence.journal.lineage)
-        evidence.copies = server.copies(holding)
+        journal = store.journal.load()
+        login = store.load()
+        found = server.copies(Holding(store, login, journal.lineage))
+        way = server.sign_in(login)
+        return OnDisk(now, way, login, journal, found, store.is_mid_write, server.is_leftover)
     except McpOAuthError as error:
-        evidence.obstacle = error
-    return evidence
+        return OnDisk(now, server.sign_in(login), login, journal, error=error)
 
 
-def settled_evidence(server: Server) -> Evidence:
-    """As `offline_evidence`, once a live write has ended or a killed one is finished."""
-    evidence = offline_evidence(server)
+def read_settled(server: Server) -> OnDisk:
+    """As `read_disk`, once a live write has ended or a killed one is finished."""
+    disk = read_disk(server)
     try:
-        if evidence.mid_write:
+        if disk.is_mid_write:
             with server.store.locked():
-                return offline_evidence(server)
+                return read_disk(server)
     except McpOAuthError as error:
-        evidence.obstacle = error
-    return evidence
+        return replace(disk, error=error)
+    return disk

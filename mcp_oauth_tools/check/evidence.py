@@ -1,17 +1,61 @@
-"""Everything that one check saw."""
+"""What a check saw. It says nothing of why the check ran, which is its `Mode`."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from ..agents.hermes.entry import Entry
-from ..agents.hermes.homes import Home
 from ..codes import Trait
 from ..errors import McpOAuthError
-from ..mcp.outcome import Probe
+from ..mcp.outcome import Dialect, Probe
 from ..models import Tokens, digest
-from ..redact import Redactor
+from ..servers.sign_in import Key, Nothing, SignIn
 from ..store.copies import Copies
 from ..store.journal import Journal, Trial
 from ..store.login import Login
+
+
+@dataclass(frozen=True)
+class OnDisk:
+    """What the files said when the check began, or once it had repaired them."""
+
+    now: float
+    sign_in: SignIn
+    login: Login
+    journal: Journal
+    copies: Copies = field(default_factory=Copies)
+    is_mid_write: bool = False
+    is_leftover: bool = False
+    error: McpOAuthError | None = None  # Why the rest could not be read.
+
+    @property
+    def uses_key(self) -> bool:
+        return isinstance(self.sign_in, Key)
+
+    @property
+    def lacks_login(self) -> bool:
+        """Whether there is no token, and no other way to sign in."""
+        if self.login.tokens or isinstance(self.sign_in, Nothing):
+            return False
+        if isinstance(self.sign_in, Key):  # `logout` may have taken the key away.
+            return bool(self.sign_in.entry.unset) and self.journal.is_logged_out
+        return True
+
+    @property
+    def is_expired(self) -> bool:
+        tokens = self.login.tokens
+        return tokens is not None and not self.uses_key and tokens.is_due(self.now)
+
+    @property
+    def was_refused(self) -> bool:
+        """Whether the provider would not refresh this very login, when it was last asked."""
+        dead = self.journal.dead
+        is_this_login = dead is not None and dead.fingerprint == self.login.fingerprint
+        return bool(dead and is_this_login and dead.reason.has(Trait.REFUSED_REFRESH))
+
+    @property
+    def has_worked(self) -> bool:
+        """Whether the server was ever seen to accept this login."""
+        success = self.journal.last_success_at
+        return success is not None and success >= (self.journal.logged_in_at or 0)
 
 
 @dataclass(frozen=True)
@@ -26,82 +70,53 @@ class Renewal:
     resource: str | None = None
 
 
-@dataclass
+class Repair(NamedTuple):
+    description: str
+    restores_refresh_token: bool = False
+
+
+@dataclass(frozen=True)
 class Evidence:
-    home: Home
-    name: str
-    redactor: Redactor
-    now: float
-    entry: Entry | None = None
-    config_error: McpOAuthError | None = None
-    config_repeats_servers: bool = False
+    """A field is None where the check did not get that far, or had no need to."""
+
+    disk: OnDisk
+    after: Login  # The files as the check left them.
     url: str | None = None
-    url_was_named: bool = False
-    named_token_endpoint: str | None = None
-    before: Login = field(default_factory=Login)
-    after: Login = field(default_factory=Login)  # The files as the check left them.
-    journal: Journal = field(default_factory=Journal)
-    copies: Copies = field(default_factory=Copies)
-    is_new_login: bool = False
-    is_new_key: bool = False
-    is_scheduled: bool = False
-    is_keepalive: bool = False
-    pass_interval: float | None = None  # Of keepalive, where that is known.
-    mid_write: bool = False
-    is_leftover: bool = False
-    mended: list[str] = field(default_factory=list)
-    mend_error: McpOAuthError | None = None
-    # Each of these is None where the check did not get that far, or had no need to.
-    obstacle: McpOAuthError | None = None
-    stored: Probe | None = None
+    repairs: tuple[Repair, ...] = ()
+    repair_error: McpOAuthError | None = None
+    obstacle: McpOAuthError | None = None  # What ended the check early.
+    stored: Probe | None = None  # The server's answer to the stored credential,
     renewal: Renewal | None = None
-    renewed: Probe | None = None
-    anonymous: Probe | None = None
-    made_up: Probe | None = None
-    published_issuer: str | None = None  # Set only if it differs from the stored one.
+    renewed: Probe | None = None  # to a refreshed token,
+    anonymous: Probe | None = None  # to none,
+    made_up: Probe | None = None  # and to a made-up one.
+    published_issuer: str | None = None  # Fit to print. Set only if it is not the stored one.
     foreign_audience: str | None = None
 
     @property
-    def uses_key(self) -> bool:
-        has_login = self.before.tokens is not None
-        return self.is_new_key or (self.entry is not None and self.entry.uses_key(has_login))
-
-    @property
-    def wants_login(self) -> bool:
-        """False for an entry that has a key, and for one that may need nothing at all."""
-        entry = self.entry
-        if self.uses_key and entry and entry.unset and self.journal.is_logged_out:
-            return True  # `logout` took the key away.
-        return not self.uses_key and (entry is None or not entry.url or entry.uses_oauth)
+    def before(self) -> Login:
+        return self.disk.login
 
     @property
     def latest(self) -> Probe | None:
         return self.renewed or self.stored
 
     @property
-    def has_written(self) -> bool:
-        is_new = self.is_new_login or self.is_new_key
-        return bool(is_new or self.mended or (self.renewal and self.renewal.installed))
+    def dialect(self) -> Dialect | None:
+        return self.latest.dialect if self.latest else None
 
     @property
-    def is_expired(self) -> bool:
-        tokens = self.before.tokens
-        return tokens is not None and not self.uses_key and tokens.is_due(self.now)
+    def missing_scope(self) -> str | None:
+        return self.latest.error.missing_scope if self.latest and self.latest.error else None
+
+    @property
+    def has_written(self) -> bool:
+        return bool(self.repairs or (self.renewal and self.renewal.installed))
 
     @property
     def refresh_failed(self) -> bool:
         """A copy's is not tried at all."""
-        return bool(self.renewal and self.renewal.error and not self.copies.holder)
-
-    @property
-    def was_refused(self) -> bool:
-        """Whether the provider would not refresh this very login, when it was last asked."""
-        dead = self.journal.dead
-        return bool(
-            dead
-            and dead.reason.has(Trait.REFUSED_REFRESH)
-            and dead.fingerprint == self.before.fingerprint
-        )
+        return bool(self.renewal and self.renewal.error and not self.disk.copies.holder)
 
     @property
     def is_unproven(self) -> bool:
@@ -111,16 +126,11 @@ class Evidence:
     @property
     def trial(self) -> Trial | None:
         """This check's, or else the one that was made for this credential earlier."""
-        key = self.entry.headers.values() if self.entry and self.uses_key else None
-        credential, probe = digest(*key) if key else self.before.identity, self.made_up
+        way, probe = self.disk.sign_in, self.made_up
+        key = way.entry.headers.values() if isinstance(way, Key) else None
+        credential = digest(*key) if key else self.before.identity
         # Some verifiers throw at a token that they cannot parse, so a 500 is an answer too.
         if probe and probe.status not in (None, 429, 502, 503, 504):
             return Trial(credential=credential, was_accepted=probe.accepted)
-        earlier = self.journal.trial
+        earlier = self.disk.journal.trial
         return earlier if earlier and earlier.credential == credential else None
-
-    @property
-    def has_worked(self) -> bool:
-        """Whether the server was ever seen to accept this login."""
-        success = self.journal.last_success_at
-        return success is not None and success >= (self.journal.logged_in_at or 0)

@@ -1,234 +1,223 @@
-"""One check of one server: probe, refresh under the lock if that is called for, probe again."""
+"""Gathers a check's evidence: repair, probe, refresh if that is called for, and probe again."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from .. import clock, urls
+from ..agents.agent import Wording
 from ..codes import Failure, Reason
-from ..errors import Finding, McpOAuthError, internal_error
+from ..errors import McpOAuthError, internal_error
 from ..mcp.outcome import Probe
 from ..mcp.probe import probe
 from ..models import Tokens
 from ..oauth.access import Access
 from ..servers.connection import connect
 from ..servers.server import Server
+from ..servers.sign_in import Key
 from ..store.login import Login
 from ..transport.http import Http
 from ..transport.settings import Resend
-from . import rules
 from .copy_findings import not_refreshed
-from .disk import offline_evidence, settled_evidence
-from .evidence import Evidence, Renewal
-from .mode import Policy
-from .recording import record
-from .repair import mend
-from .report import Report, conclude
+from .evidence import Evidence, OnDisk, Renewal
+from .mode import Mode
+from .repair import repair
 
 # A new token can take a moment to reach every replica of a server.
 _SECOND_OPINION_DELAY = 1.0
 
 
-def diagnose(server: Server, policy: Policy, more: list[Finding] | None = None) -> Report:
-    return report_on(server, gather(server, policy), more)
+class Gatherer:
+    """The evidence grows here, step by step, so that an obstacle loses none of it."""
 
+    def __init__(self, server: Server, mode: Mode, disk: OnDisk) -> None:
+        self._server = server
+        self._mode = mode
+        self.seen = Evidence(disk, disk.login, obstacle=disk.error)
 
-def report_on(server: Server, evidence: Evidence, more: list[Finding] | None = None) -> Report:
-    ruling = rules.rule(evidence)
-    record(server, evidence, ruling)
-    return conclude(evidence, ruling, more)
-
-
-def gather(server: Server, policy: Policy, evidence: Evidence | None = None) -> Evidence:
-    """Never raises, so that one broken server cannot cost the report on another."""
-    evidence = evidence or (settled_evidence if policy.refresh else offline_evidence)(server)
-    try:
-        if evidence.obstacle is None:
-            _Check(server, policy, evidence).run()
-    except McpOAuthError as error:
-        evidence.obstacle = error
-    except Exception as error:
-        evidence.obstacle = internal_error(error, server.gateway.trace)
-    if evidence.renewal:
-        with suppress(McpOAuthError):
-            evidence.after = server.store.load()
-    return evidence
-
-
-def refresh_early(server: Server, policy: Policy, evidence: Evidence) -> None:
-    """The part of a check that needs no probe. `gather` does the rest, and meets any obstacle."""
-    with suppress(Exception):
-        _Check(server, policy, evidence).refresh_early()
-
-
-@dataclass(frozen=True)
-class _Check:
-    server: Server
-    policy: Policy
-    evidence: Evidence
+    def gather(self) -> Evidence:
+        """Never raises: whatever stops it becomes the evidence's obstacle."""
+        try:
+            if self.seen.obstacle is None:
+                self._look()
+        except McpOAuthError as error:
+            self.seen = replace(self.seen, obstacle=error)
+        except Exception as error:
+            self.seen = replace(self.seen, obstacle=internal_error(error, self._server.trace))
+        if self.seen.renewal:
+            with suppress(McpOAuthError):
+                self.seen = replace(self.seen, after=self._server.store.load())
+        return self.seen
 
     def refresh_early(self) -> None:
-        evidence = self.evidence
-        if (
-            evidence.before.tokens is None
-            or evidence.uses_key
-            or not self._is_due(evidence.before.tokens)
-        ):
-            return
-        login = self._usable_login()
-        with self._connect(self.server.destination(login)) as http:
-            if login.tokens:
-                self._refresh(http, login, login.tokens)
+        """The part that needs no probe. `gather` does the rest, and meets any obstacle."""
+        disk = self.seen.disk
+        with suppress(Exception):
+            if disk.login.tokens and not disk.uses_key and self._is_due(disk.login.tokens):
+                login = self._usable_login()
+                with self._connect(self._server.destination(login)) as http:
+                    if login.tokens:
+                        self._refresh(http, login.tokens)
 
-    def run(self) -> None:
-        server, policy, evidence = self.server, self.policy, self.evidence
-        evidence.is_new_login, evidence.is_scheduled = policy.is_new_login, policy.is_scheduled
-        evidence.url_was_named = policy.mcp_url is not None
-        evidence.named_token_endpoint = policy.token_endpoint
-        login = self._usable_login()
-        if login.tokens is None and evidence.wants_login:
-            if evidence.config_error and login.binding is None:
-                raise evidence.config_error
+    def _look(self) -> None:
+        server, login = self._server, self._usable_login()
+        if self.seen.disk.lacks_login:
+            if server.agent.config_error and login.binding is None:
+                raise server.agent.config_error
             server.configured_url()  # A login cannot be the remedy while that is unusable.
-            evidence.url = policy.mcp_url
+            self.seen = replace(self.seen, url=self._mode.mcp_url)
             return
-        evidence.url = policy.mcp_url or server.destination(login)
-        with self._connect(evidence.url) as http:
-            if login.tokens and not evidence.uses_key:
-                self._check_tokens(http, login, login.tokens)
+        url = self._mode.mcp_url or server.destination(login)
+        self.seen = replace(self.seen, url=url)
+        with self._connect(url) as http:
+            if login.tokens and not self.seen.disk.uses_key:
+                self._try_tokens(http, login.tokens)
             else:
-                evidence.stored = probe(http, None, server.prefers_sse)
-                if evidence.uses_key and evidence.stored.accepted:
-                    with Http(replace(http.settings, headers={})) as keyless:
-                        self._ask_anonymously(keyless)
-
-    def _connect(self, url: str) -> Http:
-        resend: Resend = Resend.ALWAYS if self.policy.is_one_of_many else Resend.IF_TOLD
-        return connect(self.server, url, self.evidence.uses_key, resend_429=resend)
+                self._try_headers(http)
 
     def _usable_login(self) -> Login:
-        server, evidence = self.server, self.evidence
-        login = evidence.before
-        if login.tokens and not evidence.uses_key:
-            server.require_own_files(login)
-        if self.policy.write and self.policy.refresh and not (evidence.renewal or evidence.mended):
-            try:
-                evidence.mended = mend(server, login)
-            except McpOAuthError as error:
-                evidence.mend_error = error
-            if evidence.mended:
-                login = evidence.before = evidence.after = server.store.load()
-        if evidence.uses_key:
-            return login
-        if path := login.corrupt_token_file:
-            message = f"{path} is corrupt: it holds no token that can be read."
-            raise McpOAuthError(Reason.FILE_CORRUPT, message, "Log in again, which replaces it.")
-        for flaw in login.flaws:
-            if flaw.kind == "foreign_owner" and login.tokens:
-                message = f"The gateway's user cannot use {flaw.path}."
-                raise McpOAuthError(Reason.UNREADABLE_BY_GATEWAY, message, "Give it to that user.")
-        return login
+        login, uses_key = self.seen.before, self.seen.disk.uses_key
+        if login.tokens and not uses_key:
+            self._server.require_own_files(login)
+        if self._mode.write and self._mode.refresh and not (self.seen.renewal or self.seen.repairs):
+            self._repair()
+        if not uses_key:
+            _require_whole(self.seen.before, self._server.words)
+        return self.seen.before
 
-    def _check_tokens(self, http: Http, login: Login, tokens: Tokens) -> None:
-        policy, evidence = self.policy, self.evidence
-        if tokens.access_token is None and not policy.refresh:
+    def _repair(self) -> None:
+        try:
+            self.seen = replace(self.seen, repairs=repair(self._server, self.seen.before))
+        except McpOAuthError as error:
+            self.seen = replace(self.seen, repair_error=error)
+        if self.seen.repairs:
+            login = self._server.store.load()
+            self.seen = replace(self.seen, disk=replace(self.seen.disk, login=login), after=login)
+
+    def _connect(self, url: str) -> Http:
+        resend = Resend.ALWAYS if self._mode.is_one_of_many else Resend.IF_TOLD
+        return connect(self._server, url, self.seen.disk.uses_key, resend_429=resend)
+
+    def _try_headers(self, http: Http) -> None:
+        outcome = probe(http, None, self._server.prefers_sse)
+        self.seen = replace(self.seen, stored=outcome)
+        if self.seen.disk.uses_key and outcome.accepted:
+            with Http(replace(http.settings, headers={})) as keyless:
+                self._try_without_credential(keyless)
+
+    def _try_tokens(self, http: Http, tokens: Tokens) -> None:
+        mode = self._mode
+        if tokens.access_token is None and not mode.refresh:
             message = "There is a refresh token but no access token, and no refresh was tried."
             raise McpOAuthError(Reason.REFRESH_SKIPPED, message, "")
-        if policy.rejected == tokens.edition:
-            evidence.stored = Probe(
-                McpOAuthError(Failure.REJECTED, "The server rejected a request.", "")
-            )
-        elif tokens.access_token and not (evidence.renewal or self._is_due(tokens)):
-            evidence.stored = self._probe(http, login, tokens)
-        stored = evidence.stored
+        if mode.rejected == tokens.edition:
+            rejection = McpOAuthError(Failure.REJECTED, "The server rejected a request.", "")
+            self.seen = replace(self.seen, stored=Probe(rejection))
+        elif tokens.access_token and not (self.seen.renewal or self._is_due(tokens)):
+            self.seen = replace(self.seen, stored=self._probe(http, tokens))
+        stored = self.seen.stored
         # An outage is never a reason to refresh. The stored expiry is one whatever the server
         # answers, since the TypeScript SDK answers an expired token with a 500.
-        is_needed = stored is None or stored.rejected or evidence.is_expired
-        if is_needed and policy.refresh and not (policy.is_new_login and stored):
-            self._renew(http, login, tokens)
-        latest = evidence.latest
+        is_needed = stored is None or stored.rejected or self.seen.disk.is_expired
+        if is_needed and mode.refresh and not (mode.is_new_login and stored):
+            self._renew(http, tokens)
+        latest, renewal = self.seen.latest, self.seen.renewal
         if latest and latest.accepted:
-            self._ask_anonymously(http)
+            self._try_without_credential(http)
         elif latest and latest.rejected:
-            self._note_audience(login, (evidence.renewal and evidence.renewal.tokens) or tokens)
+            audience = _foreign_audience(self.seen, (renewal and renewal.tokens) or tokens)
+            self.seen = replace(self.seen, foreign_audience=audience)
 
     def _is_due(self, tokens: Tokens) -> bool:
-        policy = self.policy
-        return policy.is_scheduled and (policy.finds_due(tokens) or self.evidence.was_refused)
+        mode = self._mode
+        return mode.is_scheduled and (mode.finds_due(tokens) or self.seen.disk.was_refused)
 
-    def _refresh(self, http: Http, login: Login, tokens: Tokens) -> None:
-        from .refresh import Refresh
-
-        server, policy, evidence = self.server, self.policy, self.evidence
-        challenge = evidence.stored.challenge if evidence.stored else {}
-        dead = evidence.journal.dead
-        if (
-            dead and dead.reason is Reason.ISSUER_CHANGED
-        ):  # Nothing is sent until it has changed back.
-            self._look_for_new_issuer(http, login, challenge)
-        if holder := evidence.copies.holder:
-            evidence.renewal = Renewal(error=not_refreshed(holder))
-        elif evidence.published_issuer is None:
-            evidence.renewal = Refresh(
-                seen=tokens,
-                seen_at=evidence.now,
-                url=http.settings.server_url,
-                guard=http.guard,
-                resend_429=http.settings.resend_429,
-                challenge=challenge,
-                install=policy.write,
-                token_endpoint=policy.token_endpoint,
-            ).run(server)
-
-    def _renew(self, http: Http, login: Login, tokens: Tokens) -> None:
-        evidence = self.evidence
-        challenge = evidence.stored.challenge if evidence.stored else {}
-        if not (evidence.renewal or evidence.published_issuer):
-            self._refresh(http, login, tokens)
-        if (renewal := evidence.renewal) is None:
+    def _renew(self, http: Http, tokens: Tokens) -> None:
+        challenge, login = self._challenge, self.seen.before
+        if not (self.seen.renewal or self.seen.published_issuer):
+            self._refresh(http, tokens)
+        if (renewal := self.seen.renewal) is None:
             return
         if renewal.tokens:
-            login = self.server.store.load()
-            evidence.renewed = self._probe(http, login, renewal.tokens, is_new=True)
-        elif evidence.stored is None and tokens.access_token:
-            evidence.stored = self._probe(http, login, tokens)
-        latest = evidence.latest
+            login = self._server.store.load()
+            self.seen = replace(self.seen, renewed=self._probe(http, renewal.tokens, login))
+        elif self.seen.stored is None and tokens.access_token:
+            self.seen = replace(self.seen, stored=self._probe(http, tokens))
+        latest = self.seen.latest
         was_locked_out = renewal.error and renewal.error.code is Reason.LOCK_TIMEOUT
         if latest and latest.rejected and not was_locked_out:
             self._look_for_new_issuer(http, login, latest.challenge or challenge)
 
+    def _refresh(self, http: Http, tokens: Tokens) -> None:
+        from .refresh import Refresh  # A healthy check does not pay for importing it.
+
+        disk, dead = self.seen.disk, self.seen.disk.journal.dead
+        if dead and dead.reason is Reason.ISSUER_CHANGED:  # Send nothing until it has changed back.
+            self._look_for_new_issuer(http, disk.login, self._challenge)
+        if holder := disk.copies.holder:
+            self.seen = replace(self.seen, renewal=Renewal(error=not_refreshed(holder)))
+        elif self.seen.published_issuer is None:
+            refresh = Refresh(
+                seen=tokens,
+                seen_at=disk.now,
+                url=http.settings.server_url,
+                guard=http.guard,
+                resend_429=http.settings.resend_429,
+                challenge=self._challenge,
+                install=self._mode.write,
+                token_endpoint=self._mode.token_endpoint,
+            )
+            self.seen = replace(self.seen, renewal=refresh.run(self._server))
+
+    @property
+    def _challenge(self) -> dict[str, str]:
+        return self.seen.stored.challenge if self.seen.stored else {}
+
     def _look_for_new_issuer(self, http: Http, login: Login, challenge: dict[str, str]) -> None:
         from ..servers.issuer import Issuer
 
-        self.evidence.published_issuer = Issuer(self.server, http, login, challenge).successor()
+        issuer = Issuer(self._server, http, login, challenge).successor()
+        self.seen = replace(self.seen, published_issuer=issuer and http.redactor.url(issuer))
 
-    def _probe(self, http: Http, login: Login, tokens: Tokens, is_new: bool = False) -> Probe:
-        access = Access(tokens, login.dpop_key)
-        outcome = probe(http, access, self.server.prefers_sse)
-        if outcome.rejected and (is_new or self.policy.is_new_login):
+    def _probe(self, http: Http, tokens: Tokens, renewed: Login | None = None) -> Probe:
+        """`renewed` is the login, where the tokens are a refresh's."""
+        access = Access(tokens, (renewed or self.seen.before).dpop_key)
+        outcome = probe(http, access, self._server.prefers_sse)
+        if outcome.rejected and (renewed or self._mode.is_new_login):
             clock.sleep(_SECOND_OPINION_DELAY)
-            outcome = probe(http, access, self.server.prefers_sse)
+            outcome = probe(http, access, self._server.prefers_sse)
         return outcome
 
-    def _ask_anonymously(self, http: Http) -> None:
-        evidence = self.evidence
-        if not self.policy.prove:
+    def _try_without_credential(self, http: Http) -> None:
+        if not self._mode.prove:
             return
-        is_sse = bool(evidence.latest and evidence.latest.dialect == "sse")
-        evidence.anonymous = probe(http, None, is_sse)
-        is_bearer = not evidence.uses_key or (evidence.entry and evidence.entry.raw_authorization())
+        is_sse, way = self.seen.dialect == "sse", self.seen.disk.sign_in
+        anonymous = probe(http, None, is_sse)
+        self.seen = replace(self.seen, anonymous=anonymous)
+        is_bearer = not isinstance(way, Key) or way.entry.has_authorization
         # Not during a login, where the MCP conformance suite counts it as the client's fault.
-        is_untried = evidence.trial is None and not evidence.is_new_login
-        if evidence.anonymous.rejected and is_bearer and is_untried:
-            evidence.made_up = probe(http, Access.made_up(), is_sse)
+        is_untried = self.seen.trial is None and not self._mode.is_new_login
+        if anonymous.rejected and is_bearer and is_untried:
+            self.seen = replace(self.seen, made_up=probe(http, Access.made_up(), is_sse))
 
-    def _note_audience(self, login: Login, tokens: Tokens) -> None:
-        """Only a URL is judged. An audience that is an id, as Entra's are, says nothing to us."""
-        named = tokens.audiences
-        asked = (login.options.params or {}).get("audience")
-        ours = [self.evidence.url, login.resource, asked]
-        if named and all(
-            urls.is_web_url(audience)
-            and not any(urls.same_origin(audience, url or "") for url in ours)
-            for audience in named
-        ):
-            self.evidence.foreign_audience = named[0]
+
+def _require_whole(login: Login, words: Wording) -> None:
+    if path := login.corrupt_token_file:
+        message = f"{path} is corrupt: it holds no token that can be read."
+        raise McpOAuthError(Reason.FILE_CORRUPT, message, "Log in again, which replaces it.")
+    for flaw in login.flaws:
+        if flaw.kind == "foreign_owner" and login.tokens:
+            message = f"The {words.process}'s user cannot use {flaw.path}."
+            raise McpOAuthError(Reason.UNREADABLE_BY_GATEWAY, message, "Give it to that user.")
+
+
+def _foreign_audience(seen: Evidence, tokens: Tokens) -> str | None:
+    """Only a URL is judged. An audience that is an id, as Entra's are, says nothing to us."""
+    login, named = seen.before, tokens.audiences
+    ours = [seen.url, login.resource, (login.options.params or {}).get("audience")]
+
+    def is_foreign(audience: str) -> bool:
+        return urls.is_web_url(audience) and not any(
+            urls.same_origin(audience, url or "") for url in ours
+        )
+
+    return named[0] if named and all(map(is_foreign, named)) else None

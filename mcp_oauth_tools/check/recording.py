@@ -3,46 +3,51 @@
 from .. import clock
 from ..codes import Reason, Trait, Verdict
 from ..servers.server import Server
+from ..store.home import Home
 from ..store.journal import Check, Journal
 from . import pauses
-from .advice import missing_scope
 from .evidence import Evidence
-from .repair import RESTORED
+from .mode import Mode
 from .rules import Ruling
 
 
-def record(server: Server, evidence: Evidence, ruling: Ruling) -> None:
+def record(server: Server, mode: Mode, evidence: Evidence, ruling: Ruling) -> Journal:
+    """Returns the history as it then stands."""
     is_of_an_earlier_login = evidence.before.identity != evidence.after.identity
     if ruling.reason.has(Trait.UNRECORDED) or is_of_an_earlier_login:
-        return
+        return evidence.disk.journal
 
     def change(journal: Journal) -> Journal:
-        journal = _with_actions(journal, evidence)
-        if evidence.url_was_named or evidence.named_token_endpoint:
+        journal = _with_actions(journal, server.home, evidence)
+        if mode.is_keepalive:
+            journal = journal.noting_pass(evidence.disk.now)
+        if mode.mcp_url or mode.token_endpoint:
             return journal
         journal = journal.but(trial=evidence.trial or journal.trial)
-        return _with_pause(_with_verdict(journal, evidence, ruling), journal, evidence, ruling)
+        return _with_pause(
+            _with_verdict(journal, mode, evidence, ruling), journal, mode, evidence, ruling
+        )
 
-    evidence.journal = server.store.journal.note(change) or evidence.journal
+    return server.store.journal.note(change) or evidence.disk.journal
 
 
-def _with_actions(journal: Journal, evidence: Evidence) -> Journal:
-    held_at = None if evidence.copies.holder else evidence.home.real_path
+def _with_actions(journal: Journal, home: Home, evidence: Evidence) -> Journal:
+    held_at = None if evidence.disk.copies.holder else home.real_path
     journal = journal.seeing(evidence.before, held_at).seeing(evidence.after, held_at)
-    if RESTORED in evidence.mended:
-        journal = journal.noting("restore")
-    return journal.noting_pass(evidence.now) if evidence.is_keepalive else journal
+    is_restored = any(each.restores_refresh_token for each in evidence.repairs)
+    return journal.noting("restore") if is_restored else journal
 
 
-def _with_verdict(journal: Journal, evidence: Evidence, ruling: Ruling) -> Journal:
+def _with_verdict(journal: Journal, mode: Mode, evidence: Evidence, ruling: Ruling) -> Journal:
     check = Check(
         at=clock.now(),
         verdict=ruling.verdict,
         reason=ruling.reason,
         summary=ruling.summary,
         fingerprint=evidence.after.fingerprint,
-        missing_scope=missing_scope(evidence),
-        is_unsaved_fix=ruling.verdict is Verdict.REFRESH_FIXED and not evidence.has_written,
+        missing_scope=evidence.missing_scope,
+        is_unsaved_fix=ruling.verdict is Verdict.REFRESH_FIXED
+        and not (evidence.has_written or mode.has_just_stored),
         refresh_failed=evidence.refresh_failed,
         is_spent=ruling.reason is Reason.GRANT_REFUSED
         and not (evidence.latest and evidence.latest.accepted),
@@ -54,7 +59,9 @@ def _with_verdict(journal: Journal, evidence: Evidence, ruling: Ruling) -> Journ
             return journal
         dead = None
     # A key or an unattended grant is asked about in every pass, since that spends nothing.
-    elif ruling.verdict.is_dead and not (evidence.uses_key or evidence.after.options.is_unattended):
+    elif ruling.verdict.is_dead and not (
+        evidence.disk.uses_key or evidence.after.options.is_unattended
+    ):
         dead = check
     verdict = Verdict.TOKEN_OK if ruling.verdict.is_good else check.verdict
     standing = next(
@@ -85,15 +92,17 @@ def _was_dead(journal: Journal, evidence: Evidence) -> bool:
     return journal.dead is not None and journal.dead.fingerprint == evidence.before.fingerprint
 
 
-def _with_pause(journal: Journal, before: Journal, evidence: Evidence, ruling: Ruling) -> Journal:
+def _with_pause(
+    journal: Journal, before: Journal, mode: Mode, evidence: Evidence, ruling: Ruling
+) -> Journal:
     """A check that someone asked for can begin or end a pause, and does not lengthen one."""
     failed = (evidence.renewal, evidence.latest)
     asked = max((part.error.retry_after or 0 for part in failed if part and part.error), default=0)
     if journal.dead and not _was_dead(before, evidence):
         return pauses.after_failure(pauses.lifted(journal), asked)
     if journal.dead:
-        return pauses.after_failure(journal, asked) if evidence.is_scheduled else journal
+        return pauses.after_failure(journal, asked) if mode.is_scheduled else journal
     is_failing = ruling.verdict is Verdict.INCONCLUSIVE or evidence.refresh_failed
     if before.dead or not is_failing:
         journal = pauses.lifted(journal)
-    return pauses.after_failure(journal, asked) if is_failing and evidence.is_keepalive else journal
+    return pauses.after_failure(journal, asked) if is_failing and mode.is_keepalive else journal

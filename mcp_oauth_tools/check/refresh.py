@@ -52,7 +52,7 @@ class Refresh:
             return Renewal(error=error)
 
     def _in_worker(self, server: Server) -> Renewal:
-        self._let_hermes_finish(server)
+        self._let_agent_finish(server)
         http = connect(server, self.url, guard=self.guard, resend_429=self.resend_429)
         with http, server.store.locked():
             login = server.store.load()
@@ -76,10 +76,10 @@ class Refresh:
             except McpOAuthError as error:
                 return self._after_failure(issuer, caller, error)
 
-    def _let_hermes_finish(self, server: Server) -> None:
+    def _let_agent_finish(self, server: Server) -> None:
         """It may be refreshing an expired token now, and a second request would end the grant."""
-        is_direct = server.entry is not None and server.entry.is_direct_login
-        if not (is_direct and self.seen.is_due(clock.now()) and server.home.may_have_gateway):
+        entry = server.entry
+        if not (entry and self.seen.is_due(clock.now()) and server.agent.may_be_refreshing(entry)):
             return
         left = min(self.seen_at - clock.now(), 0) + _RIVAL_PATIENCE
         for _ in range(round(left / _RIVAL_POLL)):

@@ -6,55 +6,58 @@ from contextlib import suppress
 from functools import partial
 
 from ..errors import McpOAuthError
+from ..files.record import encode
 from ..models import parse_json
-from ..servers.server import Gateway, Server
+from ..servers.roster import Roster
+from ..servers.server import Server
 from ..store.login import Flaw, Login
-from ..store.records import encode
+from .evidence import Repair
 
-RESTORED = "Put back the refresh token that Hermes erased."
-
-_Repairs = dict[str, Callable[[], None]]
+_Planned = list[tuple[Repair, Callable[[], None]]]
 
 
-def mend(server: Server, login: Login) -> list[str]:
-    """Returns what was mended. A healthy login costs no lock and no write."""
+def repair(server: Server, login: Login) -> tuple[Repair, ...]:
+    """Returns what was done. A healthy login costs no lock and no write."""
     store = server.store
-    if not _repairs(server, login):
+    if not _needed(server, login):
         if login.next_spare() != login.spare:
             with suppress(McpOAuthError), store.locked(wait=False):  # Else the next pass does it.
                 store.update_spare(store.load())
-        return []
+        return ()
     with store.locked():
-        repairs = _repairs(server, store.load())
-        for repair in repairs.values():
-            repair()
+        needed = _needed(server, store.load())
+        for _, make in needed:
+            make()
         store.update_spare(store.load())
-    return list(repairs)
+    return tuple(each for each, _ in needed)
 
 
-def _repairs(server: Server, login: Login) -> _Repairs:
+def _needed(server: Server, login: Login) -> _Planned:
     if login.tokens is None or server.uses_key(login):
-        return {}
-    store, plan, owner = server.store, login.plan, server.home.owner
-    may_adopt = owner is not None and os.geteuid() in (0, owner.uid)
+        return []
+    store, plan, owner, words = server.store, login.plan, server.home.owner, server.words
     is_mendable = {
         "loose": True,
-        "foreign_owner": may_adopt,
-        "hermes_rejects": not login.options.needs_proxy,
+        "foreign_owner": owner is not None and os.geteuid() in (0, owner.uid),
+        "agent_rejects": not login.options.needs_proxy,
     }
-    repairs: _Repairs = {}
-    for flaw in login.flaws:
-        if is_mendable.get(flaw.kind):
-            done = f"Made {flaw.path.name} private and fit for the gateway."
-            repairs[done] = partial(_rewrite, server, login, flaw)
+    needed: _Planned = []
+    for flaw in {flaw.path: flaw for flaw in login.flaws if is_mendable.get(flaw.kind)}.values():
+        done = Repair(f"Made {flaw.path.name} private and fit for the {words.process}.")
+        needed.append((done, partial(_rewrite, server, login, flaw)))
     if erased := login.erased_refresh_token:
-        repairs[RESTORED] = partial(store.write, login.tokens.but(refresh_token=erased))
-    configured = server.entry and server.entry.oauth("client_id")
+        done = Repair(
+            f"Put back the refresh token that {words.name} erased.", restores_refresh_token=True
+        )
+        needed.append((done, partial(store.write, login.tokens.but(refresh_token=erased))))
+    configured = server.entry and server.entry.client_id
     if plan and not configured and (login.client is None or login.client_is_foreign):
-        repairs["Put this login's client file back."] = partial(store.write, plan.client)
+        done = Repair("Put this login's client file back.")
+        needed.append((done, partial(store.write, plan.client)))
     if plan and (login.metadata is None or login.metadata_is_stale):
-        repairs["Put this login's metadata file back."] = partial(store.write, plan.metadata)
-    return repairs
+        done = Repair("Put this login's metadata file back.")
+        needed.append((done, partial(store.write, plan.metadata)))
+    return needed
 
 
 def _rewrite(server: Server, login: Login, flaw: Flaw) -> None:
@@ -71,8 +74,8 @@ def _rewrite(server: Server, login: Login, flaw: Flaw) -> None:
         folder.write(name, encode(document) if document else file.data)
 
 
-def retire_spares(gateway: Gateway) -> None:
+def retire_spares(roster: Roster) -> None:
     """A removed server's spare must not be put back into some later login of that name."""
-    for server in gateway.leftovers():
+    for server in roster.leftovers():
         with suppress(McpOAuthError):
-            mend(server, server.store.load())
+            repair(server, server.store.load())

@@ -1,53 +1,85 @@
 """A check's conclusion, as data that is safe to print."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
 from .. import clock, scopes
+from ..agents.agent import Wording
 from ..codes import Exit, Reason, Trait, Verdict
 from ..errors import Finding, NextStep
 from ..mcp.outcome import Probe
+from ..store.journal import Journal
 from . import advice, findings
-from . import deaths as history
+from .case import Case
+from .deaths import deaths
 from .evidence import Evidence, Renewal
 from .rules import Ruling
 
 
 @dataclass(frozen=True)
 class Step:
+    """One thing that a check did."""
+
     name: str
+    """What was tried, such as "stored token" or "refresh"."""
     outcome: Literal["passed", "failed"]
+    """Whether it went well."""
     detail: str
+    """What happened, in words."""
 
 
 @dataclass(frozen=True)
 class Report:
+    """What a check found out about one login."""
+
     name: str
+    """The server's name."""
     profile: str
+    """The profile that it is in."""
     verdict: Verdict
+    """What to do about the login."""
     reason: Reason
+    """Why. It is a stable string, listed in references/verdicts.md."""
     summary: str
+    """The reason in words, which may change."""
     next_step: NextStep
-    findings: list[Finding] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
-    written: bool = False
-    url: str | None = None
-    scope: str | None = None
-    expires_at: float | None = None
-    has_refresh_token: bool = False
+    """The one thing to do next."""
+    findings: list[Finding]
+    """Whatever else there is to know, gravest first."""
+    steps: list[Step]
+    """What the check did, in order."""
+    written: bool
+    """Whether a credential or a repair was saved."""
+    url: str | None
+    """The server's URL, without the parts that may hold a key."""
+    scope: str | None
+    """The scope of the stored token."""
+    expires_at: float | None
+    """When the access token expires, in seconds since the epoch."""
+    has_refresh_token: bool
+    """Whether the login can be renewed."""
+    _words: Wording = field(repr=False)
+
+    @property
+    def words(self) -> Wording:
+        """How to speak of the agent that the findings are about."""
+        return self._words
 
     @property
     def exit_code(self) -> Exit:
+        """What `diagnose` exits with for this report."""
         return self.verdict.exit(self.written)
 
     @property
     def blocker(self) -> Finding | None:
-        """What keeps Hermes from using a login that is good, or from renewing it."""
+        """What keeps the agent from using a login that is good, or from renewing it."""
         errors = (finding for finding in self.findings if finding.severity == "error")
         return next(errors, None) if self.verdict.is_good else None
 
     @property
-    def stops_hermes_now(self) -> bool:
+    def is_blocked_now(self) -> bool:
+        """Whether the login is good, and yet the agent cannot connect with it."""
         errors = (finding.code for finding in self.findings if finding.severity == "error")
         return self.verdict.is_good and not all(code.has(Trait.AT_EXPIRY) for code in errors)
 
@@ -56,39 +88,41 @@ def title(name: str, profile: str) -> str:
     return name if profile == "default" else f"{name} ({profile})"
 
 
-def conclude(evidence: Evidence, ruling: Ruling, more: list[Finding] | None = None) -> Report:
-    found = findings.collect(evidence, ruling, more or ())
-    tokens = None if evidence.uses_key else evidence.after.tokens
+def report_on(case: Case, more: Sequence[Finding] = ()) -> Report:
+    server, evidence, ruling = case.server, case.evidence, case.ruling
+    found = findings.collect(case, more)
+    tokens = None if evidence.disk.uses_key else evidence.after.tokens
     return Report(
-        name=evidence.name,
-        profile=evidence.home.profile,
+        name=server.name,
+        profile=server.home.profile,
         verdict=ruling.verdict,
         reason=ruling.reason,
-        summary=ruling.summary + _how_long_it_lasted(evidence, ruling),
-        next_step=advice.next_step(evidence, ruling, found),
+        summary=ruling.summary + _how_long_it_lasted(case.journal, ruling),
+        next_step=advice.next_step(case, found),
         findings=found,
         steps=_steps(evidence),
-        written=evidence.has_written,
-        url=evidence.url and evidence.redactor.url(evidence.url),
-        scope=scopes.shown(tokens.scope, evidence.redactor) if tokens else None,
+        written=evidence.has_written or case.mode.has_just_stored,
+        url=evidence.url and server.redactor.url(evidence.url),
+        scope=scopes.shown(tokens.scope, server.redactor) if tokens else None,
         expires_at=tokens.expires_at if tokens else None,
         has_refresh_token=bool(tokens and tokens.refresh_token),
+        _words=server.words,
     )
 
 
-def _how_long_it_lasted(evidence: Evidence, ruling: Ruling) -> str:
-    deaths = history.deaths(evidence.journal.events)
-    if not ruling.verdict.is_dead or not deaths or not deaths[-1].lasted:
+def _how_long_it_lasted(journal: Journal, ruling: Ruling) -> str:
+    ended = deaths(journal.events)
+    if not ruling.verdict.is_dead or not ended or not ended[-1].lasted:
         return ""
-    is_this_login = deaths[-1].at >= (evidence.journal.logged_in_at or 0)
-    return f" The login lasted {clock.span(deaths[-1].lasted)}." if is_this_login else ""
+    is_this_login = ended[-1].at >= (journal.logged_in_at or 0)
+    return f" The login lasted {clock.span(ended[-1].lasted)}." if is_this_login else ""
 
 
 def _steps(evidence: Evidence) -> list[Step]:
-    steps = [Step("mend", "passed", repair) for repair in evidence.mended]
+    steps = [Step("mend", "passed", each.description) for each in evidence.repairs]
     if evidence.stored:
         subject = "stored token" if evidence.before.tokens else "no token"
-        steps.append(_of_probe("API key" if evidence.uses_key else subject, evidence.stored))
+        steps.append(_of_probe("API key" if evidence.disk.uses_key else subject, evidence.stored))
     if evidence.renewal:
         steps.append(_of_renewal(evidence.renewal))
     if evidence.renewed:

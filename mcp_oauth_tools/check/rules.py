@@ -1,4 +1,4 @@
-"""From evidence to a reason, and so to a verdict."""
+"""From evidence to a reason, and so to a verdict. These are pure functions."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,7 @@ from ..codes import Failure, Reason, Trait, Verdict
 from ..errors import McpOAuthError
 from ..mcp.outcome import Probe
 from .evidence import Evidence, Renewal
+from .mode import Mode
 
 
 @dataclass(frozen=True)
@@ -19,19 +20,21 @@ class Ruling:
         return self.reason.verdict
 
 
-def rule(evidence: Evidence) -> Ruling:
+def rule(evidence: Evidence, mode: Mode) -> Ruling:
     if evidence.obstacle:
         return _from_error(evidence.obstacle)
-    if evidence.uses_key and evidence.stored:
+    if evidence.disk.uses_key and evidence.stored:
         return _on_key(evidence, evidence.stored)
     if evidence.before.tokens is None:
         return _without_token(evidence)
     if evidence.published_issuer:
-        issuer = evidence.redactor.url(evidence.published_issuer)
+        issuer = evidence.published_issuer
         return Ruling(Reason.ISSUER_CHANGED, f"The server has moved to another issuer, {issuer}.")
     if evidence.renewal:
         return _after_renewal(evidence, evidence.renewal)
     assert evidence.stored is not None
+    if evidence.stored.rejected and mode.is_new_login:
+        return _rejected_when_new(evidence)
     return _on_stored_token(evidence, evidence.stored)
 
 
@@ -57,11 +60,9 @@ def _without_token(evidence: Evidence) -> Ruling:
 
 
 def _on_stored_token(evidence: Evidence, probe: Probe) -> Ruling:
-    if probe.rejected and evidence.is_new_login:
-        return _rejected_when_new(evidence)
     if probe.error and not probe.rejected:
         return _from_probe(evidence, probe.error)
-    if probe.rejected or (evidence.is_expired and not _is_proven(evidence)):
+    if probe.rejected or (evidence.disk.is_expired and not _is_proven(evidence)):
         state = "is rejected" if probe.rejected else "has expired"
         return Ruling(
             Reason.REFRESH_SKIPPED, f"The stored token {state}, and no refresh was tried."
@@ -73,8 +74,10 @@ def _after_renewal(evidence: Evidence, renewal: Renewal) -> Ruling:
     stored, renewed = evidence.stored, evidence.renewed
     if renewal.error:
         failure = _from_error(renewal.error)
-        works = stored and stored.accepted and (not evidence.is_expired or _is_proven(evidence))
-        is_over = not works and (evidence.is_expired or (stored and stored.rejected))
+        works = (
+            stored and stored.accepted and (not evidence.disk.is_expired or _is_proven(evidence))
+        )
+        is_over = not works and (evidence.disk.is_expired or (stored and stored.rejected))
         if failure.reason is Reason.REFUSAL_REPEATS and not is_over:
             failure = Ruling(Reason.PROVIDER_REFUSED, failure.summary)
         if works and (
@@ -104,7 +107,7 @@ def _after_renewal(evidence: Evidence, renewal: Renewal) -> Ruling:
         return Ruling(
             Reason.REFRESHED_ELSEWHERE, "Another process has just refreshed the token. It works."
         )
-    if evidence.is_expired:
+    if evidence.disk.is_expired:
         return Ruling(Reason.TOKEN_EXPIRED, "The stored token had expired. A refreshed one works.")
     if stored and stored.rejected:
         return Ruling(
@@ -130,10 +133,10 @@ def _is_proven(evidence: Evidence) -> bool:
 
 def _was_never_good(evidence: Evidence) -> bool:
     """Whether this login has been turned away from the start, so that another would be too."""
-    if evidence.has_worked:
+    if evidence.disk.has_worked:
         return False
-    since = evidence.journal.logged_in_at or evidence.now
-    reasons = {event.reason for event in evidence.journal.events if event.at >= since}
+    since = evidence.disk.journal.logged_in_at or evidence.disk.now
+    reasons = {event.reason for event in evidence.disk.journal.events if event.at >= since}
     return bool(evidence.foreign_audience) or Reason.REJECTED_AFTER_LOGIN in reasons
 
 

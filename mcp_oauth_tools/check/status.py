@@ -1,17 +1,22 @@
 """What the files say about each login. It makes no request and writes nothing."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Literal
 
 from .. import scopes
-from ..codes import Reason, Verdict
+from ..codes import Exit, Reason, Verdict
 from ..errors import Finding, McpOAuthError, NextStep
-from ..servers.server import Gateway, Server
+from ..servers.roster import Roster
+from ..servers.selection import Skipped, select
+from ..servers.server import Server
 from ..store import pending
 from ..store.journal import Event
 from . import file_findings, findings
-from .disk import offline_evidence
-from .evidence import Evidence
+from .case import Case
+from .disk import read_disk
+from .evidence import Evidence, OnDisk
+from .mode import Mode
 from .rules import Ruling, reason_of
 
 
@@ -20,56 +25,122 @@ class ReplacedGrant:
     """An earlier login that may still be alive at the provider."""
 
     replaced_at: float
+    """When a later login replaced it, in seconds since the epoch."""
     issuer: str | None
-
-
-@dataclass(frozen=True)
-class Leftover:
-    name: str
-    profile: str
-    findings: list[Finding]
+    """Who granted it."""
 
 
 @dataclass(frozen=True)
 class Status:
+    """One login, as its files and its last check describe it."""
+
     name: str
+    """The server's name."""
     profile: str
+    """The profile that it is in."""
     url: str | None
+    """The server's URL, without the parts that may hold a key."""
     credential: str | None
-    verdict: Verdict | None  # The latest, or None if the login as it is now was never checked.
+    """The grant, such as "authorization-code", or "key". None where nothing is stored."""
+    verdict: Verdict | None
+    """The latest verdict, or None if the login as it is now was never checked."""
     reason: Reason | None
+    """That verdict's reason."""
     checked_at: float | None
-    written: bool  # False for a REFRESH_FIXED that was found without --write.
+    """When that check was, in seconds since the epoch."""
+    written: bool
+    """False for a REFRESH_FIXED that was not saved."""
     expires_at: float | None
+    """When the access token expires, in seconds since the epoch."""
     has_refresh_token: bool
+    """Whether the login can be renewed."""
     scope: str | None
+    """The scope of the stored token."""
     exceptions: dict[str, str | bool]
+    """The security exceptions that were allowed for it."""
     replaced_grants: list[ReplacedGrant]
+    """The earlier logins that `logout` would revoke too."""
     findings: list[Finding]
+    """What the files show besides, gravest first."""
     next_step: NextStep
-    history: list[Event] = field(default_factory=list)
+    """The one thing to do next."""
+    history: list[Event]
+    """Its events, oldest first. Empty unless it was asked for by name."""
 
 
 @dataclass(frozen=True)
 class Waiting:
+    """A login that was started, and awaits a person."""
+
     name: str
+    """The server's name."""
     profile: str
-    flow: str
+    """The profile that it is in."""
+    flow: Literal["paste", "device"]
+    """How the person finishes it."""
     expires_at: float
+    """When its link expires, in seconds since the epoch."""
 
 
-def status(server: Server, with_history: bool) -> Status:
-    evidence = offline_evidence(server)
-    login, entry = evidence.before, server.entry
-    tokens = None if evidence.uses_key else login.tokens
-    url = evidence.url = (entry.url if entry else None) or login.url
+@dataclass(frozen=True)
+class Leftover:
+    """What we still hold of a server that its agent has removed."""
+
+    name: str
+    """The server's name."""
+    profile: str
+    """The profile that it is in."""
+    findings: list[Finding]
+    """What to do about it."""
+
+
+@dataclass(frozen=True)
+class Overview:
+    """What `status` shows."""
+
+    servers: list[Status]
+    """Each login, in the config's order."""
+    pending: list[Waiting]
+    """The logins that await a person."""
+    leftovers: list[Leftover]
+    """The removed servers whose grants may be alive."""
+    skipped: list[Skipped]
+    """The entries that have no login to speak of."""
+
+    @property
+    def exit_code(self) -> Exit:
+        """What `status` exits with: the worst of the last verdicts."""
+        return Exit.worst(row.verdict.exit(row.written) for row in self.servers if row.verdict)
+
+
+def overview(rosters: list[Roster], name: str | None) -> Overview:
+    servers, skipped = select(rosters, [name] if name else [])
+    removed = [] if name else [server for roster in rosters for server in roster.leftovers()]
+    shown = {(server.name, server.home.profile) for server in removed}
+    return Overview(
+        [_status(server, with_history=bool(name)) for server in servers],
+        [each for roster in rosters for each in _waiting(roster) if name in (None, each.name)],
+        [
+            Leftover(each.name, each.home.profile, [file_findings.leftovers(each)])
+            for each in removed
+        ],
+        [each for each in skipped if (each.name, each.profile) not in shown],
+    )
+
+
+def _status(server: Server, with_history: bool) -> Status:
+    disk, entry = read_disk(server), server.entry
+    login, journal = disk.login, disk.journal
+    tokens = None if disk.uses_key else login.tokens
+    url = (entry.url if entry else None) or login.url
     grant = (login.options.grant or "authorization-code") if tokens else None
-    reason, checked_at = _known_reason(evidence)
+    reason, checked_at = _known_reason(server, disk)
     verdict = reason.verdict if reason else None
-    found = findings.collect(evidence, Ruling(reason or Reason.REFRESH_SKIPPED, ""))
-    last = evidence.journal.last
+    ruling = Ruling(reason or Reason.REFRESH_SKIPPED, "")
+    found = findings.collect(Case(server, Mode(), Evidence(disk, login, url), ruling, journal))
+    last = journal.last
     written = not (verdict is Verdict.REFRESH_FIXED and last and last.is_unsaved_fix)
-    if verdict and verdict.needs_login and not evidence.uses_key:
+    if verdict and verdict.needs_login and not disk.uses_key:
         step = NextStep("Log in.", server.command("login"))
     elif not written:
         step = NextStep("The fix is not saved yet.", server.command("diagnose", "--write"))
@@ -79,7 +150,7 @@ def status(server: Server, with_history: bool) -> Status:
         name=server.name,
         profile=server.home.profile,
         url=url and server.redactor.url(url),
-        credential="key" if evidence.uses_key else grant,
+        credential="key" if disk.uses_key else grant,
         verdict=verdict,
         reason=reason,
         checked_at=checked_at,
@@ -91,24 +162,24 @@ def status(server: Server, with_history: bool) -> Status:
             name: server.redactor.url(value) if isinstance(value, str) else value
             for name, value in login.options.exceptions.items()
         },
-        replaced_grants=_replaced_grants(server, evidence),
+        replaced_grants=_replaced_grants(server, disk),
         findings=found,
         next_step=step,
-        history=list(evidence.journal.events) if with_history else [],
+        history=list(journal.events) if with_history else [],
     )
 
 
-def waiting(gateway: Gateway) -> list[Waiting]:
+def _waiting(roster: Roster) -> list[Waiting]:
     """Never the links themselves: status is often shown to others."""
     try:
-        files = [store.pending.load() for store in gateway.stores_with(pending.SUFFIX)]
+        files = [store.pending.load() for store in roster.stores_with(pending.SUFFIX)]
     except McpOAuthError:
         return []  # Each server's own row says why the folder cannot be read.
     latest = (file.live_links[-1] for file in files if file.live_links)
     return [
         Waiting(
             link.plan.name,
-            gateway.home.profile,
+            roster.home.profile,
             "device" if link.user_code else "paste",
             link.expires_at,
         )
@@ -116,16 +187,8 @@ def waiting(gateway: Gateway) -> list[Waiting]:
     ]
 
 
-def leftovers(gateway: Gateway) -> list[Leftover]:
-    home = gateway.home
-    return [
-        Leftover(server.name, home.profile, [file_findings.leftovers(home, server.name)])
-        for server in gateway.leftovers()
-    ]
-
-
-def _replaced_grants(server: Server, evidence: Evidence) -> list[ReplacedGrant]:
-    current = evidence.journal.lineage.marks(evidence.before)
+def _replaced_grants(server: Server, disk: OnDisk) -> list[ReplacedGrant]:
+    current = disk.journal.lineage.marks(disk.login)
     with suppress(McpOAuthError):
         return [
             ReplacedGrant(
@@ -137,15 +200,15 @@ def _replaced_grants(server: Server, evidence: Evidence) -> list[ReplacedGrant]:
     return []
 
 
-def _known_reason(evidence: Evidence) -> tuple[Reason | None, float | None]:
-    login, entry, last = evidence.before, evidence.entry, evidence.journal.last
-    if evidence.obstacle:
-        return reason_of(evidence.obstacle), None
-    if login.corrupt_token_file and not evidence.uses_key:
+def _known_reason(server: Server, disk: OnDisk) -> tuple[Reason | None, float | None]:
+    login, entry, last = disk.login, server.entry, disk.journal.last
+    if disk.error:
+        return reason_of(disk.error), None
+    if login.corrupt_token_file and not disk.uses_key:
         return Reason.FILE_CORRUPT, None
-    if login.tokens is None and evidence.wants_login:
+    if disk.lacks_login:
         return (
-            Reason.CONFIG_INVALID if evidence.config_error and not entry else Reason.NO_TOKEN,
+            Reason.CONFIG_INVALID if server.agent.config_error and not entry else Reason.NO_TOKEN,
             None,
         )
     if last is None:

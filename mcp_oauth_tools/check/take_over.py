@@ -2,10 +2,10 @@
 
 from contextlib import ExitStack
 
-from ..agents.hermes.homes import Home
 from ..codes import Notice
 from ..errors import Finding
 from ..servers.server import Server
+from ..store.home import Home
 from ..store.login import Login
 from ..store.replaced import Replaced
 from ..store.store import Store
@@ -54,8 +54,10 @@ def _install(store: Store, login: Login) -> None:
 def _retired(server: Server, home: Home) -> Finding:
     return Finding.of(
         Notice.COPY_RETIRED,
-        f"The login's files are gone from {home.path}, and nothing was revoked. A Hermes that is "
+        f"The login's files are gone from {home.path}, and nothing was revoked. A "
+        f"{server.words.name} that is "
         "running there still has the token in memory, and would end the grant by refreshing it.",
-        "Restart that gateway. To share this login, give it the entry that the command prints.",
-        server.command("proxy", "--print-config", "hermes"),
+        f"Restart that {server.words.process}. To share this login, give it the entry that the "
+        "command prints.",
+        server.command("proxy", "--print-config", server.words.client),
     )

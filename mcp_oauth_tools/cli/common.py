@@ -3,6 +3,7 @@
 import functools
 import getpass
 import math
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -13,11 +14,12 @@ from typing import Any, TypeVar
 import click
 
 from .. import clock
-from ..agents.hermes.homes import Home, every_profile, resolve
 from ..codes import Failure
 from ..errors import McpOAuthError
 from ..redact import Secret
-from ..servers.server import DEFAULT_TIMEOUT, Gateway
+from ..servers.context import Context
+from ..servers.roster import Roster
+from ..servers.server import DEFAULT_TIMEOUT
 from .output import Output, emit_json
 
 _Result = TypeVar("_Result")
@@ -39,16 +41,18 @@ class Run:
         """With --json, standard output is for the JSON alone."""
         return Output(sys.stderr if self.as_json else sys.stdout)
 
-    def gateway(self, home: Home | None = None) -> Gateway:
+    @property
+    def context(self) -> Context:
         trace = Output(sys.stderr).line if self.verbose else None
-        return Gateway(home or resolve(self.home, self.profile), self.timeout, trace)
+        return Context(dict(os.environ), self.home, self.profile, self.timeout, trace)
 
-    def gateways(self) -> list[Gateway]:
+    def roster(self) -> Roster:
+        return self.context.roster()
+
+    def rosters(self) -> list[Roster]:
         if self.all_profiles and self.profile:
             raise click.UsageError("Give --profile or --all-profiles, not both.")
-        if self.all_profiles:
-            return [self.gateway(home) for home in every_profile(self.home)]
-        return [self.gateway()]
+        return self.context.every_roster() if self.all_profiles else [self.roster()]
 
     def waiting(self, label: str, total: int = 0) -> AbstractContextManager[Callable[[], None]]:
         return (
@@ -115,7 +119,7 @@ def example(*lines: str) -> str:
 def server_names(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
     """For shell completion."""
     with suppress(McpOAuthError):
-        names = Gateway(resolve(ctx.params.get("home"), ctx.params.get("profile"))).names()
+        names = Run(home=ctx.params.get("home"), profile=ctx.params.get("profile")).roster().names()
         return [name for name in names if name.startswith(typed) and name.isprintable()]
     return []
 

@@ -3,13 +3,14 @@
 import click
 
 from .. import urls
-from ..check import gather as checking
-from ..check import take_over as taking_over
-from ..check.mode import Policy
+from ..check.diagnose import diagnose as check
+from ..check.mode import Mode
 from ..check.report import Report
 from ..codes import Exit
+from ..errors import Finding
 from ..servers import fleet
 from ..servers.selection import Skipped, select
+from ..servers.server import Server
 from . import render
 from .common import ONLINE, Run, example, names_argument, shared
 from .output import Output, emit_json
@@ -49,8 +50,8 @@ def diagnose(
         raise click.UsageError("--no-refresh changes no file, so it cannot go with --write.")
     if take_over and (not write or len(names) != 1 or run.all_profiles):
         raise click.UsageError("--take-over needs --write, and exactly one server.")
-    servers, skipped = select(run.gateways(), list(names))
-    policy = Policy(
+    servers, skipped = select(run.rosters(), list(names))
+    mode = Mode(
         is_one_of_many=len(servers) > 1,
         write=write,
         refresh=not no_refresh,
@@ -58,8 +59,8 @@ def diagnose(
         token_endpoint=token_endpoint and urls.as_typed(token_endpoint),
     )
     with run.waiting("Checking", len(servers)) as count:
-        retired = taking_over.take_over(servers[0]) if take_over and servers else []
-        reports = fleet.each(servers, lambda each: checking.diagnose(each, policy, retired), count)
+        retired = _take_over(servers[0]) if take_over and servers else []
+        reports = fleet.each(servers, lambda each: check(each, mode, retired), count)
     if run.as_json:
         emit_json({"servers": reports, "skipped": skipped})
     else:
@@ -67,6 +68,12 @@ def diagnose(
     for report in reports if branch else ():
         run.out.line(f"BRANCH={report.verdict}", f" {report.name}" if len(reports) > 1 else "")
     return Exit.worst(report.exit_code for report in reports)
+
+
+def _take_over(server: Server) -> list[Finding]:
+    from ..check.take_over import take_over
+
+    return take_over(server)
 
 
 def _show(out: Output, reports: list[Report], skipped: list[Skipped], in_full: bool) -> None:

@@ -1,18 +1,15 @@
 """discover."""
 
-from dataclasses import asdict, replace
 from typing import Any
 
 import click
 
 from .. import urls
 from ..codes import Exit
-from ..login import outlook as discovering
-from ..login.outlook import Outlook
+from ..login.outlook import Outlook, discover_login
 from ..store.records import Options
 from . import login_options, render
 from .common import ONLINE, Run, example, shared
-from .failure import error_fields
 from .output import Output, Piece, emit_json
 
 _CONCLUSIONS = {
@@ -42,11 +39,11 @@ _ROUTES = {
 def discover(run: Run, url: str, **exceptions: Any) -> int:
     """Walk a server's OAuth metadata, and show what would break a login. Writes nothing."""
     with run.waiting("Reading the server's metadata"):
-        outlook = discovering.discover(run.gateway(), urls.as_typed(url), Options(**exceptions))
+        outlook = discover_login(run.context, urls.as_typed(url), Options(**exceptions))
     if run.as_json:
-        fields = asdict(replace(outlook, error=None))
-        del fields["error"]
-        emit_json({**fields, "error": error_fields(outlook.error)} if outlook.error else fields)
+        emit_json(
+            {name: value for name, value in vars(outlook).items() if name != "error" or value}
+        )
     else:
         _show(run.out, outlook)
     return Exit.FAILED if outlook.error else Exit.DONE

@@ -3,8 +3,7 @@
 import click
 
 from ..codes import Exit
-from ..login import routes as environment
-from ..login.routes import Environment
+from ..login.routes import Environment, inspect
 from . import render
 from .common import OFFLINE, Run, example, has_terminal, shared
 from .output import Output
@@ -14,13 +13,13 @@ from .output import Output
 @shared(*OFFLINE)
 def env(run: Run) -> int:
     """Say whether this is a remote gateway, where its home is, and how best to log in."""
-    run.show(environment.inspect(run.gateway(), has_terminal()), _show_environment)
+    run.show(inspect(run.roster().agent, has_terminal()), _show_environment)
     return Exit.DONE
 
 
 def _show_environment(out: Output, found: Environment) -> None:
     owner = f"owned by {found.token_folder_owner}" if found.token_folder_owner else "not made yet"
-    owner += ", which the gateway's user cannot read" if found.gateway_can_read is False else ""
+    owner += ", which the home's owner cannot read" if found.gateway_can_read is False else ""
     address = f"at {found.dashboard_url}" if found.dashboard_url else "with no public address"
     facts = {
         "Machine": f"remote ({', '.join(found.signs)})" if found.remote else "desktop",

@@ -19,15 +19,10 @@ def report_failure(exception: Exception, argv: list[str]) -> int:
     error = _as_error(exception, verbose="--verbose" in argv)
     if "--json" in argv:
         link = {"authorize_url": error.authorize_url} if error.authorize_url else {}
-        emit_json({"error": error_fields(error), **link})
+        emit_json({"error": error, **link})
     else:
         show_error(Output(sys.stderr), error)
     return error.exit_code
-
-
-def error_fields(error: McpOAuthError) -> dict[str, object]:
-    names = ("code", "message", "remedy", "needs_person", "command", "authorize_url")
-    return {name: value for name in names if (value := getattr(error, name)) is not None}
 
 
 def show_error(out: Output, error: McpOAuthError) -> None:

@@ -1,28 +1,26 @@
 """keepalive."""
 
-import functools
 import gc
 import sys
 import time
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import click
 
 from .. import clock
-from ..check.mode import Timing
-from ..check.repair import retire_spares
 from ..codes import Exit
 from ..errors import McpOAuthError
-from ..servers.selection import Skipped, select
-from ..upkeep import metrics
-from ..upkeep.alerts import Change, announce, run_hook
-from ..upkeep.outcome import Upkeep
-from ..upkeep.visit import keep_alive
+from ..servers.selection import select
+from ..upkeep.alerts import Change
+from ..upkeep.hook import run_hook
+from ..upkeep.one_pass import DEFAULT_WITHIN, Pass, make_pass
+from ..upkeep.timing import Timing
 from . import render
 from .common import ONLINE, Run, duration, example, names_argument, shared
-from .failure import error_fields, show_error
-from .output import Output, emit_json
+from .failure import show_error
+from .output import Output
 from .signals import Stopped
 
 _HOOK_PATIENCE_IN_TIMEOUTS = 2
@@ -38,7 +36,7 @@ _HOOK_PATIENCE_IN_TIMEOUTS = 2
 @click.option(
     "--within",
     type=duration,
-    default="15m",
+    default=DEFAULT_WITHIN,
     metavar="TIME",
     help="Refresh what expires this soon (15m).",
 )
@@ -68,20 +66,34 @@ def keepalive(
     metrics_file: Path | None,
 ) -> int:
     """Refresh what is about to expire, and check the rest. Silent when all is well."""
-    if every is None:
-        return _Pass(run, names, Timing(within), only_changes, on_change, metrics_file).make()
-    if run.as_json:
+    if every and run.as_json:
         raise click.UsageError(
             "--json is one object, so it cannot go with --every. Use --on-change."
         )
-    timing = Timing(max(within, 2 * every), every)
-    each_pass = _Pass(run, names, timing, True, on_change, metrics_file)
-    select(run.gateways(), list(names))  # A misspelt name fails now, and not for ever after.
+    timing = Timing(max(within, 2 * (every or 0)), every)
+    patience = run.timeout * _HOOK_PATIENCE_IN_TIMEOUTS
+    hook = partial(run_hook, on_change, patience) if on_change else None
+    output = partial(_show_change, run) if only_changes or every else None
+
+    def one_pass() -> Exit:
+        made = make_pass(
+            run.rosters(), names, timing, hook=hook, output=output, metrics_file=metrics_file
+        )
+        run.show(made, partial(_show_pass, with_troubles=output is None))
+        return made.exit_code
+
+    if every is None:
+        return one_pass()
+    select(run.rosters(), list(names))  # A misspelt name fails now, and not for ever after.
+    return _repeat(one_pass, every)
+
+
+def _repeat(one_pass: Callable[[], Exit], every: float) -> Exit:
     try:
         while True:
             next_pass = time.monotonic() + every
             try:
-                each_pass.make()
+                one_pass()
             except McpOAuthError as error:
                 show_error(Output(sys.stderr), error)
             gc.collect()
@@ -90,63 +102,16 @@ def keepalive(
         return Exit.DONE
 
 
-@dataclass(frozen=True)
-class _Pass:
-    run: Run
-    names: tuple[str, ...]
-    timing: Timing
-    only_changes: bool
-    hook: str | None
-    metrics_file: Path | None
+def _show_change(run: Run, change: Change) -> None:
+    if not run.as_json:
+        run.out.line(change.message)
+        if change.next_step.command:
+            run.out.command(change.next_step.command)
 
-    def make(self) -> int:
-        gateways = self.run.gateways()
-        servers, skipped = select(gateways, list(self.names))
-        for gateway in gateways:
-            retire_spares(gateway)
-        errors: list[McpOAuthError] = []
-        upkeeps = keep_alive(servers, self.timing, functools.partial(self._tell_hook, errors))
-        if self.metrics_file:
-            try:
-                metrics.write(self.metrics_file, upkeeps)
-            except McpOAuthError as error:
-                errors.append(error)
-        if self.run.as_json:
-            self._emit(upkeeps, skipped, errors)
-        else:
-            self._show(upkeeps, errors)
-        return Exit.worst(upkeep.report.exit_code for upkeep in upkeeps) or int(bool(errors))
 
-    def _tell_hook(self, errors: list[McpOAuthError], upkeep: Upkeep) -> None:
-        if self.hook:
-            patience = self.run.timeout * _HOOK_PATIENCE_IN_TIMEOUTS
-            try:
-                announce(upkeep, "hook", functools.partial(run_hook, self.hook, patience))
-            except McpOAuthError as error:
-                errors.append(error)
-
-    def _emit(
-        self, upkeeps: list[Upkeep], skipped: list[Skipped], errors: list[McpOAuthError]
-    ) -> None:
-        changes: list[Change] = []
-        for upkeep in upkeeps if self.only_changes else ():
-            announce(upkeep, "output", changes.append)
-        reports, failures = [each.report for each in upkeeps], list(map(error_fields, errors))
-        emit_json({"servers": reports, "skipped": skipped, "changes": changes, "errors": failures})
-
-    def _show(self, upkeeps: list[Upkeep], errors: list[McpOAuthError]) -> None:
-        out = self.run.out
-
-        def show_change(change: Change) -> None:
-            out.line(change.message)
-            if change.next_step.command:
-                out.command(change.next_step.command)
-
-        for upkeep in upkeeps:
-            if self.only_changes:
-                announce(upkeep, "output", show_change)
-            elif upkeep.needs_attention:
-                render.headline(out, upkeep.report)
-                render.trouble(out, upkeep.report, titled=False)
-        for error in errors:
-            show_error(Output(sys.stderr), error)
+def _show_pass(out: Output, made: Pass, with_troubles: bool) -> None:
+    for report in made.troubled if with_troubles else ():
+        render.headline(out, report)
+        render.trouble(out, report, titled=False)
+    for error in made.errors:
+        show_error(Output(sys.stderr), error)

@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from .. import redact
-from ..agents.hermes.homes import starting_with
 from ..check.report import Report
 from ..codes import Exit, Failure, Trait
 from ..errors import McpOAuthError, NextStep
@@ -31,7 +30,7 @@ _URL = "https://mcp.linear.app/mcp"
 @shared(*ONLINE)
 def register(run: Run, name: str, **given: Any) -> int:
     """Register a client for NAME (RFC 7591). The next authorize uses it."""
-    server, request = run.gateway().server(name), login_options.request(**given)
+    server, request = run.roster().server(name), login_options.request(**given)
     with run.waiting("Registering"):
         plan, findings = links.register(server, request)
     step = NextStep("Start the login.", server.command("authorize"))
@@ -65,7 +64,7 @@ def authorize(run: Run, name: str, **given: Any) -> int:
 
     URL and the options default to config.yaml, and then to the last login.
     """
-    server, request = run.gateway().server(name), login_options.request(**given)
+    server, request = run.roster().server(name), login_options.request(**given)
     with run.waiting("Asking the server how to log in"):
         started = links.begin(server, request)
     run.show(started, _show_started)
@@ -96,10 +95,9 @@ def exchange(run: Run, callback: tuple[str, ...], device: bool, allow_missing_is
     wait = has_terminal()
     with run.waiting("Waiting for approval" if device else "Finishing the login"):
         if device:
-            report = device_login.finish(run.gateway().server(text), wait)
+            report = device_login.finish(run.roster().server(text), wait)
         else:
-            gateways = [run.gateway(home) for home in starting_with(run.home, run.profile)]
-            report = finishing.finish(gateways, text, allow_missing_iss)
+            report = finishing.finish(run.context.rosters_from_here(), text, allow_missing_iss)
     run.show(report, render.logged_in)
     return report.exit_code
 
@@ -120,7 +118,7 @@ def login(run: Run, name: str, **given: Any) -> int:
 
     URL and the options default to config.yaml, and then to the last login.
     """
-    server, request = run.gateway().server(name), login_options.request(**given)
+    server, request = run.roster().server(name), login_options.request(**given)
     with run.waiting("Asking the server how to log in"):
         plan, findings = make_plan(server, request)
         if plan.options.is_unattended:
@@ -180,7 +178,7 @@ def _wait_for_person(run: Run, server: Server, started: Started) -> Report:
             out.line()
             try:
                 with run.waiting("Finishing the login"):
-                    return finishing.finish([server.gateway.reloaded()], paste)
+                    return finishing.finish([run.roster()], paste)
             except McpOAuthError as error:
                 if not error.code.has(Trait.PASTE_AGAIN):
                     raise

@@ -7,9 +7,11 @@ import sys
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
+
+from ..errors import McpOAuthError
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -22,9 +24,19 @@ class Piece(NamedTuple):
     style: str = ""
 
 
+def _error_fields(error: McpOAuthError) -> dict[str, object]:
+    names = ("code", "message", "remedy", "needs_person", "command", "authorize_url")
+    return {name: value for name in names if (value := getattr(error, name)) is not None}
+
+
 def emit_json(document: object) -> None:
     def plain(value: Any) -> object:
-        return value.dump() if hasattr(value, "dump") else asdict(value)
+        if isinstance(value, McpOAuthError):
+            return _error_fields(value)
+        if hasattr(value, "dump"):
+            return value.dump()
+        names = (each.name for each in fields(value))
+        return {name: getattr(value, name) for name in names if not name.startswith("_")}
 
     print(json.dumps(document, indent=2, default=plain), flush=True)
 

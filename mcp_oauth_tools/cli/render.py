@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from .. import clock
-from ..check.advice import RELOAD
 from ..check.report import Report, title
 from ..codes import Verdict
 from ..errors import Finding, NextStep
@@ -69,8 +68,9 @@ def headline(out: Output, found: Report) -> None:
 
 
 def report(out: Output, found: Report) -> None:
-    if found.stops_hermes_now:
-        out.line(Piece(f"The login is good, but Hermes cannot use {found.name} yet.", "bold red"))
+    if found.is_blocked_now:
+        text = f"The login is good, but {found.words.name} cannot use {found.name} yet."
+        out.line(Piece(text, "bold red"))
     elif found.blocker:
         out.line(Piece("The login works for now, but may not last.", "bold red"))
     headline(out, found)
@@ -92,7 +92,7 @@ def logged_in(out: Output, found: Report) -> None:
         out.line(Piece("The login is saved, but it is not shown to work.", "bold yellow"))
         report(out, found)
         return
-    but = ", but Hermes cannot use it yet" if found.stops_hermes_now else ""
+    but = f", but {found.words.name} cannot use it yet" if found.is_blocked_now else ""
     out.line(
         Piece(f"Logged in to {title(found.name, found.profile)}{but}.", "bold"),
         "  ",
@@ -120,18 +120,18 @@ def overview(out: Output, reports: Sequence[Report]) -> None:
         for r in reports
     ]
     out.table(("SERVER", "VERDICT", "REASON", "EXPIRES"), rows)
-    counts = Counter(each.verdict for each in reports)
+    words, counts = reports[0].words, Counter(each.verdict for each in reports)
     out.line()
     tally = ", ".join(f"{counts[name]} {name}" for name in Verdict if counts[name])
-    blocked = sum(each.stops_hermes_now for each in reports)
-    out.prose(f"{tally}. Hermes cannot use {blocked} of the good ones." if blocked else tally)
+    blocked = sum(each.is_blocked_now for each in reports)
+    out.prose(f"{tally}. {words.name} cannot use {blocked} of the good ones." if blocked else tally)
     for each in reports:
         if each.exit_code or any(finding.severity != "info" for finding in each.findings):
             out.line()
             trouble(out, each)
     if any(each.written and each.verdict.is_good for each in reports):
         out.line()
-        out.prose(RELOAD, Piece("For what was mended:", "bold"))
+        out.prose(words.reload, Piece("For what was mended:", "bold"))
 
 
 def trouble(out: Output, found: Report, titled: bool = True) -> None:

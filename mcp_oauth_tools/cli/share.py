@@ -33,7 +33,7 @@ def headers(run: Run, name: str, client: str | None) -> int:
 
     This is the one command that prints a secret.
     """
-    server = run.gateway().known_server(name)
+    server = run.roster().known_server(name)
     print(
         client_config.for_headers(server, client) if client else json.dumps(helper.headers(server))
     )
@@ -53,7 +53,7 @@ def headers(run: Run, name: str, client: str | None) -> int:
 @shared(*_OPTIONS)
 def proxy(run: Run, name: str, client: str | None, request_timeout: float) -> int:
     """Be a stdio MCP server that relays to NAME with the stored login."""
-    server = run.gateway().known_server(name)
+    server = run.roster().known_server(name)
     if client:
         print(client_config.for_proxy(server, client))
     else:

@@ -31,7 +31,7 @@ def skill() -> None:
 @shared(*OFFLINE)
 def install(run: Run, to: str | None, force: bool) -> int:
     """Copy the skill into the Hermes home. Run it again after an upgrade."""
-    skills = Folder.at(Path(os.path.abspath(to))) if to else run.gateway().home.folder / "skills"
+    skills = Folder.at(Path(os.path.abspath(to))) if to else run.roster().home.folder / "skills"
     target = skills if skills.path.name == installing.NAME else skills / installing.NAME
     run.show(installing.install(target, force), _show_installed)
     return Exit.DONE

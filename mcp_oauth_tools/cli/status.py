@@ -3,11 +3,8 @@
 import click
 
 from .. import clock
-from ..check import status as stored
 from ..check.report import title
-from ..check.status import Status
-from ..codes import Exit
-from ..servers.selection import select
+from ..check.status import Overview, Status, overview
 from ..store.journal import Event
 from . import render
 from .common import OFFLINE, Run, example, server_names, shared
@@ -27,37 +24,30 @@ _EVENTS = {
 @shared(*OFFLINE, "all-profiles")
 def status(run: Run, name: str | None) -> int:
     """List each login with its expiry and last verdict, offline. With NAME, its history too."""
-    gateways = run.gateways()
-    servers, skipped = select(gateways, [name] if name else [])
-    rows = [stored.status(server, with_history=bool(name)) for server in servers]
-    pending = [
-        each
-        for gateway in gateways
-        for each in stored.waiting(gateway)
-        if name in (None, each.name)
-    ]
-    leftovers = [] if name else [each for one in gateways for each in stored.leftovers(one)]
-    shown = {(each.name, each.profile) for each in leftovers}
-    skipped = [each for each in skipped if (each.name, each.profile) not in shown]
-    out = run.out
+    rosters = run.rosters()
+    found = overview(rosters, name)
     if run.as_json:
-        emit_json({"servers": rows, "pending": pending, "leftovers": leftovers, "skipped": skipped})
-    elif not (rows or pending or leftovers or skipped):
-        out.line(f"There are no logins in {gateways[0].home.path}. To make one:")
-        out.command(gateways[0].home.command("login", "NAME", "URL"))
+        emit_json(found)
+    elif found.servers or found.pending or found.leftovers or found.skipped:
+        _show(run.out, found, in_full=bool(name))
     else:
-        for row in rows if name else ():
-            _show_one(out, row)
-        if rows and not name:
-            _show_all(out, rows)
-        for each in pending:
-            text = f"{title(each.name, each.profile)}, by {each.flow}; the link expires "
-            out.prose(f"{text}{render.expiry(each.expires_at)}.", Piece("Pending:", "yellow"))
-        for leftover in leftovers:
-            out.line(Piece(f"{title(leftover.name, leftover.profile)}:", "bold"))
-            render.findings(out, leftover.findings, indent=2)
-        render.skipped(out, skipped)
-    return Exit.worst(row.verdict.exit(row.written) for row in rows if row.verdict)
+        run.out.line(f"There are no logins in {rosters[0].home.path}. To make one:")
+        run.out.command(rosters[0].home.command("login", "NAME", "URL"))
+    return found.exit_code
+
+
+def _show(out: Output, found: Overview, in_full: bool) -> None:
+    for row in found.servers if in_full else ():
+        _show_one(out, row)
+    if found.servers and not in_full:
+        _show_all(out, found.servers)
+    for each in found.pending:
+        text = f"{title(each.name, each.profile)}, by {each.flow}; the link expires "
+        out.prose(f"{text}{render.expiry(each.expires_at)}.", Piece("Pending:", "yellow"))
+    for leftover in found.leftovers:
+        out.line(Piece(f"{title(leftover.name, leftover.profile)}:", "bold"))
+        render.findings(out, leftover.findings, indent=2)
+    render.skipped(out, found.skipped)
 
 
 def _show_all(out: Output, rows: list[Status]) -> None:

@@ -18,7 +18,7 @@ def use_key(run: Run, name: str, url: str | None) -> int:
 
     The key is read from standard input, or from a hidden prompt.
     """
-    server = run.gateway().server(name) if url else run.gateway().known_server(name)
+    server = run.roster().server(name) if url else run.roster().known_server(name)
     key = read_secret("API key")
     with run.waiting("Trying the key"):
         report = switching.use_key(server, url, key)
@@ -27,5 +27,5 @@ def use_key(run: Run, name: str, url: str | None) -> int:
 
 
 def _show_switch(out: Output, report: Report) -> None:
-    out.line("The key is saved in .env.")
+    out.line(f"The key is saved in {report.words.key_file}.")
     render.report(out, report)

@@ -1,48 +1,46 @@
-"""A home's .env, read with the library that Hermes reads it with."""
+"""The text of a .env file, read and changed with python-dotenv's own parser."""
 
 import io
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
-from dotenv import dotenv_values
+from dotenv.main import DotEnv
 from dotenv.parser import parse_stream
+from dotenv.variables import parse_variables
 
-from ..agents.hermes.homes import Home
 from ..codes import Reason
 from ..errors import McpOAuthError
-from .folder import MIB
 
 # Bytes that are not UTF-8 survive a rewrite as they are.
 _ERRORS = "surrogateescape"
 _BOM = "\ufeff"
 
 
-def read(home: Home, path: Path) -> dict[str, str]:
-    file = home.read(path)
-    if file is None:
-        return {}
-    values = dotenv_values(stream=io.StringIO(_text(file.data, path).removeprefix(_BOM)))
-    return {name: value for name, value in values.items() if value is not None}
+def values(path: Path, data: bytes, environ: Mapping[str, str]) -> dict[str, str]:
+    """As `dotenv_values`, but a ${VAR} comes from `environ`, and not from this process."""
+    stream = io.StringIO(_text(data, path).removeprefix(_BOM))
+    found: dict[str, str | None] = {}
+    for name, value in DotEnv(None, stream).parse():
+        known = {**environ, **found}
+        found[name] = value and "".join(part.resolve(known) for part in parse_variables(value))
+    return {name: value for name, value in found.items() if value is not None}
 
 
-def assign(home: Home, name: str, value: str | None) -> None:
+def assign(path: Path, data: bytes, name: str, value: str | None) -> bytes:
     """Set a variable, or remove it given None. Every other line stays as it is."""
-
-    def change(data: bytes) -> bytes:
-        text = _text(data, home.path / ".env")
-        kept = _BOM * text.startswith(_BOM)
-        for binding in parse_stream(io.StringIO(text.removeprefix(_BOM), newline="")):
-            source = binding.original.string
-            # The parser counts the blank lines above a binding as part of it.
-            kept += source if binding.key != name else re.split(r"[ \t]*\S", source, maxsplit=1)[0]
-        if value is not None:
-            newline = "\r\n" if "\r\n" in text else "\n"
-            if kept.removeprefix(_BOM) and not kept.endswith("\n"):
-                kept += newline
-            kept += f"{name}='{value}'{newline}"
-        return kept.encode(errors=_ERRORS)
-
-    home.edit(".env", change, MIB, mode=0o600)
+    text = _text(data, path)
+    kept = _BOM * text.startswith(_BOM)
+    for binding in parse_stream(io.StringIO(text.removeprefix(_BOM), newline="")):
+        source = binding.original.string
+        # The parser counts the blank lines above a binding as part of it.
+        kept += source if binding.key != name else re.split(r"[ \t]*\S", source, maxsplit=1)[0]
+    if value is not None:
+        newline = "\r\n" if "\r\n" in text else "\n"
+        if kept.removeprefix(_BOM) and not kept.endswith("\n"):
+            kept += newline
+        kept += f"{name}='{value}'{newline}"
+    return kept.encode(errors=_ERRORS)
 
 
 def _text(data: bytes, path: Path) -> str:

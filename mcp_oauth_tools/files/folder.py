@@ -217,15 +217,15 @@ class Folder:
             yield
         except OSError as error:
             if error.errno == errno.ELOOP:
-                raise link_refused(self.path / name) from None
+                raise symlink_refused(self.path / name) from None
             raise McpOAuthError(
                 Reason.FILE_UNREADABLE if verb == "read" else Reason.STORE_UNWRITABLE,
                 f"Cannot {verb} {self.path / name}: {error.strerror}.",
-                "Run as the gateway's user or as root, and check the folder's mode and free space.",
+                "Run as the home's owner or as root, and check the folder's mode and free space.",
             ) from None
 
 
-def link_refused(path: Path) -> McpOAuthError:
+def symlink_refused(path: Path) -> McpOAuthError:
     return McpOAuthError(
         Reason.LINK_REFUSED,
         f"{path} is reached through a link, which root does not follow in another user's home.",

@@ -7,9 +7,9 @@ run can tell how far a killed one got. The caller holds the login's lock through
 
 from collections.abc import Mapping
 
-from ..models import Model, Tokens, digest, parse_json
-from ..store.records import SIZE_LIMIT, Record, encode
+from ..models import Model, digest, parse_json
 from .folder import Folder
+from .record import SIZE_LIMIT, Record
 
 _RESERVED_BYTES = 64 * 1024
 
@@ -58,8 +58,8 @@ class Transaction:
         self._tokens.write(self._intent, intent.encode())
         self._tokens.stage(self._staged, b" " * _RESERVED_BYTES)
 
-    def commit(self, tokens: Tokens) -> None:
-        self._tokens.restage(self._staged, encode(tokens.dump()))
+    def commit(self, token_file: bytes) -> None:
+        self._tokens.restage(self._staged, token_file)
         self.settle(committed_just_now=True)
 
     def settle(self, committed_just_now: bool = False) -> None:

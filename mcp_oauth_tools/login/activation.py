@@ -1,30 +1,31 @@
-"""After a login is stored: prove it with a live request, and put it in config.yaml."""
+"""After a login is stored: prove it with a live request, and put it in the agent's config."""
 
 from dataclasses import replace
 
-from ..agents.hermes import changes as entries
-from ..check.gather import gather, report_on
-from ..check.mode import Policy
-from ..check.report import Report
+from ..check.diagnose import judge
+from ..check.disk import read_settled
+from ..check.gather import Gatherer
+from ..check.mode import Mode, Purpose
+from ..check.report import Report, report_on
 from ..errors import Finding
 from ..servers.server import Server
+
+_MODE = Mode(Purpose.NEW_LOGIN, write=True)
 
 
 def activate(server: Server, findings: list[Finding]) -> Report:
     # The probe comes first, because it tells which transport the entry needs.
-    evidence = gather(_as_oauth(server), Policy(write=True, is_new_login=True))
+    proving = _as_oauth(server)
+    evidence = Gatherer(proving, _MODE, read_settled(proving)).gather()
     plan = evidence.after.plan
     if plan and not plan.options.no_config:
-        dialect = evidence.latest.dialect if evidence.latest else None
-        findings = [*entries.apply(server, entries.for_login(server, plan, dialect)), *findings]
+        findings = [*server.agent.use_login(plan, evidence.dialect), *findings]
     current = server.reloaded()
-    evidence.entry, evidence.config_error = current.entry, current.gateway.config.error
     if current.uses_key(evidence.after):
-        evidence.entry = _as_oauth(current).entry
-    return report_on(server, evidence, findings)
+        current = _as_oauth(current)
+    return report_on(judge(current, _MODE, evidence), findings)
 
 
 def _as_oauth(server: Server) -> Server:
     """It is the new token that must be proved, even where the entry still has a key."""
-    entry = server.entry
-    return replace(server, entry=entry and replace(entry, raw={**entry.raw, "auth": "oauth"}))
+    return replace(server, entry=server.entry and replace(server.entry, uses_oauth=True))

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from .. import redact, urls
-from ..agents.hermes.findings import CLIENT_CONFLICT_REMEDY, client_conflict
 from ..codes import Failure, Reason
 from ..errors import McpOAuthError
 from ..models import Client, Metadata
@@ -87,24 +86,24 @@ class ClientChoice:
             earlier and earlier.client.client_id == client_id and not self.given.client_id
         )
         if earlier and is_inherited and not known:
+            config = self.server.words.config
             raise McpOAuthError(
                 Failure.CLIENT_OF_OTHER_ISSUER,
-                f"The client in config.yaml belongs to {self.server.redactor.url(earlier.issuer)}, "
+                f"The client in {config} belongs to {self.server.redactor.url(earlier.issuer)}, "
                 "and the "
                 f"server now uses {self.server.redactor.url(self.metadata.issuer)}. Its secret was "
                 "not sent.",
-                "Make an app at the new issuer and put that in config.yaml, or remove the old one.",
+                f"Make an app at the new issuer and put that in {config}, or remove the old one.",
                 needs_person=True,
             )
         secret = self.secret
-        if secret is None and entry and entry.oauth("client_id") in (client_id, None):
-            secret = entry.oauth("client_secret")
+        if secret is None and entry and entry.client_id in (client_id, None):
+            secret = entry.client_secret
         if secret is None and known and known.client_id == client_id:
             secret = known.client_secret
-        self.server.require_set(client_id, secret)
-        read_by_hermes = entry and entry.url and not self.options.needs_proxy
-        if entry and read_by_hermes and (conflict := client_conflict(entry, client_id, secret)):
-            raise McpOAuthError(Failure.CONFIG_CLIENT_MISMATCH, conflict, CLIENT_CONFLICT_REMEDY)
+        self.server.agent.require_set(client_id, secret)
+        if entry and entry.url and not self.options.needs_proxy:
+            self.server.agent.require_client(entry, client_id, secret)
         if self.options.private_key:
             return wanted.but(client_id=client_id, token_endpoint_auth_method="private_key_jwt")
         method = self.options.auth_method or preferred_method(self.metadata, _SECRET_METHODS)

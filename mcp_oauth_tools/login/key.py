@@ -1,23 +1,24 @@
 """Moves a server from OAuth to a static API key."""
 
 import re
-from itertools import count
+from dataclasses import replace
 
 from .. import urls
-from ..agents.hermes import changes as entries
-from ..agents.hermes.entry import variables
-from ..check.disk import offline_evidence
-from ..check.gather import report_on
-from ..check.report import Report
+from ..agents.entry import Entry
+from ..check.diagnose import judge
+from ..check.disk import read_disk
+from ..check.evidence import Evidence
+from ..check.mode import Mode, Purpose
+from ..check.report import Report, report_on
 from ..codes import Failure, Reason, Trait
 from ..errors import McpOAuthError
-from ..files import env_file
 from ..mcp.probe import probe
 from ..models import Tokens
 from ..oauth.access import Access
 from ..redact import Secret
 from ..servers.connection import connect
 from ..servers.server import Server
+from ..servers.sign_in import Key
 from .server_url import choose_url
 
 
@@ -27,7 +28,10 @@ def use_key(server: Server, typed_url: str | None, typed_key: str) -> Report:
     server.redactor.add(key)
     url = choose_url(server, login, typed_url)
     if urls.basic_authorization(url):
-        message = "The URL has a user or password, which Hermes would send in place of the key."
+        message = (
+            f"The URL has a user or password, which {server.words.name} would send in place of "
+            "the key."
+        )
         raise McpOAuthError(
             Failure.URL_HAS_SECRET, message, "Correct them, or take them out of the URL."
         )
@@ -44,14 +48,23 @@ def use_key(server: Server, typed_url: str | None, typed_key: str) -> Report:
             probe(http, Access.made_up(), outcome.dialect == "sse") if anonymous.rejected else None
         )
 
-    variable = _variable(server)
-    env_file.assign(server.home, variable, key)
-    server.store.journal.update(lambda past: past.starting_over("key").but(key_variable=variable))
-    findings = entries.apply(server, entries.for_key(server, url, variable, outcome.dialect))
-    evidence = offline_evidence(server.reloaded())
-    evidence.url, evidence.stored, evidence.anonymous = url, outcome, anonymous
-    evidence.made_up, evidence.is_new_key = made_up, True
-    return report_on(server, evidence, findings)
+    agent, journal = server.agent, server.store.journal
+    variable = agent.store_key(server.name, key, journal.load().key_variable)
+    journal.update(lambda past: past.starting_over("key").but(key_variable=variable))
+    findings = agent.use_key(server.name, url, variable, outcome.dialect)
+    server = server.reloaded()
+    # It is the key that was tried, even where the entry could not be changed.
+    disk = replace(read_disk(server), sign_in=Key(server.entry or Entry()))
+    evidence = Evidence(
+        disk,
+        disk.login,
+        url=url,
+        obstacle=disk.error,
+        stored=outcome,
+        anonymous=anonymous,
+        made_up=made_up,
+    )
+    return report_on(judge(server, Mode(Purpose.NEW_KEY), evidence), findings)
 
 
 def _clean(typed: str) -> Secret:
@@ -65,17 +78,3 @@ def _clean(typed: str) -> Secret:
             "Give the key alone, on standard input.",
         )
     return Secret(key)
-
-
-def _variable(server: Server) -> str:
-    """Named as Hermes names it, unless that would overwrite something that is not ours."""
-    config = server.gateway.config
-    header = server.entry and server.entry.raw_authorization()
-    ours = {server.store.journal.load().key_variable, *variables(header and header[1])}
-    others = (
-        entry.raw_authorization() for name, entry in config.entries.items() if name != server.name
-    )
-    shared = {name for other in others if other for name in variables(other[1])}
-    base = f"MCP_{re.sub(r'[^A-Z0-9]', '_', server.name.upper()).strip('_') or 'SERVER'}_API_KEY"
-    candidates = (base if number == 1 else f"{base}_{number}" for number in count(1))
-    return next(n for n in candidates if n not in shared and (n in ours or n not in config.environ))

@@ -2,23 +2,14 @@
 
 from dataclasses import dataclass, field
 
-from ..agents.hermes.homes import Home
-from ..check.advice import RELOAD
 from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError, NextStep
-from ..files import env_file
 from ..servers.server import Server
 from ..store import copies
+from ..store.home import Home
 from ..store.login import Login
 from ..store.replaced import Replaced
 from .revocation import AT_THE_PROVIDER, revoke, still_alive
-
-_OUTDATED = Finding.of(
-    Notice.NOT_REVOKED,
-    "The token file was gone, so we revoked the last refresh token that we had seen. If Hermes "
-    "had refreshed it since, the grant may still be alive.",
-    AT_THE_PROVIDER,
-)
 
 
 @dataclass(frozen=True)
@@ -88,14 +79,18 @@ def logout(server: Server, force: bool = False) -> LoggedOut:
                 )
         store.remove()
         if variable := store.journal.load().key_variable:
-            env_file.assign(server.home, variable, None)
-            message = f"The API key in {variable} is gone from .env, but is still valid."
+            server.agent.drop_key(variable)
+            message = (
+                f"The API key in {variable} is gone from {server.words.key_file}, but is "
+                "still valid."
+            )
             tally.findings.append(Finding.of(Notice.NOT_REVOKED, message, AT_THE_PROVIDER))
         store.journal.update(lambda past: past.starting_over("logout").but(key_variable=None))
     if tally.failures:
         message = "The login is removed, but an earlier grant could not be revoked, and was kept."
         raise _failed(server, message, tally)
-    entry = "Its entry is still in config.yaml: remove it if it is no longer wanted."
+    words = server.words
+    entry = f"Its entry is still in {words.config}: remove it if it is no longer wanted."
     return LoggedOut(
         server.name,
         server.home.profile,
@@ -104,7 +99,7 @@ def logout(server: Server, force: bool = False) -> LoggedOut:
             login.tokens or login.corrupt_token_file or login.binding or replaced or variable
         ),
         findings=list(dict.fromkeys(tally.findings)),
-        next_step=NextStep(f"{entry} {RELOAD}" if server.entry else RELOAD),
+        next_step=NextStep(f"{entry} {words.reload}" if server.entry else words.reload),
     )
 
 
@@ -116,7 +111,11 @@ def _end_replaced(tally: _Tally, grant: Replaced, current: Login) -> bool:
     if grant.was_refused:
         return _Tally(tally.server, force=True).end(login, grant.url)
     if (is_over := tally.end(login, grant.url)) and grant.may_be_outdated:
-        tally.findings.append(_OUTDATED)
+        message = (
+            "The token file was gone, so we revoked the last refresh token that we had seen. If "
+            f"{tally.server.words.name} had refreshed it since, the grant may still be alive."
+        )
+        tally.findings.append(Finding.of(Notice.NOT_REVOKED, message, AT_THE_PROVIDER))
         tally.revoked.append(False)
     return is_over
 
@@ -124,7 +123,7 @@ def _end_replaced(tally: _Tally, grant: Replaced, current: Login) -> bool:
 def _home_that_answers_for(server: Server, grant: Replaced) -> Home | None:
     """One that uses the grant, or that has replaced it too with a login that might end with it."""
     found = server.copies()
-    for other in copies.elsewhere(server.holding(), server.gateway.neighbours):
+    for other in copies.elsewhere(server.holding(), server.agent.neighbours):
         is_our_copy = found.holder is None and other.store.home in found.others
         held = [(each.tokens, set(each.marks)) for each in other.store.replaced.load()]
         if not is_our_copy and any(

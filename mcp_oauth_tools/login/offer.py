@@ -39,5 +39,5 @@ def _without_metadata(anonymous: Probe, discovery: Discovery) -> Metadata:
     raise anonymous.error or McpOAuthError(
         Reason.NO_LOGIN_NEEDED,
         f"{discovery.http.redactor.url(url)} answers without a login, and offers none.",
-        "Add it to config.yaml with its url alone.",
+        "Add it to the agent's config with its url alone.",
     )

@@ -10,7 +10,7 @@ from ..mcp.probe import probe
 from ..oauth import authorize
 from ..oauth.discovery import Discovery
 from ..redact import Redactor
-from ..servers.server import Gateway
+from ..servers.context import Context
 from ..store.records import Options
 from ..transport.http import Http
 from ..transport.settings import Settings
@@ -52,13 +52,13 @@ class Outlook:
     error: McpOAuthError | None = None
 
 
-def discover(gateway: Gateway, url: str, options: Options) -> Outlook:
-    redactor = Redactor(
-        *(each for entry in gateway.config.entries.values() for each in entry.secrets)
-    )
+def discover_login(context: Context, url: str, options: Options) -> Outlook:
+    agent = context.roster().agent
+    entries = filter(None, map(agent.entry, agent.names))
+    redactor = Redactor(*(secret for entry in entries for secret in entry.secrets))
     outlook = Outlook(redactor.url(url))
     settings = Settings(
-        url, gateway.timeout, environ=gateway.config.environ, trace=gateway.trace, redactor=redactor
+        url, context.timeout, environ=agent.environ, trace=context.trace, redactor=redactor
     )
     try:
         with Http(settings) as http:

@@ -7,7 +7,8 @@ from ..codes import Failure, Reason
 from ..errors import McpOAuthError
 from ..models import digest
 from ..oauth import callback
-from ..servers.server import Gateway, Server
+from ..servers.roster import Roster
+from ..servers.server import Server
 from ..store import pending
 from ..store.pending import Link
 from ..store.store import BINDING_SUFFIX
@@ -15,9 +16,9 @@ from .activation import activate
 from .redeem import ALREADY_FINISHED, redeem, with_new_link
 
 
-def finish(gateways: list[Gateway], paste: str, allow_missing_iss: bool = False) -> Report:
+def finish(rosters: list[Roster], paste: str, allow_missing_iss: bool = False) -> Report:
     response = callback.parse(paste)
-    server, link = _find(gateways, response.state)
+    server, link = _find(rosters, response.state)
     if link is None:
         return activate(server, [ALREADY_FINISHED])
     plan = link.plan
@@ -49,28 +50,28 @@ def finish(gateways: list[Gateway], paste: str, allow_missing_iss: bool = False)
         raise
 
 
-def _find(gateways: list[Gateway], state: str) -> tuple[Server, Link | None]:
+def _find(rosters: list[Roster], state: str) -> tuple[Server, Link | None]:
     """The link is None where this very paste has already been redeemed."""
     waiting, unreadable = None, None
-    for gateway in gateways:
+    for roster in rosters:
         try:
-            for store in gateway.stores_with(pending.SUFFIX):
+            for store in roster.stores_with(pending.SUFFIX):
                 for link in store.pending.load().links:
                     if link.state == state and link.verifier:
-                        waiting = waiting or (gateway.server(link.plan.name), link)
+                        waiting = waiting or (roster.server(link.plan.name), link)
             # A cloned profile may still wait for a code that its original has redeemed.
-            for store in gateway.stores_with(BINDING_SUFFIX):
+            for store in roster.stores_with(BINDING_SUFFIX):
                 if (binding := store.binding()) and binding.state_digest == digest(state):
-                    return gateway.server(binding.plan.name), None
+                    return roster.server(binding.plan.name), None
         except McpOAuthError as error:
             unreadable = unreadable or error
     if waiting:
         return waiting
-    gateways[0].home.state.names()  # If the home itself cannot be read, that is the cause.
+    rosters[0].home.state.names()  # If the home itself cannot be read, that is the cause.
     raise unreadable or McpOAuthError(
         Failure.STATE_UNKNOWN,
         "The address matches no pending login. It may have been altered, or be from a link that "
         "expired or that another login replaced.",
         "Paste the address from the latest link, or start again with `mcp-oauth authorize`.",
-        command=gateways[0].home.command("status"),
+        command=rosters[0].home.command("status"),
     )

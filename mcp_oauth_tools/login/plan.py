@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 from .. import scopes, urls
-from ..agents.hermes.entry import Entry
 from ..codes import Failure
 from ..errors import Finding, McpOAuthError
 from ..mcp.probe import probe
@@ -48,7 +47,7 @@ def make_plan(
 
     with connect(server, url) as http:
         found, remembered, findings = _survey(server, http, request.options, earlier)
-        options = request.options.over(_configured(server.entry).over(remembered))
+        options = request.options.over(server.agent.login_options(server.name).over(remembered))
         _require_usable(options, found.metadata)
         if not (options.is_unattended or options.device or options.resource):
             require_keyless(found.resource.identifier, url, variables)
@@ -66,7 +65,7 @@ def make_plan(
         client = choice.obtain(http, redirect_uri, scope)
         idp = _find_idp(http, options.idp_issuer) if options.grant == "id-jag" else None
 
-    # What config.yaml says is read anew each time, so only what the user gave is remembered.
+    # What the config says is read anew each time, so only what the user gave is remembered.
     kept = request.options.over(remembered).but(add_scope=add_scope)
     registered = client.redirect_uris or [redirect_uri]
     if redirect_uri not in registered and not options.redirect_uri:
@@ -108,21 +107,6 @@ def _survey(
         return found, remembered, findings
     # What was granted for one issuer, exceptions above all, does not pass to another.
     return walk(Options())
-
-
-def _configured(entry: Entry | None) -> Options:
-    if entry is None:
-        return Options()
-    host, port = entry.oauth("redirect_host"), (entry.oauth("redirect_port") or "").lstrip("0")
-    loopback = f"http://{host or '127.0.0.1'}:{port or 8765}/callback" if host or port else None
-    return Options(
-        scope=entry.oauth("scope"),
-        client_id=entry.oauth("client_id"),
-        client_name=entry.oauth("client_name"),
-        client_metadata_url=entry.oauth("client_metadata_url"),
-        auth_method=entry.oauth("token_endpoint_auth_method"),
-        redirect_uri=entry.oauth("redirect_uri") or loopback,
-    )
 
 
 def _require_usable(options: Options, metadata: Metadata) -> None:

@@ -16,7 +16,7 @@ from ..servers import worker
 from ..servers.caller import caller_for, unattended_grant
 from ..servers.connection import connect
 from ..servers.server import Server
-from ..store.login import Login, differs
+from ..store.login import Login
 from ..store.records import Binding, Plan
 from ..store.replaced import Replaced
 from ..store.store import Store
@@ -29,11 +29,6 @@ ALREADY_FINISHED = Finding.of(
     Notice.ALREADY_FINISHED,
     "This login was already finished, so its code was not sent again.",
     "Nothing to do.",
-)
-_RESTART_NEEDED = Finding.of(
-    Notice.RESTART_NEEDED,
-    "The issuer or token endpoint changed, and Hermes remembers the old one.",
-    "Restart the gateway.",
 )
 
 
@@ -51,7 +46,7 @@ def _redeem(plan: Plan, grant: Form | None, state: str | None, server: Server) -
         if state and old.binding and old.binding.state_digest == binding.state_digest:
             findings.append(ALREADY_FINISHED)  # Another process had the same paste.
         else:
-            choose_url(server, old, plan.url)  # config.yaml may have changed meanwhile.
+            choose_url(server, old, plan.url)  # The config may have changed meanwhile.
             caller = caller_for(server.home, http, plan)
             _spend(
                 server.store,
@@ -60,9 +55,7 @@ def _redeem(plan: Plan, grant: Form | None, state: str | None, server: Server) -
                 caller,
                 lambda: grant or unattended_grant(server.home, http, plan),
             )
-            has_moved = old.metadata and differs(old.metadata, plan.metadata)
-            if has_moved and not plan.options.needs_proxy:
-                findings.append(_RESTART_NEEDED)
+            findings += server.agent.findings_of_replacing(old, plan)
     return activate(server, findings)
 
 

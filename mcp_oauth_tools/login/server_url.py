@@ -13,7 +13,7 @@ from ..store.records import Plan
 
 def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | None = None) -> str:
     """Refuses whatever would overwrite another server's login or entry."""
-    config_error = server.gateway.config.error
+    config_error = server.agent.config_error
     server.require_own_files(login, writing=True)
     configured = server.configured_url()
     url = urls.as_typed(typed) if typed else configured or (earlier and earlier.url) or login.url
@@ -23,7 +23,7 @@ def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | 
             or server.kept_elsewhere("login")
             or McpOAuthError(
                 Reason.URL_UNKNOWN,
-                f"Neither config.yaml nor an earlier login has a URL for {server.name}.",
+                f"Neither {server.words.config} nor an earlier login has a URL for {server.name}.",
                 "Give the server's URL after its name.",
                 is_usage=True,
             )
@@ -38,7 +38,8 @@ def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | 
         raise McpOAuthError(
             Failure.NAME_TAKEN,
             f"The name {server.name} is taken by {holder}.",
-            "Choose another name. If the server has moved, change its url in config.yaml first.",
+            "Choose another name. If the server has moved, change its url in "
+            f"{server.words.config} first.",
         )
     return configured or url
 
@@ -59,10 +60,10 @@ def require_keyless(resource: str, url: str, variables: Mapping[str, str]) -> No
 
 def _other_entry(server: Server, configured: str, url: str) -> str | None:
     if not urls.same_server(configured, url):
-        return f"{server.redactor.url(configured)} in config.yaml"
+        return f"{server.redactor.url(configured)} in {server.words.config}"
     # Supabase picks the project by the query. We print URLs without one, so none is no conflict.
     if urlsplit(url).query not in ("", urlsplit(configured).query):
-        return "this URL with another query in config.yaml"
+        return f"this URL with another query in {server.words.config}"
     return None
 
 
@@ -70,6 +71,6 @@ def _other_use(server: Server, login: Login, url: str) -> str | None:
     entry = server.entry
     if login.url and login.tokens and not urls.covers(login.url, url):
         return f"a login to {server.redactor.url(login.url)}"
-    if entry and "command" in entry.raw and not (entry.is_our_proxy or login.url):
-        return "a stdio server in config.yaml"
+    if entry and entry.has_command and not (entry.proxied or login.url):
+        return f"a stdio server in {server.words.config}"
     return None

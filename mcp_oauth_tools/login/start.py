@@ -50,7 +50,7 @@ def begin_planned(server: Server, plan: Plan, findings: list[Finding]) -> Starte
         raise McpOAuthError(Failure.USAGE, message, "Use login.", server.command("login"))
     link = _device_link(server, plan) if plan.options.device else _browser_link(plan)
     server.store.pending.put(link)
-    if error := server.gateway.config.error:
+    if error := server.agent.config_error:
         remedy = f"{error.remedy} The login goes ahead, and will print the lines to add."
         findings = [
             Finding.of(Notice.CONFIG_INVALID, error.message, remedy, severity="warning"),

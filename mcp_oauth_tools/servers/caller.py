@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-from ..agents.hermes.homes import Home
 from ..codes import Reason
 from ..errors import McpOAuthError
 from ..models import Client
@@ -11,6 +10,7 @@ from ..oauth import token
 from ..oauth.access import Dpop
 from ..oauth.client_auth import Caller
 from ..redact import Secret
+from ..store.home import Home
 from ..store.records import Plan
 from ..transport.http import Http
 

@@ -17,12 +17,12 @@ def connect(
     resend_429: Resend = Resend.IF_TOLD,
 ) -> Http:
     """Without `with_key` a configured Authorization header stays home: OAuth takes its place."""
-    gateway, entry = server.gateway, server.entry
+    entry = server.entry
     settings = Settings(
         url,
-        gateway.timeout,
-        environ=gateway.config.environ,
-        trace=gateway.trace,
+        server.timeout,
+        environ=server.agent.environ,
+        trace=server.trace,
         resend_429=resend_429,
         redactor=server.redactor,
     )
@@ -33,7 +33,7 @@ def connect(
         for name, value in entry.headers.items()
         if with_key or name.lower() != "authorization"
     }
-    server.require_set(*headers.values())
+    server.agent.require_set(*headers.values())
     return Http(
         replace(settings, headers=headers, verify=entry.verify, client_cert=entry.client_cert),
         guard,

@@ -84,12 +84,12 @@ class Issuer:
     def _client(self) -> Client:
         login, entry = self.login, self.server.entry
         client, plan = login.client, login.plan
-        if entry and (configured := entry.oauth("client_id")):
+        if entry and (configured := entry.client_id):
             # Hermes rewrites the client file from these, so the file says nothing of the login.
-            secret = entry.oauth("client_secret")
+            secret = entry.client_secret
             if plan and plan.client.client_id != configured:
                 return plan.client
-            self.server.require_set(configured, secret)
+            self.server.agent.require_set(configured, secret)
             client = plan.client if plan else client or Client(client_id=configured)
             matches = secret and client.client_id == configured
             return client.but(client_secret=redact.Secret(secret or "")) if matches else client

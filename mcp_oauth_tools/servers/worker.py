@@ -20,10 +20,9 @@ from contextlib import contextmanager, suppress
 from typing import IO, Any, TypeVar
 
 from .. import interrupts, threads
-from ..agents.hermes.homes import Home
 from ..codes import Reason
 from ..errors import McpOAuthError, internal_error
-from .server import Gateway, Server
+from .server import Server
 
 MOST_JOBS = 8  # A power cut costs at most the logins whose refresh is in flight.
 
@@ -109,12 +108,14 @@ class _Connection:
         threads.spawn(self._receive, results)
 
     def call(self, job: object, server: Server) -> Any:
-        number, gateway = next(self._numbers), server.gateway
+        number = next(self._numbers)
         answer = self._waiting[number] = queue.SimpleQueue()
-        self._trace = gateway.trace or self._trace
+        self._trace = server.trace or self._trace
         if self.has_ended:
             return _ended()
-        self._jobs.send(number, job, gateway.home, gateway.timeout, server.name)
+        self._jobs.send(
+            number, job, pickle.dumps(server.agent.reloaded()), server.timeout, server.name
+        )
         return answer.get()
 
     def close(self) -> None:
@@ -148,7 +149,6 @@ def _launch() -> tuple[IO[bytes], IO[bytes]]:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ,
             start_new_session=True,
         )
     except BlockingIOError:
@@ -176,13 +176,11 @@ def serve() -> None:
     trace = functools.partial(results.send, "trace")
     results.send("pid", os.getpid())
 
-    @functools.cache
-    def gateway(home: Home, timeout: float) -> Gateway:
-        return Gateway(home, timeout, trace)
+    agent_from = functools.cache(pickle.loads)  # So that jobs in one home read its config once.
 
-    def do(number: int, job: Any, home: Home, timeout: float, name: str) -> None:
+    def do(number: int, job: Any, agent: bytes, timeout: float, name: str) -> None:
         try:
-            results.send(number, job(gateway(home, timeout).server(name)))
+            results.send(number, job(Server.named(name, agent_from(agent), timeout, trace)))
         except McpOAuthError as error:
             results.send(number, error)
         except Exception as error:

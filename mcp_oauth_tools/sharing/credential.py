@@ -12,6 +12,7 @@ from ..errors import McpOAuthError
 from ..oauth.access import Access
 from ..redact import Secret, is_secret_name
 from ..servers.server import Server
+from ..servers.sign_in import Key, Nothing
 from ..store.login import Login
 from . import renewer
 
@@ -21,8 +22,8 @@ _SHORTEST_SECRET = 12
 
 
 @dataclass(frozen=True)
-class Key:
-    """The configured headers of a server that has no OAuth login."""
+class Headers:
+    """Signs with the configured headers, for a server that has no OAuth login."""
 
     values: Mapping[str, str]
 
@@ -37,7 +38,7 @@ class Key:
         return False
 
 
-Signer = Access | Key
+Signer = Access | Headers
 
 
 def is_expired(signer: Signer) -> bool:
@@ -67,7 +68,7 @@ class Credential:
     def secrets(self) -> list[str]:
         """What a server could echo back. Short values would match innocent text."""
         signer, values = self._signer, []
-        if isinstance(signer, Key):
+        if isinstance(signer, Headers):
             values = [v.split()[-1] for name, v in signer.values.items() if is_secret_name(name)]
         elif signer:
             values = [signer.tokens.access_token or "", signer.tokens.refresh_token or ""]
@@ -94,7 +95,7 @@ class Credential:
         """
         with self._lock:
             signer = self.stored()
-            if isinstance(signer, Key) or not signer.tokens.is_due(
+            if isinstance(signer, Headers) or not signer.tokens.is_due(
                 clock.now(), renewer.EXPIRY_MARGIN
             ):
                 return signer
@@ -109,12 +110,12 @@ class Credential:
     def replacing(self, rejected: Signer, patience: float = _RENEWAL_PATIENCE) -> Signer:
         """A successor to what the server refused. Threads that ask together cause one refresh."""
         with self._lock:
-            if isinstance(rejected, Key):
+            if isinstance(rejected, Headers):
                 self._stamp = ()
             signer = self.stored()
             if signer != rejected:
                 return signer
-            if isinstance(signer, Key):
+            if isinstance(signer, Headers):
                 message = f"{self.server.name} rejects its API key, or now needs one."
                 error = self.needs_login(Reason.KEY_REJECTED, message)
                 raise replace(
@@ -196,6 +197,8 @@ class Credential:
         server = self._as_first_seen.reloaded() if self._url else self.server
         login = server.store.load()
         server.require_own_files(login)
+        if login.url is None and (elsewhere := server.kept_elsewhere("diagnose")):
+            raise elsewhere
         waiting = (
             server.store.pending.load().links if login.plan is None and not server.entry else ()
         )
@@ -204,11 +207,9 @@ class Credential:
             message = f"{server.name} has moved to another URL since this client started."
             raise McpOAuthError(Reason.URL_CHANGED, message, "Restart the client.", is_verdict=True)
         signer: Signer | None = Access(login.tokens, login.dpop_key) if login.tokens else None
-        entry = server.entry
-        needs_no_login = entry and entry.url and not entry.uses_oauth and not signer
-        if entry and (server.uses_key(login) or needs_no_login):
-            server.require_set(*entry.headers.values())
-            signer = Key(entry.headers)
+        if isinstance(way := server.sign_in(login), Key | Nothing):
+            server.agent.require_set(*way.entry.headers.values())
+            signer = Headers(way.entry.headers)
         if signer != self._signer:
             self._signer, self._failure = signer, None
         self.server, self.login, self._url, self._stamp = server, login, url, stamp

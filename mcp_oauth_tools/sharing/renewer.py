@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 
 from .. import threads
-from ..check.mode import Policy
+from ..check.mode import Mode, Purpose
 from ..codes import Reason
 from ..errors import TRY_LATER, McpOAuthError, internal_error
 from ..servers.server import Server
@@ -39,12 +39,12 @@ def _edition(server: Server) -> str | None:
 
 def _check(server: Server, rejected: str | None) -> McpOAuthError | None:
     try:
-        from ..check.gather import diagnose
+        from ..check.diagnose import diagnose
 
-        policy = Policy(write=True, ahead=EXPIRY_MARGIN, rejected=rejected, prove=False)
-        report = diagnose(server.reloaded(), policy)
+        mode = Mode(Purpose.CLIENT, write=True, ahead=EXPIRY_MARGIN, rejected=rejected, prove=False)
+        report = diagnose(server.reloaded(), mode)
     except Exception as error:
-        return internal_error(error, server.gateway.trace)
+        return internal_error(error, server.trace)
     if report.verdict.is_good:
         return None
     message, step = f"{server.name} is {report.verdict}. {report.summary}", report.next_step

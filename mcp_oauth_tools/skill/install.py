@@ -6,8 +6,8 @@ from pathlib import Path
 from ..codes import Failure
 from ..errors import McpOAuthError
 from ..files.folder import Folder
+from ..files.record import Record
 from ..models import digest
-from ..store.records import Record
 
 NAME = "mcp-oauth"
 _MANIFEST = ".installed.json"

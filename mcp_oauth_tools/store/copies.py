@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..agents.hermes.homes import Home
 from ..errors import McpOAuthError
+from .home import Home
 from .lineage import Lineage
 from .login import Login
 from .store import Store

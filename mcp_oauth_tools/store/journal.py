@@ -1,6 +1,5 @@
 """A server's history and latest verdict. It holds no secrets."""
 
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any, Literal
@@ -11,15 +10,17 @@ from .. import clock
 from ..codes import Reason, Verdict
 from ..errors import McpOAuthError
 from ..files.folder import Folder
+from ..files.record import Record
 from ..models import Habits, Model, digest
+from . import migrations
 from .lineage import Lineage
 from .login import Login
-from .records import Record
 
 MAX_EVENTS = 200
 _GAPS_KEPT = 5
 _PATIENCE = 10
 
+Audience = Literal["hook", "output"]
 EventKind = Literal["login", "refresh", "verdict", "restore", "key", "logout"]
 
 
@@ -32,24 +33,22 @@ def _or_none(value: object, validate: Callable[[object], object]) -> object:
 # A later version may have a reason that this one lacks, and that must not cost the whole history.
 _UNLESS_UNKNOWN = WrapValidator(_or_none)
 
-# Version 0.1.0 stored a provider's habits as these phrases, under `reply_oddities`.
-_HABIT_OF_PHRASE = {
-    "a form or broken JSON": "is_not_json",
-    "a scope that is a list": "lists_scope",
-    "a token type other than Bearer": "has_odd_token_type",
-    "no refresh token": "omits_refresh_token",
-    "scope needed on refresh": "needs_scope",
-    "resource refused on refresh": "refuses_resource",
-}
-
 
 class Event(Model):
+    """One line of a login's history."""
+
     at: float
+    """When, in seconds since the epoch."""
     kind: EventKind
+    """What happened."""
     verdict: Verdict | None = None
+    """For a change of verdict, the new one."""
     reason: Annotated[Reason | None, _UNLESS_UNKNOWN] = None
-    count: int = 1  # Refreshes in a row are one event, or they would crowd out the rest.
-    came_back: bool = False  # The very login that had been judged dead works again.
+    """That verdict's reason."""
+    count: int = 1
+    """Refreshes in a row are one event, or they would crowd out the rest."""
+    came_back: bool = False
+    """Whether the very login that had been judged dead works again."""
 
 
 class Check(Model):
@@ -79,6 +78,15 @@ class Trial(Model):
     was_accepted: bool
 
 
+class News(Model):
+    """A verdict that keepalive announces, with whatever makes the same verdict news again."""
+
+    verdict: Verdict = Verdict.TOKEN_OK
+    finding: str | None = None
+    logged_in_at: float | None = None  # A new login may have died between two passes.
+    lacks_link: bool = False  # An outage prevented one, so it is still owed.
+
+
 class Journal(Record):
     events: tuple[Event, ...] = ()
     last: Annotated[Check | None, _UNLESS_UNKNOWN] = None
@@ -97,21 +105,12 @@ class Journal(Record):
     # What keepalive remembers between passes.
     kept_alive_at: float | None = None
     pass_gaps: tuple[float, ...] = ()
-    announced: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+    told: dict[Audience, News] = Field(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod
     def _migrated(cls, document: Any) -> Any:
-        phrases = document.get("reply_oddities") if isinstance(document, dict) else None
-        if not isinstance(phrases, list):
-            return document
-        habits: dict[str, object] = {}
-        for phrase in map(str, phrases):
-            if phrase in _HABIT_OF_PHRASE:
-                habits[_HABIT_OF_PHRASE[phrase]] = True
-            elif status := re.fullmatch(r"status (\d+)", phrase):
-                habits["status"] = status[1]
-        return {**document, "habits": habits}
+        return migrations.of_journal(document)
 
     @property
     def logged_in_at(self) -> float | None:

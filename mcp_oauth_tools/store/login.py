@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from .. import scopes, urls
 from ..files.folder import File, Owner
@@ -15,7 +15,7 @@ Part = Literal["tokens", "client", "metadata"]
 
 @dataclass(frozen=True)
 class Flaw:
-    kind: Literal["corrupt", "foreign_owner", "loose", "hermes_rejects"]
+    kind: Literal["corrupt", "foreign_owner", "loose", "agent_rejects"]
     path: Path
     part: Part | None = None  # None for the folder and for files that only we read.
     detail: str = ""
@@ -199,34 +199,3 @@ def access_flaws(path: Path, part: Part | None, status: os.stat_result, owner: O
     if status.st_mode & 0o077:
         flaws.append(Flaw("loose", path, part, f"{status.st_mode & 0o777:04o}"))
     return flaws
-
-
-def hermes_objection(part: Part, file: File) -> str | None:
-    """Why Hermes, which is stricter, would ignore or misread a file that we can read."""
-    if not file.data.lstrip().startswith(b"{") or b"\0" in file.data:
-        return "it is not plain UTF-8 without a byte order mark"
-    document: dict[str, Any] = parse_json(file.data)
-    objections = {}
-    if part == "tokens":
-        read, expiry = Tokens.model_validate(document), document.get("expires_at")
-        objections = {
-            "access_token is missing or padded": document.get("access_token") != read.access_token,
-            "token_type is not Bearer": str(document.get("token_type", "bearer")).lower()
-            != "bearer",
-            "expires_at is not a number of seconds": expiry != read.expires_at,
-            "expires_in is not a whole number": expiry is None
-            and str(document.get("expires_in")).removesuffix(".0") != str(read.expires_in),
-            "scope is not one string": not isinstance(document.get("scope") or "", str),
-        }
-    elif part == "client":
-        client = Client.model_validate(document)
-        method = document.get("token_endpoint_auth_method")
-        objections = {
-            "redirect_uris is no list of addresses": not client.redirect_uris
-            or not isinstance(document["redirect_uris"], list),
-            "client_id is not a string": not isinstance(document.get("client_id"), str),
-            "scope is not one string": not isinstance(document.get("scope") or "", str),
-            "its method would not send its secret": bool(client.client_secret)
-            and method != client.method,
-        }
-    return next((objection for objection, holds in objections.items() if holds), None)

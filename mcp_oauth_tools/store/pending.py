@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 from .. import clock
 from ..files.folder import Folder
+from ..files.record import Record
 from ..models import Model, SecretStr
 from ..redact import Redactor
-from .records import Plan, Record
+from .records import Plan
 
 LIFE = 24 * clock.HOUR
 SUFFIX = ".pending.json"

@@ -1,57 +1,11 @@
 """What we keep about a login in <home>/mcp-oauth/, since Hermes drops fields from its files."""
 
-import json
-from typing import Literal, Self
+from typing import Literal
 
-from ..codes import Reason
-from ..errors import McpOAuthError
-from ..files.folder import MIB, Folder
-from ..models import Client, Metadata, Model, SecretStr, parse_json
-
-FORMAT = 1
-SIZE_LIMIT = 16 * MIB
+from ..files.record import Record
+from ..models import Client, Metadata, Model, SecretStr
 
 Grant = Literal["authorization-code", "client-credentials", "jwt-bearer", "id-jag"]
-
-
-def encode(document: object) -> bytes:
-    return json.dumps(document, indent=2).encode()
-
-
-class Record(Model):
-    format: int = FORMAT
-
-    @classmethod
-    def load(cls, folder: Folder, name: str) -> Self | None:
-        file = folder.read(name, SIZE_LIMIT)
-        if file is None:
-            return None
-        document = parse_json(file.data)
-        written_as = document.get("format") if isinstance(document, dict) else None
-        if isinstance(written_as, int) and written_as > FORMAT:
-            raise McpOAuthError(
-                Reason.FORMAT_TOO_NEW,
-                f"{folder.path / name} was written by a later version of mcp-oauth.",
-                "Upgrade mcp-oauth.",
-            )
-        if written_as is None or (record := cls.parse(document)) is None:
-            raise McpOAuthError(
-                Reason.FILE_CORRUPT, f"{folder.path / name} is corrupt.", "Log in again."
-            )
-        return record
-
-    @classmethod
-    def load_if_whole(cls, folder: Folder, name: str) -> Self | None:
-        """For a record that can be started afresh."""
-        try:
-            return cls.load(folder, name)
-        except McpOAuthError as error:
-            if error.code is not Reason.FILE_CORRUPT:
-                raise
-            return None
-
-    def encode(self) -> bytes:
-        return encode(self.dump())
 
 
 class Options(Model):

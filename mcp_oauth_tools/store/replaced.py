@@ -7,11 +7,12 @@ from collections.abc import Set
 
 from .. import clock
 from ..files.folder import Folder
+from ..files.record import Record
 from ..models import Client, Metadata, Model, Tokens, digest
 from ..redact import Redactor
 from .journal import Journal
 from .login import Login
-from .records import Binding, Record
+from .records import Binding
 
 SUFFIX = ".replaced.json"
 _MOST = 200

@@ -4,18 +4,19 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from ..agents.hermes.homes import Home
 from ..codes import Reason
 from ..errors import McpOAuthError
-from ..files.folder import Folder
+from ..files.folder import File, Folder
+from ..files.record import encode
 from ..files.transaction import Transaction
 from ..models import Client, Metadata, Model, Tokens, parse_json
 from ..redact import Redactor
 from . import replaced
+from .home import Home
 from .journal import JournalFile
-from .login import Flaw, Login, Part, access_flaws, hermes_objection, read_tokens
+from .login import Flaw, Login, Part, access_flaws, read_tokens
 from .pending import PendingFile
-from .records import Binding, Spare, encode
+from .records import Binding, Spare
 from .replaced import Replaced, ReplacedFile
 
 BINDING_SUFFIX = ".login.json"
@@ -40,9 +41,15 @@ def stems_in(folder: Folder, *suffixes: str) -> list[str]:
 
 class Store:
     def __init__(
-        self, home: Home, name: str, patience: float = 60, redactor: Redactor | None = None
+        self,
+        home: Home,
+        name: str,
+        patience: float = 60,
+        redactor: Redactor | None = None,
+        objection: Callable[[Part, File], str | None] = lambda *_: None,
     ) -> None:
-        """`redactor` learns every secret that is read."""
+        """`redactor` learns each secret that is read. `objection` is the agent's, to a file."""
+        self._objection = objection
         self._redactor = redactor or Redactor()
         self.home = home
         self.stem = stem_of(name)
@@ -98,8 +105,8 @@ class Store:
             flaws += access_flaws(path, part, file.status, owner)
             if not parsed[part]:
                 flaws.append(Flaw("corrupt", path, part))
-            elif objection := hermes_objection(part, file):
-                flaws.append(Flaw("hermes_rejects", path, part, objection))
+            elif objection := self._objection(part, file):
+                flaws.append(Flaw("agent_rejects", path, part, objection))
         if binding is None and self.home.state.status(self._binding):
             flaws.append(Flaw("corrupt", self.home.state.path / self._binding))
         for name in (".", self._lock, self._backup) if files["tokens"] else ():
@@ -147,7 +154,7 @@ class Store:
             }
 
         def save(tokens: Tokens) -> None:
-            self._transaction.commit(tokens)
+            self._transaction.commit(encode(tokens.dump()))
             with suppress(McpOAuthError):
                 self.update_spare(self.load())
 

@@ -1,87 +1,90 @@
 """Tells the operator of each change of verdict exactly once."""
 
-import json
-import os
-import signal
-import subprocess
-import sys
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from dataclasses import asdict, dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass
 
 from .. import clock
 from ..check.report import title
-from ..codes import Failure, Notice, Reason, Verdict
+from ..codes import Code, Notice, Reason, Verdict
 from ..errors import McpOAuthError, NextStep
 from ..login.start import Started, link_for_person
+from ..store.journal import Audience, News
 from .outcome import Upkeep
-
-_ALL_WELL = Verdict.TOKEN_OK.value
-_LINK_OWED = " without a link"
 
 
 @dataclass(frozen=True)
 class Change:
+    """A change of verdict that keepalive announces."""
+
     name: str
+    """The server's name."""
     profile: str
+    """The profile that it is in."""
     at: float
-    verdict: str
-    previous: str
-    reason: str
-    message: str  # Ready to send to a person.
+    """When it was seen, in seconds since the epoch."""
+    verdict: Verdict
+    """The verdict now. Any login that works is TOKEN_OK."""
+    previous: Verdict
+    """The verdict that was last announced."""
+    reason: Notice | Code
+    """The verdict's reason, or the finding that puts a good login at risk."""
+    message: str
+    """Ready to send to a person, with the link in it."""
     next_step: NextStep
+    """What to run once the person answers."""
     authorize_url: str | None
+    """The link, where a login is needed."""
 
 
-def announce(upkeep: Upkeep, audience: str, deliver: Callable[[Change], None]) -> None:
+def announce(
+    upkeep: Upkeep, audience: Audience, deliver: Callable[[Change], None]
+) -> Change | None:
     """Delivers a change that `audience` has not heard of. If `deliver` raises, it stays unheard."""
     store, news = upkeep.server.store, _news(upkeep)
-    if news is None or _is_same(upkeep.journal.announced.get(audience, _ALL_WELL), news):
-        return
+    if news is None or _is_same(upkeep.journal.told.get(audience, News()), news):
+        return None
     with ExitStack() as stack:
         try:
             stack.enter_context(store.home.state.lock(f"{store.stem}.announce.lock", patience=0))
-            heard = store.journal.load().announced.get(audience, _ALL_WELL)
+            heard = store.journal.load().told.get(audience, News())
         except McpOAuthError as error:
             if error.code is Reason.LOCK_TIMEOUT:
-                return  # An overlapping pass is announcing it.
-            heard = _ALL_WELL  # With nowhere to remember, repeating beats silence.
+                return None  # An overlapping pass is announcing it.
+            heard = News()  # With nowhere to remember, repeating beats silence.
         if _is_same(heard, news):
-            return
+            return None
         link, failure = _link(upkeep)
-        told = news + _LINK_OWED if failure and failure.is_outage else news
-        if not _is_same(heard, told):
-            deliver(_describe(upkeep, heard.split()[0], link, failure))
-            with suppress(McpOAuthError):
-                store.journal.update(
-                    lambda past: past.but(announced={**past.announced, audience: told})
-                )
+        told = news.but(lacks_link=failure is not None and failure.is_outage)
+        if _is_same(heard, told):
+            return None
+        deliver(change := _describe(upkeep, heard.verdict, link, failure))
+        store.journal.note(lambda past: past.but(told={**past.told, audience: told}))
+        return change
 
 
-def _is_same(heard: str, news: str) -> bool:
+def _is_same(heard: News, news: News) -> bool:
     """A revoked session whose grant then goes too is still the one death."""
-    return (
-        len({each.replace(Verdict.SESSION_REVOKED, Verdict.REFRESH_DEAD) for each in (heard, news)})
-        == 1
-    )
+    if heard.verdict.is_dead and news.verdict.is_dead:
+        heard = heard.but(verdict=news.verdict)
+    return heard.dump() == news.dump()
 
 
-def _news(upkeep: Upkeep) -> str | None:
-    """A verdict, and whatever makes the same verdict news again. None is nothing to tell."""
+def _news(upkeep: Upkeep) -> News | None:
+    """None is nothing to tell."""
     report, journal = upkeep.report, upkeep.journal
     if report.reason is Reason.INTERRUPTED:
         return None
     if upkeep.alarm:
-        return f"{_ALL_WELL} {upkeep.alarm.code}"
+        return News(finding=upkeep.alarm.code)
     is_unwanted = journal.is_logged_out or any(f.code is Notice.LEFTOVERS for f in report.findings)
     if upkeep.is_blip or (report.verdict is Verdict.NOT_LOGGED_IN and is_unwanted):
         return None
     if report.verdict.is_good:
         # A pass that paused and asked nothing has seen only some findings.
-        return _ALL_WELL if report.steps else None
-    if report.verdict.needs_login:  # A new login may have died between two passes.
-        return f"{report.verdict} {journal.logged_in_at}"
-    return report.verdict.value
+        return News() if report.steps else None
+    logged_in_at = journal.logged_in_at if report.verdict.needs_login else None
+    return News(verdict=report.verdict, logged_in_at=logged_in_at)
 
 
 def _link(upkeep: Upkeep) -> tuple[Started | None, McpOAuthError | None]:
@@ -94,7 +97,7 @@ def _link(upkeep: Upkeep) -> tuple[Started | None, McpOAuthError | None]:
 
 
 def _describe(
-    upkeep: Upkeep, previous: str, link: Started | None, failure: McpOAuthError | None
+    upkeep: Upkeep, previous: Verdict, link: Started | None, failure: McpOAuthError | None
 ) -> Change:
     report, alarm = upkeep.report, upkeep.alarm
     step = link.next_step if link else report.next_step
@@ -116,34 +119,10 @@ def _describe(
         name=report.name,
         profile=report.profile,
         at=clock.now(),
-        verdict=_ALL_WELL if report.verdict.is_good else report.verdict,
+        verdict=Verdict.TOKEN_OK if report.verdict.is_good else report.verdict,
         previous=previous,
         reason=alarm.code if alarm else report.reason,
         message="\n".join(lines),
         next_step=step,
         authorize_url=link.authorize_url if link else None,
-    )
-
-
-def run_hook(command: str, patience: float, change: Change) -> None:
-    """The shell sees only the operator's own command. The event goes to its standard input."""
-    event = json.dumps(asdict(change)).encode() + b"\n"
-    with subprocess.Popen(
-        command, shell=True, stdin=subprocess.PIPE, stdout=sys.__stderr__, start_new_session=True
-    ) as hook:
-        try:
-            hook.communicate(event, timeout=patience)
-        except subprocess.TimeoutExpired:
-            raise _hook_failed(change, f"did not finish within {patience:g} s") from None
-        finally:
-            if hook.returncode is None:
-                os.killpg(hook.pid, signal.SIGKILL)
-    if hook.returncode:
-        raise _hook_failed(change, f"exited with {hook.returncode}")
-
-
-def _hook_failed(change: Change, how: str) -> McpOAuthError:
-    message = f"The --on-change command {how} for {change.name}."
-    return McpOAuthError(
-        Failure.HOOK_FAILED, message, "Check the command. The next pass runs it again."
     )

@@ -1,8 +1,10 @@
 """What a keepalive pass found at one server, and whether that is worth telling."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 
-from ..check.report import Report
+from ..check.case import Case
+from ..check.report import Report, report_on
 from ..codes import Notice, Reason, Verdict
 from ..errors import Finding
 from ..servers.server import Server
@@ -16,6 +18,19 @@ class Upkeep:
     journal: Journal
     is_copy: bool = False
     has_unwatched_copy: bool = False  # In a home that this pass does not visit.
+
+    @classmethod
+    def of(cls, case: Case, visited: Set[tuple[str, str]]) -> "Upkeep":
+        """`visited` has the real path and the name of each server of this pass."""
+        server, disk = case.server, case.evidence.disk
+        copies = {(home.real_path, server.name) for home in disk.copies.others}
+        return cls(
+            server,
+            report_on(case),
+            case.journal,
+            is_copy=disk.copies.holder is not None and not disk.uses_key,
+            has_unwatched_copy=bool(copies - visited) and not disk.copies.holder,
+        )
 
     @property
     def is_blip(self) -> bool:

@@ -1,122 +1,100 @@
-"""One unattended pass: refresh early, and ask seldom about what is failing."""
+"""keepalive's check of one server, in two halves: a refresh that is due, and then the rest."""
 
-from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import Self
 
 from .. import clock
 from ..check import pauses
-from ..check.disk import settled_evidence
+from ..check.case import Case
+from ..check.diagnose import judge
+from ..check.disk import read_settled
 from ..check.evidence import Evidence
-from ..check.gather import gather, refresh_early, report_on
-from ..check.mode import Policy, Timing
-from ..check.report import conclude
+from ..check.gather import Gatherer
+from ..check.mode import Mode, Purpose
 from ..check.rules import Ruling
 from ..codes import Verdict
 from ..errors import McpOAuthError
-from ..servers import fleet, worker
 from ..servers.server import Server
 from ..store.journal import Check, Journal
-from .outcome import Upkeep
+from .timing import Timing
 
 
-def keep_alive(
-    servers: Sequence[Server], timing: Timing, on_each: Callable[[Upkeep], None]
-) -> list[Upkeep]:
-    """Due refreshes come before any probe, which could use up what a host allows."""
-
-    visited = {(server.home.real_path, server.name) for server in servers}
-
-    def policy_for(journal: Journal) -> Policy:
-        return Policy(
-            write=True,
-            ahead=timing.within,
-            outlast=timing.to_next_pass(journal),
-            prove=False,
-            is_one_of_many=len(servers) > 1,
-        )
-
-    def begin(server: Server) -> "_Visit":
-        evidence = settled_evidence(server)
-        evidence.is_keepalive = True
-        evidence.pass_interval = timing.interval(evidence.journal)
-        return _Visit(server, evidence, policy_for(evidence.journal)).begun()
-
-    def is_due(server: Server) -> bool:
-        with suppress(McpOAuthError):  # Its own check will say what is wrong.
-            tokens = server.store.tokens()
-            return bool(tokens and policy_for(server.store.journal.load()).finds_due(tokens))
-        return False
-
-    def finish(server: Server) -> Upkeep:
-        visit = begun.pop(id(server), None)
-        visit = visit if visit and not visit.is_outdated else begin(server)
-        copies = {(home.real_path, server.name) for home in visit.evidence.copies.others}
-        is_copy = visit.evidence.copies.holder is not None and not visit.evidence.uses_key
-        upkeep = replace(
-            visit.finish(),
-            is_copy=is_copy,
-            has_unwatched_copy=bool(copies - visited) and not visit.evidence.copies.holder,
-        )
-        on_each(upkeep)
-        return upkeep
-
-    with worker.kept():
-        due = list(filter(is_due, servers))
-        begun = {id(visit.server): visit for visit in fleet.each(due, begin)}
-        return fleet.each(servers, finish)
+def is_due(server: Server, timing: Timing) -> bool:
+    with suppress(McpOAuthError):  # Its own check will say what is wrong.
+        tokens = server.store.tokens()
+        return bool(tokens and _mode(timing, server.store.journal.load()).finds_due(tokens))
+    return False
 
 
-@dataclass(frozen=True)
-class _Visit:
-    server: Server
-    evidence: Evidence
-    policy: Policy
-    standing: Check | None = None
+def _mode(timing: Timing, journal: Journal, is_one_of_many: bool = False) -> Mode:
+    return Mode(
+        Purpose.KEEPALIVE,
+        write=True,
+        ahead=timing.within,
+        outlast=timing.to_next_pass(journal),
+        prove=False,
+        pass_interval=timing.interval(journal),
+        is_one_of_many=is_one_of_many,
+    )
 
-    def begun(self) -> "_Visit":
-        server, evidence = self.server, self.evidence
-        if evidence.obstacle:
-            return self
-        journal, login = evidence.journal, evidence.before
-        if standing := pauses.standing_verdict(server.store, journal, login, self.policy.outlast):
-            return replace(self, standing=standing)
-        refresh_early(server, self.policy, evidence)
+
+class Visit:
+    def __init__(self, server: Server, timing: Timing, is_one_of_many: bool) -> None:
+        self._server = server
+        self._disk = read_settled(server)
+        self._mode = _mode(timing, self._disk.journal, is_one_of_many)
+        self._gatherer = Gatherer(server, self._mode, self._disk)
+        self._standing: Check | None = None  # The verdict that holds while a pause lasts.
+
+    def begin(self) -> Self:
+        disk, store = self._disk, self._server.store
+        if disk.error is None:
+            self._standing = pauses.standing_verdict(
+                store, disk.journal, disk.login, self._mode.outlast
+            )
+            if self._standing is None:
+                self._gatherer.refresh_early()
         return self
 
     @property
     def is_outdated(self) -> bool:
         """While others were refreshed, its token may have been replaced, or a new one expired."""
-        renewed = self.evidence.renewal and self.evidence.renewal.tokens
-        known = renewed or self.evidence.before.tokens
+        seen = self._gatherer.seen
+        renewed = seen.renewal and seen.renewal.tokens
+        known = renewed or seen.before.tokens
         with suppress(McpOAuthError):
-            stored = self.server.store.tokens()
+            stored = self._server.store.tokens()
             if not (known and stored and stored.edition == known.edition):
                 return True
         return bool(renewed and renewed.is_due(clock.now()))
 
-    def finish(self) -> Upkeep:
-        if self.standing and not self._has_come_back(self.standing):
-            self.server.store.journal.note(lambda past: past.noting_pass(self.evidence.now))
-            return self._as_it_stands(self.standing, self.evidence)
-        evidence = gather(self.server, self.policy, self.evidence)
-        report, dead = report_on(self.server, evidence), evidence.journal.dead
-        if dead and not report.verdict.is_dead and dead.fingerprint == evidence.after.fingerprint:
-            return self._as_it_stands(dead, evidence)  # The check has settled nothing.
-        return Upkeep(self.server, report, evidence.journal)
+    def finish(self) -> Case:
+        server, standing = self._server, self._standing
+        if standing and not self._has_come_back(standing):
+            server.store.journal.note(lambda past: past.noting_pass(self._disk.now))
+            return self._as_it_stands(standing, self._gatherer.seen, self._disk.journal)
+        case = judge(server, self._mode, self._gatherer.gather())
+        dead = case.journal.dead
+        is_still_dead = dead and dead.fingerprint == case.evidence.after.fingerprint
+        if dead and is_still_dead and not case.ruling.verdict.is_dead:  # It has settled nothing.
+            return self._as_it_stands(dead, case.evidence, case.journal)
+        return case
 
-    def _as_it_stands(self, check: Check, evidence: Evidence) -> Upkeep:
+    def _as_it_stands(self, check: Check, evidence: Evidence, journal: Journal) -> Case:
         with suppress(McpOAuthError):
-            evidence.url = self.server.destination(evidence.before)
-        report = conclude(evidence, Ruling(check.reason, check.summary))
-        return Upkeep(self.server, report, evidence.journal)
+            evidence = replace(evidence, url=self._server.destination(evidence.before))
+        return Case(
+            self._server, self._mode, evidence, Ruling(check.reason, check.summary), journal
+        )
 
     def _has_come_back(self, standing: Check) -> bool:
         """A server that rejects every token for a while looks like a revoked session."""
-        if standing.verdict != Verdict.SESSION_REVOKED or self.evidence.is_expired:
+        disk = self._disk
+        if standing.verdict is not Verdict.SESSION_REVOKED or disk.is_expired:
             return False
-        if self.evidence.journal.is_pause_asked_for:
+        if disk.journal.is_pause_asked_for:
             return False
-        policy = Policy(refresh=False, prove=False, is_one_of_many=self.policy.is_one_of_many)
-        probe = gather(self.server, policy, replace(self.evidence)).stored
-        return probe is not None and probe.accepted
+        mode = Mode(refresh=False, prove=False, is_one_of_many=self._mode.is_one_of_many)
+        outcome = Gatherer(self._server, mode, disk).gather().stored
+        return outcome is not None and outcome.accepted

@@ -187,7 +187,7 @@ def test_a_good_login_that_hermes_cannot_use_is_announced(home, tmp_path):
     home.configure(auth=None)
     assert [change["reason"] for change in changes(home) + changes(home)] == ["auth_missing"]
     home.run("keepalive", "--metrics", tmp_path / "oauth.prom")
-    blocked = 'mcp_oauth_blocked{server="notes",profile="default"} 1'
+    blocked = 'mcp_oauth_blocked{profile="default",server="notes"} 1'
     assert blocked in (tmp_path / "oauth.prom").read_text()
     home.configure(auth="oauth")
     assert [change["message"] for change in changes(home)] == ["notes works again."]

@@ -1,74 +1,75 @@
 """The entries that we write to config.yaml."""
 
-import os
-import sys
-from pathlib import Path
+import re
+from collections.abc import Mapping
+from itertools import count
 
 from ... import urls
-from ...codes import Notice
-from ...errors import Finding, McpOAuthError
+from ...files import yaml_text
 from ...mcp.outcome import Dialect
-from ...servers.server import Server
+from ...store.home import Home
 from ...store.records import Plan
-from .config import Changes
-from .entry import variables
-from .homes import Home
+from ..entry import Entry
+from ..launch import launch_command
+from .config import Changes, Config
+from .entry import WrittenEntry, variables
 
-TIMEOUTS = {"timeout": 180, "connect_timeout": 60}
+_TIMEOUTS = {"timeout": 180, "connect_timeout": 60}
 
-_NEW_ENTRY: Changes = {(key,): seconds for key, seconds in TIMEOUTS.items()}
+_NEW_ENTRY: Changes = {(key,): seconds for key, seconds in _TIMEOUTS.items()}
 
 
-def for_login(server: Server, plan: Plan, dialect: Dialect | None) -> Changes:
-    entry = server.entry
-    if entry and not entry.url and "command" in entry.raw:
+def for_login(
+    home: Home, written: WrittenEntry | None, plan: Plan, dialect: Dialect | None
+) -> Changes:
+    raw, entry = (written.raw, written.read()) if written else ({}, Entry())
+    if not entry.url and "command" in raw:
         return {}
     changes: dict[tuple[str, ...], object] = {}
     if plan.options.needs_proxy:
-        program, *args = launch_command(server.home, "proxy", server.name)
+        program, *args = launch_command(home, "proxy", plan.name)
         changes |= {("command",): program, ("args",): args}
-        changes |= {(key,): None for key in ("url", "auth") if entry and key in entry.raw}
+        changes |= {(key,): None for key in ("url", "auth") if key in raw}
     else:
-        if not (entry and entry.url and urls.same_server(entry.url, plan.url)):
+        if not (entry.url and urls.same_server(entry.url, plan.url)):
             changes[("url",)] = plan.url
-        if not (entry and entry.uses_oauth):
+        if not entry.uses_oauth:
             changes[("auth",)] = "oauth"
-        if dialect == "sse" and not server.prefers_sse:
+        if dialect == "sse" and not entry.uses_sse:
             changes[("transport",)] = "sse"
     # A key that is written out in the file exists nowhere else, so that one stays.
-    if entry and (header := entry.raw_authorization()) and variables(header[1]):
+    if written and (header := written.raw_authorization()) and variables(header[1]):
         changes[("headers", header[0])] = None
-    return changes if entry else {**changes, **_NEW_ENTRY}
+    return changes if written else {**changes, **_NEW_ENTRY}
 
 
-def for_key(server: Server, url: str, variable: str, dialect: Dialect | None) -> Changes:
-    entry = server.entry
-    header = entry and entry.raw_authorization()
-    changes: dict[tuple[str, ...], object] = {} if entry and entry.url else {("url",): url}
+def for_key(
+    written: WrittenEntry | None, url: str, variable: str, dialect: Dialect | None
+) -> Changes:
+    entry, header = (written.read(), written.raw_authorization()) if written else (Entry(), None)
+    changes: dict[tuple[str, ...], object] = {} if entry.url else {("url",): url}
     changes[("headers", header[0] if header else "Authorization")] = f"Bearer ${{{variable}}}"
-    if dialect == "sse" and not server.prefers_sse:
+    if dialect == "sse" and not entry.uses_sse:
         changes[("transport",)] = "sse"
-    if entry is None:
+    if written is None:
         return {**changes, **_NEW_ENTRY}
-    obsolete = ("auth", "command", "args") if entry.is_our_proxy else ("auth",)
-    return changes | {(key,): None for key in obsolete if key in entry.raw}
+    obsolete = ("auth", "command", "args") if entry.proxied else ("auth",)
+    return changes | {(key,): None for key in obsolete if key in written.raw}
 
 
-def apply(server: Server, changes: Changes) -> list[Finding]:
-    """A config that cannot be edited never costs a credential: it becomes a finding."""
-    try:
-        if changes:
-            server.gateway.config.edit(server.name, changes)
-    except McpOAuthError as error:
-        return [Finding.of(Notice.CONFIG_NOT_EDITED, error.message, error.remedy)]
-    return []
+def key_variable(config: Config, name: str, earlier: str | None) -> str:
+    """Named as Hermes names it, unless that would overwrite something that is not ours."""
+    used_by = {
+        each: variables(header[1])
+        for each, entry in config.entries.items()
+        if (header := entry.raw_authorization())
+    }
+    ours = {earlier, *used_by.pop(name, ())}
+    shared = {variable for others in used_by.values() for variable in others}
+    base = f"MCP_{re.sub(r'[^A-Z0-9]', '_', name.upper()).strip('_') or 'SERVER'}_API_KEY"
+    candidates = (base if number == 1 else f"{base}_{number}" for number in count(1))
+    return next(n for n in candidates if n not in shared and (n in ours or n not in config.environ))
 
 
-def launch_command(home: Home, verb: str, name: str) -> list[str]:
-    """How another program starts us. It passes on few variables, so all is spelt out."""
-    script = Path(sys.executable).with_name("mcp-oauth")
-    program = (
-        [str(script)] if os.access(script, os.X_OK) else [sys.executable, "-Pm", "mcp_oauth_tools"]
-    )
-    options = ["--home", str(home.path)]
-    return [*program, verb, *([*options, "--", name] if name.startswith("-") else [name, *options])]
+def printed(name: str, entry: Mapping[str, object]) -> str:
+    return yaml_text.dump({"mcp_servers": {name: {**entry, **_TIMEOUTS}}}).rstrip()

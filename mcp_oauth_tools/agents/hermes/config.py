@@ -11,13 +11,14 @@ import yaml
 
 from ...codes import Failure, Reason
 from ...errors import McpOAuthError
-from ...files import env_file, yaml_text
+from ...files import yaml_text
 from ...files.folder import MIB
 from ...redact import Redactor
-from .entry import Entry
-from .homes import Home
+from ...store.home import Home
+from .entry import WrittenEntry
 
 NAME = "config.yaml"
+KEY_FILE = ".env"
 SIZE_LIMIT = 5 * MIB
 
 _MERGE = f"Merge the lines below into {NAME}, with no key given twice."
@@ -29,19 +30,19 @@ Changes = Mapping[yaml_text.KeyPath, object]  # Keys below a server's name. None
 class Config:
     home: Home
     environ: Mapping[str, str]
-    entries: dict[str, Entry] = field(default_factory=dict)
+    entries: dict[str, WrittenEntry] = field(default_factory=dict)
     managed_names: frozenset[str] = frozenset()
     error: McpOAuthError | None = None
     repeats_servers: bool = False  # Of two `mcp_servers` keys, YAML keeps only the last.
 
     @classmethod
-    def load(cls, home: Home) -> "Config":
+    def load(cls, home: Home, given: Mapping[str, str]) -> "Config":
         """Never raises: a broken config must not stand between anyone and a login."""
-        environ = dict(os.environ)
+        environ = dict(given)
         managed = Path(environ.get("HERMES_MANAGED_DIR", "").strip() or "/etc/hermes")
         try:
             for folder in (home.path, managed):
-                environ |= env_file.read(home, folder / ".env")
+                environ |= _variables_in(home, folder / KEY_FILE, given)
             text = _text(home, home.path / NAME)
             own = _servers(text, home.path / NAME)
             imposed = _servers(_text(home, managed / NAME), managed / NAME)
@@ -49,12 +50,14 @@ class Config:
             return cls(home, environ, error=error)
         merged = _overlay(own, imposed, depth=3)
         entries = {
-            name: Entry(raw, environ) for name, raw in merged.items() if isinstance(raw, dict)
+            name: WrittenEntry(raw, environ)
+            for name, raw in merged.items()
+            if isinstance(raw, dict)
         }
         repeats = len(re.findall(r"^mcp_servers *:", text, re.MULTILINE)) > 1
         return cls(home, environ, entries, frozenset(imposed), repeats_servers=repeats)
 
-    def edit(self, name: str, changes: Changes) -> None:
+    def edit(self, name: str, changes: Changes, redactor: Redactor) -> None:
         """Raises `config_not_edited`, with the lines to add, where an edit is not safe."""
 
         def change(data: bytes) -> bytes:
@@ -71,22 +74,30 @@ class Config:
                 raise yaml_text.UnsafeEdit("it is managed by an administrator")
             self.home.edit(NAME, change, SIZE_LIMIT, mode=None)
         except McpOAuthError as error:
-            raise self._not_edited(name, changes, error.message) from None
+            raise self._not_edited(error.message, by_hand(name, changes, redactor)) from None
         except (yaml.YAMLError, ValueError) as error:
             cause = error if isinstance(error, yaml_text.UnsafeEdit) else "it does not parse"
-            raise self._not_edited(name, changes, f"The cause: {cause}.") from None
+            raise self._not_edited(
+                f"The cause: {cause}.", by_hand(name, changes, redactor)
+            ) from None
 
-    def _not_edited(self, name: str, changes: Changes, cause: str) -> McpOAuthError:
+    def assign_variable(self, name: str, value: str | None) -> None:
+        from ...files import env_file
+
+        path = self.home.path / KEY_FILE
+        self.home.edit(KEY_FILE, lambda data: env_file.assign(path, data, name, value), MIB, 0o600)
+
+    def _not_edited(self, cause: str, remedy: str) -> McpOAuthError:
         message = f"{self.home.path / NAME} was left as it is. {cause}"
-        return McpOAuthError(Failure.CONFIG_NOT_EDITED, message, by_hand(name, changes))
+        return McpOAuthError(Failure.CONFIG_NOT_EDITED, message, remedy)
 
 
-def by_hand(name: str, changes: Changes) -> str:
+def by_hand(name: str, changes: Changes, redactor: Redactor) -> str:
     """The edit as instructions for a person."""
     lines = ""
     for path, value in changes.items():
         if value is not None:
-            shown = Redactor().url(str(value)) if path == ("url",) else value
+            shown = redactor.url(str(value)) if path == ("url",) else value
             lines = yaml_text.assign(lines, ("mcp_servers", name, *path), shown)
     removed = [".".join(path) for path, value in changes.items() if value is None]
     url = changes.get(("url",))
@@ -98,6 +109,14 @@ def by_hand(name: str, changes: Changes) -> str:
         f"{_MERGE}\n{lines.rstrip()}" if lines else "",
     ]
     return " ".join(filter(None, notes))
+
+
+def _variables_in(home: Home, path: Path, given: Mapping[str, str]) -> dict[str, str]:
+    if (file := home.read(path)) is None:
+        return {}
+    from ...files import env_file
+
+    return env_file.values(path, file.data, given)
 
 
 def _text(home: Home, path: Path) -> str:

@@ -1,14 +1,15 @@
-"""One server's entry under `mcp_servers`, with ${VAR} expanded as Hermes expands it."""
+"""One server's entry under `mcp_servers`, read as Hermes reads it."""
 
-import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from ... import urls
+from ...files.user_files import expand_user
 from ...redact import Secret, is_secret_name
+from ...store.records import Options
+from ..entry import Entry
+from ..launch import proxied_by
 
 _VARIABLE = re.compile(r"\$\{(?:env:)?\s*([^}]+?)\s*\}")
 _LONG_WORD = re.compile(r"[\w.~%=+-]{20,}")
@@ -21,78 +22,80 @@ def variables(value: object) -> list[str]:
     return _VARIABLE.findall(value) if isinstance(value, str) else []
 
 
-@dataclass(frozen=True, repr=False)
-class Entry:
-    raw: Mapping[str, Any]
-    environ: Mapping[str, str]
-    url_variables: dict[str, Secret] = field(init=False, default_factory=dict)
-    _url_keys: list[Secret] = field(init=False, default_factory=list)
+class WrittenEntry:
+    """An entry as config.yaml has it, with the variables that it may refer to."""
 
-    def __post_init__(self) -> None:
-        """Some servers take their key in the URL, so what a variable puts there is a secret."""
+    def __init__(self, raw: Mapping[str, Any], environ: Mapping[str, str]) -> None:
+        self.raw = raw
+        self.environ = environ
+
+    def read(self) -> Entry:
+        raw = self.raw
+        url, enabled, verify = self._text(raw.get("url")), raw.get("enabled"), raw.get("ssl_verify")
+        verify = verify if isinstance(verify, bool) else self._path(verify) or True
+        uses_oauth = (self._text(raw.get("auth")) or "").lower() == "oauth"
+        headers, client_cert = self._headers(None if uses_oauth else url), self._client_cert()
+        client_id, client_secret = self.oauth("client_id"), self.oauth("client_secret")
+        # Some servers take their key in the URL, so what a variable puts there is a secret.
+        in_url = {name: Secret(self.environ.get(name, "")) for name in variables(self._after_host)}
+        values = (url, *headers.values(), client_id, client_secret, verify, *client_cert)
+        return Entry(
+            url=url,
+            has_command=bool(raw.get("command")),
+            proxied=None if url else proxied_by(self._command()),
+            enabled=enabled is not False and (self._text(enabled) or "").lower() not in _FALSE,
+            uses_oauth=uses_oauth,
+            uses_sse=self._text(raw.get("transport")) == "sse",
+            headers=headers,
+            has_authorization=self.raw_authorization() is not None,
+            verify=verify,
+            client_cert=client_cert,
+            client_id=client_id,
+            client_secret=client_secret,
+            url_variables=in_url,
+            secrets=(
+                client_secret,
+                *in_url.values(),
+                *(() if uses_oauth else self._keys_in_path()),
+                *(value for value in headers.values() if isinstance(value, Secret)),
+            ),
+            unset=tuple(dict.fromkeys(name for value in values for name in variables(value))),
+        )
+
+    def login_options(self) -> Options:
+        host, port = self.oauth("redirect_host"), (self.oauth("redirect_port") or "").lstrip("0")
+        loopback = f"http://{host or '127.0.0.1'}:{port or 8765}/callback" if host or port else None
+        return Options(
+            scope=self.oauth("scope"),
+            client_id=self.oauth("client_id"),
+            client_name=self.oauth("client_name"),
+            client_metadata_url=self.oauth("client_metadata_url"),
+            auth_method=self.oauth("token_endpoint_auth_method"),
+            redirect_uri=self.oauth("redirect_uri") or loopback,
+        )
+
+    def oauth(self, key: str) -> str | None:
+        return self._text(self._section("oauth").get(key))
+
+    def raw_authorization(self) -> tuple[str, object] | None:
+        """The Authorization header as the file spells it."""
+        headers = self._section("headers").items()
+        return next((pair for pair in headers if str(pair[0]).lower() == "authorization"), None)
+
+    @property
+    def _after_host(self) -> str:
         url = self.raw.get("url")
-        after_host = url.partition("://")[2].partition("/")[2] if isinstance(url, str) else ""
-        for name in variables(after_host):
-            self.url_variables[name] = Secret(self.environ.get(name, ""))
-        # Without OAuth, a random word in the path may be all that admits a caller, as at Zapier.
-        if not self.uses_oauth:
-            words = _LONG_WORD.findall(_VARIABLE.sub("/", after_host))
-            self._url_keys.extend(Secret(word) for word in words if re.search(r"[A-Z\d]", word))
+        return url.partition("://")[2].partition("/")[2] if isinstance(url, str) else ""
 
-    @cached_property
-    def url(self) -> str | None:
-        return self._text(self.raw.get("url"))
+    def _keys_in_path(self) -> list[str]:
+        """Without OAuth, a random word in the path may be all that admits a caller (Zapier)."""
+        words = _LONG_WORD.findall(_VARIABLE.sub("/", self._after_host))
+        return [word for word in words if re.search(r"[A-Z\d]", word)]
 
-    @property
-    def has_address(self) -> bool:
-        return bool(self.url or self.raw.get("command"))
-
-    @property
-    def uses_oauth(self) -> bool:
-        return (self._text(self.raw.get("auth")) or "").lower() == "oauth"
-
-    @property
-    def enabled(self) -> bool:
-        value = self.raw.get("enabled")
-        return value is not False and (self._text(value) or "").lower() not in _FALSE
-
-    @property
-    def is_direct_login(self) -> bool:
-        """Whether Hermes itself reads the token files, and refreshes once they expire."""
-        return bool(self.url) and self.uses_oauth and self.enabled
-
-    @property
-    def uses_sse(self) -> bool:
-        return self._text(self.raw.get("transport")) == "sse"
-
-    @property
-    def is_our_proxy(self) -> bool:
-        return self.proxied is not None
-
-    @cached_property
-    def proxied(self) -> tuple[str, dict[str, str]] | None:
-        """For an entry that runs our proxy: the login's name, and any --home or --profile."""
-        args = self.raw.get("args")
-        words = [self.raw.get("command"), *args] if isinstance(args, list) else []
-        texts = [self._text(word) or "" for word in words]
-        if self.url or "proxy" not in texts or not re.search(r"mcp[-_]oauth", " ".join(texts)):
-            return None
-        rest, name, place = iter(texts[texts.index("proxy") + 1 :]), "", {}
-        for word in rest:
-            flag, _, value = word.partition("=")
-            if flag in ("--home", "--profile"):
-                place[flag] = value or next(rest, "")
-            elif word in ("--timeout", "--request-timeout"):
-                next(rest, "")
-            elif not word.startswith("--"):
-                name = word
-        return name, place
-
-    @cached_property
-    def headers(self) -> dict[str, str]:
+    def _headers(self, url: str | None) -> dict[str, str]:
         texts = {str(name): self._text(value) for name, value in self._section("headers").items()}
         # Hermes' httpx sends a URL's user and password in place of any Authorization header.
-        if basic := self.url and not self.uses_oauth and urls.basic_authorization(self.url):
+        if basic := url and urls.basic_authorization(url):
             texts = {name: text for name, text in texts.items() if name.lower() != "authorization"}
             texts["Authorization"] = basic
         return {
@@ -107,44 +110,15 @@ class Entry:
         words = re.findall(r"[^\W_]+", value)
         return any(map(is_secret_name, names)) or not all(map(_PLAIN_WORD.fullmatch, words))
 
-    @property
-    def secrets(self) -> list[str | None]:
-        headers = (value for value in self.headers.values() if isinstance(value, Secret))
-        in_url = (*self.url_variables.values(), *self._url_keys)
-        return [*headers, *in_url, self.oauth("client_secret")]
-
-    def uses_key(self, has_login: bool) -> bool:
-        """Whether a header signs in. Only Authorization itself outranks a stored login."""
-        if self.uses_oauth:
-            return False
-        if has_login:
-            return self.raw_authorization() is not None
-        return any(map(is_secret_name, self.headers))
-
-    @property
-    def verify(self) -> bool | str:
-        value = self.raw.get("ssl_verify")
-        return value if isinstance(value, bool) else self._path(value) or True
-
-    @property
-    def client_cert(self) -> tuple[str, ...]:
+    def _client_cert(self) -> tuple[str, ...]:
         cert = self.raw.get("client_cert")
         parts = cert if isinstance(cert, list) else [cert, self.raw.get("client_key")]
         return tuple(filter(None, map(self._path, parts)))
 
-    def oauth(self, key: str) -> str | None:
-        return self._text(self._section("oauth").get(key))
-
-    def raw_authorization(self) -> tuple[str, object] | None:
-        """The Authorization header as the file spells it."""
-        headers = self._section("headers").items()
-        return next((pair for pair in headers if str(pair[0]).lower() == "authorization"), None)
-
-    @property
-    def unset(self) -> list[str]:
-        oauth = (self.oauth("client_id"), self.oauth("client_secret"))
-        values = (self.url, *self.headers.values(), *oauth, self.verify, *self.client_cert)
-        return list(dict.fromkeys(name for value in values for name in variables(value)))
+    def _command(self) -> list[str]:
+        args = self.raw.get("args")
+        words = [self.raw.get("command"), *args] if isinstance(args, list) else []
+        return [self._text(word) or "" for word in words]
 
     def _section(self, key: str) -> Mapping[str, Any]:
         value = self.raw.get(key)
@@ -158,4 +132,4 @@ class Entry:
 
     def _path(self, value: object) -> str | None:
         text = self._text(value)
-        return text and os.path.expanduser(text)
+        return text and expand_user(text, self.environ)

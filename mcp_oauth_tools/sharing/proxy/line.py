@@ -77,7 +77,7 @@ class Line:
 
     @property
     def timeout(self) -> float:
-        return self.credential.server.gateway.timeout
+        return self.credential.server.timeout
 
     def post(
         self, call: Call, url: str, message: Message, headers: Mapping[str, str]

@@ -172,7 +172,7 @@ class Relay:
         )
 
     def _explained(self, error: Exception) -> McpOAuthError:
-        trace = self._credential.server.gateway.trace
+        trace = self._credential.server.trace
         return error if isinstance(error, McpOAuthError) else internal_error(error, trace)
 
     def _refuse(self, why: str) -> None:

@@ -1,0 +1,161 @@
+"""The interface behind which each agent keeps what is particular to it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self
+
+from ..errors import Finding, McpOAuthError
+from ..files.folder import File
+from ..mcp.outcome import Dialect
+from ..redact import Redactor
+from ..store.home import Home
+from ..store.journal import Journal
+from ..store.login import Login, Part
+from ..store.records import Options, Plan
+from ..store.store import stem_of
+from .entry import Entry
+
+
+class Wording(NamedTuple):
+    """How our messages speak of an agent."""
+
+    name: str
+    client: str  # Its name for --print-config.
+    process: str  # What runs it, as in "restart the ...".
+    config: str  # The file that holds its entries.
+    home_variable: str
+    key_file: str  # The file that holds its API keys.
+    reload: str  # A sentence: how to have it pick up a login.
+
+
+class Situation(NamedTuple):
+    """What an agent needs to know of a check, to say whether it can use the login."""
+
+    name: str
+    entry: Entry | None
+    login: Login
+    journal: Journal
+    redactor: Redactor
+    now: float
+    uses_key: bool = False
+    url: str | None = None
+    dialect: Dialect | None = None  # The one that the server speaks.
+    resource: str | None = None  # The one that the token is for.
+    is_keepalive: bool = False
+    pass_interval: float | None = None
+
+
+class Route(NamedTuple):
+    """The best way to log in here."""
+
+    name: str
+    advice: str
+    dashboard_running: bool = False
+    dashboard_url: str | None = None
+
+
+class Agent(ABC):
+    """The agent whose home holds the logins. It reads its config once, when first asked."""
+
+    words: ClassVar[Wording]
+
+    def __init__(self, home: Home, given_environ: Mapping[str, str]) -> None:
+        self.home = home
+        self.given_environ = given_environ
+
+    def reloaded(self) -> Self:
+        return type(self)(self.home, self.given_environ)
+
+    @cached_property
+    def names_by_stem(self) -> dict[str, list[str]]:
+        """Two of its names can map to one token file."""
+        by_stem: dict[str, list[str]] = {}
+        for name in self.names:
+            by_stem.setdefault(stem_of(name), []).append(name)
+        return by_stem
+
+    # Its config.
+
+    @property
+    @abstractmethod
+    def environ(self) -> Mapping[str, str]:
+        """The variables that it runs with: the given ones, and those of its own files."""
+
+    @property
+    @abstractmethod
+    def config_error(self) -> McpOAuthError | None:
+        """Why its config cannot be read. That must not stand between anyone and a login."""
+
+    @property
+    @abstractmethod
+    def names(self) -> Collection[str]:
+        """The names of its entries, in its config's order."""
+
+    @abstractmethod
+    def entry(self, name: str) -> Entry | None: ...
+
+    @abstractmethod
+    def login_options(self, name: str) -> Options:
+        """The options that the entry sets for a login."""
+
+    @abstractmethod
+    def require_set(self, *values: str | None) -> None:
+        """Raise if any of these values of an entry refers to a variable that is unset."""
+
+    @abstractmethod
+    def require_client(self, entry: Entry, client_id: str, secret: str | None) -> None:
+        """Raise if the agent would use the entry's own client in place of this one."""
+
+    # Our edits. A config that cannot be edited never costs a credential: it becomes a finding.
+
+    @abstractmethod
+    def use_login(self, plan: Plan, dialect: Dialect | None) -> list[Finding]:
+        """Make the entry use this OAuth login."""
+
+    @abstractmethod
+    def use_key(self, name: str, url: str, variable: str, dialect: Dialect | None) -> list[Finding]:
+        """Make the entry send the key that is in this variable."""
+
+    @abstractmethod
+    def store_key(self, name: str, key: str, earlier_variable: str | None) -> str:
+        """Keep an API key where the agent reads it. Returns the variable's name."""
+
+    @abstractmethod
+    def drop_key(self, variable: str) -> None: ...
+
+    # Its other homes.
+
+    @abstractmethod
+    def profiles(self) -> Sequence["Agent"]:
+        """Each one that a command could have meant in place of this."""
+
+    @property
+    @abstractmethod
+    def neighbours(self) -> Sequence[Home]:
+        """The homes in which a copy of one of its logins may be."""
+
+    # Its findings and advice.
+
+    @abstractmethod
+    def objection(self, part: Part, file: File) -> str | None:
+        """Why it would ignore or misread one of a login's files."""
+
+    @abstractmethod
+    def findings(self, situation: Situation) -> Iterator[Finding]:
+        """What keeps it from using or renewing the login."""
+
+    @abstractmethod
+    def findings_of_replacing(self, old: Login, plan: Plan) -> list[Finding]:
+        """What follows for it when a new login replaces this one."""
+
+    @abstractmethod
+    def how_to_pick_up(self, findings: Sequence[Finding]) -> str:
+        """What the person does so that the running agent uses a good login."""
+
+    @abstractmethod
+    def may_be_refreshing(self, entry: Entry) -> bool:
+        """Whether it may be refreshing this entry's expired token now, without the lock."""
+
+    @abstractmethod
+    def route(self, is_remote: bool, has_ssh_terminal: bool) -> Route: ...

@@ -1,0 +1,82 @@
+"""Findings about the way in which Hermes refreshes a token by itself."""
+
+from collections.abc import Iterator
+
+from ... import clock
+from ...codes import Notice
+from ...errors import Finding
+from ...models import Habits
+from ...store.home import Home
+from ..agent import Situation
+from ..entry import Entry
+from .version import KNOWN_VERSION
+
+_KEEPALIVE_IS_RUNNING_WITHIN = 2 * clock.HOUR
+_SHORTEST_LIFE_FOR_A_SCHEDULE = clock.MINUTE
+_PASS_TOLERANCE = 1.1  # No two passes are exactly an interval apart.
+
+
+def of_refreshing(home: Home, seen: Situation, entry: Entry) -> Iterator[Finding]:
+    login, resource = seen.login, seen.resource
+    faults = []
+    if resource and entry.url and login.metadata and resource != entry.url.partition("#")[0]:
+        faults.append(
+            f"it would send the configured URL as the resource, not {seen.redactor.url(resource)}"
+        )
+    faults += _faults_with(seen.journal.habits)
+    basic = login.client is not None and login.client.method == "client_secret_basic"
+    if basic and entry.client_id:
+        faults.append("it would send the secret in the form, where this client uses Basic")
+    elif basic:
+        faults.append("it would send client_id beside Basic, which some providers refuse")
+    if faults:
+        kept_alive = seen.now - (seen.journal.kept_alive_at or 0)
+        covered = 0 <= kept_alive < _KEEPALIVE_IS_RUNNING_WITHIN
+        yield Finding.of(
+            Notice.HERMES_REFRESH_RISK,
+            f"Hermes {KNOWN_VERSION} may get a refresh wrong: {'; '.join(faults)}.",
+            "Keep keepalive running, so that Hermes never has to refresh."
+            if covered
+            else "Schedule keepalive, or use the proxy, so that Hermes never has to refresh.",
+            None if covered else home.command("keepalive", seen.name),
+            severity="info" if covered else "warning",
+        )
+
+
+def _faults_with(habits: Habits) -> Iterator[str]:
+    discards = "it would discard the provider's reply, which has"
+    if habits.status != 200:
+        yield f"{discards} status {habits.status}"
+    if habits.is_not_json:
+        yield f"{discards} a form or broken JSON"
+    if habits.lists_scope:
+        yield f"{discards} a scope that is a list"
+    if habits.has_odd_token_type:
+        yield f"{discards} a token type other than Bearer"
+    if habits.omits_refresh_token:
+        yield "it would erase the refresh token, which the provider does not repeat"
+    if habits.needs_scope:
+        yield "it would leave out the scope, which this provider may need"
+    if habits.refuses_resource:
+        yield "it would send the resource, which this provider refuses"
+
+
+def of_token_life(home: Home, seen: Situation) -> Iterator[Finding]:
+    life = seen.login.tokens.expires_in if seen.login.tokens else None
+    interval = seen.pass_interval
+    if not life or not seen.is_keepalive:
+        return
+    if life > (interval * _PASS_TOLERANCE if interval else _SHORTEST_LIFE_FOR_A_SCHEDULE):
+        return
+    name = seen.name
+    proxy = home.command("proxy", name, "--print-config", "hermes")
+    if life > _SHORTEST_LIFE_FOR_A_SCHEDULE:
+        remedy = "Run keepalive more often, or make the proxy this server's entry."
+        command = home.command("keepalive", name, "--every", f"{life // 3}s")
+    else:
+        remedy, command = "No schedule keeps ahead of that. Use the proxy as its entry.", proxy
+    message = (
+        f"The token lasts {clock.span(life)}, so it expires between two passes. Hermes then "
+        "refreshes without the lock, and can collide with us."
+    )
+    yield Finding.of(Notice.TOKEN_SHORT_LIVED, message, remedy, command)

@@ -1,0 +1,52 @@
+"""A JSON file of ours, with the version of its format."""
+
+import json
+from typing import Self
+
+from ..codes import Reason
+from ..errors import McpOAuthError
+from ..models import Model, parse_json
+from .folder import MIB, Folder
+
+FORMAT = 1
+SIZE_LIMIT = 16 * MIB
+
+
+def encode(document: object) -> bytes:
+    return json.dumps(document, indent=2).encode()
+
+
+class Record(Model):
+    format: int = FORMAT
+
+    @classmethod
+    def load(cls, folder: Folder, name: str) -> Self | None:
+        file = folder.read(name, SIZE_LIMIT)
+        if file is None:
+            return None
+        document = parse_json(file.data)
+        written_as = document.get("format") if isinstance(document, dict) else None
+        if isinstance(written_as, int) and written_as > FORMAT:
+            raise McpOAuthError(
+                Reason.FORMAT_TOO_NEW,
+                f"{folder.path / name} was written by a later version of mcp-oauth.",
+                "Upgrade mcp-oauth.",
+            )
+        if written_as is None or (record := cls.parse(document)) is None:
+            raise McpOAuthError(
+                Reason.FILE_CORRUPT, f"{folder.path / name} is corrupt.", "Log in again."
+            )
+        return record
+
+    @classmethod
+    def load_if_whole(cls, folder: Folder, name: str) -> Self | None:
+        """For a record that can be started afresh."""
+        try:
+            return cls.load(folder, name)
+        except McpOAuthError as error:
+            if error.code is not Reason.FILE_CORRUPT:
+                raise
+            return None
+
+    def encode(self) -> bytes:
+        return encode(self.dump())

@@ -1,0 +1,64 @@
+"""Reads and rewrites the user's own files, which may be symlinks or lie outside their home."""
+
+import os
+import stat
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from ..codes import Reason
+from ..errors import McpOAuthError
+from .folder import MIB, File, Folder, Owner, symlink_refused
+
+
+def absolute(path: str | Path, environ: Mapping[str, str]) -> Path:
+    return Path(os.path.abspath(expand_user(str(path), environ)))
+
+
+def expand_user(path: str, environ: Mapping[str, str]) -> str:
+    first, slash, rest = path.partition("/")
+    if first == "~" and environ.get("HOME"):
+        return environ["HOME"] + slash + rest
+    return os.path.expanduser(path)
+
+
+def read(home: Folder, path: Path, limit: int = MIB) -> File | None:
+    """Root reads only what the home's owner could."""
+    real, guest_of = Path(os.path.realpath(path)), home.guest_of
+    file = _folder_of(home, real).read(real.name, limit)
+    if file and guest_of and not _is_inside(home, real):
+        closed = any(not guest_of.may(parent.stat(), os.X_OK) for parent in real.parents)
+        if closed or not guest_of.may(file.status, os.R_OK):
+            raise McpOAuthError(
+                Reason.FILE_UNREADABLE,
+                f"{path} is outside the home, and the home's owner cannot read it.",
+                "Give that user access to it. Root does not read it on their behalf.",
+            )
+    return file
+
+
+def rewrite(
+    home: Folder, name: str, change: Callable[[bytes], bytes], limit: int, mode: int | None
+) -> None:
+    """Keeps the file's symlink, its owner and (given None) its mode. The caller holds a lock."""
+    real, guest_of = Path(os.path.realpath(home.path / name)), home.guest_of
+    file = read(home, real, limit)
+    owner = Owner.of(file.status) if file else None
+    if guest_of and not _is_inside(home, real) and (not owner or owner.uid != guest_of.uid):
+        raise symlink_refused(home.path / name)
+    if file and not file.status.st_mode & stat.S_IWUSR:
+        raise McpOAuthError(Reason.STORE_UNWRITABLE, f"{real} is read-only.", "Edit it yourself.")
+    data = change(file.data if file else b"")
+    if not file or data != file.data or mode:
+        kept = stat.S_IMODE(file.status.st_mode) if file else 0o600
+        _folder_of(home, real).write(real.name, data, mode or kept, owner)
+
+
+def _is_inside(home: Folder, real: Path) -> bool:
+    return real.is_relative_to(os.path.realpath(home.path))
+
+
+def _folder_of(home: Folder, real: Path) -> Folder:
+    if not _is_inside(home, real):
+        return Folder(real.parent, guest_of=home.guest_of)
+    parts = real.parent.relative_to(os.path.realpath(home.path)).parts
+    return Folder(home.path, parts, home.guest_of)

@@ -1,0 +1,56 @@
+"""The folder in which logins are kept."""
+
+import os
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ..files import user_files
+from ..files.folder import MIB, File, Folder, Owner
+
+_EDIT_PATIENCE = 10
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+    flags: tuple[str, ...] = ()  # What a command needs to arrive at this home.
+    profile: str = "default"
+
+    @cached_property
+    def real_path(self) -> str:
+        return os.path.realpath(self.path)
+
+    @cached_property
+    def folder(self) -> Folder:
+        return Folder.at(self.path)
+
+    @property
+    def tokens(self) -> Folder:
+        return self.folder / "mcp-tokens"
+
+    @property
+    def state(self) -> Folder:
+        return self.folder / "mcp-oauth"
+
+    @property
+    def owner(self) -> Owner | None:
+        """The agent's user, as far as files can tell."""
+        status = self.folder.status()
+        return Owner.of(status) if status else None
+
+    def command(self, verb: str, name: str | None = None, *more: str) -> str:
+        if name and name.startswith("-"):
+            return shlex.join(["mcp-oauth", verb, *more, *self.flags, "--", name])
+        return shlex.join(["mcp-oauth", verb, *([name] if name else []), *more, *self.flags])
+
+    def read(self, path: Path, limit: int = MIB) -> File | None:
+        return user_files.read(self.folder, path, limit)
+
+    def edit(
+        self, name: str, change: Callable[[bytes], bytes], limit: int, mode: int | None
+    ) -> None:
+        with self.state.lock("edit.lock", _EDIT_PATIENCE):
+            user_files.rewrite(self.folder, name, change, limit, mode)

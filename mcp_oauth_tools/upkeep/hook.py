@@ -1,0 +1,36 @@
+"""Runs the operator's --on-change command."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import asdict
+
+from ..codes import Failure
+from ..errors import McpOAuthError
+from .alerts import Change
+
+
+def run_hook(command: str, patience: float, change: Change) -> None:
+    """The shell sees only the operator's own command. The event goes to its standard input."""
+    event = json.dumps(asdict(change)).encode() + b"\n"
+    with subprocess.Popen(
+        command, shell=True, stdin=subprocess.PIPE, stdout=sys.__stderr__, start_new_session=True
+    ) as hook:
+        try:
+            hook.communicate(event, timeout=patience)
+        except subprocess.TimeoutExpired:
+            raise _hook_failed(change, f"did not finish within {patience:g} s") from None
+        finally:
+            if hook.returncode is None:
+                os.killpg(hook.pid, signal.SIGKILL)
+    if hook.returncode:
+        raise _hook_failed(change, f"exited with {hook.returncode}")
+
+
+def _hook_failed(change: Change, how: str) -> McpOAuthError:
+    message = f"The --on-change command {how} for {change.name}."
+    return McpOAuthError(
+        Failure.HOOK_FAILED, message, "Check the command. The next pass runs it again."
+    )

@@ -1,0 +1,103 @@
+"""One keepalive pass: refresh early, check the rest, and tell of what has changed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .. import clock
+from ..check.repair import retire_spares
+from ..check.report import Report
+from ..codes import Exit
+from ..errors import McpOAuthError
+from ..servers import fleet, worker
+from ..servers.roster import Roster
+from ..servers.selection import Skipped, select
+from ..servers.server import Server
+from . import metrics
+from .alerts import Change, announce
+from .outcome import Upkeep
+from .timing import Timing
+from .visit import Visit, is_due
+
+DEFAULT_WITHIN = 15 * clock.MINUTE
+
+Deliver = Callable[[Change], None]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """What one keepalive pass did."""
+
+    servers: list[Report]
+    """A report on each login, in the config's order."""
+    skipped: list[Skipped]
+    """The entries that were passed over."""
+    changes: list[Change]
+    """Where only changes were asked for, each one that had not been told before."""
+    errors: list[McpOAuthError]
+    """What failed beside the checks: a hook, or the metrics file."""
+    _troubled: list[Report] = field(repr=False)
+
+    @property
+    def troubled(self) -> list[Report]:
+        """The reports that need attention. A single INCONCLUSIVE does not."""
+        return self._troubled
+
+    @property
+    def exit_code(self) -> Exit:
+        """What `keepalive` exits with."""
+        worst = Exit.worst(report.exit_code for report in self.servers)
+        return Exit.FAILED if self.errors and worst is Exit.DONE else worst
+
+
+def make_pass(
+    rosters: list[Roster],
+    names: Sequence[str],
+    timing: Timing,
+    *,
+    hook: Deliver | None = None,
+    output: Deliver | None = None,
+    metrics_file: Path | None = None,
+) -> Pass:
+    """`hook` and `output` are two audiences, and each hears of every change once."""
+    servers, skipped = select(rosters, list(names))
+    for roster in rosters:
+        retire_spares(roster)
+    visited = {(server.home.real_path, server.name) for server in servers}
+    errors: list[McpOAuthError] = []
+
+    def begin(server: Server) -> Visit:
+        return Visit(server, timing, is_one_of_many=len(servers) > 1).begin()
+
+    def finish(server: Server) -> Upkeep:
+        visit = begun.pop(id(server), None)
+        upkeep = Upkeep.of(
+            (visit if visit and not visit.is_outdated else begin(server)).finish(), visited
+        )
+        if hook:  # At once, so that a slow server holds up no other's alert.
+            with _collecting(errors):
+                announce(upkeep, "hook", hook)
+        return upkeep
+
+    with worker.kept():
+        # Due refreshes come before any probe, which could use up what a host allows.
+        due = [server for server in servers if is_due(server, timing)]
+        begun = dict(zip(map(id, due), fleet.each(due, begin), strict=True))
+        upkeeps = fleet.each(servers, finish)
+    if metrics_file:
+        with _collecting(errors):
+            metrics.write(metrics_file, upkeeps)
+    told = [announce(upkeep, "output", output) for upkeep in upkeeps] if output else []
+    troubled = [upkeep.report for upkeep in upkeeps if upkeep.needs_attention]
+    return Pass(
+        [each.report for each in upkeeps], skipped, list(filter(None, told)), errors, troubled
+    )
+
+
+@contextmanager
+def _collecting(errors: list[McpOAuthError]) -> Iterator[None]:
+    try:
+        yield
+    except McpOAuthError as error:
+        errors.append(error)
