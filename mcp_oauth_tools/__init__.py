@@ -8,29 +8,47 @@ from .version import VERSION as __version__
 
 if TYPE_CHECKING:
     from .api import (
+        Change,
+        LoggedOut,
         LoginAuth,
         Options,
+        Overview,
+        Pass,
         Report,
         Started,
+        Status,
         Verdict,
         begin_login,
         diagnose,
+        finish_device_login,
         finish_login,
+        keepalive,
+        logout,
+        status,
     )
 
 __all__ = [
+    "Change",
     "Finding",
+    "LoggedOut",
     "LoginAuth",
     "McpOAuthError",
     "NextStep",
     "Options",
+    "Overview",
+    "Pass",
     "Report",
     "Started",
+    "Status",
     "Verdict",
     "__version__",
     "begin_login",
     "diagnose",
+    "finish_device_login",
     "finish_login",
+    "keepalive",
+    "logout",
+    "status",
 ]
 
 if not TYPE_CHECKING:

@@ -1,30 +1,50 @@
-"""The public Python API. `home` and `profile` mean what --home and --profile do."""
+"""The public Python API.
+
+Every call takes `home` and `profile`, which mean what --home and --profile do, and `environ`,
+which stands in for os.environ. One process can so serve several homes.
+"""
 
 import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from .check.diagnose import diagnose as check
 from .check.mode import Mode
 from .check.report import Report
+from .check.status import Overview, Status, overview
 from .codes import Verdict
-from .login import paste as exchange
-from .login import start as links
+from .login.device import finish_with_device
+from .login.logout import LoggedOut, log_out
+from .login.options import Options
+from .login.paste import finish_with_paste
 from .login.plan import Request
-from .login.start import Started
+from .login.start import Started, begin
 from .servers.context import Context
+from .servers.selection import select_one
 from .sharing.auth import CredentialAuth
 from .sharing.credential import Credential
-from .store.records import Options
+from .upkeep.alerts import Change
+from .upkeep.one_pass import DEFAULT_WITHIN, Pass, make_pass
+from .upkeep.timing import Timing
 
 __all__ = [
+    "Change",
+    "LoggedOut",
     "LoginAuth",
     "Options",
+    "Overview",
+    "Pass",
     "Report",
     "Started",
+    "Status",
     "Verdict",
     "begin_login",
     "diagnose",
+    "finish_device_login",
     "finish_login",
+    "keepalive",
+    "logout",
+    "status",
 ]
 
 
@@ -36,33 +56,106 @@ def begin_login(
     client_secret: str | None = None,
     home: str | Path | None = None,
     profile: str | None = None,
+    environ: Mapping[str, str] | None = None,
 ) -> Started:
     """Save a pending login, and return the link for a person to open."""
-    server = Context(dict(os.environ), home, profile).roster().server(name)
-    return links.begin(server, Request(url, options or Options(), client_secret))
+    server = _context(home, profile, environ).roster().server(name)
+    return begin(server, Request(url, options or Options(), client_secret))
 
 
 def finish_login(
-    callback: str, *, home: str | Path | None = None, profile: str | None = None
+    callback: str,
+    *,
+    home: str | Path | None = None,
+    profile: str | None = None,
+    environ: Mapping[str, str] | None = None,
 ) -> Report:
     """Redeem the address that the person pasted, store the login and prove it."""
-    return exchange.finish(Context(dict(os.environ), home, profile).rosters_from_here(), callback)
+    return finish_with_paste(_context(home, profile, environ).rosters_from_here(), callback)
+
+
+def finish_device_login(
+    name: str,
+    *,
+    wait: bool = False,
+    home: str | Path | None = None,
+    profile: str | None = None,
+    environ: Mapping[str, str] | None = None,
+) -> Report:
+    """Ask the provider whether the person has approved, and if so store the login and prove it.
+
+    Until they have, it raises `authorization_pending`. With `wait` it keeps asking.
+    """
+    return finish_with_device(_context(home, profile, environ).roster().server(name), wait)
 
 
 def diagnose(
-    name: str, *, write: bool = False, home: str | Path | None = None, profile: str | None = None
+    name: str,
+    *,
+    write: bool = False,
+    home: str | Path | None = None,
+    profile: str | None = None,
+    environ: Mapping[str, str] | None = None,
 ) -> Report:
     """The verdict on a login. A bad login is a verdict, not an exception."""
-    server = Context(dict(os.environ), home, profile).roster().known_server(name)
+    server = select_one(_context(home, profile, environ).roster(), name)
     return check(server, Mode(write=write))
+
+
+def status(
+    name: str | None = None,
+    *,
+    home: str | Path | None = None,
+    profile: str | None = None,
+    environ: Mapping[str, str] | None = None,
+) -> Overview:
+    """What the files say about each login, or about one with its history. It uses no network."""
+    return overview([_context(home, profile, environ).roster()], name)
+
+
+def keepalive(
+    *names: str,
+    within: float = DEFAULT_WITHIN,
+    on_change: Callable[[Change], None] | None = None,
+    home: str | Path | None = None,
+    profile: str | None = None,
+    environ: Mapping[str, str] | None = None,
+) -> Pass:
+    """Refresh what expires `within` so many seconds, and check the rest.
+
+    `on_change` hears of each change of verdict once. If it raises, the next pass calls it again.
+    """
+    rosters = [_context(home, profile, environ).roster()]
+    return make_pass(rosters, names, Timing(within), output=on_change)
+
+
+def logout(
+    name: str,
+    *,
+    force: bool = False,
+    home: str | Path | None = None,
+    profile: str | None = None,
+    environ: Mapping[str, str] | None = None,
+) -> LoggedOut:
+    """Revoke a login and remove its files. With `force`, they go even if revoking fails."""
+    return log_out(_context(home, profile, environ).roster().known_server(name), force)
 
 
 class LoginAuth(CredentialAuth):
     """Signs the requests of an httpx or httpx2 client, sync or async, with a stored login."""
 
     def __init__(
-        self, name: str, *, home: str | Path | None = None, profile: str | None = None
+        self,
+        name: str,
+        *,
+        home: str | Path | None = None,
+        profile: str | None = None,
+        environ: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__(
-            Credential(Context(dict(os.environ), home, profile).roster().known_server(name))
-        )
+        super().__init__(Credential(_context(home, profile, environ).roster().known_server(name)))
+
+
+def _context(
+    home: str | Path | None, profile: str | None, environ: Mapping[str, str] | None
+) -> Context:
+    return Context(dict(os.environ if environ is None else environ), home, profile)

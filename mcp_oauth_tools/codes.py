@@ -11,6 +11,8 @@ Severity = Literal["error", "warning", "info"]
 
 
 class Exit(IntEnum):
+    """The exit codes of the command."""
+
     DONE = 0
     FAILED = 1
     USAGE = 2
@@ -107,6 +109,7 @@ class Reason(_Code):
     """Why a check reached its verdict. Where one stops another command, that exits with 1."""
 
     verdict: Verdict
+    """The verdict that it leads to."""
 
     def __new__(cls, text: str, verdict: Verdict, traits: Trait = Trait.NONE) -> Self:
         code = str.__new__(cls, text)
@@ -193,6 +196,7 @@ class Failure(_Code):
     """What stops a command, and is no verdict on a stored login."""
 
     exit: Exit
+    """What the command exits with."""
 
     def __new__(cls, text: str, exit: Exit, traits: Trait = Trait.NONE) -> Self:
         code = str.__new__(cls, text)
@@ -255,6 +259,7 @@ class Notice(_Code):
     """The code of a finding, with the severity that it usually has."""
 
     severity: Severity
+    """How grave it is, unless the finding says otherwise."""
 
     def __new__(cls, text: str, severity: Severity, traits: Trait = Trait.NONE) -> Self:
         code = str.__new__(cls, text)

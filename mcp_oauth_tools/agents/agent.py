@@ -12,7 +12,8 @@ from ..redact import Redactor
 from ..store.home import Home
 from ..store.journal import Journal
 from ..store.login import Login, Part
-from ..store.records import Options, Plan
+from ..store.options import Options
+from ..store.records import Plan
 from ..store.store import stem_of
 from .entry import Entry
 

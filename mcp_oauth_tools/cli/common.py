@@ -102,6 +102,11 @@ def shared(*names: str) -> Callable[[Callable[..., int]], Callable[..., int]]:
     def decorate(command: Callable[..., int]) -> Callable[..., int]:
         @functools.wraps(command)
         def wrapper(**values: Any) -> int:
+            ctx = click.get_current_context()
+            if ctx.args:  # click's own message would show them.
+                raise click.UsageError(
+                    "There are too many arguments. Secrets go on standard input.", ctx
+                )
             ours = {
                 field.name: values.pop(field.name) for field in fields(Run) if field.name in values
             }
@@ -110,6 +115,10 @@ def shared(*names: str) -> Callable[[Callable[..., int]], Callable[..., int]]:
         return functools.reduce(lambda f, name: _OPTIONS[name](f), reversed(names), wrapper)
 
     return decorate
+
+
+class Command(click.Command):
+    allow_extra_args = True  # `shared` refuses them.
 
 
 def example(*lines: str) -> str:

@@ -12,11 +12,13 @@ from ..servers import fleet
 from ..servers.selection import Skipped, select
 from ..servers.server import Server
 from . import render
-from .common import ONLINE, Run, example, names_argument, shared
+from .common import ONLINE, Command, Run, example, names_argument, shared
 from .output import Output, emit_json
 
 
-@click.command(epilog=example("mcp-oauth diagnose linear", "mcp-oauth diagnose --all --write"))
+@click.command(
+    cls=Command, epilog=example("mcp-oauth diagnose linear", "mcp-oauth diagnose --all --write")
+)
 @names_argument
 @click.option("--all", "everything", is_flag=True, help="Every remote server and stored login.")
 @click.option("--write", is_flag=True, help="Save a refreshed token, and mend the login's files.")

@@ -7,9 +7,9 @@ import click
 from .. import urls
 from ..codes import Exit
 from ..login.outlook import Outlook, discover_login
-from ..store.records import Options
+from ..store.options import Options
 from . import login_options, render
-from .common import ONLINE, Run, example, shared
+from .common import ONLINE, Command, Run, example, shared
 from .output import Output, Piece, emit_json
 
 _CONCLUSIONS = {
@@ -32,7 +32,7 @@ _ROUTES = {
 }
 
 
-@click.command(epilog=example("mcp-oauth discover https://mcp.linear.app/mcp"))
+@click.command(cls=Command, epilog=example("mcp-oauth discover https://mcp.linear.app/mcp"))
 @click.argument("url")
 @login_options.exceptions
 @shared(*ONLINE)

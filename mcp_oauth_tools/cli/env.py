@@ -5,11 +5,11 @@ import click
 from ..codes import Exit
 from ..login.routes import Environment, inspect
 from . import render
-from .common import OFFLINE, Run, example, has_terminal, shared
+from .common import OFFLINE, Command, Run, example, has_terminal, shared
 from .output import Output
 
 
-@click.command(epilog=example("mcp-oauth env"))
+@click.command(cls=Command, epilog=example("mcp-oauth env"))
 @shared(*OFFLINE)
 def env(run: Run) -> int:
     """Say whether this is a remote gateway, where its home is, and how best to log in."""

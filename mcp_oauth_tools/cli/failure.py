@@ -1,14 +1,12 @@
 """Reports whatever ended a command, as text or as JSON. Never a bare traceback."""
 
 import sys
-from difflib import get_close_matches
 
 import click
 
 from .. import redact
 from ..codes import Exit, Failure
 from ..errors import McpOAuthError, internal_error
-from .main import COMMANDS
 from .output import Output, Piece, emit_json
 
 
@@ -42,15 +40,10 @@ def _as_error(exception: Exception, verbose: bool) -> McpOAuthError:
     if not isinstance(exception, click.UsageError):
         return internal_error(exception, Output(sys.stderr).line if verbose else None)
     message = redact.printable(exception.format_message())
-    if "unexpected extra argument" in message:  # It may be a secret, typed where none belongs.
-        message = "There are too many arguments. Secrets go on standard input."
+    if isinstance(exception, click.exceptions.NoSuchCommand):  # The word itself may be a secret.
+        nearest = (exception.possibilities or [])[:1]
+        message = "There is no such command." + "".join(f" Did you mean {n}?" for n in nearest)
     elif isinstance(exception, click.NoSuchOption) and not (exception.ctx and exception.ctx.parent):
         message += " A command's options come after its name."
-    elif message.startswith("No such command") and len(sys.argv) > 1:
-        names = [name for group in COMMANDS.values() for name in group]
-        nearest = get_close_matches(sys.argv[1], names, n=1)
-        message = "There is no such command." + "".join(
-            f" Did you mean {name}?" for name in nearest
-        )
     path = exception.ctx.command_path if exception.ctx else "mcp-oauth"
     return McpOAuthError(Failure.USAGE, message, "See the help.", f"{path} --help")

@@ -1,38 +1,36 @@
 """register, authorize, exchange and login."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import click
 
 from .. import redact
-from ..check.report import Report
-from ..codes import Exit, Failure, Trait
+from ..codes import Exit
 from ..errors import McpOAuthError, NextStep
-from ..login import device as device_login
-from ..login import paste as finishing
-from ..login import start as links
-from ..login.plan import make_plan
-from ..login.redeem import log_in_unattended
-from ..login.start import Started
-from ..servers.server import Server
+from ..login.device import finish_with_device
+from ..login.log_in import log_in
+from ..login.paste import finish_with_paste
+from ..login.start import Started, begin, register_client
 from . import login_options, render
-from .common import ONLINE, Run, example, has_terminal, read_input, shared
+from .common import ONLINE, Command, Run, example, has_terminal, read_input, shared
 from .failure import show_error
 from .output import Output, Piece, emit_json
 
 _URL = "https://mcp.linear.app/mcp"
 
 
-@click.command(epilog=example(f"mcp-oauth register linear {_URL}"))
+@click.command(cls=Command, epilog=example(f"mcp-oauth register linear {_URL}"))
 @login_options.interactive
 @shared(*ONLINE)
 def register(run: Run, name: str, **given: Any) -> int:
     """Register a client for NAME (RFC 7591). The next authorize uses it."""
     server, request = run.roster().server(name), login_options.request(**given)
     with run.waiting("Registering"):
-        plan, findings = links.register(server, request)
+        plan, findings = register_client(server, request)
     step = NextStep("Start the login.", server.command("authorize"))
     client_id, issuer = (
         server.redactor.quote(plan.client.client_id),
@@ -56,7 +54,7 @@ def register(run: Run, name: str, **given: Any) -> int:
     return Exit.DONE
 
 
-@click.command(epilog=example(f"mcp-oauth authorize linear {_URL}"))
+@click.command(cls=Command, epilog=example(f"mcp-oauth authorize linear {_URL}"))
 @login_options.interactive
 @shared(*ONLINE)
 def authorize(run: Run, name: str, **given: Any) -> int:
@@ -66,16 +64,17 @@ def authorize(run: Run, name: str, **given: Any) -> int:
     """
     server, request = run.roster().server(name), login_options.request(**given)
     with run.waiting("Asking the server how to log in"):
-        started = links.begin(server, request)
+        started = begin(server, request)
     run.show(started, _show_started)
     return Exit.DONE
 
 
 @click.command(
+    cls=Command,
     epilog=example(
         "mcp-oauth exchange 'http://127.0.0.1:8765/callback?code=...&state=...'",
         "mcp-oauth exchange --device linear",
-    )
+    ),
 )
 @click.argument("callback", nargs=-1, metavar="CALLBACK")
 @click.option("--device", is_flag=True, help="Finish a device login. The argument is its NAME.")
@@ -95,20 +94,21 @@ def exchange(run: Run, callback: tuple[str, ...], device: bool, allow_missing_is
     wait = has_terminal()
     with run.waiting("Waiting for approval" if device else "Finishing the login"):
         if device:
-            report = device_login.finish(run.roster().server(text), wait)
+            report = finish_with_device(run.roster().server(text), wait)
         else:
-            report = finishing.finish(run.context.rosters_from_here(), text, allow_missing_iss)
+            report = finish_with_paste(run.context.rosters_from_here(), text, allow_missing_iss)
     run.show(report, render.logged_in)
     return report.exit_code
 
 
 @click.command(
+    cls=Command,
     epilog=example(
         f"mcp-oauth login linear {_URL}",
         "mcp-oauth login linear --add-scope write",
         "mcp-oauth login ci URL --grant client-credentials --client-id ID \\",
         "    --client-secret-stdin < secret.txt",
-    )
+    ),
 )
 @login_options.interactive
 @login_options.unattended
@@ -119,17 +119,10 @@ def login(run: Run, name: str, **given: Any) -> int:
     URL and the options default to config.yaml, and then to the last login.
     """
     server, request = run.roster().server(name), login_options.request(**given)
-    with run.waiting("Asking the server how to log in"):
-        plan, findings = make_plan(server, request)
-        if plan.options.is_unattended:
-            outcome: Report | Started = log_in_unattended(server, plan)
-        else:
-            outcome = links.begin_planned(server, plan, findings)
+    outcome = log_in(server, request, _AtTheTerminal() if has_terminal() else None, run.waiting)
     if isinstance(outcome, Started):
-        if not has_terminal():
-            run.show(outcome, _show_started)
-            return Exit.PERSON_NEEDED
-        outcome = _wait_for_person(run, server, outcome)
+        run.show(outcome, _show_started)
+        return Exit.PERSON_NEEDED
     run.show(outcome, render.logged_in)
     return outcome.exit_code
 
@@ -154,39 +147,35 @@ def _show_started(out: Output, started: Started) -> None:
     render.next_step(out, started.next_step)
 
 
-def _wait_for_person(run: Run, server: Server, started: Started) -> Report:
-    from .callbacks import listening
+class _AtTheTerminal:
+    def __init__(self) -> None:
+        self._out = Output(sys.stderr)
 
-    out = Output(sys.stderr)
+    def show_code(self, started: Started) -> None:
+        self._invite(started, f"The code is {started.user_code}")
 
-    def invite(instruction: str) -> None:
-        render.findings(out, started.findings)
-        out.line("Open this link in any browser, and approve:\n")
-        out.line(Piece(started.authorize_url, "cyan"), "\n")
-        out.prose(instruction)
+    @contextmanager
+    def pastes(self, started: Started) -> Iterator[Iterator[str]]:
+        from .callbacks import listening
 
-    if started.redirect_uri is None:
-        invite(f"The code is {started.user_code}")
-        with run.waiting("Waiting for approval"):
-            return device_login.finish(server, wait=True)
-    with listening(started.redirect_uri) as arrivals:
-        invite(
-            "If the page after that fails to load, paste its whole address here and press Enter. "
-            "Or stop with Ctrl-C, and give it to `mcp-oauth exchange` later."
-        )
+        with listening(started.redirect_uri or "") as arrivals:
+            self._invite(
+                started,
+                "If the page after that fails to load, paste its whole address here and press "
+                "Enter. Or stop with Ctrl-C, and give it to `mcp-oauth exchange` later.",
+            )
+            yield self._each_on_a_new_line(arrivals)
+
+    def show_mistake(self, error: McpOAuthError) -> None:
+        show_error(self._out, replace(error, command=None))
+
+    def _invite(self, started: Started, instruction: str) -> None:
+        render.findings(self._out, started.findings)
+        self._out.line("Open this link in any browser, and approve:\n")
+        self._out.line(Piece(started.authorize_url, "cyan"), "\n")
+        self._out.prose(instruction)
+
+    def _each_on_a_new_line(self, arrivals: Iterator[str]) -> Iterator[str]:
         for paste in arrivals:
-            out.line()
-            try:
-                with run.waiting("Finishing the login"):
-                    return finishing.finish([run.roster()], paste)
-            except McpOAuthError as error:
-                if not error.code.has(Trait.PASTE_AGAIN):
-                    raise
-                show_error(out, replace(error, command=None))
-    raise McpOAuthError(
-        Failure.NO_CALLBACK,
-        "No address was pasted. The link stays good for 24 hours.",
-        "If the provider showed an error about the redirect, log in with another --redirect-uri. "
-        "Otherwise finish with the address in place of the dash.",
-        started.next_step.command,
-    )
+            self._out.line()
+            yield paste

@@ -1,17 +1,33 @@
 """The options of register, authorize and login."""
 
 import functools
-import os
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
+from click.shell_completion import CompletionItem
 
+from ..login.options import AUTH_METHODS, Options
 from ..login.plan import Request
-from ..store.records import Options
+from ..store.options import Grant
 from .common import name_argument, read_secret
 
 _Command = TypeVar("_Command", bound=Callable[..., int])
+
+
+class _OrEmpty(click.ParamType[Any]):
+    """Also takes the empty value, which drops a remembered option."""
+
+    def __init__(self, kind: click.ParamType[Any]) -> None:
+        self._kind, self.name = kind, kind.name
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return self._kind.convert(value, param, ctx) if value.strip() else ""
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        return self._kind.shell_complete(ctx, param, incomplete)
 
 
 def _together(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Command]:
@@ -21,7 +37,7 @@ def _together(*decorators: Callable[[Any], Any]) -> Callable[[_Command], _Comman
 
 
 def _file(flag: str, meaning: str) -> Callable[[Any], Any]:
-    return click.option(flag, type=click.Path(exists=True, dir_okay=False), help=meaning)
+    return click.option(flag, type=_OrEmpty(click.Path(exists=True, dir_okay=False)), help=meaning)
 
 
 exceptions = _together(
@@ -45,7 +61,7 @@ interactive = _together(
     ),
     click.option(
         "--auth-method",
-        type=click.Choice(["none", "client_secret_post", "client_secret_basic"]),
+        type=_OrEmpty(click.Choice(AUTH_METHODS)),
         metavar="METHOD",
         help="none, client_secret_post or client_secret_basic.",
     ),
@@ -69,7 +85,7 @@ interactive = _together(
 unattended = _together(
     click.option(
         "--grant",
-        type=click.Choice(["authorization-code", "client-credentials", "jwt-bearer", "id-jag"]),
+        type=_OrEmpty(click.Choice(get_args(Grant))),
         metavar="GRANT",
         help="With no person: client-credentials, jwt-bearer or id-jag. "
         "Back to a person: authorization-code.",
@@ -83,15 +99,15 @@ unattended = _together(
 
 
 def request(
-    url: str | None, client_secret_stdin: bool, param: tuple[str, ...], **given: Any
+    url: str | None,
+    client_secret_stdin: bool,
+    param: tuple[str, ...],
+    add_scope: tuple[str, ...],
+    **given: Any,
 ) -> Request:
-    if not all("=" in pair and not pair.startswith("=") for pair in param):
+    pairs = [pair for pair in param if pair.strip()]
+    if not all("=" in pair and not pair.startswith("=") for pair in pairs):
         raise click.UsageError("--param takes KEY=VALUE.")
-    for name in ("private_key", "assertion_file", "id_token_file"):
-        if given.get(name):
-            given[name] = os.path.abspath(given[name])  # Not resolved: platforms swap the link.
-    given["add_scope"] = " ".join(given["add_scope"]) or None
-    params = dict(pair.split("=", 1) for pair in param) or None
-    trimmed = {name: v.strip() if isinstance(v, str) else v for name, v in given.items()}
-    options = Options.model_validate({**trimmed, "params": params})
+    params = dict(pair.split("=", 1) for pair in pairs) if param else None
+    options = Options(**given, params=params, add_scope=" ".join(add_scope) if add_scope else None)
     return Request(url, options, read_secret("Client secret") if client_secret_stdin else None)

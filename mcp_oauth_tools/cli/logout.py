@@ -4,21 +4,20 @@ import click
 
 from ..check.report import title
 from ..codes import Exit
-from ..login import logout as ending
-from ..login.logout import LoggedOut
+from ..login.logout import LoggedOut, log_out
 from . import render
-from .common import ONLINE, Run, example, name_argument, shared
+from .common import ONLINE, Command, Run, example, name_argument, shared
 from .output import Output, Piece
 
 
-@click.command(epilog=example("mcp-oauth logout linear"))
+@click.command(cls=Command, epilog=example("mcp-oauth logout linear"))
 @name_argument
 @click.option("--force", is_flag=True, help="Remove the files even if revoking fails.")
 @shared(*ONLINE)
 def logout(run: Run, name: str, force: bool) -> int:
     """Revoke NAME's login and those that it replaced, then remove every secret kept for them."""
     with run.waiting("Revoking"):
-        result = ending.logout(run.roster().known_server(name), force)
+        result = log_out(run.roster().known_server(name), force)
     run.show(result, _show_logout)
     return Exit.DONE
 

@@ -10,7 +10,7 @@ from ..sharing import client_config
 from ..sharing import headers as helper
 from ..sharing.credential import Credential
 from ..sharing.proxy.relay import Relay
-from .common import Run, duration, example, name_argument, shared
+from .common import Command, Run, duration, example, name_argument, shared
 from .output import Output
 
 _OPTIONS = ("home", "profile", "timeout", "verbose")
@@ -24,7 +24,7 @@ _print_config = click.option(
 )
 
 
-@click.command(epilog=example("mcp-oauth headers linear --print-config codex"))
+@click.command(cls=Command, epilog=example("mcp-oauth headers linear --print-config codex"))
 @name_argument
 @_print_config
 @shared(*_OPTIONS)
@@ -40,7 +40,7 @@ def headers(run: Run, name: str, client: str | None) -> int:
     return Exit.DONE
 
 
-@click.command(epilog=example("mcp-oauth proxy linear --print-config hermes"))
+@click.command(cls=Command, epilog=example("mcp-oauth proxy linear --print-config hermes"))
 @name_argument
 @_print_config
 @click.option(

@@ -7,9 +7,9 @@ import click
 
 from ..codes import Exit
 from ..files.folder import Folder
-from ..skill import install as installing
-from ..skill.install import Installed
-from .common import OFFLINE, Run, example, shared
+from ..skill.install import NAME, Installed
+from ..skill.install import install as install_skill
+from .common import OFFLINE, Command, Run, example, shared
 from .output import Output
 
 
@@ -19,7 +19,8 @@ def skill() -> None:
 
 
 @skill.command(
-    epilog=example("mcp-oauth skill install", "mcp-oauth skill install --to ~/.agents/skills")
+    cls=Command,
+    epilog=example("mcp-oauth skill install", "mcp-oauth skill install --to ~/.agents/skills"),
 )
 @click.option(
     "--to",
@@ -32,8 +33,8 @@ def skill() -> None:
 def install(run: Run, to: str | None, force: bool) -> int:
     """Copy the skill into the Hermes home. Run it again after an upgrade."""
     skills = Folder.at(Path(os.path.abspath(to))) if to else run.roster().home.folder / "skills"
-    target = skills if skills.path.name == installing.NAME else skills / installing.NAME
-    run.show(installing.install(target, force), _show_installed)
+    target = skills if skills.path.name == NAME else skills / NAME
+    run.show(install_skill(target, force), _show_installed)
     return Exit.DONE
 
 

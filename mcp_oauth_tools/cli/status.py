@@ -7,7 +7,7 @@ from ..check.report import title
 from ..check.status import Overview, Status, overview
 from ..store.journal import Event
 from . import render
-from .common import OFFLINE, Run, example, server_names, shared
+from .common import OFFLINE, Command, Run, example, server_names, shared
 from .output import Output, Piece, emit_json
 
 _EVENTS = {
@@ -19,7 +19,7 @@ _EVENTS = {
 }
 
 
-@click.command(epilog=example("mcp-oauth status", "mcp-oauth status linear"))
+@click.command(cls=Command, epilog=example("mcp-oauth status", "mcp-oauth status linear"))
 @click.argument("name", required=False, shell_complete=server_names)
 @shared(*OFFLINE, "all-profiles")
 def status(run: Run, name: str | None) -> int:

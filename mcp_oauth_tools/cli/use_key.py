@@ -3,13 +3,13 @@
 import click
 
 from ..check.report import Report
-from ..login import key as switching
+from ..login.key import switch_to_key
 from . import render
-from .common import ONLINE, Run, example, name_argument, read_secret, shared
+from .common import ONLINE, Command, Run, example, name_argument, read_secret, shared
 from .output import Output
 
 
-@click.command("use-key", epilog=example("mcp-oauth use-key stripe < key.txt"))
+@click.command("use-key", cls=Command, epilog=example("mcp-oauth use-key stripe < key.txt"))
 @name_argument
 @click.argument("url", required=False)
 @shared(*ONLINE)
@@ -21,7 +21,7 @@ def use_key(run: Run, name: str, url: str | None) -> int:
     server = run.roster().server(name) if url else run.roster().known_server(name)
     key = read_secret("API key")
     with run.waiting("Trying the key"):
-        report = switching.use_key(server, url, key)
+        report = switch_to_key(server, url, key)
     run.show(report, _show_switch)
     return report.exit_code
 

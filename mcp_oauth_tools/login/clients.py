@@ -7,11 +7,17 @@ from .. import redact, urls
 from ..codes import Failure, Reason
 from ..errors import McpOAuthError
 from ..models import Client, Metadata
-from ..oauth import token
 from ..oauth.client_auth import preferred_method
+from ..oauth.grants import (
+    AUTHORIZATION_CODE,
+    CLIENT_CREDENTIALS,
+    DEVICE_CODE,
+    JWT_BEARER,
+    REFRESH_TOKEN,
+)
 from ..oauth.registration import register
 from ..servers.server import Server
-from ..store.records import Options
+from ..store.options import Options
 from ..transport.http import Http
 
 DEFAULT_CLIENT_NAME = "mcp-oauth"
@@ -67,12 +73,12 @@ class ClientChoice:
 
     def _grant_types(self) -> list[str]:
         if self.options.grant == "client-credentials":
-            return ["client_credentials"]
+            return [CLIENT_CREDENTIALS]
         if self.options.is_unattended:
-            return [token.JWT_BEARER]
+            return [JWT_BEARER]
         # Glean refreshes only for a client that registered the grant.
-        grants = ["authorization_code", "refresh_token"]
-        return [*grants, token.DEVICE_CODE] if self.options.device else grants
+        grants = [AUTHORIZATION_CODE, REFRESH_TOKEN]
+        return [*grants, DEVICE_CODE] if self.options.device else grants
 
     def _known(self) -> Client | None:
         """A client's credentials are for its own issuer alone."""

@@ -7,7 +7,7 @@ from .. import clock
 from ..check.report import Report
 from ..codes import Failure, Reason, Trait
 from ..errors import McpOAuthError
-from ..oauth import device, token
+from ..oauth import device, grants
 from ..servers.server import Server
 from ..store.pending import Link
 from .activation import activate
@@ -17,7 +17,7 @@ from .redeem import ALREADY_FINISHED, redeem, with_new_link
 _LONGEST_SHORT_WAIT = 10
 
 
-def finish(server: Server, wait: bool) -> Report:
+def finish_with_device(server: Server, wait: bool) -> Report:
     """RFC 8628 §3.4 and §3.5. With `wait` it polls until the person has answered."""
     while True:
         links = [link for link in server.store.pending.load().links if link.device_code]
@@ -64,11 +64,7 @@ def _poll_all(server: Server, links: list[Link], wait: bool) -> Report:
 
 
 def _poll(server: Server, link: Link) -> Report:
-    grant = {
-        "grant_type": token.DEVICE_CODE,
-        "device_code": link.device_code,
-        "resource": link.plan.resource,
-    }
+    grant = grants.device_code(link.device_code, link.plan.resource)
     try:
         return redeem(server, link.plan, grant, link.state)
     except McpOAuthError as error:

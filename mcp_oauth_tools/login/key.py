@@ -22,7 +22,7 @@ from ..servers.sign_in import Key
 from .server_url import choose_url
 
 
-def use_key(server: Server, typed_url: str | None, typed_key: str) -> Report:
+def switch_to_key(server: Server, typed_url: str | None, typed_key: str) -> Report:
     """The OAuth login, if there is one, stays on disk until `logout`."""
     key, login = _clean(typed_key), server.store.load()
     server.redactor.add(key)

@@ -14,12 +14,20 @@ from .revocation import AT_THE_PROVIDER, revoke, still_alive
 
 @dataclass(frozen=True)
 class LoggedOut:
+    """What a logout did."""
+
     name: str
+    """The server's name."""
     profile: str
+    """The profile that it is in."""
     revoked: bool
+    """True only if the provider confirmed it for every grant that we know of."""
     removed: bool
+    """Whether there was anything to remove."""
     findings: list[Finding]
+    """What may still be alive at the provider."""
     next_step: NextStep
+    """What is left to do."""
 
 
 @dataclass
@@ -57,7 +65,7 @@ class _Tally:
         self.revoked.append(False)
 
 
-def logout(server: Server, force: bool = False) -> LoggedOut:
+def log_out(server: Server, force: bool = False) -> LoggedOut:
     store, tally = server.store, _Tally(server, force)
     with store.locked():
         login = store.load()

@@ -1,4 +1,4 @@
-"""What a server and its provider publish, as a new login needs to know it."""
+"""What a server and its provider offer a new login: the resource, the endpoints and a scope."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from ..oauth.discovery import Discovery, Resource, default_endpoints
 
 
 @dataclass(frozen=True)
-class Survey:
+class Offer:
     resource: Resource
     metadata: Metadata
     scope: str | None
@@ -24,12 +24,12 @@ def require_mcp_server(anonymous: Probe) -> None:
         raise anonymous.error
 
 
-def survey(anonymous: Probe, discovery: Discovery) -> Survey:
+def read_offer(anonymous: Probe, discovery: Discovery) -> Offer:
     resource = discovery.find_resource()
     metadata = discovery.find_provider(resource) or _without_metadata(anonymous, discovery)
     # "Scope Selection Strategy": the challenge's, else the resource's, else none.
     scope = scopes.union(anonymous.challenge.get("scope")) or scopes.union(*resource.scopes)
-    return Survey(resource, metadata, scope)
+    return Offer(resource, metadata, scope)
 
 
 def _without_metadata(anonymous: Probe, discovery: Discovery) -> Metadata:

@@ -9,12 +9,13 @@ from ..errors import Finding, McpOAuthError
 from ..mcp.probe import probe
 from ..oauth import authorize
 from ..oauth.discovery import Discovery
+from ..oauth.grants import CLIENT_CREDENTIALS, REFRESH_TOKEN
 from ..redact import Redactor
 from ..servers.context import Context
-from ..store.records import Options
+from ..store.options import Options
 from ..transport.http import Http
 from ..transport.settings import Settings
-from .offer import Survey, require_mcp_server, survey
+from .offer import Offer, read_offer, require_mcp_server
 
 _RULES = {
     "challenge": "A request with no token gets 401 and WWW-Authenticate (RFC 9728 §5.1).",
@@ -85,7 +86,7 @@ def discover_login(context: Context, url: str, options: Options) -> Outlook:
     return outlook
 
 
-def _walk(http: Http, options: Options, outlook: Outlook) -> Survey:
+def _walk(http: Http, options: Options, outlook: Outlook) -> Offer:
     anonymous = probe(http, None)
     url = http.settings.server_url
     if anonymous.accepted:
@@ -100,7 +101,7 @@ def _walk(http: Http, options: Options, outlook: Outlook) -> Survey:
     require_mcp_server(anonymous)
     discovery = Discovery(http, anonymous.challenge, options.issuer, options.resource)
     try:
-        return survey(anonymous, discovery)
+        return read_offer(anonymous, discovery)
     finally:
         for attempt in discovery.attempts:
             outlook.steps.append(
@@ -109,7 +110,7 @@ def _walk(http: Http, options: Options, outlook: Outlook) -> Survey:
         outlook.findings += discovery.findings
 
 
-def _describe(found: Survey, outlook: Outlook, redactor: Redactor) -> None:
+def _describe(found: Offer, outlook: Outlook, redactor: Redactor) -> None:
     metadata = found.metadata
     outlook.resource = redactor.url(found.resource.identifier)
     outlook.issuer = redactor.url(metadata.issuer)
@@ -119,7 +120,7 @@ def _describe(found: Survey, outlook: Outlook, redactor: Redactor) -> None:
         scopes.shown(authorize.with_offline_access(found.scope, metadata), redactor)
     )
     grants = metadata.grant_types_supported
-    if scopes.OFFLINE in outlook.scopes or "refresh_token" in (grants or ()):
+    if scopes.OFFLINE in outlook.scopes or REFRESH_TOKEN in (grants or ()):
         outlook.refresh_token = "expected"
     else:
         outlook.refresh_token = "unlikely" if grants else "unknown"
@@ -129,7 +130,7 @@ def _describe(found: Survey, outlook: Outlook, redactor: Redactor) -> None:
         outlook.findings.append(Finding.of(Notice.LEGACY_DISCOVERY, message, remedy))
 
 
-def _judge_routes(found: Survey, options: Options, outlook: Outlook) -> None:
+def _judge_routes(found: Offer, options: Options, outlook: Outlook) -> None:
     metadata, obstacle = found.metadata, None
     try:
         authorize.require_code_flow(metadata, bool(options.assume_pkce))
@@ -141,7 +142,7 @@ def _judge_routes(found: Survey, options: Options, outlook: Outlook) -> None:
     )
     if metadata.device_authorization_endpoint:
         outlook.routes.append("device")
-    if "client_credentials" in (metadata.grant_types_supported or ()):
+    if CLIENT_CREDENTIALS in (metadata.grant_types_supported or ()):
         outlook.routes.append("client-credentials")
     takes_document = metadata.client_id_metadata_document_supported
     by_document = " It takes a --client-metadata-url." if takes_document else ""

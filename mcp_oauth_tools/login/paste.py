@@ -6,7 +6,7 @@ from ..check.report import Report
 from ..codes import Failure, Reason
 from ..errors import McpOAuthError
 from ..models import digest
-from ..oauth import callback
+from ..oauth import callback, grants
 from ..servers.roster import Roster
 from ..servers.server import Server
 from ..store import pending
@@ -16,7 +16,7 @@ from .activation import activate
 from .redeem import ALREADY_FINISHED, redeem, with_new_link
 
 
-def finish(rosters: list[Roster], paste: str, allow_missing_iss: bool = False) -> Report:
+def finish_with_paste(rosters: list[Roster], paste: str, allow_missing_iss: bool = False) -> Report:
     response = callback.parse(paste)
     server, link = _find(rosters, response.state)
     if link is None:
@@ -30,13 +30,7 @@ def finish(rosters: list[Roster], paste: str, allow_missing_iss: bool = False) -
     )
     if not link.is_live:
         raise with_new_link(server, plan, Failure.LINK_EXPIRED, "That link was over 24 hours old.")
-    grant = {
-        "grant_type": "authorization_code",
-        "code": code,
-        "redirect_uri": plan.redirect_uri,
-        "code_verifier": link.verifier,
-        "resource": plan.resource,
-    }
+    grant = grants.authorization_code(code, link.verifier, plan.redirect_uri, plan.resource)
     try:
         return redeem(server, plan, grant, link.state)
     except McpOAuthError as error:

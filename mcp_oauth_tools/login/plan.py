@@ -12,11 +12,12 @@ from ..oauth.discovery import Discovery
 from ..servers.connection import connect
 from ..servers.server import Server
 from ..store.login import Login
-from ..store.records import Options, Plan
+from ..store.options import Options
+from ..store.records import Plan
 from ..store.store import DEFAULT_REDIRECT_URI
 from ..transport.http import Http
 from .clients import ClientChoice, Earlier
-from .offer import Survey, require_mcp_server, survey
+from .offer import Offer, read_offer, require_mcp_server
 from .server_url import choose_url, require_keyless
 
 _NEEDED_FOR_GRANT = {
@@ -46,7 +47,7 @@ def make_plan(
     variables = server.entry.url_variables if server.entry else {}
 
     with connect(server, url) as http:
-        found, remembered, findings = _survey(server, http, request.options, earlier)
+        found, remembered, findings = _read_offer(server, http, request.options, earlier)
         options = request.options.over(server.agent.login_options(server.name).over(remembered))
         _require_usable(options, found.metadata)
         if not (options.is_unattended or options.device or options.resource):
@@ -86,17 +87,17 @@ def make_plan(
     return plan, findings
 
 
-def _survey(
+def _read_offer(
     server: Server, http: Http, given: Options, earlier: Plan | None
-) -> tuple[Survey, Options, list[Finding]]:
+) -> tuple[Offer, Options, list[Finding]]:
     anonymous = probe(http, None, server.prefers_sse)
     require_mcp_server(anonymous)
 
-    def walk(remembered: Options) -> tuple[Survey, Options, list[Finding]]:
+    def walk(remembered: Options) -> tuple[Offer, Options, list[Finding]]:
         options = given.over(remembered)
         issuer = options.issuer and urls.require_secure(options.issuer, "issuer", server.redactor)
         discovery = Discovery(http, anonymous.challenge, issuer, options.resource)
-        return survey(anonymous, discovery), remembered, discovery.findings
+        return read_offer(anonymous, discovery), remembered, discovery.findings
 
     if earlier is None:
         return walk(Options())
@@ -127,7 +128,7 @@ def _require_usable(options: Options, metadata: Metadata) -> None:
 
 def _added_scope(server: Server, login: Login, given: Options, remembered: Options) -> str | None:
     """A step-up asks for the union of what the login has and what it lacks."""
-    if given.scope is not None:
+    if given.scope is not None or given.add_scope == "":
         return given.add_scope
     last = server.store.journal.load().last
     lacking = scopes.union(given.add_scope, last.missing_scope if last else None)

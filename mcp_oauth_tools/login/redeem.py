@@ -59,10 +59,6 @@ def _redeem(plan: Plan, grant: Form | None, state: str | None, server: Server) -
     return activate(server, findings)
 
 
-def log_in_unattended(server: Server, plan: Plan) -> Report:
-    return redeem(server, plan, None, None)
-
-
 def with_new_link(server: Server, plan: Plan, code: Code, message: str) -> McpOAuthError:
     try:
         started = begin(server, Request(url=plan.url), again=plan)

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from .. import clock, scopes
 from ..codes import Failure, Notice
 from ..errors import Finding, McpOAuthError, NextStep
-from ..oauth import authorize, device
-from ..oauth.access import Dpop, sha256_url
+from ..oauth import authorize, device, grants
+from ..oauth.client_auth import Form
 from ..servers.caller import caller_for
 from ..servers.connection import connect
 from ..servers.server import Server
 from ..store import pending
+from ..store.options import Options
 from ..store.pending import Link
-from ..store.records import Options, Plan
+from ..store.records import Plan
 from .plan import Request, make_plan
 
 # An unattended caller hands out one link for this long, and so registers one client.
@@ -22,19 +23,31 @@ _LEAST_LIFE_LEFT = 2 * clock.MINUTE
 
 @dataclass(frozen=True)
 class Started:
+    """A login that awaits a person."""
+
     name: str
+    """The server's name."""
     profile: str
+    """The profile that it is in."""
     authorize_url: str
+    """The link for the person to open."""
     redirect_uri: str | None
+    """How the address to paste begins. None in a device login."""
     user_code: str | None
+    """The code for the person to enter, in a device login."""
     scope: str | None
+    """The scope that is asked for. None is the provider's default."""
     link_expires_at: float
+    """When the link stops working, in seconds since the epoch."""
     message: str
+    """Ready to send to the person, with the link in it."""
     findings: list[Finding]
+    """Whatever else there is to know."""
     next_step: NextStep
+    """How to finish the login."""
 
 
-def register(server: Server, request: Request) -> tuple[Plan, list[Finding]]:
+def register_client(server: Server, request: Request) -> tuple[Plan, list[Finding]]:
     plan, findings = make_plan(server, request)
     server.store.pending.update(lambda waiting: waiting.but(registered=plan))
     return plan, findings
@@ -77,29 +90,22 @@ def link_for_person(server: Server, add_scope: str | None = None) -> Started | N
     return begin(server, Request(options=Options(add_scope=add_scope)))
 
 
-def _params(plan: Plan) -> dict[str, str | None]:
-    return {
-        **authorize.provider_params(plan.metadata, plan.scope),
-        **(plan.options.params or {}),
-        "scope": plan.scope,
-        "resource": plan.resource,
-    }
+def _asked(plan: Plan) -> Form:
+    asked = grants.wanted(plan.resource, plan.scope, plan.options.params)
+    return {**authorize.provider_params(plan.metadata, plan.scope), **asked}
 
 
 def _browser_link(plan: Plan) -> Link:
     state, verifier, now = authorize.new_state(), authorize.new_verifier(), clock.now()
-    params = {
-        "response_type": "code",
-        "client_id": plan.client.client_id,
-        "redirect_uri": plan.redirect_uri,
-        **_params(plan),
-        "dpop_jkt": Dpop(plan.dpop_key).key.thumbprint if plan.dpop_key else None,
-        "code_challenge": sha256_url(verifier),
-        "code_challenge_method": "S256",
-        # Last, so that the URL ends in a character that no chat app takes for punctuation.
-        "state": state,
-    }
-    url = authorize.build_url(plan.metadata.authorization_endpoint or "", params)
+    url = authorize.request_url(
+        plan.metadata.authorization_endpoint or "",
+        plan.client.client_id,
+        plan.redirect_uri,
+        _asked(plan),
+        verifier=verifier,
+        state=state,
+        dpop_key=plan.dpop_key,
+    )
     return Link(
         plan=plan,
         state=state,
@@ -112,7 +118,7 @@ def _browser_link(plan: Plan) -> Link:
 
 def _device_link(server: Server, plan: Plan) -> Link:
     with connect(server, plan.url) as http:
-        grant = device.start(caller_for(server.home, http, plan), _params(plan))
+        grant = device.start(caller_for(server.home, http, plan), _asked(plan))
     now = clock.now()
     return Link(
         plan=plan,

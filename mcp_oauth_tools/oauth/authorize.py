@@ -11,7 +11,7 @@ from ..errors import McpOAuthError
 from ..models import Metadata
 from ..redact import Secret
 from . import quirks
-from .access import sha256_url
+from .access import Dpop, sha256_url
 
 RESERVED_PARAMS = frozenset(
     {
@@ -87,6 +87,31 @@ def new_verifier() -> Secret:
         challenge = sha256_url(verifier)
         if challenge.isalnum() and not _KEY_LIKE_VALUE.search(challenge):
             return Secret(verifier)
+
+
+def request_url(
+    endpoint: str,
+    client_id: str,
+    redirect_uri: str,
+    asked: Mapping[str, str | None],
+    *,
+    verifier: str,
+    state: str,
+    dpop_key: str | None,
+) -> str:
+    """RFC 6749 §4.1.1, with PKCE, and with the code bound to any DPoP key (RFC 9449 §10)."""
+    params = {
+        "response_type": "code",
+        "client_id": client_id,
+        "redirect_uri": redirect_uri,
+        **asked,
+        "dpop_jkt": Dpop(dpop_key).key.thumbprint if dpop_key else None,
+        "code_challenge": sha256_url(verifier),
+        "code_challenge_method": "S256",
+        # Last, so that the URL ends in a character that no chat app takes for punctuation.
+        "state": state,
+    }
+    return build_url(endpoint, params)
 
 
 def build_url(endpoint: str, params: Mapping[str, str | None]) -> str:

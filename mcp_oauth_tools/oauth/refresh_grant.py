@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from .grants import REFRESH_TOKEN
 from .refusal import Refusal
 
 _SCOPE_WANTED = re.compile(r"\bAADSTS90009\b")  # Entra, under whichever host name.
@@ -21,7 +22,7 @@ class RefreshGrant:
 
     def form(self) -> dict[str, str | None]:
         return {
-            "grant_type": "refresh_token",
+            "grant_type": REFRESH_TOKEN,
             "refresh_token": self.refresh_token,
             "resource": None if self.omits_resource else self.resource,
             "scope": self.scope if self.repeats_scope or self.omits_resource else None,

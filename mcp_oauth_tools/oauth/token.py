@@ -10,9 +10,6 @@ from ..models import Habits, Tokens, parse_json
 from .client_auth import Answer, Caller, Form
 from .refusal import Refusal
 
-DEVICE_CODE = "urn:ietf:params:oauth:grant-type:device_code"
-JWT_BEARER = "urn:ietf:params:oauth:grant-type:jwt-bearer"
-
 # Giving up on a request that spends something loses what it bought, so --timeout has no say.
 SPENDING_TIMEOUT = 60
 _SHORTEST_TRY = 1
@@ -64,17 +61,6 @@ def _issued(answer: Answer, asked_at: float) -> Issued:
         life = max(int(expiry - (answer.reply.date or asked_at)), 0) or None
     tokens = tokens.but(expires_in=life, expires_at=life and asked_at + life)
     return Issued(tokens, _habits(answer))
-
-
-def identity_assertion(idp: Caller, id_token: str, wanted: Form) -> str | None:
-    """Trade an ID token for an ID-JAG at the enterprise's identity provider (RFC 8693)."""
-    grant = {
-        "grant_type": "urn:ietf:params:oauth:grant-type:token-exchange",
-        "requested_token_type": "urn:ietf:params:oauth:token-type:id-jag",
-        "subject_token_type": "urn:ietf:params:oauth:token-type:id_token",
-        "subject_token": id_token,
-    }
-    return request(idp, lambda: {**grant, **wanted}).tokens.access_token
 
 
 def _habits(answer: Answer) -> Habits:

@@ -1,4 +1,4 @@
-"""A plan's client at its provider, and the grants that need no person."""
+"""Makes a plan's client ready to call its provider, with the files that it signs in with."""
 
 import re
 from pathlib import Path
@@ -6,9 +6,9 @@ from pathlib import Path
 from ..codes import Reason
 from ..errors import McpOAuthError
 from ..models import Client
-from ..oauth import token
+from ..oauth import grants, token
 from ..oauth.access import Dpop
-from ..oauth.client_auth import Caller
+from ..oauth.client_auth import Caller, Form
 from ..redact import Secret
 from ..store.home import Home
 from ..store.records import Plan
@@ -24,23 +24,19 @@ def caller_for(home: Home, http: Http, plan: Plan) -> Caller:
     return Caller(http, plan.metadata, plan.client, private_key, dpop)
 
 
-def unattended_grant(home: Home, http: Http, plan: Plan) -> dict[str, str | None]:
+def unattended_grant(home: Home, http: Http, plan: Plan) -> Form:
     """Files are read anew each time, since a workload's platform replaces them as they expire."""
     options = plan.options
-    wanted = {**(options.params or {}), "resource": plan.resource, "scope": plan.scope}
+    asked = grants.wanted(plan.resource, plan.scope, options.params)
     if options.grant == "client-credentials":
-        return {**wanted, "grant_type": "client_credentials"}
-    assertion: str | None
-    if plan.idp:
-        http.guard.trust(plan.idp.token_endpoint)
-        idp = Caller(http, plan.idp, Client(client_id=options.idp_client_id or ""))
-        id_token = _read_jwt(home, options.id_token_file)
-        assertion = token.identity_assertion(
-            idp, id_token, {**wanted, "audience": plan.metadata.issuer}
-        )
-    else:
-        assertion = _read_jwt(home, options.assertion_file)
-    return {**wanted, "grant_type": token.JWT_BEARER, "assertion": assertion}
+        return grants.client_credentials(asked)
+    if plan.idp is None:
+        return grants.jwt_bearer(_read_jwt(home, options.assertion_file), asked)
+    http.guard.trust(plan.idp.token_endpoint)
+    idp = Caller(http, plan.idp, Client(client_id=options.idp_client_id or ""))
+    id_token = _read_jwt(home, options.id_token_file)
+    trade = grants.identity_assertion(id_token, plan.metadata.issuer, asked)
+    return grants.jwt_bearer(token.request(idp, lambda: trade).tokens.access_token, asked)
 
 
 def _read(home: Home, path: str | None) -> Secret:

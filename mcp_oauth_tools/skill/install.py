@@ -1,6 +1,9 @@
 """Installs the agent skill from the package."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib import resources
+from importlib.resources.abc import Traversable
 from pathlib import Path
 
 from ..codes import Failure
@@ -11,7 +14,6 @@ from ..models import digest
 
 NAME = "mcp-oauth"
 _MANIFEST = ".installed.json"
-_PATTERNS = ("SKILL.md", "references/*.md", "references/*.json", "scripts/diagnose-oauth-mcp.py")
 
 
 class _Manifest(Record):
@@ -57,8 +59,13 @@ def _place(target: Folder, name: str) -> Folder:
 
 
 def _packaged_files() -> dict[str, bytes]:
-    package = Path(__file__).parents[1]
-    # A wheel carries the skill inside the package. A checkout has it at its root.
-    source = package / "skill" if (package / "skill" / "SKILL.md").exists() else package.parent
-    paths = (path for pattern in _PATTERNS for path in sorted(source.glob(pattern)))
-    return {path.relative_to(source).as_posix(): path.read_bytes() for path in paths}
+    """In a checkout these are symlinks to the skill at its root."""
+    return dict(_walk(resources.files(__package__) / "files", ""))
+
+
+def _walk(folder: Traversable, prefix: str) -> Iterator[tuple[str, bytes]]:
+    for each in sorted(folder.iterdir(), key=lambda each: each.name):
+        if each.is_file():
+            yield prefix + each.name, each.read_bytes()
+        elif each.name != "__pycache__":  # An installer may compile the script.
+            yield from _walk(each, f"{prefix}{each.name}/")

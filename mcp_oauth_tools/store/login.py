@@ -8,7 +8,8 @@ from typing import Literal
 from .. import scopes, urls
 from ..files.folder import File, Owner
 from ..models import Client, Metadata, Tokens, digest, parse_json
-from .records import Binding, Options, Plan, Spare
+from .options import Options
+from .records import Binding, Plan, Spare
 
 Part = Literal["tokens", "client", "metadata"]
 

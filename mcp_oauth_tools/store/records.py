@@ -1,54 +1,8 @@
-"""What we keep about a login in <home>/mcp-oauth/, since Hermes drops fields from its files."""
-
-from typing import Literal
+"""What we keep about a login in <home>/mcp-oauth/, since an agent drops fields from its files."""
 
 from ..files.record import Record
 from ..models import Client, Metadata, Model, SecretStr
-
-Grant = Literal["authorization-code", "client-credentials", "jwt-bearer", "id-jag"]
-
-
-class Options(Model):
-    """The options of a login. None means "not given"; an empty string clears a remembered one."""
-
-    scope: str | None = None
-    add_scope: str | None = None
-    client_id: str | None = None
-    client_name: str | None = None
-    client_metadata_url: str | None = None
-    auth_method: str | None = None
-    redirect_uri: str | None = None
-    params: dict[str, str] | None = None
-    no_config: bool | None = None
-    device: bool | None = None
-    dpop: bool | None = None
-    grant: Grant | None = None
-    private_key: str | None = None
-    assertion_file: str | None = None
-    idp_issuer: str | None = None
-    idp_client_id: str | None = None
-    id_token_file: str | None = None
-    issuer: str | None = None
-    resource: str | None = None
-    assume_pkce: bool | None = None
-    allow_missing_iss: bool | None = None
-
-    def over(self, earlier: "Options") -> "Options":
-        return earlier.but(**self.dump())
-
-    @property
-    def exceptions(self) -> dict[str, str | bool]:
-        """The departures from the specification that the user allowed for this server."""
-        names = ("issuer", "resource", "assume_pkce", "allow_missing_iss")
-        return {name: value for name in names if (value := getattr(self, name))}
-
-    @property
-    def is_unattended(self) -> bool:
-        return self.grant not in (None, "authorization-code")
-
-    @property
-    def needs_proxy(self) -> bool:
-        return bool(self.dpop) or self.is_unattended
+from .options import Options
 
 
 class Plan(Model):

@@ -79,3 +79,19 @@ def test_the_demo_shows_a_login_and_four_verdicts_outside_the_home(home):
     verdicts = re.findall(r"notes\.? +([A-Z_]{8,})", result.out)
     assert verdicts == ["TOKEN_OK", "TOKEN_OK", "REFRESH_FIXED", "SESSION_REVOKED", "REFRESH_DEAD"]
     assert (result.code, list(home.path.iterdir())) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["diagnos"], "There is no such command. Did you mean diagnose?"),
+        (["skill", "instal"], "There is no such command. Did you mean install?"),
+        (["sk-a-key-typed-first"], "There is no such command."),
+        (
+            ["skill", "install", "sk-a-key"],
+            "There are too many arguments. Secrets go on standard input.",
+        ),
+    ],
+)
+def test_a_mistyped_command_line_gets_a_suggestion_and_no_echo(home, words, message):
+    assert home.json(*words).error["message"] == message

@@ -11,7 +11,8 @@ from ...mcp.outcome import Dialect
 from ...redact import Redactor
 from ...store.home import Home
 from ...store.login import Login, Part, differs
-from ...store.records import Options, Plan
+from ...store.options import Options
+from ...store.records import Plan
 from ..agent import Agent, Route, Situation, Wording
 from ..entry import Entry
 from . import changes, findings, homes, token_files

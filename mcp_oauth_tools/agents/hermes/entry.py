@@ -7,7 +7,7 @@ from typing import Any
 from ... import urls
 from ...files.user_files import expand_user
 from ...redact import Secret, is_secret_name
-from ...store.records import Options
+from ...store.options import Options
 from ..entry import Entry
 from ..launch import proxied_by
 

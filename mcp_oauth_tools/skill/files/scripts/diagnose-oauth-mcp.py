@@ -1,0 +1,1 @@
+../../../../scripts/diagnose-oauth-mcp.py
