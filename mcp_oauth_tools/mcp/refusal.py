@@ -37,6 +37,10 @@ def says_login_is_gone(error: messages.Message, session_may_be_lost: bool = Fals
 
 def refusal(reply: Reply, answer: messages.Message | None, in_session: bool) -> McpOAuthError:
     """The error for a reply that brought no result. `answer` is the JSON-RPC error, if any."""
+    return replace(_meaning(reply, answer, in_session), status=reply.status)
+
+
+def _meaning(reply: Reply, answer: messages.Message | None, in_session: bool) -> McpOAuthError:
     rpc_error = messages.section(answer, "error")
     params, body = reply.challenge or {}, reply.json_object() or {}
     oauth_error = params.get("error") or body.get("error")

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 import httpx
 from anyio import to_thread
 
-from .. import scopes, urls
-from ..codes import Reason
+from .. import urls
 from ..errors import McpOAuthError
-from ..transport import challenge
+from ..mcp.refusal import refusal
+from ..transport.reply import Reply
 from .credential import Credential, Signer
+from .retry import Retry
 
 if TYPE_CHECKING or not find_spec("httpx2"):
     _Auth = httpx.Auth
@@ -50,22 +51,15 @@ class CredentialAuth(_Auth):
         if not urls.same_origin(str(request.url), self.url):
             yield True
             yield False
-        wanted = None
         try:
-            signer = self._credential.current()
-            response = yield from self._send(request, signer)
-            if self._is_ours(response) and response.status_code == 401:
-                response = yield from self._send(request, self._credential.replacing(signer))
-            params = challenge.for_oauth(response.headers.get("www-authenticate", "")) or {}
-            if self._is_ours(response) and params.get("error") == "insufficient_scope":
-                wanted = scopes.shown(params.get("scope"), self._credential.server.redactor)
-                raise self._credential.needs_login(
-                    Reason.INSUFFICIENT_SCOPE, "The login lacks a scope."
-                )
+            retry = Retry(self._credential)
+            response = yield from self._send(request, retry.signer)
+            while (refused := self._refusal(response)) and retry.is_due(refused):
+                response = yield from self._send(request, retry.signer)
             if self._is_ours(response) and response.is_success:
                 self._credential.note_acceptance()
         except McpOAuthError as error:
-            raise self._credential.for_person(error, wanted) from None
+            raise self._credential.for_person(error) from None
         yield False
 
     def _send(self, request: Any, signer: Signer) -> Generator[bool, Any, Any]:
@@ -76,6 +70,13 @@ class CredentialAuth(_Auth):
             if not signer.wants_retry(url, response.status_code, response.headers):
                 break
         return response
+
+    def _refusal(self, response: Any) -> McpOAuthError | None:
+        """By the status and the headers alone, since the body is the caller's to read."""
+        if response.status_code not in (401, 403) or not self._is_ours(response):
+            return None
+        reply = Reply(response, str(response.url), self._credential.server.redactor)
+        return refusal(reply, None, in_session=False)
 
     def _is_ours(self, response: Any) -> bool:
         """After a redirect, a refusal may be another origin's."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from .. import clock, urls
 from ..check import pauses
-from ..codes import Code, Failure, Reason, Verdict
+from ..codes import Failure, Reason, Verdict
 from ..errors import McpOAuthError
 from ..oauth.access import Access
 from ..redact import Secret, is_secret_name
@@ -80,7 +80,7 @@ class Credential:
             self._reload()
             if self._signer is None:
                 message = f"{self.server.name} is NOT_LOGGED_IN. No token is stored."
-                raise self.needs_login(Reason.NO_TOKEN, message)
+                raise self.as_verdict(McpOAuthError(Reason.NO_TOKEN, message, ""))
             return self._signer
 
     def current(
@@ -117,9 +117,9 @@ class Credential:
                 return signer
             if isinstance(signer, Headers):
                 message = f"{self.server.name} rejects its API key, or now needs one."
-                error = self.needs_login(Reason.KEY_REJECTED, message)
-                raise replace(
-                    error, remedy="Store a new key.", command=self.server.command("use-key")
+                command = self.server.command("use-key")
+                raise McpOAuthError(
+                    Reason.KEY_REJECTED, message, "Store a new key.", command, is_verdict=True
                 )
             return self._renew(signer, signer.tokens.edition, patience)
 
@@ -136,11 +136,13 @@ class Credential:
             with suppress(McpOAuthError):
                 pauses.lift_for_a_session_that_is_back(self.server.store, self.login)
 
-    def needs_login(self, code: Code, message: str) -> McpOAuthError:
-        command = self.server.command("login")
-        return McpOAuthError(code, message, "Log in.", command, is_verdict=True)
+    def as_verdict(self, refusal: McpOAuthError) -> McpOAuthError:
+        """A refusal that only a new login can end."""
+        return replace(
+            refusal, remedy="Log in.", command=self.server.command("login"), is_verdict=True
+        )
 
-    def for_person(self, error: McpOAuthError, add_scope: str | None = None) -> McpOAuthError:
+    def for_person(self, error: McpOAuthError) -> McpOAuthError:
         """The error as a client should see it: where a person is needed, with a link for them."""
         from ..login.start import link_for_person
 
@@ -148,7 +150,7 @@ class Credential:
             return error
         link = None
         with self._lock, suppress(McpOAuthError):
-            link = link_for_person(self.server, add_scope)
+            link = link_for_person(self.server, error.missing_scope)
         if link is None:
             return replace(error, remedy=f"Do not retry. {error.remedy}", needs_person=True)
         action = (
@@ -173,9 +175,8 @@ class Credential:
         store, lead = self.server.store, renewer.EXPIRY_MARGIN
         journal = store.journal.load()
         if dead := journal.dead and pauses.standing_verdict(store, journal, self.login, lead):
-            raise self.needs_login(
-                dead.reason, f"{self.server.name} is {dead.verdict}. {dead.summary}"
-            )
+            message = f"{self.server.name} is {dead.verdict}. {dead.summary}"
+            raise self.as_verdict(McpOAuthError(dead.reason, message, ""))
         failure = None
         try:
             renewer.renew(self.server, rejected, patience)

@@ -58,10 +58,7 @@ def _fit_to_send(credential: Credential, signer: Signer, deadline: float) -> Sig
         return credential.replacing(signer, patience)
     if outcome and outcome.error and outcome.code is Reason.INSUFFICIENT_SCOPE:
         raise replace(
-            outcome.error,
-            remedy="Log in.",
-            command=credential.server.command("diagnose"),
-            is_verdict=True,
+            credential.as_verdict(outcome.error), command=credential.server.command("diagnose")
         )
     if outcome and outcome.accepted:
         credential.note_acceptance()

@@ -1,10 +1,10 @@
 """Lets a client that needs `initialize` use a server that speaks only MCP 2026-07-28."""
 
 from ...mcp import messages
+from ...mcp.client import Emit
+from ...mcp.line import Call, Line
 from ...mcp.messages import Message
-from .line import Call, Line
-from .streamable import Streamable
-from .upstream import Emit
+from .streamable import LastingStreamable
 
 # Offered without their `listChanged` and `subscribe`, which need a stream that is not bridged.
 _BRIDGED_CAPABILITIES = ("tools", "resources", "prompts", "completions", "logging")
@@ -13,7 +13,7 @@ _NOT_BRIDGED = ("resources/subscribe", "resources/unsubscribe", "tasks/")
 
 class Bridge:
     def __init__(self, line: Line, emit: Emit) -> None:
-        self._server = Streamable(line, emit)
+        self._server = LastingStreamable(line, emit)
         self._meta: dict[str, object] = {}
 
     def request(self, message: Message, call: Call) -> Message:

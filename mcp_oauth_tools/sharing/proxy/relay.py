@@ -10,17 +10,18 @@ from ... import redact, threads
 from ...codes import Trait
 from ...errors import McpOAuthError, internal_error
 from ...mcp import messages
+from ...mcp.client import Emit, dialects
+from ...mcp.line import Call, Line
 from ...mcp.messages import Message
 from ...mcp.outcome import Dialect
-from ...mcp.probe import dialects
 from ...mcp.refusal import says_login_is_gone
 from ...transport.reply import MESSAGE_LIMIT, MIB
 from ..credential import Credential
 from .bridge import Bridge
-from .line import Call, Line
-from .old_sse import OldSse
-from .streamable import Streamable
-from .upstream import Emit, Upstream
+from .line import LoginLine
+from .old_sse import LastingSse
+from .streamable import LastingStreamable
+from .upstream import Upstream
 
 # Outside the range that JSON-RPC and MCP reserve.
 LOGIN_NEEDED = -31001
@@ -28,9 +29,9 @@ RELAY_FAILED = -31002
 _INVALID_REQUEST = -32600
 
 _UPSTREAMS: dict[Dialect, Callable[[Line, Emit], Upstream]] = {
-    "streamable": Streamable,
+    "streamable": LastingStreamable,
     "stateless": Bridge,
-    "sse": OldSse,
+    "sse": LastingSse,
 }
 _CHECK_FIRST = "It may have run, and was not sent again. Check before repeating it."
 
@@ -43,8 +44,8 @@ class Relay:
         self._patience = patience
         self._output = output
         self._log = log
-        self._line = Line(credential)
-        self._upstream: Upstream = Streamable(self._line, self._emit)
+        self._line = LoginLine(credential)
+        self._upstream: Upstream = LastingStreamable(self._line, self._emit)
         self._calls: dict[str, tuple[Message, Call]] = {}
         self._in_order: queue.SimpleQueue[tuple[Message, Call | None]] = queue.SimpleQueue()
         self._writing = threading.Lock()
@@ -115,9 +116,7 @@ class Relay:
             elif "result" in answer and message["method"] == "tools/call":
                 self._credential.note_acceptance()  # Some servers answer all else for anyone.
         except Exception as error:
-            answer = (
-                {} if call.is_cancelled else self._failure(message, call, self._explained(error))
-            )
+            answer = {} if call.is_cancelled else self._failure(message, self._explained(error))
         if not call.is_cancelled:
             self._emit(answer)
         with self._answered:
@@ -154,8 +153,8 @@ class Relay:
             if error.needs_login:
                 raise
 
-    def _failure(self, message: Message, call: Call, error: McpOAuthError) -> Message:
-        error = self._credential.for_person(error, call.missing_scope)
+    def _failure(self, message: Message, error: McpOAuthError) -> Message:
+        error = self._credential.for_person(error)
         self._log(error.message)
         doubt = error.code.has(Trait.MAY_HAVE_RUN) and not error.is_verdict  # As of a refresh.
         remedy = _CHECK_FIRST if doubt else error.remedy

@@ -1,12 +1,9 @@
 """What the relay needs of the server's side, whichever dialect that speaks."""
 
-from collections.abc import Callable
 from typing import Protocol
 
+from ...mcp.line import Call
 from ...mcp.messages import Message
-from .line import Call
-
-Emit = Callable[[Message], None]  # Hands the client a notification or a request of the server's.
 
 
 class Upstream(Protocol):

@@ -1,0 +1,30 @@
+"""What the probe and the proxy need of an MCP client, whichever dialect it speaks."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from ..transport.reply import Reply
+from .line import Call
+from .messages import Message
+from .outcome import Dialect
+
+Emit = Callable[[Message], None]  # Takes a notification or a request of the server's.
+
+
+class Answer(NamedTuple):
+    message: Message  # With a result, or with the server's own error.
+    reply: Reply  # The HTTP reply to the request.
+
+
+class McpClient(Protocol):
+    def request(self, message: Message, call: Call) -> Answer: ...
+
+    def send(self, message: Message) -> None:
+        """A notification, or the answer to a request of the server's."""
+
+    def close(self, patience: float) -> None: ...
+
+
+def dialects(prefer_sse: bool) -> tuple[Dialect, ...]:
+    """`initialize` goes before `server/discover` because it is all that Hermes 0.19.0 speaks."""
+    return ("sse", "streamable", "stateless") if prefer_sse else ("streamable", "stateless", "sse")
