@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from copy import deepcopy
 from pathlib import Path
 from statistics import median
 
@@ -13,7 +14,8 @@ import httpx
 import yaml
 
 from tests.interop.programs import HERMES, HERMES_ENV, MCP_REMOTE, NODE, free_port, serving
-from tests.support.home import COMMAND, Home
+from tests.support.home import COMMAND, Home, approve
+from tests.support.provider import Provider
 from tests.support.stdio_client import StdioClient
 
 # A child's peak memory starts from its parent's, so a parent that holds almost nothing times it.
@@ -23,6 +25,13 @@ resource.setrlimit(resource.RLIMIT_NOFILE, (1024, 1024))
 started = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
 print(status, time.perf_counter() - started, usage.ru_maxrss / 1024)
+"""
+LIBRARIES = """
+import sys
+sys.modules["httpx._main"] = None
+import click, httpx, pydantic, yaml
+class Model(pydantic.BaseModel):
+    field: int
 """
 CALL = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "echo"}}
 misses = []
@@ -42,17 +51,20 @@ def gateway(folder, origin, count):
     return home
 
 
+def once(home, expected, *argv):
+    """Seconds and peak MiB."""
+    output = home.run("-Sc", LAUNCHER, *argv, program=[sys.executable]).out
+    status, seconds, memory = output.split()[-3:]
+    assert status == "0", output
+    assert expected in output, output
+    return float(seconds), float(memory)
+
+
 def compare(runs, *commands):
     """For each (home, expected output, *argv): median seconds and peak MiB, taken in turns."""
-    samples = [[] for _ in commands]
-    for _ in range(1 + runs):
-        for (home, expected, *argv), taken in zip(commands, samples, strict=True):
-            output = home.run("-Sc", LAUNCHER, *argv, program=[sys.executable]).out
-            status, seconds, memory = output.split()[-3:]
-            assert status == "0", output
-            assert expected in output, output
-            taken.append((float(seconds), float(memory)))
-    return [(median(s for s, _ in taken[1:]), max(m for _, m in taken[1:])) for taken in samples]
+    _, *rounds = [[once(*command) for command in commands] for _ in range(1 + runs)]
+    samples = zip(*rounds, strict=True)
+    return [(median(s for s, _ in taken), max(m for _, m in taken)) for taken in samples]
 
 
 def report(what, value, limit, detail):
@@ -87,10 +99,36 @@ def commands(one):
     )
     ratio("diagnose NAME / hermes mcp test", ours[0], hermes[0], 0.4)
     report("diagnose NAME, MiB", ours[1], 60, "peak")
+    ours, libraries, with_httpcore = compare(
+        31,
+        (one, "TOKEN_OK", COMMAND, "diagnose", "s0"),
+        (one, "", sys.executable, "-c", LIBRARIES),
+        (one, "", sys.executable, "-c", f"{LIBRARIES}import httpcore"),
+    )
+    ratio("diagnose NAME / importing its libraries", ours[0], libraries[0], 1.2)
+    ratio("diagnose NAME / the same with httpcore", ours[0], with_httpcore[0], 1.2)
     ours, click = compare(
         31, (one, "Usage", COMMAND, "--help"), (one, "", sys.executable, "-c", "import click")
     )
     ratio("--help / import click", ours[0], click[0], 1.5)
+
+
+def large_config(folder, origin):
+    """`exchange` adds the entry, and is timed whole: with its worker and its requests."""
+    home, provider = gateway(folder, origin, 1), Provider()
+    entry = {"command": "npx", "args": ["-y", "some-server"], "env": {"LEVEL": "info"}}
+    others = {f"other{number}": deepcopy(entry) for number in range(4500)}
+    text = yaml.safe_dump({"mcp_servers": {**home.servers, **others}})
+    assert len(text) > 0.4 * 2**20
+    adding, diagnosing = [], []
+    for number in range(7):
+        home.config.write_text(text)
+        callback = approve(home.authorize(f"new{number}", provider.url))
+        adding.append(once(home, "TOKEN_OK", COMMAND, "exchange", callback)[0])
+        assert provider.url in home.config.read_text()
+        diagnosing.append(once(home, "TOKEN_OK", COMMAND, "diagnose", "s0")[0])
+    provider.stop()
+    ratio("adding an entry / diagnose, 0.4 MiB config", median(adding), median(diagnosing), 3)
 
 
 def fleets(folder, origin):
@@ -164,6 +202,7 @@ def main():
     ):
         one = gateway(folder, origin, 1)
         commands(one)
+        large_config(folder, origin)
         fleets(folder, origin)
         long_keepalive(folder, origin)
         proxies(one)

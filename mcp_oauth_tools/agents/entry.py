@@ -7,7 +7,7 @@ from ..redact import Secret
 from .launch import Proxied
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Entry:
     """Its variables are expanded. One that has no value stays as written, and is in `unset`."""
 

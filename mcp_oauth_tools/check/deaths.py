@@ -1,6 +1,6 @@
 """What a server's history says about how long its logins last."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from .. import clock
 from ..codes import Trait
@@ -10,8 +10,7 @@ _ENOUGH_FOR_A_PATTERN = 3
 _REGULAR_WITHIN = 0.35
 
 
-@dataclass(frozen=True)
-class Death:
+class Death(NamedTuple):
     at: float
     lasted: float | None  # None where the login was already dead when first seen.
 

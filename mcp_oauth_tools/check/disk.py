@@ -1,7 +1,5 @@
 """Reads what the files say about a login."""
 
-from dataclasses import replace
-
 from .. import clock
 from ..errors import McpOAuthError
 from ..servers.server import Server
@@ -32,5 +30,5 @@ def read_settled(server: Server) -> OnDisk:
             with server.store.locked():
                 return read_disk(server)
     except McpOAuthError as error:
-        return replace(disk, error=error)
+        return disk._replace(error=error)
     return disk

@@ -1,6 +1,5 @@
 """What a check saw. It says nothing of why the check ran, which is its `Mode`."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..codes import Trait
@@ -13,15 +12,14 @@ from ..store.journal import Journal, Trial
 from ..store.login import Login
 
 
-@dataclass(frozen=True)
-class OnDisk:
+class OnDisk(NamedTuple):
     """What the files said when the check began, or once it had repaired them."""
 
     now: float
     sign_in: SignIn
     login: Login
     journal: Journal
-    copies: Copies = field(default_factory=Copies)
+    copies: Copies = Copies()
     is_mid_write: bool = False
     is_leftover: bool = False
     error: McpOAuthError | None = None  # Why the rest could not be read.
@@ -58,8 +56,7 @@ class OnDisk:
         return success is not None and success >= (self.journal.logged_in_at or 0)
 
 
-@dataclass(frozen=True)
-class Renewal:
+class Renewal(NamedTuple):
     """The outcome of the refresh path: tokens, or an error."""
 
     tokens: Tokens | None = None
@@ -75,8 +72,7 @@ class Repair(NamedTuple):
     restores_refresh_token: bool = False
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(NamedTuple):
     """A field is None where the check did not get that far, or had no need to."""
 
     disk: OnDisk

@@ -1,5 +1,6 @@
 """Gathers a check's evidence: repair, probe, refresh if that is called for, and probe again."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -40,12 +41,12 @@ class Gatherer:
             if self.seen.obstacle is None:
                 self._look()
         except McpOAuthError as error:
-            self.seen = replace(self.seen, obstacle=error)
+            self.seen = self.seen._replace(obstacle=error)
         except Exception as error:
-            self.seen = replace(self.seen, obstacle=internal_error(error, self._server.trace))
+            self.seen = self.seen._replace(obstacle=internal_error(error, self._server.trace))
         if self.seen.renewal:
             with suppress(McpOAuthError):
-                self.seen = replace(self.seen, after=self._server.store.load())
+                self.seen = self.seen._replace(after=self._server.store.load())
         return self.seen
 
     def refresh_early(self) -> None:
@@ -64,10 +65,10 @@ class Gatherer:
             if server.agent.config_error and login.binding is None:
                 raise server.agent.config_error
             server.configured_url()  # A login cannot be the remedy while that is unusable.
-            self.seen = replace(self.seen, url=self._mode.mcp_url)
+            self.seen = self.seen._replace(url=self._mode.mcp_url)
             return
         url = self._mode.mcp_url or server.destination(login)
-        self.seen = replace(self.seen, url=url)
+        self.seen = self.seen._replace(url=url)
         with self._connect(url) as http:
             if login.tokens and not self.seen.disk.uses_key:
                 self._try_tokens(http, login.tokens)
@@ -86,12 +87,12 @@ class Gatherer:
 
     def _repair(self) -> None:
         try:
-            self.seen = replace(self.seen, repairs=repair(self._server, self.seen.before))
+            self.seen = self.seen._replace(repairs=repair(self._server, self.seen.before))
         except McpOAuthError as error:
-            self.seen = replace(self.seen, repair_error=error)
+            self.seen = self.seen._replace(repair_error=error)
         if self.seen.repairs:
             login = self._server.store.load()
-            self.seen = replace(self.seen, disk=replace(self.seen.disk, login=login), after=login)
+            self.seen = self.seen._replace(disk=self.seen.disk._replace(login=login), after=login)
 
     def _connect(self, url: str) -> Http:
         resend = Resend.ALWAYS if self._mode.is_one_of_many else Resend.IF_TOLD
@@ -99,7 +100,7 @@ class Gatherer:
 
     def _try_headers(self, http: Http) -> None:
         outcome = probe(http, None, self._server.prefers_sse)
-        self.seen = replace(self.seen, stored=outcome)
+        self.seen = self.seen._replace(stored=outcome)
         if self.seen.disk.uses_key and outcome.accepted:
             with Http(replace(http.settings, headers={})) as keyless:
                 self._try_without_credential(keyless)
@@ -111,9 +112,9 @@ class Gatherer:
             raise McpOAuthError(Reason.REFRESH_SKIPPED, message, "")
         if mode.rejected == tokens.edition:
             rejection = McpOAuthError(Failure.REJECTED, "The server rejected a request.", "")
-            self.seen = replace(self.seen, stored=Probe(rejection))
+            self.seen = self.seen._replace(stored=Probe(rejection))
         elif tokens.access_token and not (self.seen.renewal or self._is_due(tokens)):
-            self.seen = replace(self.seen, stored=self._probe(http, tokens))
+            self.seen = self.seen._replace(stored=self._probe(http, tokens))
         stored = self.seen.stored
         # An outage is never a reason to refresh. The stored expiry is one whatever the server
         # answers, since the TypeScript SDK answers an expired token with a 500.
@@ -125,7 +126,7 @@ class Gatherer:
             self._try_without_credential(http)
         elif latest and latest.rejected:
             audience = _foreign_audience(self.seen, (renewal and renewal.tokens) or tokens)
-            self.seen = replace(self.seen, foreign_audience=audience)
+            self.seen = self.seen._replace(foreign_audience=audience)
 
     def _is_due(self, tokens: Tokens) -> bool:
         mode = self._mode
@@ -139,9 +140,9 @@ class Gatherer:
             return
         if renewal.tokens:
             login = self._server.store.load()
-            self.seen = replace(self.seen, renewed=self._probe(http, renewal.tokens, login))
+            self.seen = self.seen._replace(renewed=self._probe(http, renewal.tokens, login))
         elif self.seen.stored is None and tokens.access_token:
-            self.seen = replace(self.seen, stored=self._probe(http, tokens))
+            self.seen = self.seen._replace(stored=self._probe(http, tokens))
         latest = self.seen.latest
         was_locked_out = renewal.error and renewal.error.code is Reason.LOCK_TIMEOUT
         if latest and latest.rejected and not was_locked_out:
@@ -154,7 +155,7 @@ class Gatherer:
         if dead and dead.reason is Reason.ISSUER_CHANGED:  # Send nothing until it has changed back.
             self._look_for_new_issuer(http, disk.login, self._challenge)
         if holder := disk.copies.holder:
-            self.seen = replace(self.seen, renewal=Renewal(error=not_refreshed(holder)))
+            self.seen = self.seen._replace(renewal=Renewal(error=not_refreshed(holder)))
         elif self.seen.published_issuer is None:
             refresh = Refresh(
                 seen=tokens,
@@ -162,21 +163,21 @@ class Gatherer:
                 url=http.settings.server_url,
                 guard=http.guard,
                 resend_429=http.settings.resend_429,
-                challenge=self._challenge,
+                challenge=dict(self._challenge),
                 install=self._mode.write,
                 token_endpoint=self._mode.token_endpoint,
             )
-            self.seen = replace(self.seen, renewal=refresh.run(self._server))
+            self.seen = self.seen._replace(renewal=refresh.run(self._server))
 
     @property
-    def _challenge(self) -> dict[str, str]:
+    def _challenge(self) -> Mapping[str, str]:
         return self.seen.stored.challenge if self.seen.stored else {}
 
-    def _look_for_new_issuer(self, http: Http, login: Login, challenge: dict[str, str]) -> None:
+    def _look_for_new_issuer(self, http: Http, login: Login, challenge: Mapping[str, str]) -> None:
         from ..servers.issuer import Issuer
 
         issuer = Issuer(self._server, http, login, challenge).successor()
-        self.seen = replace(self.seen, published_issuer=issuer and http.redactor.url(issuer))
+        self.seen = self.seen._replace(published_issuer=issuer and http.redactor.url(issuer))
 
     def _probe(self, http: Http, tokens: Tokens, renewed: Login | None = None) -> Probe:
         """`renewed` is the login, where the tokens are a refresh's."""
@@ -192,12 +193,12 @@ class Gatherer:
             return
         is_sse, way = self.seen.dialect == "sse", self.seen.disk.sign_in
         anonymous = probe(http, None, is_sse)
-        self.seen = replace(self.seen, anonymous=anonymous)
+        self.seen = self.seen._replace(anonymous=anonymous)
         is_bearer = not isinstance(way, Key) or way.entry.has_authorization
         # Not during a login, where the MCP conformance suite counts it as the client's fault.
         is_untried = self.seen.trial is None and not self._mode.is_new_login
         if anonymous.rejected and is_bearer and is_untried:
-            self.seen = replace(self.seen, made_up=probe(http, Access.made_up(), is_sse))
+            self.seen = self.seen._replace(made_up=probe(http, Access.made_up(), is_sse))
 
 
 def _require_whole(login: Login, words: Wording) -> None:

@@ -1,8 +1,8 @@
 """The mode of a check: why it runs, what it may do, and when it finds a token due."""
 
 import math
-from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 from .. import clock
 from ..models import Tokens
@@ -18,8 +18,7 @@ class Purpose(Enum):
     CLIENT = auto()  # The proxy, the header hook or the auth object needs a token.
 
 
-@dataclass(frozen=True)
-class Mode:
+class Mode(NamedTuple):
     purpose: Purpose = Purpose.ASKED
     write: bool = False
     refresh: bool = True

@@ -1,5 +1,6 @@
 """The one refresh path. A refresh token is spent only when we can keep what comes back."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .. import clock
@@ -13,6 +14,7 @@ from ..servers import worker
 from ..servers.caller import unattended_grant
 from ..servers.connection import connect
 from ..servers.issuer import Issuer
+from ..servers.roster import Roster
 from ..servers.server import Server
 from ..store.copies import Holding
 from ..store.login import Login
@@ -41,13 +43,13 @@ class Refresh:
     url: str
     guard: Guard  # With what the check has learnt of where the server is.
     resend_429: Resend
-    challenge: dict[str, str]
+    challenge: Mapping[str, str]
     install: bool  # Without it, only a rotated refresh token is saved.
     token_endpoint: str | None = None
 
     def run(self, server: Server) -> Renewal:
         try:
-            return worker.run(self._in_worker, server)
+            return worker.run(self._in_worker, Roster.of(server), server.name)
         except McpOAuthError as error:
             return Renewal(error=error)
 

@@ -1,6 +1,6 @@
 """From evidence to a reason, and so to a verdict. These are pure functions."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..codes import Failure, Reason, Trait, Verdict
 from ..errors import McpOAuthError
@@ -9,8 +9,7 @@ from .evidence import Evidence, Renewal
 from .mode import Mode
 
 
-@dataclass(frozen=True)
-class Ruling:
+class Ruling(NamedTuple):
     reason: Reason
     summary: str
     remedy: str = ""

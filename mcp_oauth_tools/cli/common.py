@@ -1,15 +1,13 @@
 """The options that commands share, and what they amount to."""
 
 import functools
-import getpass
 import math
 import os
 import re
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import click
 
@@ -27,8 +25,7 @@ _INPUT_LIMIT = 64 * 1024
 _UNITS = {"": 1, "s": 1, "m": clock.MINUTE, "h": clock.HOUR, "d": clock.DAY}
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(NamedTuple):
     as_json: bool = False
     home: str | None = None
     profile: str | None = None
@@ -107,9 +104,7 @@ def shared(*names: str) -> Callable[[Callable[..., int]], Callable[..., int]]:
                 raise click.UsageError(
                     "There are too many arguments. Secrets go on standard input.", ctx
                 )
-            ours = {
-                field.name: values.pop(field.name) for field in fields(Run) if field.name in values
-            }
+            ours = {name: values.pop(name) for name in Run._fields if name in values}
             return command(Run(**ours), **values)
 
         return functools.reduce(lambda f, name: _OPTIONS[name](f), reversed(names), wrapper)
@@ -150,6 +145,8 @@ def read_input() -> str:
 
 
 def read_secret(what: str) -> Secret:
+    import getpass
+
     can_prompt = sys.stdin and sys.stdin.isatty()
     typed = getpass.getpass(f"{what} (hidden): ") if can_prompt else read_input()
     if not typed.strip():

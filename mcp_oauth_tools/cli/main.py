@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 from click.exceptions import NoSuchCommand
 
-from .. import interrupts
+from .. import interrupts, startup
 from ..version import VERSION
 from . import signals
 
@@ -49,9 +49,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _ALL:
             return None
-        # httpx imports its own command line, and with it all of rich, unless that import fails.
-        sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
-        module = import_module(f".{_ALL[cmd_name][0]}", __package__)
+        with startup.lean_imports():
+            module = import_module(f".{_ALL[cmd_name][0]}", __package__)
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 

@@ -7,8 +7,8 @@ import stat
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ..codes import Reason
 from ..errors import McpOAuthError
@@ -17,8 +17,7 @@ MIB = 1024 * 1024
 _LOCK_POLL = 0.02
 
 
-@dataclass(frozen=True)
-class Owner:
+class Owner(NamedTuple):
     uid: int
     gid: int
 
@@ -32,14 +31,12 @@ class Owner:
         return self.uid == 0 or (status.st_mode >> shift) & permission == permission
 
 
-@dataclass(frozen=True)
-class File:
+class File(NamedTuple):
     data: bytes
     status: os.stat_result
 
 
-@dataclass(frozen=True)
-class Folder:
+class Folder(NamedTuple):
     """A folder at or below `base`.
 
     `guest_of` is set when we are root and `base` is that user's. What we create is then theirs,

@@ -48,6 +48,9 @@ def rewrite(
     if file and not file.status.st_mode & stat.S_IWUSR:
         raise McpOAuthError(Reason.STORE_UNWRITABLE, f"{real} is read-only.", "Edit it yourself.")
     data = change(file.data if file else b"")
+    if len(data) > limit:
+        message = f"The change would take {real} past the limit of {limit // MIB} MiB."
+        raise McpOAuthError(Reason.FILE_TOO_LARGE, message, "Make it smaller.")
     if not file or data != file.data or mode:
         kept = stat.S_IMODE(file.status.st_mode) if file else 0o600
         _folder_of(home, real).write(real.name, data, mode or kept, owner)

@@ -1,8 +1,8 @@
-"""Reads YAML, and changes one key in its text while every other byte stays."""
+"""Reads YAML, and changes keys in its text while every other byte stays."""
 
+import functools
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import yaml
@@ -20,11 +20,11 @@ class UnsafeEdit(yaml.YAMLError):
     pass
 
 
-@dataclass
 class _Node:
-    event: Any
-    end: int
-    children: list["_Node"] = field(default_factory=list)
+    def __init__(self, event: Any) -> None:
+        self.event = event
+        self.end: int = event.end_mark.index
+        self.children: list[_Node] = []
 
     @property
     def start(self) -> int:
@@ -57,7 +57,9 @@ class _Node:
         return next(named, None)
 
 
+@functools.lru_cache(maxsize=2)
 def load(text: str) -> Any:
+    """The result is shared, and must not be changed. An edit reads each of two texts twice."""
     # libyaml's loader recurses in C, where deep nesting is a crash and not an exception.
     depth = 0
     event: Any
@@ -82,18 +84,62 @@ def dump(data: object, indent: int = 2, flow: bool = False) -> str:
 
 
 def assign(text: str, path: KeyPath, value: object) -> str:
-    """Add a key, or remove it given None. The result is parsed and compared with the intent."""
+    """Add a key, or remove it given None."""
+    return assign_all(text, {path: value})
+
+
+def assign_all(text: str, changes: Mapping[KeyPath, object]) -> str:
+    """The result is parsed and compared with the intent."""
     bom, body = _BOM * text.startswith(_BOM), text.removeprefix(_BOM)
-    intended = _assigned(load(body), path, value)
-    body = _remove(body, path) if value is None else _insert(_remove(body, path), path, value)
+    intended = load(body)
+    for path, value in _gathered(intended, changes).items():
+        is_there = _has(intended, path)
+        intended = _assigned(intended, path, value)
+        body = _remove(body, path) if is_there else body
+        body = body if value is None else _insert(body, path, value)
     try:
-        # Compared as text, where aliases stay aliases: expanded, they can be endless.
-        safe = yaml.dump(_pruned(load(body), path)) == yaml.dump(_pruned(intended, path))
+        result = load(body)
     except yaml.YAMLError:
-        safe = False
-    if not safe:
+        result = None
+    for path in changes:
+        result, intended = _pruned(result, path), _pruned(intended, path)
+    if not _is_same(result, intended, set()):
         raise UnsafeEdit("the change would reach other settings, through an alias or a merge")
     return bom + body
+
+
+def _gathered(data: object, changes: Mapping[KeyPath, object]) -> dict[KeyPath, object]:
+    """Each splice parses the whole text, so keys below one new key go in as one."""
+    gathered: dict[KeyPath, object] = {}
+    for path, value in changes.items():
+        depth = next((n for n in range(1, len(path)) if not _has(data, path[:n])), len(path))
+        if value is not None or depth == len(path):
+            gathered[path[:depth]] = _assigned(gathered.get(path[:depth]), path[depth:], value)
+    return gathered
+
+
+def _has(data: object, path: KeyPath) -> bool:
+    return not path or (
+        isinstance(data, dict) and path[0] in data and _has(data[path[0]], path[1:])
+    )
+
+
+def _is_same(one: Any, other: Any, compared: set[tuple[int, int]]) -> bool:
+    """As ==, but each pair is looked at once, since aliases can expand without end."""
+    if type(one) is not type(other):
+        return False
+    if not isinstance(one, dict | list | tuple):
+        return bool(one == other or repr(one) == repr(other))  # .nan is unequal to itself.
+    if (id(one), id(other)) in compared:
+        return True
+    compared.add((id(one), id(other)))
+    if isinstance(one, dict):
+        return one.keys() == other.keys() and all(
+            _is_same(one[key], other[key], compared) for key in one
+        )
+    return len(one) == len(other) and all(
+        _is_same(*pair, compared) for pair in zip(one, other, strict=True)
+    )
 
 
 def _assigned(data: object, path: KeyPath, value: object) -> object:
@@ -189,7 +235,7 @@ def _tree(text: str) -> _Node | None:
 
 
 def _node(event: Any, events: Iterator[Any]) -> _Node:
-    node = _Node(event, event.end_mark.index)
+    node = _Node(event)
     if isinstance(event, yaml.CollectionStartEvent):
         while not isinstance(child := next(events), yaml.CollectionEndEvent):
             node.children.append(_node(child, events))

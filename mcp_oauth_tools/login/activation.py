@@ -28,4 +28,4 @@ def activate(server: Server, findings: list[Finding]) -> Report:
 
 def _as_oauth(server: Server) -> Server:
     """It is the new token that must be proved, even where the entry still has a key."""
-    return replace(server, entry=server.entry and replace(server.entry, uses_oauth=True))
+    return server._replace(entry=server.entry and replace(server.entry, uses_oauth=True))

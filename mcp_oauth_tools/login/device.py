@@ -8,6 +8,7 @@ from ..check.report import Report
 from ..codes import Failure, Reason, Trait
 from ..errors import McpOAuthError
 from ..oauth import device, grants
+from ..servers.roster import Roster
 from ..servers.server import Server
 from ..store.pending import Link
 from .activation import activate
@@ -66,7 +67,7 @@ def _poll_all(server: Server, links: list[Link], wait: bool) -> Report:
 def _poll(server: Server, link: Link) -> Report:
     grant = grants.device_code(link.device_code, link.plan.resource)
     try:
-        return redeem(server, link.plan, grant, link.state)
+        return redeem(Roster.of(server), link.plan, grant, link.state)
     except McpOAuthError as error:
         slower = error.code is Failure.SLOW_DOWN or error.is_outage
         interval = link.interval + device.SLOW_DOWN_STEP * slower

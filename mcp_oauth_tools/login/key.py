@@ -1,7 +1,6 @@
 """Moves a server from OAuth to a static API key."""
 
 import re
-from dataclasses import replace
 
 from .. import urls
 from ..agents.entry import Entry
@@ -54,7 +53,7 @@ def switch_to_key(server: Server, typed_url: str | None, typed_key: str) -> Repo
     findings = agent.use_key(server.name, url, variable, outcome.dialect)
     server = server.reloaded()
     # It is the key that was tried, even where the entry could not be changed.
-    disk = replace(read_disk(server), sign_in=Key(server.entry or Entry()))
+    disk = read_disk(server)._replace(sign_in=Key(server.entry or Entry()))
     evidence = Evidence(
         disk,
         disk.login,

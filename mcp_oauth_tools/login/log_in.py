@@ -37,7 +37,7 @@ def log_in(
     with progress("Asking the server how to log in"):
         plan, findings = make_plan(server, request)
         if plan.options.is_unattended:
-            return redeem(server, plan, grant=None, state=None)
+            return redeem(Roster.of(server), plan, grant=None, state=None)
         # Make the link, and save what it takes to finish.
         started = begin_planned(server, plan, findings)
     if person is None:
@@ -52,8 +52,7 @@ def log_in(
         for paste in pastes:
             try:
                 with progress("Finishing the login"):
-                    roster = Roster(server.agent.reloaded(), server.timeout, server.trace)
-                    return finish_with_paste([roster], paste)
+                    return finish_with_paste([Roster.of(server)], paste)
             except McpOAuthError as error:
                 if not error.code.has(Trait.PASTE_AGAIN):
                     raise

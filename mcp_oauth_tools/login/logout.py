@@ -72,7 +72,7 @@ def log_out(server: Server, force: bool = False) -> LoggedOut:
         server.require_own_files(login)
         store.update_spare(login)  # Without its token file, the spare is a replaced grant.
         if login.corrupt_token_file and force:
-            store.replaced.add(Replaced.of_spare(login, store.journal.load()))
+            store.replaced.add_spare(login, store.journal.load())
         replaced = store.replaced.load()
         store.replaced.keep_only(
             [each for each in replaced if not _end_replaced(tally, each, login)]

@@ -7,10 +7,11 @@ from ..codes import Failure, Reason
 from ..errors import McpOAuthError
 from ..models import digest
 from ..oauth import callback, grants
+from ..redact import Redactor
 from ..servers.roster import Roster
-from ..servers.server import Server
 from ..store import pending
 from ..store.pending import Link
+from ..store.records import Binding
 from ..store.store import BINDING_SUFFIX
 from .activation import activate
 from .redeem import ALREADY_FINISHED, redeem, with_new_link
@@ -18,45 +19,46 @@ from .redeem import ALREADY_FINISHED, redeem, with_new_link
 
 def finish_with_paste(rosters: list[Roster], paste: str, allow_missing_iss: bool = False) -> Report:
     response = callback.parse(paste)
-    server, link = _find(rosters, response.state)
-    if link is None:
-        return activate(server, [ALREADY_FINISHED])
-    plan = link.plan
-    server.redactor.add(*link.secrets())
+    roster, found = _find(rosters, response.state)
+    if isinstance(found, Binding):
+        return activate(roster.server(found.plan.name), [ALREADY_FINISHED])
+    link, plan, redactor = found, found.plan, Redactor(*found.secrets())
     if allow_missing_iss:
         plan = plan.but(options=plan.options.but(allow_missing_iss=True))
-    code = response.verified_code(
-        plan.metadata, bool(plan.options.allow_missing_iss), server.redactor
-    )
+    code = response.verified_code(plan.metadata, bool(plan.options.allow_missing_iss), redactor)
     if not link.is_live:
-        raise with_new_link(server, plan, Failure.LINK_EXPIRED, "That link was over 24 hours old.")
+        raise with_new_link(
+            roster.server(plan.name), plan, Failure.LINK_EXPIRED, "That link was over 24 hours old."
+        )
     grant = grants.authorization_code(code, link.verifier, plan.redirect_uri, plan.resource)
     try:
-        return redeem(server, plan, grant, link.state)
+        return redeem(roster, plan, grant, link.state)
     except McpOAuthError as error:
         if error.code is Reason.GRANT_REFUSED:
             cause = "The reply was lost" if error.unanswered else "The code has expired or was used"
             message = f"{cause}. {error.message}"
-            raise with_new_link(server, plan, Failure.CODE_EXPIRED, message) from None
+            raise with_new_link(
+                roster.server(plan.name), plan, Failure.CODE_EXPIRED, message
+            ) from None
         if error.is_outage:
             hint = "The link still works: repeat this paste, or open the link again."
             raise replace(error, remedy=f"{error.remedy} {hint}") from None
         raise
 
 
-def _find(rosters: list[Roster], state: str) -> tuple[Server, Link | None]:
-    """The link is None where this very paste has already been redeemed."""
+def _find(rosters: list[Roster], state: str) -> tuple[Roster, Link | Binding]:
+    """The link that awaits this paste, or the login that the paste has already made."""
     waiting, unreadable = None, None
     for roster in rosters:
         try:
             for store in roster.stores_with(pending.SUFFIX):
                 for link in store.pending.load().links:
                     if link.state == state and link.verifier:
-                        waiting = waiting or (roster.server(link.plan.name), link)
+                        waiting = waiting or (roster, link)
             # A cloned profile may still wait for a code that its original has redeemed.
             for store in roster.stores_with(BINDING_SUFFIX):
                 if (binding := store.binding()) and binding.state_digest == digest(state):
-                    return roster.server(binding.plan.name), None
+                    return roster, binding
         except McpOAuthError as error:
             unreadable = unreadable or error
     if waiting:

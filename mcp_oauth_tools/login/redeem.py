@@ -15,6 +15,7 @@ from ..oauth.client_auth import Caller, Form
 from ..servers import worker
 from ..servers.caller import caller_for, unattended_grant
 from ..servers.connection import connect
+from ..servers.roster import Roster
 from ..servers.server import Server
 from ..store.login import Login
 from ..store.records import Binding, Plan
@@ -32,9 +33,9 @@ ALREADY_FINISHED = Finding.of(
 )
 
 
-def redeem(server: Server, plan: Plan, grant: Form | None, state: str | None) -> Report:
+def redeem(roster: Roster, plan: Plan, grant: Form | None, state: str | None) -> Report:
     """Without a `grant`, the plan's own is used, which needs no person."""
-    return worker.run(partial(_redeem, plan, grant, state), server)
+    return worker.run(partial(_redeem, plan, grant, state), roster, plan.name)
 
 
 def _redeem(plan: Plan, grant: Form | None, state: str | None, server: Server) -> Report:

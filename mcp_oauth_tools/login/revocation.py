@@ -1,7 +1,5 @@
 """Ends one grant at its provider."""
 
-from dataclasses import replace
-
 from .. import clock
 from ..codes import Notice, Reason
 from ..errors import Finding, McpOAuthError
@@ -47,7 +45,7 @@ def _ask_provider(server: Server, login: Login, tokens: Tokens, url: str | None)
     address = url or (provider.token_endpoint if provider else issuer or server.destination(login))
     with connect(server, address) as http:
         if provider is None and address == issuer:
-            login = replace(login, metadata=Discovery(http).find_issuer([address]))
+            login = login._replace(metadata=Discovery(http).find_issuer([address]))
         caller = Issuer(server, http, login, {}).caller()
         endpoint = caller.metadata.revocation_endpoint
         if endpoint is None:

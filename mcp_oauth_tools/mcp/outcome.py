@@ -1,7 +1,8 @@
 """What a probe learned."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Literal, NamedTuple
 
 from ..codes import Code, Failure, Trait
 from ..errors import McpOAuthError
@@ -9,11 +10,10 @@ from ..errors import McpOAuthError
 Dialect = Literal["streamable", "sse", "stateless"]
 
 
-@dataclass(frozen=True)
-class Probe:
+class Probe(NamedTuple):
     error: McpOAuthError | None = None
     status: int | None = None
-    challenge: dict[str, str] = field(default_factory=dict)
+    challenge: Mapping[str, str] = MappingProxyType({})
     dialect: Dialect | None = None
     tools: int | None = None
     moved_to: str | None = None

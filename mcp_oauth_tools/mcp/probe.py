@@ -59,8 +59,8 @@ def _probe_in(dialect: Dialect, line: "_ProbeLine") -> Probe:
     except McpOAuthError as error:
         if spoken and error.code in (Reason.WRONG_URL, Failure.NOT_MCP):
             error = replace(error, code=Reason.UNEXPECTED_REPLY, remedy=TRY_LATER)
-        return replace(line.seen, dialect=spoken, error=error)
-    return replace(line.seen, dialect=spoken, tools=len(tools) if isinstance(tools, list) else None)
+        return line.seen._replace(dialect=spoken, error=error)
+    return line.seen._replace(dialect=spoken, tools=len(tools) if isinstance(tools, list) else None)
 
 
 @contextmanager

@@ -2,14 +2,13 @@
 
 import codecs
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..models import parse_json
 from ..transport.reply import MESSAGE_LIMIT, too_large
 
 
-@dataclass(frozen=True)
-class Event:
+class Event(NamedTuple):
     name: str
     data: bytes
 

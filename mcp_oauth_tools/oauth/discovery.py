@@ -1,6 +1,6 @@
 """Finds and validates the metadata of a server and of its provider (RFC 9728, RFC 8414)."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
@@ -49,7 +49,7 @@ class Discovery:
     """
 
     http: Http
-    challenge: dict[str, str] = field(default_factory=dict)
+    challenge: Mapping[str, str] = field(default_factory=dict)
     issuer: str | None = None
     resource: str | None = None
     attempts: list[Attempt] = field(default_factory=list)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from .. import threads
-from . import worker
 from .server import Server
 
 _Result = TypeVar("_Result")
@@ -13,7 +12,6 @@ _Result = TypeVar("_Result")
 _MOST_THREADS = 128
 _FILES_PER_THREAD = 7  # Sockets to the server and its provider, two locks, a folder and a file.
 _TASKS_PER_THREAD = 3  # Itself, a deadline and a DNS lookup.
-_TASKS_OF_THE_WORKER = 2 + worker.MOST_JOBS * _TASKS_PER_THREAD
 
 
 def each(
@@ -22,6 +20,10 @@ def each(
     on_done: Callable[[], None] = lambda: None,
 ) -> list[_Result]:
     """The results in the servers' order."""
+    if len(servers) <= 1:
+        return [work(server) for server in servers]
+    from . import worker  # One healthy server needs neither this nor a thread.
+
     waiting = list(enumerate(servers))[::-1]
     results: dict[int, _Result] = {}
     failures: list[Exception] = []
@@ -40,7 +42,10 @@ def each(
 
     try:
         with worker.kept():
-            for thread in [threads.spawn(work_through) for _ in range(_affordable(len(servers)))]:
+            for thread in [
+                threads.spawn(work_through)
+                for _ in range(_affordable(len(servers), worker.MOST_JOBS))
+            ]:
                 thread.join()
     finally:
         waiting.clear()  # After a signal, no other server is begun.
@@ -49,11 +54,10 @@ def each(
     return [results[number] for number in range(len(servers))]
 
 
-def _affordable(wanted: int) -> int:
-    if wanted <= 1:
-        return wanted
+def _affordable(wanted: int, worker_jobs: int) -> int:
+    of_the_worker = 2 + worker_jobs * _TASKS_PER_THREAD
     open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     by_files = open_files // _FILES_PER_THREAD if open_files > 0 else wanted
     wanted = min(wanted, by_files, _MOST_THREADS)
-    tasks = threads.obtainable(wanted * _TASKS_PER_THREAD + _TASKS_OF_THE_WORKER)
-    return max(1, (tasks - _TASKS_OF_THE_WORKER) // _TASKS_PER_THREAD)
+    tasks = threads.obtainable(wanted * _TASKS_PER_THREAD + of_the_worker)
+    return max(1, (tasks - of_the_worker) // _TASKS_PER_THREAD)

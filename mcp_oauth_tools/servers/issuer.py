@@ -1,5 +1,6 @@
 """Who issued a stored login, whether we, Hermes or a person made it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .. import redact, urls
@@ -21,7 +22,7 @@ class Issuer:
     server: Server
     http: Http
     login: Login
-    challenge: dict[str, str]
+    challenge: Mapping[str, str]
 
     def caller(self, token_endpoint: str | None = None) -> Caller:
         """The client as the login was made. A stored credential goes to no guessed endpoint."""

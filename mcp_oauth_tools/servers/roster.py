@@ -16,11 +16,16 @@ class Roster:
     def __init__(self, agent: Agent, timeout: float, trace: Trace | None) -> None:
         self.agent = agent
         self.home = agent.home
-        self._timeout = timeout
-        self._trace = trace
+        self.timeout = timeout
+        self.trace = trace
+
+    @classmethod
+    def of(cls, server: Server) -> "Roster":
+        """Of the server's home, with the config as it is now."""
+        return cls(server.agent.reloaded(), server.timeout, server.trace)
 
     def server(self, name: str) -> Server:
-        return Server.named(name, self.agent, self._timeout, self._trace)
+        return Server.named(name, self.agent, self.timeout, self.trace)
 
     def knows(self, name: str) -> bool:
         if name in self.agent.names:

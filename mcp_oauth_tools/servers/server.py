@@ -1,7 +1,7 @@
 """One server of a home, and where its credentials may go."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from .. import redact, urls
 from ..agents.agent import Agent, Wording
@@ -23,8 +23,7 @@ _LOCK_PATIENCE_IN_TIMEOUTS = 4  # By default 60 s, as long as Hermes waits.
 Trace = Callable[[str], None]
 
 
-@dataclass(frozen=True)
-class Server:
+class Server(NamedTuple):
     name: str
     agent: Agent
     entry: Entry | None

@@ -1,8 +1,8 @@
 """How a server signs in: by OAuth, with a key, with nothing, or on a borrowed login."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ..agents.entry import Entry
 from ..agents.launch import Proxied
@@ -11,27 +11,23 @@ from ..store.home import Home
 from ..store.login import Login
 
 
-@dataclass(frozen=True)
 class OAuth:
     """By a login that this home holds, or would hold."""
 
 
-@dataclass(frozen=True)
-class Key:
+class Key(NamedTuple):
     """With a credential among the entry's headers."""
 
     entry: Entry
 
 
-@dataclass(frozen=True)
-class Nothing:
+class Nothing(NamedTuple):
     """The entry has a URL and no credential, so the server may be open to all."""
 
     entry: Entry
 
 
-@dataclass(frozen=True)
-class Borrowed:
+class Borrowed(NamedTuple):
     """Through our proxy, on a login that is kept under another name or in another home."""
 
     name: str

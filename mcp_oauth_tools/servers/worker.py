@@ -19,9 +19,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any, TypeVar
 
-from .. import interrupts, threads
+from .. import interrupts, startup, threads
 from ..codes import Reason
 from ..errors import McpOAuthError, internal_error
+from .roster import Roster
 from .server import Server
 
 MOST_JOBS = 8  # A power cut costs at most the logins whose refresh is in flight.
@@ -33,7 +34,9 @@ import os, sys
 if os.fork():
     os._exit(0)
 sys.path[:] = sys.argv[1:]
-from {__name__} import serve
+from {startup.__name__} import lean_imports
+with lean_imports():
+    from {__name__} import serve
 serve()
 """
 
@@ -46,15 +49,15 @@ _current: "_Connection | None" = None
 atexit.register(interrupts.drain)
 
 
-def run(job: Callable[[Server], _Result], server: Server) -> _Result:
-    """Calls `job` in the worker. It is pickled, and so is what it returns or raises."""
+def run(job: Callable[[Server], _Result], roster: Roster, name: str) -> _Result:
+    """Calls `job` on the named server, in the worker. The job and its outcome are pickled."""
     global _current
     with kept(), _slots, interrupts.held():
         with _lock:
             if _current is None or _current.has_ended:
                 _current = _Connection()
             connection = _current
-        outcome: _Result | McpOAuthError = connection.call(job, server)
+        outcome: _Result | McpOAuthError = connection.call(job, roster, name)
     if isinstance(outcome, McpOAuthError):
         raise outcome
     return outcome
@@ -107,15 +110,13 @@ class _Connection:
         self._jobs = _Outbox(jobs)
         threads.spawn(self._receive, results)
 
-    def call(self, job: object, server: Server) -> Any:
+    def call(self, job: object, roster: Roster, name: str) -> Any:
         number = next(self._numbers)
         answer = self._waiting[number] = queue.SimpleQueue()
-        self._trace = server.trace or self._trace
+        self._trace = roster.trace or self._trace
         if self.has_ended:
             return _ended()
-        self._jobs.send(
-            number, job, pickle.dumps(server.agent.reloaded()), server.timeout, server.name
-        )
+        self._jobs.send(number, job, pickle.dumps(roster.agent.reloaded()), roster.timeout, name)
         return answer.get()
 
     def close(self) -> None:
@@ -171,7 +172,6 @@ def serve() -> None:
     """The worker's end."""
     for number in interrupts.SIGNALS:  # systemd signals every process of a service.
         signal.signal(number, signal.SIG_IGN)
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     results = _Outbox(sys.stdout.buffer)
     trace = functools.partial(results.send, "trace")
     results.send("pid", os.getpid())
@@ -180,7 +180,7 @@ def serve() -> None:
 
     def do(number: int, job: Any, agent: bytes, timeout: float, name: str) -> None:
         try:
-            results.send(number, job(Server.named(name, agent_from(agent), timeout, trace)))
+            results.send(number, job(Roster(agent_from(agent), timeout, trace).server(name)))
         except McpOAuthError as error:
             results.send(number, error)
         except Exception as error:

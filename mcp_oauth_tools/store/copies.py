@@ -7,8 +7,8 @@ there now, and has the same grant, counts.
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import McpOAuthError
 from .home import Home
@@ -17,14 +17,12 @@ from .login import Login
 from .store import Store
 
 
-@dataclass(frozen=True)
-class Copies:
+class Copies(NamedTuple):
     others: tuple[Home, ...] = ()
     holder: Home | None = None  # One of the others. None where this home is the holder.
 
 
-@dataclass(frozen=True)
-class Holding:
+class Holding(NamedTuple):
     store: Store
     login: Login
     lineage: Lineage

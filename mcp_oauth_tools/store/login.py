@@ -1,9 +1,9 @@
 """A stored login as a whole: Hermes' three files, our records, and how they fit together."""
 
 import os
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from .. import scopes, urls
 from ..files.folder import File, Owner
@@ -14,22 +14,20 @@ from .records import Binding, Plan, Spare
 Part = Literal["tokens", "client", "metadata"]
 
 
-@dataclass(frozen=True)
-class Flaw:
+class Flaw(NamedTuple):
     kind: Literal["corrupt", "foreign_owner", "loose", "agent_rejects"]
     path: Path
     part: Part | None = None  # None for the folder and for files that only we read.
     detail: str = ""
 
 
-@dataclass(frozen=True)
-class Login:
+class Login(NamedTuple):
     tokens: Tokens | None = None
     client: Client | None = None
     metadata: Metadata | None = None
     binding: Binding | None = None
     spare: Spare | None = None
-    flaws: list[Flaw] = field(default_factory=list)
+    flaws: Sequence[Flaw] = ()
 
     @property
     def plan(self) -> Plan | None:

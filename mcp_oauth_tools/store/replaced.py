@@ -14,7 +14,6 @@ from .journal import Journal
 from .login import Login
 from .records import Binding
 
-SUFFIX = ".replaced.json"
 _MOST = 200
 _MOST_REFUSED = 5
 
@@ -103,10 +102,10 @@ class _Record(Record):
 class ReplacedFile:
     """Its writers hold the login's lock."""
 
-    def __init__(self, folder: Folder, stem: str, redactor: Redactor) -> None:
+    def __init__(self, folder: Folder, name: str, redactor: Redactor) -> None:
         self._folder = folder
         self._redactor = redactor
-        self.name = stem + SUFFIX
+        self.name = name
 
     def load(self) -> list[Replaced]:
         record = _Record.load_if_whole(self._folder, self.name) or _Record()
@@ -123,6 +122,9 @@ class ReplacedFile:
 
     def add(self, *more: Replaced | None) -> None:
         self._put(self.content_with(*more))
+
+    def add_spare(self, login: Login, journal: Journal) -> None:
+        self.add(Replaced.of_spare(login, journal))
 
     def keep_only(self, grants: list[Replaced]) -> None:
         self._put(_encoded(grants))

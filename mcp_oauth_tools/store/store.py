@@ -3,6 +3,8 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from ..codes import Reason
 from ..errors import McpOAuthError
@@ -11,18 +13,20 @@ from ..files.record import encode
 from ..files.transaction import Transaction
 from ..models import Client, Metadata, Model, Tokens, parse_json
 from ..redact import Redactor
-from . import replaced
 from .home import Home
 from .journal import JournalFile
 from .login import Flaw, Login, Part, access_flaws, read_tokens
-from .pending import PendingFile
 from .records import Binding, Spare
-from .replaced import Replaced, ReplacedFile
+
+if TYPE_CHECKING:
+    from .pending import PendingFile
+    from .replaced import Replaced, ReplacedFile
 
 BINDING_SUFFIX = ".login.json"
+_REPLACED_SUFFIX = ".replaced.json"
 _SPARE_SUFFIX = ".spare.json"
 # Our files that outlive `hermes mcp remove`, and may hold a credential.
-RECORD_SUFFIXES = (BINDING_SUFFIX, _SPARE_SUFFIX, replaced.SUFFIX)
+RECORD_SUFFIXES = (BINDING_SUFFIX, _SPARE_SUFFIX, _REPLACED_SUFFIX)
 DEFAULT_REDIRECT_URI = "http://127.0.0.1:8765/callback"
 
 _SUFFIXES: dict[Part, str] = {"tokens": ".json", "client": ".client.json", "metadata": ".meta.json"}
@@ -53,14 +57,26 @@ class Store:
         self._redactor = redactor or Redactor()
         self.home = home
         self.stem = stem_of(name)
-        self.pending = PendingFile(home.state, self.stem, self._redactor)
         self.journal = JournalFile(home.state, self.stem)
-        self.replaced = ReplacedFile(home.state, self.stem, self._redactor)
         self.patience = patience
         self._lock = f"{self.stem}.json.refresh.lock"
         self._binding = self.stem + BINDING_SUFFIX
         self._spare = self.stem + _SPARE_SUFFIX
         self._transaction = Transaction(home.tokens, home.state, self.stem)
+
+    # A healthy check needs neither of these two, so it does not pay for importing them.
+
+    @cached_property
+    def pending(self) -> "PendingFile":
+        from .pending import PendingFile
+
+        return PendingFile(self.home.state, self.stem, self._redactor)
+
+    @cached_property
+    def replaced(self) -> "ReplacedFile":
+        from .replaced import ReplacedFile
+
+        return ReplacedFile(self.home.state, self.stem + _REPLACED_SUFFIX, self._redactor)
 
     def file_name(self, part: Part) -> str:
         return self.stem + _SUFFIXES[part]
@@ -133,7 +149,7 @@ class Store:
 
     @contextmanager
     def spending(
-        self, binding: Binding | None = None, replacing: Replaced | None = None
+        self, binding: Binding | None = None, replacing: "Replaced | None" = None
     ) -> Iterator[Callable[[Tokens], None]]:
         """Surrounds a token request. Entering proves that the function it gives can save the reply.
 
@@ -180,7 +196,7 @@ class Store:
             # Under one client a new token is a rotation, unless this provider does not rotate.
             may_have_rotated = earlier.rotates or not journal.has_refreshed
             if not (spare and spare.client_id == earlier.client_id and may_have_rotated):
-                self.replaced.add(Replaced.of_spare(login, journal))
+                self.replaced.add_spare(login, journal)
         if spare is None:
             self.home.state.remove(self._spare)
         elif spare != login.spare:

@@ -1,7 +1,7 @@
 """Reads WWW-Authenticate (RFC 9110 §11.6.1), sloppy quoting and several challenges included."""
 
 import re
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 _PART = re.compile(
     r"""(?P<name>[^\s,;="']+)
@@ -11,10 +11,9 @@ _PART = re.compile(
 _SCHEMES = ("bearer", "dpop", "basic", "digest", "negotiate", "ntlm")
 
 
-@dataclass(frozen=True)
-class Challenge:
+class Challenge(NamedTuple):
     scheme: str
-    params: dict[str, str] = field(default_factory=dict)
+    params: dict[str, str]
 
 
 def parse(header: str) -> list[Challenge]:
@@ -25,12 +24,12 @@ def parse(header: str) -> list[Challenge]:
         name, after_comma, end = part["name"], "," in header[end : part.start()], part.end()
         if part.lastgroup != "name":
             if not challenges:
-                challenges.append(Challenge("bearer"))
+                challenges.append(Challenge("bearer", {}))
             value = re.sub(r"\\(.)", r"\1", part["quoted"] or "") or part["single"] or part["bare"]
             challenges[-1].params.setdefault(name.lower(), value or "")
             in_bare_scope = name.lower() == "scope" and part.lastgroup == "bare"
         elif not challenges or after_comma or name.lower() in _SCHEMES:
-            challenges.append(Challenge(name.lower().rstrip(":")))
+            challenges.append(Challenge(name.lower().rstrip(":"), {}))
             in_bare_scope = False
         elif in_bare_scope:
             challenges[-1].params["scope"] += f" {name}"

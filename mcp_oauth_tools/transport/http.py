@@ -57,7 +57,7 @@ class Http:
         self.watchdog = Watchdog()
         self._redactor = self.redactor  # With what the exchange under way has sent.
         self._cookies = httpx.Cookies()  # Load balancers pin an MCP session with one.
-        self._transports: dict[str | None, httpx.HTTPTransport] = {}
+        self._transports: dict[tuple[str, str | None], httpx.HTTPTransport] = {}
         self._paces: set[Pace] = set()
         self._resends = 0
 
@@ -216,7 +216,7 @@ class Http:
             trace(
                 f"> {method} {self._redactor.url(url)}" + (f" [{', '.join(form)}]" if form else "")
             )
-        response = self._transport(proxy).handle_request(request)
+        response = self._transport(request.url.scheme, proxy).handle_request(request)
         response.request = request
         if "set-cookie" in response.headers:
             self._cookies.extract_cookies(response)
@@ -243,9 +243,9 @@ class Http:
         if refusal:
             raise refusal
 
-    def _transport(self, proxy: str | None) -> httpx.HTTPTransport:
-        if proxy not in self._transports:
-            context = self.settings.ssl_context()
+    def _transport(self, scheme: str, proxy: str | None) -> httpx.HTTPTransport:
+        if (scheme, proxy) not in self._transports:
+            context = self.settings.ssl_context(scheme)
             try:
                 transport = httpx.HTTPTransport(verify=context, proxy=proxy, limits=_LIMITS)
             except (ValueError, ImportError, httpx.InvalidURL):
@@ -254,8 +254,8 @@ class Http:
                     "The proxy in HTTPS_PROXY or ALL_PROXY cannot be used.",
                     "Give an http(s) proxy URL. A SOCKS proxy needs the socksio package.",
                 ) from None
-            self._transports[proxy] = transport
-        return self._transports[proxy]
+            self._transports[scheme, proxy] = transport
+        return self._transports[scheme, proxy]
 
     def _observe(self, url: str, proxy: str | None, event: str, info: dict[str, Any]) -> None:
         if not event.endswith(("connect_tcp.complete", "start_tls.complete")):

@@ -28,7 +28,7 @@ class Resend(Enum):
     ALWAYS = auto()  # For one of many clients, who are the likely cause.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False, eq=False)
 class Settings:
     server_url: str
     timeout: float
@@ -40,10 +40,12 @@ class Settings:
     resend_429: Resend = Resend.IF_TOLD
     redactor: Redactor = field(default_factory=Redactor)
 
-    def ssl_context(self) -> ssl.SSLContext:
+    def ssl_context(self, scheme: str) -> ssl.SSLContext:
         verify = self.verify
         if verify is True:
             verify = next(filter(None, map(self.environ.get, _CA_VARIABLES)), True)
+        if scheme == "http" and self.verify is True and not self.client_cert:
+            return _trusting_none()
         try:
             with _building:  # Loading the CA bundle takes tens of milliseconds: do it once.
                 return _ssl_context(verify, self.client_cert)
@@ -68,6 +70,12 @@ class Settings:
 
     def _variable(self, name: str) -> str:
         return self.environ.get(name) or self.environ.get(name.upper(), "")
+
+
+@functools.cache
+def _trusting_none() -> ssl.SSLContext:
+    """httpx wants a context even for plain HTTP, where no CA needs loading."""
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 @functools.cache

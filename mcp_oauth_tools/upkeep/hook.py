@@ -7,6 +7,7 @@ import subprocess
 import sys
 from dataclasses import asdict
 
+from .. import startup
 from ..codes import Failure
 from ..errors import McpOAuthError
 from .alerts import Change
@@ -16,7 +17,12 @@ def run_hook(command: str, patience: float, change: Change) -> None:
     """The shell sees only the operator's own command. The event goes to its standard input."""
     event = json.dumps(asdict(change)).encode() + b"\n"
     with subprocess.Popen(
-        command, shell=True, stdin=subprocess.PIPE, stdout=sys.__stderr__, start_new_session=True
+        command,
+        shell=True,
+        stdin=subprocess.PIPE,
+        stdout=sys.__stderr__,
+        env=startup.environ_for_others(),
+        start_new_session=True,
     ) as hook:
         try:
             hook.communicate(event, timeout=patience)

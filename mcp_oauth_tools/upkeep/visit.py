@@ -1,7 +1,6 @@
 """keepalive's check of one server, in two halves: a refresh that is due, and then the rest."""
 
 from contextlib import suppress
-from dataclasses import replace
 from typing import Self
 
 from .. import clock
@@ -83,7 +82,7 @@ class Visit:
 
     def _as_it_stands(self, check: Check, evidence: Evidence, journal: Journal) -> Case:
         with suppress(McpOAuthError):
-            evidence = replace(evidence, url=self._server.destination(evidence.before))
+            evidence = evidence._replace(url=self._server.destination(evidence.before))
         return Case(
             self._server, self._mode, evidence, Ruling(check.reason, check.summary), journal
         )

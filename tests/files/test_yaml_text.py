@@ -5,7 +5,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_oauth_tools.files.yaml_text import UnsafeEdit, assign
+from mcp_oauth_tools.files.yaml_text import UnsafeEdit, assign, assign_all
 
 URL = ("mcp_servers", "new", "url")
 
@@ -97,3 +97,18 @@ def test_a_header_can_be_added_and_taken_away(before):
         "Authorization",
     )
     assert assign(assign(before, path, "Bearer ${KEY}"), path, None) == before
+
+
+@given(
+    configs(), words, st.dictionaries(st.sampled_from(["url", "auth", "args"]), st.none() | words)
+)
+def test_several_changes_at_once_are_the_same_as_one_by_one(before, name, values):
+    changes = {("mcp_servers", name, key): value for key, value in values.items()}
+    one_by_one = before
+    for path, value in changes.items():
+        one_by_one = assign(one_by_one, path, value)
+    assert yaml.safe_load(assign_all(before, changes)) == yaml.safe_load(one_by_one)
+
+
+def test_values_that_are_unequal_to_themselves_do_not_stop_an_edit():
+    assert assign("a: .nan\nb: &b [*b]\n", URL, "u").endswith("url: u\n")

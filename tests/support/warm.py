@@ -160,7 +160,7 @@ def _warm_up():
         models += model.__subclasses__()
     for name in ("httpcore", "encodings.idna", "encodings.utf_8_sig", "rich.status"):
         importlib.import_module(name)
-    package.transport.settings.Settings("", 1, environ=os.environ).ssl_context()
+    package.transport.settings.Settings("", 1, environ=os.environ).ssl_context("https")
     gc.freeze()
 
 

@@ -26,7 +26,7 @@ _MERGE = f"Merge the lines below into {NAME}, with no key given twice."
 Changes = Mapping[yaml_text.KeyPath, object]  # Keys below a server's name. None removes one.
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, eq=False)
 class Config:
     home: Home
     environ: Mapping[str, str]
@@ -61,10 +61,8 @@ class Config:
         """Raises `config_not_edited`, with the lines to add, where an edit is not safe."""
 
         def change(data: bytes) -> bytes:
-            text = data.decode()
-            for path, value in changes.items():
-                text = yaml_text.assign(text, ("mcp_servers", name, *path), value)
-            return text.encode()
+            paths = {("mcp_servers", name, *path): value for path, value in changes.items()}
+            return yaml_text.assign_all(data.decode(), paths).encode()
 
         managed = self.environ.get("HERMES_MANAGED", "").strip() or name in self.managed_names
         try:
