@@ -22,7 +22,7 @@ def each(
     """The results in the servers' order."""
     if len(servers) <= 1:
         return [work(server) for server in servers]
-    from . import worker  # One healthy server needs neither this nor a thread.
+    from . import worker
 
     waiting = list(enumerate(servers))[::-1]
     results: dict[int, _Result] = {}

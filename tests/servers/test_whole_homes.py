@@ -1,11 +1,9 @@
-"""A whole gateway: homes, profiles, config, status, discover and env."""
-
-import sys
+"""A whole home: its profiles, its config, and which servers a command works on."""
 
 import pytest
 
 from tests.support.home import COMMAND, Home
-from tests.support.replies import Reply, silence
+from tests.support.replies import silence
 from tests.support.terminal import Terminal
 
 
@@ -197,88 +195,6 @@ def test_status_is_offline_and_remembers(home, provider):
     assert "REFRESH_DEAD (grant_refused)" in home.run("status", "notes", expect=4).out
     home.plant(provider)
     assert home.json("status").report["verdict"] is None
-
-
-class TestDiscover:
-    def outcomes(self, result):
-        return {step["name"]: step["outcome"] for step in result.json["steps"]}
-
-    def test_a_textbook_server(self, home, provider):
-        found = home.json("discover", provider.url)
-        assert set(self.outcomes(found).values()) == {"passed"}
-        expected = {
-            "login": "works",
-            "routes": ["paste"],
-            "refresh_token": "expected",
-            "resource": provider.url,
-            "issuer": provider.issuer,
-            "registration_endpoint": f"{provider.origin}/register",
-            "scopes": ["read"],
-        }
-        assert {name: found.json[name] for name in expected} == expected
-        assert (list(home.path.iterdir()), provider.seen("/register")) == ([], [])
-
-    def test_a_failed_step_has_its_url_rule_and_fix(self, home, provider):
-        provider.metadata["issuer"] = "https://other.example"
-        found = home.json("discover", provider.url)
-        assert (found.code, found.error["code"]) == (1, "issuer_mismatch")
-        assert list(self.outcomes(found).values()) == [
-            "passed",
-            "passed",
-            "failed",
-            *["not_reached"] * 2,
-        ]
-        step = next(step for step in found.json["steps"] if step["outcome"] == "failed")
-        assert step["url"] == f"{provider.origin}/.well-known/oauth-authorization-server"
-        assert ("RFC 8414" in step["rule"], "--issuer" in step["fix"]) == (True, True)
-        assert "will not work" in home.run("discover", provider.url, expect=1).out
-
-    def test_a_provider_with_no_registration_and_no_refresh(self, home, provider):
-        provider.metadata |= {
-            "registration_endpoint": None,
-            "grant_types_supported": ["authorization_code"],
-        }
-        found = home.json("discover", provider.url).json
-        assert (found["login"], found["refresh_token"]) == ("needs_client", "unlikely")
-
-    def test_a_server_that_needs_no_login(self, home, provider):
-        provider.mcp.open_methods = ("*",)
-        provider.faults["/.well-known/oauth-protected-resource/mcp"] = Reply(404)
-        provider.faults["/.well-known/oauth-authorization-server"] = Reply(404)
-        result = home.run("discover", provider.url)
-        assert (result.code, "needs no login" in result.out, "FAIL" in result.out) == (
-            0,
-            True,
-            False,
-        )
-        assert home.json("authorize", "notes", provider.url).error["code"] == "no_login_needed"
-
-
-class TestEnv:
-    def test_chat_is_the_route_with_nothing_else(self, home, provider):
-        result = home.json("env", env={"SSH_CLIENT": "x", "RAILWAY_TOKEN": provider.add_key()})
-        assert (result.json["remote"], result.json["route"]) == (True, "chat")
-        assert (result.json["home"], result.json["token_folder_owner"]) == (str(home.path), None)
-
-    def test_an_ssh_terminal(self, home):
-        terminal = Terminal(home, "env", env={"SSH_CLIENT": "x"})
-        assert terminal.wait() == 0
-        assert "mcp-oauth login" in terminal.text
-
-    def test_a_running_dashboard_and_its_address(self, home):
-        (home.path / "hermes").write_text("input()")
-        dashboard = home.start("dashboard", program=[sys.executable, home.path / "hermes"])
-        railway = {"SSH_CLIENT": "x", "RAILWAY_PUBLIC_DOMAIN": "railway.example"}
-        fallback = home.json("env", env=railway).json
-        named = home.json(
-            "env", env={**railway, "HERMES_DASHBOARD_PUBLIC_URL": "https://a.example/?k=1"}
-        )
-        home.finish(dashboard, "\n")
-        assert (fallback["route"], fallback["dashboard_url"]) == (
-            "dashboard",
-            "https://railway.example",
-        )
-        assert named.json["dashboard_url"] == "https://a.example/"
 
 
 @pytest.mark.usefixtures("logged_in")

@@ -4,7 +4,7 @@ from ...mcp import messages
 from ...mcp.client import Emit
 from ...mcp.line import Call, Line
 from ...mcp.messages import Message
-from .streamable import LastingStreamable
+from .lasting_streamable import LastingStreamable
 
 # Offered without their `listChanged` and `subscribe`, which need a stream that is not bridged.
 _BRIDGED_CAPABILITIES = ("tools", "resources", "prompts", "completions", "logging")

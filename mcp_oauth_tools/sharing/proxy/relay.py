@@ -18,9 +18,9 @@ from ...mcp.refusal import says_login_is_gone
 from ...transport.reply import MESSAGE_LIMIT, MIB
 from ..credential import Credential
 from .bridge import Bridge
-from .line import LoginLine
-from .old_sse import LastingSse
-from .streamable import LastingStreamable
+from .lasting_sse import LastingSse
+from .lasting_streamable import LastingStreamable
+from .login_line import LoginLine
 from .upstream import Upstream
 
 # Outside the range that JSON-RPC and MCP reserve.

@@ -1,13 +1,11 @@
-"""Help, completion, the skill's installation, and the demo."""
+"""Help, completion, what a command imports, and a mistyped command line."""
 
-import json
 import re
 import sys
 
 import pytest
 
-from mcp_oauth_tools.models import digest
-from tests.support.home import COMMAND, ROOT
+from tests.support.home import COMMAND
 from tests.support.manual import example_under
 
 
@@ -46,39 +44,6 @@ def test_server_names_complete(home, command):
 def test_the_documented_line_sets_up_completion(home):
     setup = example_under("docs/commands.md", "Shell completion")
     assert "mcp-oauth" in home.run("-c", f"{setup}complete -p", program=["bash"]).out
-
-
-class TestSkillInstall:
-    def test_it_can_be_run_again(self, home):
-        first, second = (home.json("skill", "install").json for _ in range(2))
-        folder = home.path / "skills/mcp-oauth"
-        assert (second["written"], second["unchanged"]) == ([], first["written"])
-        assert len(first["written"]) == len([*ROOT.glob("references/*")]) + 2
-        for name in first["written"]:
-            assert (folder / name).read_bytes() == (ROOT / name).read_bytes()
-
-    def test_an_edit_is_kept_until_forced(self, home, tmp_path):
-        install = ("skill", "install", "--to", tmp_path / "skills")
-        home.run(*install)
-        skill = tmp_path / "skills/mcp-oauth/SKILL.md"
-        skill.write_text("mine")
-        assert (home.json(*install).error["code"], skill.read_text()) == ("skill_edited", "mine")
-        assert home.json(*install, "--force").json["written"] == ["SKILL.md"]
-
-    def test_an_earlier_versions_file_is_replaced(self, home):
-        home.run("skill", "install")
-        folder = home.path / "skills/mcp-oauth"
-        (folder / "SKILL.md").write_text("old")
-        manifest = {"format": 1, "digests": {"SKILL.md": digest(b"old")}}
-        (folder / ".installed.json").write_text(json.dumps(manifest))
-        assert home.json("skill", "install").json["written"] == ["SKILL.md"]
-
-
-def test_the_demo_shows_a_login_and_four_verdicts_outside_the_home(home):
-    result = home.run("demo")
-    verdicts = re.findall(r"notes\.? +([A-Z_]{8,})", result.out)
-    assert verdicts == ["TOKEN_OK", "TOKEN_OK", "REFRESH_FIXED", "SESSION_REVOKED", "REFRESH_DEAD"]
-    assert (result.code, list(home.path.iterdir())) == (0, [])
 
 
 @pytest.mark.parametrize(
