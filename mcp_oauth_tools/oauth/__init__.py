@@ -1,1 +1,1 @@
-"""The OAuth protocol. It knows no disk, no terminal and no Hermes."""
+"""The OAuth protocol. It knows no disk, no terminal and no agent."""

@@ -83,3 +83,25 @@ def test_a_reason_from_a_later_version_costs_no_history(home):
     path.write_text(re.sub(r'"reason": "\w+"', '"reason": "unheard_of"', path.read_text()))
     report = home.json("status", "notes").report
     assert (report["verdict"], len(report["history"])) == (None, 3)
+
+
+@pytest.mark.parametrize(
+    ("announced", "news"),
+    [
+        ("REFRESH_DEAD {login}", []),
+        ("SESSION_REVOKED {login}", []),
+        ("REFRESH_DEAD {login} without a link", ["REFRESH_DEAD"]),
+        ("REFRESH_DEAD None", ["REFRESH_DEAD"]),
+        ("TOKEN_OK auth_missing", ["TOKEN_OK"]),
+        ("INCONCLUSIVE", ["INCONCLUSIVE"]),
+    ],
+)
+def test_what_the_first_release_had_announced_is_not_news_again(home, provider, announced, news):
+    provider.add_client(home.read("client.json")["client_id"], "none")
+    path = home.path / "mcp-oauth/notes.history.json"
+    history = json.loads(path.read_text())
+    told = {"output": announced.format(login=history["events"][0]["at"])}
+    path.write_text(json.dumps({**history, "announced": told}))
+    result = home.json("keepalive", "notes", "--only-changes")
+    assert result.ruling == ("REFRESH_DEAD", "grant_refused")
+    assert [change["previous"] for change in result.json["changes"]] == news

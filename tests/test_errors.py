@@ -1,0 +1,25 @@
+"""An error's exit code follows from its code, and from what it is about."""
+
+import pickle
+
+import pytest
+
+from mcp_oauth_tools.codes import Failure, Reason
+from mcp_oauth_tools.errors import McpOAuthError
+
+
+@pytest.mark.parametrize(
+    ("code", "facts", "exit_code", "needs_login"),
+    [
+        (Reason.TIMEOUT, {}, 1, False),
+        (Reason.TIMEOUT, {"is_verdict": True}, 6, False),
+        (Reason.GRANT_REFUSED, {}, 1, False),
+        (Reason.GRANT_REFUSED, {"is_verdict": True}, 4, True),
+        (Reason.URL_UNKNOWN, {"is_usage": True}, 2, False),
+        (Failure.REJECTED, {"is_verdict": True}, 4, True),
+        (Failure.AUTHORIZATION_PENDING, {}, 4, False),
+    ],
+)
+def test_also_after_the_trip_from_the_worker(code, facts, exit_code, needs_login):
+    error = pickle.loads(pickle.dumps(McpOAuthError(code, "It failed.", "Mend it.", **facts)))
+    assert (error.code, error.exit_code, error.needs_login) == (code, exit_code, needs_login)
