@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 
 _NO_PLUGINS = "PYDANTIC_DISABLE_PLUGINS"
 
@@ -19,6 +20,8 @@ def lean_imports() -> Iterator[None]:
     gc.disable()
     try:
         yield
+        if "httpx" in sys.modules:
+            import_module("httpcore")  # As httpx would, at its first request.
     finally:
         gc.freeze()
         gc.enable()

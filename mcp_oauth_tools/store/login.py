@@ -11,6 +11,8 @@ from ..models import Client, Metadata, Tokens, digest, parse_json
 from .options import Options
 from .records import Binding, Plan, Spare
 
+_NO_OPTIONS = Options.model_construct()  # Unvalidated, which spares building its schema.
+
 Part = Literal["tokens", "client", "metadata"]
 
 
@@ -57,7 +59,7 @@ class Login(NamedTuple):
 
     @property
     def options(self) -> Options:
-        return self.plan.options if self.plan else Options()
+        return self.plan.options if self.plan else _NO_OPTIONS
 
     @property
     def provider(self) -> Metadata | None:
