@@ -107,13 +107,13 @@ def require_secure(url: str, role: str, redactor: Redactor) -> str:
     return url
 
 
-def as_typed(text: str) -> str:
+def as_typed(text: str, redactor: Redactor) -> str:
     """A server's URL as people type or paste it: padded, quoted, capitalised or schemeless."""
     url = text.strip().strip("<>\"'`\u201c\u201d\u2018\u2019\u200b\ufeff").strip()
     # Without a dot or a port this is no host, and may be a key typed in the wrong place.
     if "://" not in url and re.match(r"(?i)localhost\b|[^/]*[.:]", url):
         local = is_web_url(f"http://{url}") and is_loopback(f"http://{url}")
         url = f"{'http' if local else 'https'}://{url}"
-    parts = urlsplit(require_secure(url, "server URL", Redactor()))
+    parts = urlsplit(require_secure(url, "server URL", redactor))
     userinfo, at, host = parts.netloc.rpartition("@")
     return urlunsplit(parts._replace(netloc=userinfo + at + host.lower(), fragment=""))

@@ -111,11 +111,13 @@ class Agent(ABC):
     # Our edits. A config that cannot be edited never costs a credential: it becomes a finding.
 
     @abstractmethod
-    def use_login(self, plan: Plan, dialect: Dialect | None) -> list[Finding]:
+    def use_login(self, plan: Plan, dialect: Dialect | None, redactor: Redactor) -> list[Finding]:
         """Make the entry use this OAuth login."""
 
     @abstractmethod
-    def use_key(self, name: str, url: str, variable: str, dialect: Dialect | None) -> list[Finding]:
+    def use_key(
+        self, name: str, url: str, variable: str, dialect: Dialect | None, redactor: Redactor
+    ) -> list[Finding]:
         """Make the entry send the key that is in this variable."""
 
     @abstractmethod

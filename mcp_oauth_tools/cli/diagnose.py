@@ -8,6 +8,7 @@ from ..check.mode import Mode
 from ..check.report import Report
 from ..codes import Exit
 from ..errors import Finding
+from ..redact import Redactor
 from ..servers import fleet
 from ..servers.selection import Skipped, select
 from ..servers.server import Server
@@ -53,12 +54,13 @@ def diagnose(
     if take_over and (not write or len(names) != 1 or run.all_profiles):
         raise click.UsageError("--take-over needs --write, and exactly one server.")
     servers, skipped = select(run.rosters(), list(names))
+    redactor = servers[0].redactor if servers else Redactor()
     mode = Mode(
         is_one_of_many=len(servers) > 1,
         write=write,
         refresh=not no_refresh,
-        mcp_url=mcp_url and urls.as_typed(mcp_url),
-        token_endpoint=token_endpoint and urls.as_typed(token_endpoint),
+        mcp_url=mcp_url and urls.as_typed(mcp_url, redactor),
+        token_endpoint=token_endpoint and urls.as_typed(token_endpoint, redactor),
     )
     with run.waiting("Checking", len(servers)) as count:
         retired = _take_over(servers[0]) if take_over and servers else []

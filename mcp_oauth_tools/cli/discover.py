@@ -4,7 +4,6 @@ from typing import Any
 
 import click
 
-from .. import urls
 from ..codes import Exit
 from ..login.outlook import Outlook, discover_login
 from ..store.options import Options
@@ -39,7 +38,7 @@ _ROUTES = {
 def discover(run: Run, url: str, **exceptions: Any) -> int:
     """Walk a server's OAuth metadata, and show what would break a login. Writes nothing."""
     with run.waiting("Reading the server's metadata"):
-        outlook = discover_login(run.context, urls.as_typed(url), Options(**exceptions))
+        outlook = discover_login(run.context, url, Options(**exceptions))
     if run.as_json:
         emit_json(
             {name: value for name, value in vars(outlook).items() if name != "error" or value}

@@ -17,7 +17,7 @@ def absolute(path: str | Path, environ: Mapping[str, str]) -> Path:
 def expand_user(path: str, environ: Mapping[str, str]) -> str:
     first, slash, rest = path.partition("/")
     if first == "~" and environ.get("HOME"):
-        return environ["HOME"] + slash + rest
+        return (environ["HOME"].rstrip("/") + slash + rest) or "/"
     return os.path.expanduser(path)
 
 

@@ -93,9 +93,9 @@ def assign_all(text: str, changes: Mapping[KeyPath, object]) -> str:
     bom, body = _BOM * text.startswith(_BOM), text.removeprefix(_BOM)
     intended = load(body)
     for path, value in _gathered(intended, changes).items():
-        is_there = _has(intended, path)
+        may_be_there = value is None or _has(intended, path)
         intended = _assigned(intended, path, value)
-        body = _remove(body, path) if is_there else body
+        body = _remove(body, path) if may_be_there else body
         body = body if value is None else _insert(body, path, value)
     try:
         result = load(body)
@@ -113,7 +113,9 @@ def _gathered(data: object, changes: Mapping[KeyPath, object]) -> dict[KeyPath, 
     gathered: dict[KeyPath, object] = {}
     for path, value in changes.items():
         depth = next((n for n in range(1, len(path)) if not _has(data, path[:n])), len(path))
-        if value is not None or depth == len(path):
+        if value is None:
+            gathered[path] = None
+        else:
             gathered[path[:depth]] = _assigned(gathered.get(path[:depth]), path[depth:], value)
     return gathered
 

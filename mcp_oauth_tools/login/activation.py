@@ -19,7 +19,7 @@ def activate(server: Server, findings: list[Finding]) -> Report:
     evidence = Gatherer(proving, _MODE, read_settled(proving)).gather()
     plan = evidence.after.plan
     if plan and not plan.options.no_config:
-        findings = [*server.agent.use_login(plan, evidence.dialect), *findings]
+        findings = [*server.agent.use_login(plan, evidence.dialect, server.redactor), *findings]
     current = server.reloaded()
     if current.uses_key(evidence.after):
         current = _as_oauth(current)

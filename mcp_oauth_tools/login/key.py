@@ -50,7 +50,7 @@ def switch_to_key(server: Server, typed_url: str | None, typed_key: str) -> Repo
     agent, journal = server.agent, server.store.journal
     variable = agent.store_key(server.name, key, journal.load().key_variable)
     journal.update(lambda past: past.starting_over("key").but(key_variable=variable))
-    findings = agent.use_key(server.name, url, variable, outcome.dialect)
+    findings = agent.use_key(server.name, url, variable, outcome.dialect, server.redactor)
     server = server.reloaded()
     # It is the key that was tried, even where the entry could not be changed.
     disk = read_disk(server)._replace(sign_in=Key(server.entry or Entry()))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from .. import scopes
+from .. import scopes, urls
 from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError
 from ..mcp.probe import probe
@@ -53,10 +53,11 @@ class Outlook:
     error: McpOAuthError | None = None
 
 
-def discover_login(context: Context, url: str, options: Options) -> Outlook:
+def discover_login(context: Context, typed_url: str, options: Options) -> Outlook:
     agent = context.roster().agent
     entries = filter(None, map(agent.entry, agent.names))
     redactor = Redactor(*(secret for entry in entries for secret in entry.secrets))
+    url = urls.as_typed(typed_url, redactor)
     outlook = Outlook(redactor.url(url))
     settings = Settings(
         url, context.timeout, environ=agent.environ, trace=context.trace, redactor=redactor

@@ -16,7 +16,11 @@ def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | 
     config_error = server.agent.config_error
     server.require_own_files(login, writing=True)
     configured = server.configured_url()
-    url = urls.as_typed(typed) if typed else configured or (earlier and earlier.url) or login.url
+    url = (
+        urls.as_typed(typed, server.redactor)
+        if typed
+        else configured or (earlier and earlier.url) or login.url
+    )
     if not url:
         raise (
             config_error

@@ -75,13 +75,11 @@ class HttpRequest(NamedTuple):
     method: str
     url: str
     headers: Mapping[str, str]
-    content: bytes | None = None
+    about: Message | None = None  # What a POST sends, or what a resumed stream is to answer.
 
     @classmethod
     def post(cls, url: str, message: Message, headers: Mapping[str, str]) -> "HttpRequest":
-        return cls(
-            "POST", url, {**headers, **messages.post_headers(message)}, messages.encode(message)
-        )
+        return cls("POST", url, {**headers, **messages.post_headers(message)}, message)
 
 
 class Line(Protocol):
@@ -106,7 +104,8 @@ def exchange_on(
     on_reply: Callable[[Reply], None] = lambda _: None,
 ) -> Iterator[Exchange]:
     """Sends the request once. `on_reply` sees the reply's head, even if its body never ends."""
-    method, url, headers, content = request
+    method, url, headers, about = request
+    content = messages.encode(about) if about is not None and method == "POST" else None
     with (
         call.interruptible(http.watchdog.fire),
         http.open(
@@ -118,6 +117,7 @@ def exchange_on(
             yield Exchange(reply, http.watchdog)
             return
         incoming = messages.in_reply(reply, sse.Reader(), MESSAGE_LIMIT)
-        answer = next((each for each in incoming if "method" not in each), None)
+        errors = (each for each in incoming if messages.section(each, "error"))
+        answer = next(errors, None) if about else None
     error = refusal(reply, answer, "Mcp-Session-Id" in headers)
-    yield Exchange(reply, Watchdog(), error, answer if messages.section(answer, "error") else None)
+    yield Exchange(reply, Watchdog(), error, answer)

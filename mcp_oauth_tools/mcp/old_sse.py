@@ -98,9 +98,7 @@ class OldSse:
 
 def _events_of(exchange: Exchange) -> Iterator[sse.Event]:
     reply = exchange.reply
-    if exchange.refusal:
-        raise exchange.refusal
-    if reply.media_type != messages.EVENT_STREAM:
+    if reply.media_type in ("text/html", "application/json"):  # Some streams are labelled as text.
         reply.read(MESSAGE_LIMIT)
         raise refusal(reply, None, in_session=False)
     return sse.Reader().events(reply.chunks(limit=None))

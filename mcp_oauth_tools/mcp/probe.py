@@ -77,14 +77,16 @@ def _ask(client: McpClient, line: Line, message: Message) -> Message:
     answer, reply = client.request(message, Call(line.timeout, is_brief=True))
     if "error" not in answer:
         return messages.section(answer, "result")
-    if message["method"] == "tools/list" and _is_unknown_method(answer, reply):
-        return {}  # A server of resources or prompts alone.
+    if _has_no_tools(message, answer, reply):
+        return {}
     raise refusal(reply, answer, in_session=False)
 
 
-def _is_unknown_method(answer: Message | None, reply: Reply) -> bool:
-    code = messages.section(answer, "error").get("code")
-    return code == messages.METHOD_NOT_FOUND and reply.status not in (401, 403)
+def _has_no_tools(asked: Message | None, answer: Message | None, reply: Reply) -> bool:
+    """A server of resources or prompts alone does not know the method."""
+    is_listing = asked is not None and asked["method"] == "tools/list"
+    is_unknown = messages.section(answer, "error").get("code") == messages.METHOD_NOT_FOUND
+    return is_listing and is_unknown and reply.status not in (401, 403)
 
 
 class _ProbeLine:
@@ -103,7 +105,9 @@ class _ProbeLine:
         connection = self._http.sibling() if request.method == "GET" else nullcontext(self._http)
         note = partial(self._note, request)
         with connection as http, exchange_on(http, self._signer, call, request, note) as exchange:
-            if exchange.refusal and not _is_unknown_method(exchange.error_answer, exchange.reply):
+            if exchange.refusal and not _has_no_tools(
+                request.about, exchange.error_answer, exchange.reply
+            ):
                 raise exchange.refusal
             yield exchange
 

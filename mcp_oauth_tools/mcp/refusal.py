@@ -50,7 +50,7 @@ def _meaning(reply: Reply, answer: messages.Message | None, in_session: bool) ->
     said = f"{reply.summary}." + (f" It says {reply.redactor.quote(words)}." if words else "")
     session_lost = in_session and reply.status == 404
 
-    if reply.status in (401, 403) and oauth_error == "insufficient_scope":
+    if reply.status in (400, 401, 403) and oauth_error == "insufficient_scope":
         wanted = scopes.shown(params.get("scope"), reply.redactor)
         lacks = f"The token lacks {f'the scope {wanted}' if wanted else 'a scope'}"
         return McpOAuthError(

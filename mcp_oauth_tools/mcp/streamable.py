@@ -79,7 +79,7 @@ class Streamable:
             # MCP 2025-11-25: the server may close the stream and have us poll for the rest.
             clock.sleep(min(reader.retry_seconds, _LONGEST_PAUSE))
             headers = headers or messages.session_headers(exchange.reply, {})
-            request = self.stream_request(headers, reader)
+            request = self.stream_request(headers, reader)._replace(about=message)
         assert exchange is not None
         if message["method"] in _OPENINGS:  # It may be no MCP server at all.
             raise refusal(exchange.reply, None, in_session=False)

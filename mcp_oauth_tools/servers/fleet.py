@@ -1,7 +1,8 @@
 """Works on many servers at once."""
 
 import resource
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 from .. import threads
@@ -20,10 +21,6 @@ def each(
     on_done: Callable[[], None] = lambda: None,
 ) -> list[_Result]:
     """The results in the servers' order."""
-    if len(servers) <= 1:
-        return [work(server) for server in servers]
-    from . import worker
-
     waiting = list(enumerate(servers))[::-1]
     results: dict[int, _Result] = {}
     failures: list[Exception] = []
@@ -41,17 +38,26 @@ def each(
                 failures.append(error)
 
     try:
-        with worker.kept():
-            for thread in [
-                threads.spawn(work_through)
-                for _ in range(_affordable(len(servers), worker.MOST_JOBS))
-            ]:
+        with _team(len(servers)) as size:
+            for thread in [threads.spawn(work_through) for _ in range(size)]:
                 thread.join()
     finally:
         waiting.clear()  # After a signal, no other server is begun.
     if failures:
         raise failures[0]
     return [results[number] for number in range(len(servers))]
+
+
+@contextmanager
+def _team(servers: int) -> Iterator[int]:
+    """Gives the number of threads to use, which share one worker."""
+    if servers <= 1:
+        yield servers
+        return
+    from . import worker  # One healthy server does not pay for importing it.
+
+    with worker.kept():
+        yield _affordable(servers, worker.MOST_JOBS)
 
 
 def _affordable(wanted: int, worker_jobs: int) -> int:

@@ -130,7 +130,7 @@ class Server(NamedTuple):
                 raise McpOAuthError(
                     Reason.URL_CHANGED,
                     f"The token was issued for {self.redactor.url(issued_for)}, but "
-                    "{config} has "
+                    f"{config} has "
                     f"{self.redactor.url(configured)}. It was not sent there.",
                     "Put the old URL back, or log in at the new one.",
                 )

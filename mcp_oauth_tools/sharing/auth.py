@@ -73,7 +73,7 @@ class CredentialAuth(_Auth):
 
     def _refusal(self, response: Any) -> McpOAuthError | None:
         """By the status and the headers alone, since the body is the caller's to read."""
-        if response.status_code not in (401, 403) or not self._is_ours(response):
+        if response.status_code not in (400, 401, 403) or not self._is_ours(response):
             return None
         reply = Reply(response, str(response.url), self._credential.server.redactor)
         return refusal(reply, None, in_session=False)

@@ -55,7 +55,6 @@ class Http:
         self.redactor.add(*urls.keys_in(settings.server_url))
         self.guard = guard or Guard(settings.server_url, redactor=self.redactor)
         self.watchdog = Watchdog()
-        self._redactor = self.redactor  # With what the exchange under way has sent.
         self._cookies = httpx.Cookies()  # Load balancers pin an MCP session with one.
         self._transports: dict[tuple[str, str | None], httpx.HTTPTransport] = {}
         self._paces: set[Pace] = set()
@@ -114,8 +113,8 @@ class Http:
         """
         values = (*(form or {}).values(), *(headers or {}).values())
         sent = (value for value in values if isinstance(value, Secret))
-        self._redactor = self.redactor.including(*sent, *(signer.secrets if signer else ()))
-        pace = Pace.of(urls.require_secure(url, "address", self._redactor))
+        self.redactor.add(*sent, *(signer.secrets if signer else ()))
+        pace = Pace.of(urls.require_secure(url, "address", self.redactor))
         self._paces.add(pace)
         try:
             while True:
@@ -123,7 +122,7 @@ class Http:
                 self.watchdog.arm(timeout or self.settings.timeout)
                 response, url = self._follow(method, url, headers or {}, form, content, signer)
                 with closing(response):
-                    reply = Reply(response, url, self._redactor)
+                    reply = Reply(response, url, self.redactor)
                     reply.is_worth_resending = self._slows_down(pace, reply, sent_at)
                     if not (resend and reply.is_worth_resending):
                         yield reply
@@ -137,7 +136,7 @@ class Http:
             # To a body that ends when its connection closes, our cut looks like the end.
             if self.watchdog.fired:
                 raise replace(
-                    failures.timed_out(self._redactor.url(url), self.watchdog.seconds),
+                    failures.timed_out(self.redactor.url(url), self.watchdog.seconds),
                     unanswered=True,
                 )
         finally:
@@ -181,7 +180,7 @@ class Http:
             url = target
         raise McpOAuthError(
             Reason.REDIRECTED,
-            f"{self._redactor.url(url)} redirects more than the limit of {MAX_REDIRECTS} times.",
+            f"{self.redactor.url(url)} redirects more than the limit of {MAX_REDIRECTS} times.",
             "Check the URL. If it is right, tell the server's operator.",
         )
 
@@ -205,7 +204,7 @@ class Http:
                 method, url, headers=merged, data=form, content=content, cookies=self._cookies
             )
         except (httpx.InvalidURL, UnicodeError):
-            raise failures.unsendable(self._redactor.url(url)) from None
+            raise failures.unsendable(self.redactor.url(url)) from None
         proxy = self.settings.proxy_for(url)
         request.extensions = {
             "timeout": {"connect": self.settings.timeout},
@@ -214,7 +213,7 @@ class Http:
         started = time.monotonic()
         if trace := self.settings.trace:
             trace(
-                f"> {method} {self._redactor.url(url)}" + (f" [{', '.join(form)}]" if form else "")
+                f"> {method} {self.redactor.url(url)}" + (f" [{', '.join(form)}]" if form else "")
             )
         response = self._transport(request.url.scheme, proxy).handle_request(request)
         response.request = request
@@ -239,7 +238,7 @@ class Http:
         try:
             refusal = outcome.get(timeout=self.settings.timeout)
         except queue.Empty:
-            raise failures.unresolved(self._redactor.url(url)) from None
+            raise failures.unresolved(self.redactor.url(url)) from None
         if refusal:
             raise refusal
 
@@ -274,10 +273,10 @@ class Http:
 
     def _explain(self, error: httpx.TransportError, url: str) -> McpOAuthError:
         if isinstance(error, httpx.ConnectTimeout):
-            return failures.timed_out(self._redactor.url(url), self.settings.timeout)
+            return failures.timed_out(self.redactor.url(url), self.settings.timeout)
         if self.watchdog.fired:
-            return failures.timed_out(self._redactor.url(url), self.watchdog.seconds)
-        return failures.explain(error, url, self._redactor)
+            return failures.timed_out(self.redactor.url(url), self.watchdog.seconds)
+        return failures.explain(error, url, self.redactor)
 
 
 def _redirect_target(method: str, url: str, response: httpx.Response, confined: bool) -> str | None:

@@ -112,3 +112,12 @@ def test_several_changes_at_once_are_the_same_as_one_by_one(before, name, values
 
 def test_values_that_are_unequal_to_themselves_do_not_stop_an_edit():
     assert assign("a: .nan\nb: &b [*b]\n", URL, "u").endswith("url: u\n")
+
+
+def test_a_key_below_a_name_that_is_no_string_is_not_silently_kept():
+    with pytest.raises(UnsafeEdit):
+        assign(
+            "mcp_servers:\n  123:\n    url: u\n    auth: oauth\n",
+            ("mcp_servers", "123", "auth"),
+            None,
+        )

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.support.replies import rpc_error
+from tests.support.provider import new_secret
+from tests.support.replies import Reply, rpc_error
 
 
 @pytest.mark.usefixtures("logged_in")
@@ -35,3 +36,44 @@ def test_one_servers_secret_hides_nothing_of_another(home, provider):
     home.configure("other", url=provider.url, headers={"X-Api-Key": "issues"})
     home.login(provider, "--scope", "issues:write")
     assert [row["scope"] for row in home.json("status").json["servers"]] == [None, "issues:write"]
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_new_token_that_is_not_saved_is_hidden_too(home, provider):
+    def move_to_the_token(request):
+        if provider.grant_of(token := request.headers.get("Authorization", " ").split(" ")[1]):
+            provider.faults[f"/s/{token}"] = provider.mcp.handle
+            return Reply(307, headers={"Location": f"/s/{token}"})
+        return None
+
+    provider.drop_access_tokens()
+    provider.faults["/mcp"] = move_to_the_token
+    assert "/s/[hidden]" in home.diagnose("--verbose").findings["url_redirects"]["message"]
+
+
+def test_a_code_that_comes_back_as_a_scope_is_hidden(home, provider):
+    def echo_the_code(request):
+        reply = provider.token(request)
+        reply.body["scope"] = f"read {request.form['code']}"
+        return reply
+
+    provider.faults["/token"] = echo_the_code
+    assert home.login(provider).report["scope"] == "read"
+
+
+def test_a_key_is_hidden_in_the_lines_to_add_by_hand(home, provider):
+    key = provider.add_key()
+    provider.faults[f"/s/{key}"] = provider.mcp.handle
+    (home.path / ".managed").touch()
+    result = home.json("use-key", "notes", f"{provider.origin}/s/{key}", stdin=key)
+    assert "/s/[hidden]" in result.findings["config_not_edited"]["remedy"]
+
+
+@pytest.mark.parametrize(
+    "command", [["authorize", "notes"], ["discover"], ["diagnose", "notes", "--mcp-url"]]
+)
+def test_an_entrys_key_is_hidden_in_a_typed_url_that_is_refused(home, command):
+    key = home.env["NOTES_KEY"] = new_secret("key")
+    home.configure(url="https://mcp.example/s/${NOTES_KEY}")
+    error = home.json(*command, f"http://mcp.example/s/{key}").error
+    assert (error["code"], "/s/[hidden]" in error["message"]) == ("insecure_url", True)

@@ -254,3 +254,13 @@ def test_a_long_name_costs_a_column_and_no_row_wraps(home, provider):
     terminal = Terminal(home, "diagnose", "--all-profiles", env={"NO_COLOR": "1"})
     assert terminal.wait() == 0
     assert terminal.text.splitlines()[1].split()[-2:] == ["TOKEN_OK", "accepted"]
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_changed_url_is_named_with_the_file_that_has_it(home, provider):
+    home.configure(url=f"{provider.origin}/other")
+    assert f"config.yaml has {provider.origin}/other" in home.diagnose().report["summary"]
+
+
+def test_a_user_whose_home_is_the_root_folder(home):
+    assert home.json("env", env={"HOME": "/", "HERMES_HOME": ""}).json["home"] == "/.hermes"

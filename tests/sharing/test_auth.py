@@ -6,6 +6,7 @@ import pytest
 
 from mcp_oauth_tools import LoginAuth, McpOAuthError
 from tests.support.home import approve, query_of
+from tests.support.replies import Reply
 
 pytestmark = pytest.mark.usefixtures("in_process", "logged_in")
 
@@ -50,3 +51,12 @@ def test_where_a_person_is_needed_it_raises_with_a_link(home, provider):
     assert query_of(raised.value.authorize_url)["scope"] == "read write"
     home.run("exchange", approve(raised.value.authorize_url))
     assert httpx.post(auth.url, json=LIST, auth=auth, trust_env=False).status_code == 200
+
+
+def test_a_missing_scope_may_come_as_a_400(provider):
+    challenge = 'Bearer error="insufficient_scope", scope="write"'
+    refusal = Reply(400, headers={"WWW-Authenticate": challenge})
+    provider.faults["/mcp"] = lambda request: request.headers["Authorization"] and refusal
+    with pytest.raises(McpOAuthError) as raised:
+        httpx.post(provider.url, json=LIST, auth=LoginAuth("notes"), trust_env=False)
+    assert query_of(raised.value.authorize_url)["scope"] == "read write"

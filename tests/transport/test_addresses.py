@@ -6,6 +6,7 @@ import pytest
 
 from mcp_oauth_tools import urls
 from mcp_oauth_tools.errors import McpOAuthError
+from mcp_oauth_tools.redact import Redactor
 from mcp_oauth_tools.transport.guard import Guard
 from mcp_oauth_tools.transport.http import Http
 from mcp_oauth_tools.transport.settings import Settings
@@ -106,4 +107,4 @@ def test_the_proxy_variables(provider):
     ],
 )
 def test_a_url_as_typed(typed, url):
-    assert urls.as_typed(typed) == url
+    assert urls.as_typed(typed, Redactor()) == url

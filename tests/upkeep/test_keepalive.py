@@ -233,3 +233,16 @@ def test_a_logout_is_no_news(home):
 def test_metrics_need_their_folder(home, tmp_path):
     result = home.run("keepalive", "--metrics", tmp_path / "typo/oauth.prom")
     assert (result.code, (tmp_path / "typo").exists()) == (1, False)
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_hook_that_has_begun_outlasts_a_stop(home, provider):
+    provider.revoke_grants()
+    folder = home.path.parent
+    hook = "exec >&- 2>&-; touch begun; until test -e stopped; do sleep 0.02; done; touch done"
+    process = home.start("keepalive", "--on-change", hook)
+    until((folder / "begun").exists)
+    process.terminate()
+    process.wait(30)
+    (folder / "stopped").touch()
+    assert until((folder / "done").exists, 10)

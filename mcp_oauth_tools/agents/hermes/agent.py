@@ -1,7 +1,7 @@
 """Hermes Agent, as the rest of the code sees it."""
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from ...codes import Notice
@@ -63,15 +63,17 @@ class Hermes(Agent):
         if conflict := findings.client_conflict(entry, client_id, secret):
             raise conflict
 
-    def use_login(self, plan: Plan, dialect: Dialect | None) -> list[Finding]:
+    def use_login(self, plan: Plan, dialect: Dialect | None, redactor: Redactor) -> list[Finding]:
         written = self._config.entries.get(plan.name)
         return self._apply(
-            plan.name, changes.for_login(self.home, written, plan, dialect), plan.url_secrets
+            plan.name, changes.for_login(self.home, written, plan, dialect), redactor
         )
 
-    def use_key(self, name: str, url: str, variable: str, dialect: Dialect | None) -> list[Finding]:
+    def use_key(
+        self, name: str, url: str, variable: str, dialect: Dialect | None, redactor: Redactor
+    ) -> list[Finding]:
         written = self._config.entries.get(name)
-        return self._apply(name, changes.for_key(written, url, variable, dialect))
+        return self._apply(name, changes.for_key(written, url, variable, dialect), redactor)
 
     def store_key(self, name: str, key: str, earlier_variable: str | None) -> str:
         variable = changes.key_variable(self._config, name, earlier_variable)
@@ -124,8 +126,7 @@ class Hermes(Agent):
 
         return best_route(self.environ, is_remote, has_ssh_terminal)
 
-    def _apply(self, name: str, wanted: Changes, secrets: Iterable[str] = ()) -> list[Finding]:
-        redactor = Redactor(*secrets, *(self.entry(name) or Entry()).secrets)
+    def _apply(self, name: str, wanted: Changes, redactor: Redactor) -> list[Finding]:
         try:
             if wanted:
                 self._config.edit(name, wanted, redactor)

@@ -100,7 +100,7 @@ class LastingStreamable:
                 with self._line.open(
                     call, self._client.stream_request(self._client.session, reader)
                 ) as exchange:
-                    if exchange.reply.media_type != messages.EVENT_STREAM or exchange.error_answer:
+                    if exchange.reply.media_type != messages.EVENT_STREAM:
                         return
                     exchange.keep_waiting(None)
                     for incoming in messages.in_reply(exchange.reply, reader, limit=None):
