@@ -99,14 +99,10 @@ def commands(one):
     )
     ratio("diagnose NAME / hermes mcp test", ours[0], hermes[0], 0.4)
     report("diagnose NAME, MiB", ours[1], 60, "peak")
-    ours, libraries, with_httpcore = compare(
-        31,
-        (one, "TOKEN_OK", COMMAND, "diagnose", "s0"),
-        (one, "", sys.executable, "-c", LIBRARIES),
-        (one, "", sys.executable, "-c", f"{LIBRARIES}import httpcore"),
+    ours, libraries = compare(
+        61, (one, "TOKEN_OK", COMMAND, "diagnose", "s0"), (one, "", sys.executable, "-c", LIBRARIES)
     )
     ratio("diagnose NAME / importing its libraries", ours[0], libraries[0], 1.2)
-    ratio("diagnose NAME / the same with httpcore", ours[0], with_httpcore[0], 1.2)
     ours, click = compare(
         31, (one, "Usage", COMMAND, "--help"), (one, "", sys.executable, "-c", "import click")
     )

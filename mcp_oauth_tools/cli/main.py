@@ -3,7 +3,6 @@
 import io
 import os
 import sys
-from importlib import import_module
 from typing import NoReturn
 
 import click
@@ -49,8 +48,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _ALL:
             return None
-        with startup.lean_imports():
-            module = import_module(f".{_ALL[cmd_name][0]}", __package__)
+        module = startup.load(f"{__package__}.{_ALL[cmd_name][0]}")
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 

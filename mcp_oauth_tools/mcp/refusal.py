@@ -10,14 +10,15 @@ from ..transport import challenge
 from ..transport.reply import Reply
 from . import messages
 
+# These patterns are compiled on first use, which a healthy check never comes to.
 _GONE = r"(?:expired|revoked|invalid|not valid|no longer valid|terminated)"
-_TOKEN_GONE = re.compile(
+_TOKEN_GONE = (
     rf"\btoken\b[^.;:]{{0,30}}\b{_GONE}|\b{_GONE}(?: or \w+)?(?: access| bearer| oauth)? token\b"
 )
-_NO_ENTRY = re.compile(r"(?:unauthorized|unauthenticated|authentication (?:required|failed))\b")
-_SESSION_GONE = re.compile(rf"\bsession\b[^.;:]{{0,30}}\b{_GONE}|\b{_GONE} session\b")
+_NO_ENTRY = r"(?:unauthorized|unauthenticated|authentication (?:required|failed))\b"
+_SESSION_GONE = rf"\bsession\b[^.;:]{{0,30}}\b{_GONE}|\b{_GONE} session\b"
 # These speak of JSON, of paging or of some other session, and not of the login.
-_OTHER_MEANING = re.compile(
+_OTHER_MEANING = (
     r"(?:unexpected|progress|page|cursor) ?token|session.?id\b"
     r"|\b(?:database|db|sql|redis|backend|browser|tls|ssl) session"
 )
@@ -28,11 +29,11 @@ _SCOPE_REMEDY = "Log in again with the missing scope added. A refresh cannot wid
 
 def says_login_is_gone(error: messages.Message, session_may_be_lost: bool = False) -> bool:
     """By the words of a JSON-RPC error. Its code cannot tell: -32002 has two meanings."""
-    if error.get("code") == _PARSE_ERROR:
+    if not error or error.get("code") == _PARSE_ERROR:
         return False
     words = _about_the_login(error.get("message", ""))
-    session_gone = not session_may_be_lost and _SESSION_GONE.search(words)
-    return bool(session_gone or _TOKEN_GONE.search(words) or _NO_ENTRY.match(words))
+    session_gone = not session_may_be_lost and re.search(_SESSION_GONE, words)
+    return bool(session_gone or re.search(_TOKEN_GONE, words) or re.match(_NO_ENTRY, words))
 
 
 def refusal(reply: Reply, answer: messages.Message | None, in_session: bool) -> McpOAuthError:
@@ -72,7 +73,7 @@ def _meaning(reply: Reply, answer: messages.Message | None, in_session: bool) ->
         return McpOAuthError(Reason.UNEXPECTED_REPLY, f"The DPoP proof was refused: {said}", remedy)
     if reply.status == 401 or (not reply.ok and oauth_error == "invalid_token"):
         return _rejected(said)
-    if reply.status == 403 and _TOKEN_GONE.search(_about_the_login(words)):
+    if reply.status == 403 and re.search(_TOKEN_GONE, _about_the_login(words)):
         return _rejected(said)
     if reply.status == 403:
         remedy = "The server gives no cause. Check the account's permissions and any IP allowlist."
@@ -96,7 +97,7 @@ def _meaning(reply: Reply, answer: messages.Message | None, in_session: bool) ->
 def _about_the_login(message: object) -> str:
     """The words, ready to match. Empty where they speak of some other token or session."""
     words = str(message)[:500].lower().replace("_", " ")
-    return "" if _OTHER_MEANING.search(words) else words
+    return "" if re.search(_OTHER_MEANING, words) else words
 
 
 def _rejected(said: str) -> McpOAuthError:

@@ -34,10 +34,8 @@ import os, sys
 if os.fork():
     os._exit(0)
 sys.path[:] = sys.argv[1:]
-from {startup.__name__} import lean_imports
-with lean_imports():
-    from {__name__} import serve
-serve()
+from {startup.__name__} import load
+load({__name__!r}).serve()
 """
 
 _slots = threading.Semaphore(MOST_JOBS)

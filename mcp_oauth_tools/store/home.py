@@ -15,6 +15,8 @@ _EDIT_PATIENCE = 10
 
 @dataclass(frozen=True)
 class Home:
+    """One profile's folder, with the token files and our records in it."""
+
     path: Path
     flags: tuple[str, ...] = ()  # What a command needs to arrive at this home.
     profile: str = "default"

@@ -91,11 +91,11 @@ class Journal(Record):
     events: tuple[Event, ...] = ()
     last: Annotated[Check | None, _UNLESS_UNKNOWN] = None
     last_success_at: float | None = None
-    habits: Habits = Field(default_factory=Habits)
+    habits: Habits = Habits.model_construct()
     key_variable: str | None = None
     setback: Setback | None = None
     trial: Trial | None = None
-    lineage: Lineage = Field(default_factory=Lineage)
+    lineage: Lineage = Lineage.model_construct()
     # The verdict that a login is dead, and the pause until the next check of one that fails.
     dead: Annotated[Check | None, _UNLESS_UNKNOWN] = None
     failures: int = 0

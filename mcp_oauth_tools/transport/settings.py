@@ -30,6 +30,8 @@ class Resend(Enum):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Settings:
+    """The headers go to the origin of `server_url` alone."""
+
     server_url: str
     timeout: float
     headers: Mapping[str, str] = field(default_factory=dict)

@@ -202,7 +202,7 @@ class Home:
         def is_one(process):
             with suppress(psutil.Error):
                 in_home = process.environ().get("HERMES_HOME") == str(self.path)
-                return in_home and "import serve" in " ".join(process.cmdline())
+                return in_home and ").serve()" in " ".join(process.cmdline())
 
         return list(filter(is_one, psutil.process_iter()))
 

@@ -246,3 +246,11 @@ def test_a_hook_that_has_begun_outlasts_a_stop(home, provider):
     process.wait(30)
     (folder / "stopped").touch()
     assert until((folder / "done").exists, 10)
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_hook_gets_the_operators_environment_and_nothing_of_ours(home, provider):
+    provider.revoke_grants()
+    home.run("keepalive", "--on-change", "env > seen", env={"TEAM": "ops"}, expect=4)
+    seen = (home.path.parent / "seen").read_text()
+    assert ("TEAM=ops" in seen, "PYDANTIC" in seen) == (True, False)

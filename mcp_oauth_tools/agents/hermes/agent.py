@@ -33,7 +33,7 @@ class Hermes(Agent):
 
     @cached_property
     def _config(self) -> Config:
-        return Config.load(self.home, self.given_environ)
+        return Config(self.home, self.given_environ)
 
     @property
     def environ(self) -> Mapping[str, str]:

@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any
 
@@ -26,36 +25,37 @@ _MERGE = f"Merge the lines below into {NAME}, with no key given twice."
 Changes = Mapping[yaml_text.KeyPath, object]  # Keys below a server's name. None removes one.
 
 
-@dataclass(frozen=True, repr=False, eq=False)
 class Config:
-    home: Home
-    environ: Mapping[str, str]
-    entries: dict[str, WrittenEntry] = field(default_factory=dict)
-    managed_names: frozenset[str] = frozenset()
-    error: McpOAuthError | None = None
-    repeats_servers: bool = False  # Of two `mcp_servers` keys, YAML keeps only the last.
-
-    @classmethod
-    def load(cls, home: Home, given: Mapping[str, str]) -> "Config":
+    def __init__(self, home: Home, given: Mapping[str, str]) -> None:
         """Never raises: a broken config must not stand between anyone and a login."""
-        environ = dict(given)
-        managed = Path(environ.get("HERMES_MANAGED_DIR", "").strip() or "/etc/hermes")
+        self.home = home
+        self.environ = dict(given)
+        self.entries: dict[str, WrittenEntry] = {}
+        self.error: McpOAuthError | None = None
+        self.repeats_servers = False  # Of two `mcp_servers` keys, YAML keeps only the last.
+        self._managed_names: Set[str] = frozenset()
         try:
-            for folder in (home.path, managed):
-                environ |= _variables_in(home, folder / KEY_FILE, given)
-            text = _text(home, home.path / NAME)
-            own = _servers(text, home.path / NAME)
-            imposed = _servers(_text(home, managed / NAME), managed / NAME)
+            self._read(given)
         except McpOAuthError as error:
-            return cls(home, environ, error=error)
-        merged = _overlay(own, imposed, depth=3)
-        entries = {
-            name: WrittenEntry(raw, environ)
-            for name, raw in merged.items()
+            self.error = error
+
+    def _read(self, given: Mapping[str, str]) -> None:
+        home, managed = (
+            self.home,
+            Path(given.get("HERMES_MANAGED_DIR", "").strip() or "/etc/hermes"),
+        )
+        for folder in (home.path, managed):
+            self.environ |= _variables_in(home, folder / KEY_FILE, given)
+        text = _text(home, home.path / NAME)
+        own = _servers(text, home.path / NAME)
+        imposed = _servers(_text(home, managed / NAME), managed / NAME)
+        self.entries = {
+            name: WrittenEntry(raw, self.environ)
+            for name, raw in _overlay(own, imposed, depth=3).items()
             if isinstance(raw, dict)
         }
-        repeats = len(re.findall(r"^mcp_servers *:", text, re.MULTILINE)) > 1
-        return cls(home, environ, entries, frozenset(imposed), repeats_servers=repeats)
+        self.repeats_servers = len(re.findall(r"^mcp_servers *:", text, re.MULTILINE)) > 1
+        self._managed_names = imposed.keys()
 
     def edit(self, name: str, changes: Changes, redactor: Redactor) -> None:
         """Raises `config_not_edited`, with the lines to add, where an edit is not safe."""
@@ -64,7 +64,7 @@ class Config:
             paths = {("mcp_servers", name, *path): value for path, value in changes.items()}
             return yaml_text.assign_all(data.decode(), paths).encode()
 
-        managed = self.environ.get("HERMES_MANAGED", "").strip() or name in self.managed_names
+        managed = self.environ.get("HERMES_MANAGED", "").strip() or name in self._managed_names
         try:
             if self.error:
                 raise self.error
