@@ -3,7 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from .errors import Finding, McpOAuthError, NextStep
 from .version import VERSION as __version__
 
 if TYPE_CHECKING:
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
         logout,
         status,
     )
+    from .errors import Finding, McpOAuthError, NextStep
 
 __all__ = [
     "Change",
@@ -57,4 +57,5 @@ if not TYPE_CHECKING:
         """The API loads on first use, so that `mcp-oauth --help` does not pay for it."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(".api", __name__), name)
+        module = ".errors" if name in ("Finding", "McpOAuthError", "NextStep") else ".api"
+        return getattr(import_module(module, __name__), name)

@@ -1,3 +1,11 @@
-from .cli.main import main
+"""Where the command starts."""
 
-main()
+from . import startup
+
+
+def main() -> None:
+    startup.load(f"{__package__}.cli.main").main()
+
+
+if __name__ == "__main__":
+    main()

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from .agent import Agent
-from .hermes import changes as hermes_changes
 from .hermes import homes as hermes_homes
 from .hermes.agent import Hermes
 
@@ -24,7 +23,9 @@ def proxy_entry(client: str, name: str, command: Sequence[str]) -> str:
     """The text with which a client's config starts our proxy."""
     entry = {"command": command[0], "args": list(command[1:])}
     if client == Hermes.words.client:
-        return hermes_changes.printed(name, entry)
+        from .hermes.changes import printed
+
+        return printed(name, entry)
     if client == "codex":
         return _toml(name, entry)
     return _json(name, {"type": "stdio", **entry} if client == "claude-code" else entry)

@@ -1,4 +1,4 @@
-"""The entry point. Commands load on demand, so that --help imports nothing but click."""
+"""The group of commands. Each loads on demand, so that --help imports nothing but click."""
 
 import io
 import os

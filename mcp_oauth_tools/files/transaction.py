@@ -27,17 +27,14 @@ class _Intent(Record):
 
 
 class Transaction:
-    def __init__(self, tokens: Folder, state: Folder, stem: str) -> None:
+    def __init__(self, tokens: Folder, state: Folder, stem: str, intent: str) -> None:
+        """The file named `intent` is among the tokens for as long as a write is open."""
         self._tokens = tokens
         self._folders = {folder.path.name: folder for folder in (tokens, state)}
         self._stem = stem
         self._token_file = f"{stem}.json"
         self._staged = f".{stem}.json.next"
-        self._intent = f".{stem}.json.intent"
-
-    @property
-    def is_open(self) -> bool:
-        return self._tokens.status(self._intent) is not None
+        self._intent = intent
 
     @property
     def awaited_a_refresh(self) -> bool:

@@ -1,7 +1,5 @@
 """After a login is stored: prove it with a live request, and put it in the agent's config."""
 
-from dataclasses import replace
-
 from ..check.diagnose import judge
 from ..check.disk import read_settled
 from ..check.gather import Gatherer
@@ -28,4 +26,4 @@ def activate(server: Server, findings: list[Finding]) -> Report:
 
 def _as_oauth(server: Server) -> Server:
     """It is the new token that must be proved, even where the entry still has a key."""
-    return server._replace(entry=server.entry and replace(server.entry, uses_oauth=True))
+    return server._replace(entry=server.entry and server.entry._replace(uses_oauth=True))

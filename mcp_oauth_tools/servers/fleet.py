@@ -1,6 +1,5 @@
 """Works on many servers at once."""
 
-import resource
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
@@ -61,6 +60,8 @@ def _team(servers: int) -> Iterator[int]:
 
 
 def _affordable(wanted: int, worker_jobs: int) -> int:
+    import resource
+
     of_the_worker = 2 + worker_jobs * _TASKS_PER_THREAD
     open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     by_files = open_files // _FILES_PER_THREAD if open_files > 0 else wanted

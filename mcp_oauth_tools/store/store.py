@@ -10,7 +10,6 @@ from ..codes import Reason
 from ..errors import McpOAuthError
 from ..files.folder import File, Folder
 from ..files.record import encode
-from ..files.transaction import Transaction
 from ..models import Client, Metadata, Model, Tokens, parse_json
 from ..redact import Redactor
 from .home import Home
@@ -19,6 +18,7 @@ from .login import Flaw, Login, Part, access_flaws, read_tokens
 from .records import Binding, Spare
 
 if TYPE_CHECKING:
+    from ..files.transaction import Transaction
     from .pending import PendingFile
     from .replaced import Replaced, ReplacedFile
 
@@ -62,9 +62,9 @@ class Store:
         self._lock = f"{self.stem}.json.refresh.lock"
         self._binding = self.stem + BINDING_SUFFIX
         self._spare = self.stem + _SPARE_SUFFIX
-        self._transaction = Transaction(home.tokens, home.state, self.stem)
+        self._intent = f".{self.stem}.json.intent"
 
-    # A healthy check needs neither of these two, so it does not pay for importing them.
+    # A healthy check needs none of these three, so it does not pay for importing them.
 
     @cached_property
     def pending(self) -> "PendingFile":
@@ -78,12 +78,18 @@ class Store:
 
         return ReplacedFile(self.home.state, self.stem + _REPLACED_SUFFIX, self._redactor)
 
+    @cached_property
+    def _transaction(self) -> "Transaction":
+        from ..files.transaction import Transaction
+
+        return Transaction(self.home.tokens, self.home.state, self.stem, self._intent)
+
     def file_name(self, part: Part) -> str:
         return self.stem + _SUFFIXES[part]
 
     @property
     def is_mid_write(self) -> bool:
-        return self._transaction.is_open
+        return self.home.tokens.status(self._intent) is not None
 
     @property
     def has_records(self) -> bool:

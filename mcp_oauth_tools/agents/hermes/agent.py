@@ -15,7 +15,7 @@ from ...store.options import Options
 from ...store.records import Plan
 from ..agent import Agent, Route, Situation, Wording
 from ..entry import Entry
-from . import changes, findings, homes, token_files
+from . import findings, homes, token_files
 from .config import KEY_FILE, NAME, Changes, Config
 from .entry import variables
 
@@ -64,19 +64,23 @@ class Hermes(Agent):
             raise conflict
 
     def use_login(self, plan: Plan, dialect: Dialect | None, redactor: Redactor) -> list[Finding]:
+        from .changes import for_login
+
         written = self._config.entries.get(plan.name)
-        return self._apply(
-            plan.name, changes.for_login(self.home, written, plan, dialect), redactor
-        )
+        return self._apply(plan.name, for_login(self.home, written, plan, dialect), redactor)
 
     def use_key(
         self, name: str, url: str, variable: str, dialect: Dialect | None, redactor: Redactor
     ) -> list[Finding]:
+        from .changes import for_key
+
         written = self._config.entries.get(name)
-        return self._apply(name, changes.for_key(written, url, variable, dialect), redactor)
+        return self._apply(name, for_key(written, url, variable, dialect), redactor)
 
     def store_key(self, name: str, key: str, earlier_variable: str | None) -> str:
-        variable = changes.key_variable(self._config, name, earlier_variable)
+        from .changes import key_variable
+
+        variable = key_variable(self._config, name, earlier_variable)
         self._config.assign_variable(variable, key)
         return variable
 
