@@ -22,7 +22,11 @@ def finish_with_paste(rosters: list[Roster], paste: str, allow_missing_iss: bool
     roster, found = _find(rosters, response.state)
     if isinstance(found, Binding):
         return activate(roster.server(found.plan.name), [ALREADY_FINISHED])
-    link, plan, redactor = found, found.plan, Redactor(*found.secrets())
+    link, plan = found, found.plan
+    # The config can be slow to read, and its secrets matter only where the paste will be quoted.
+    is_quoted = response.refusal or response.iss not in (None, plan.metadata.issuer)
+    redactor = roster.server(plan.name).redactor if is_quoted else Redactor()
+    redactor.add(*link.secrets())
     if allow_missing_iss:
         plan = plan.but(options=plan.options.but(allow_missing_iss=True))
     code = response.verified_code(plan.metadata, bool(plan.options.allow_missing_iss), redactor)

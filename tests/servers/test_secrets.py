@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.home import query_of
 from tests.support.provider import new_secret
 from tests.support.replies import Reply, rpc_error
 
@@ -77,3 +78,10 @@ def test_an_entrys_key_is_hidden_in_a_typed_url_that_is_refused(home, command):
     home.configure(url="https://mcp.example/s/${NOTES_KEY}")
     error = home.json(*command, f"http://mcp.example/s/{key}").error
     assert (error["code"], "/s/[hidden]" in error["message"]) == ("insecure_url", True)
+
+
+def test_an_entrys_key_is_hidden_in_a_refusal_that_is_pasted(home, provider):
+    home.configure(url=provider.url, auth="oauth", headers={"X-Api-Key": "sesame-open"})
+    state = query_of(home.authorize("notes"))["state"]
+    paste = f"state={state}&error=access_denied&error_description=No+sesame-open"
+    assert home.json("exchange", paste).error["message"].endswith('No [hidden]".')
