@@ -7,6 +7,7 @@ from typing import Final, Self
 from .codes import Code, Exit, Failure, Notice, Reason, Severity, Trait, Verdict
 
 TRY_LATER = "Try again later."
+MEND = "Run the diagnosis with --write, which mends it."
 
 
 @dataclass(eq=False)

@@ -26,8 +26,7 @@ def of_copies(server: Server, disk: OnDisk) -> Iterator[Finding]:
     for copy in () if copies.holder else copies.others:
         message = (
             f"There is a copy of this login in {_shown(copy)}. A {agent} that reads it will "
-            "refresh "
-            "at expiry, and that can end the login for both."
+            "refresh at expiry, and that can end the login for both."
         )
         yield _ways_out(server, message, copy=copy, holder=here, is_here=False)
 

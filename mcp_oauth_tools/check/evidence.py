@@ -45,9 +45,8 @@ class OnDisk(NamedTuple):
     @property
     def was_refused(self) -> bool:
         """Whether the provider would not refresh this very login, when it was last asked."""
-        dead = self.journal.dead
-        is_this_login = dead is not None and dead.fingerprint == self.login.fingerprint
-        return bool(dead and is_this_login and dead.reason.has(Trait.REFUSED_REFRESH))
+        dead = self.journal.death_of(self.login)
+        return bool(dead and dead.reason.has(Trait.REFUSED_REFRESH))
 
     @property
     def has_worked(self) -> bool:

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from .. import clock
 from ..agents.agent import Wording
 from ..codes import Notice, Severity
-from ..errors import Finding
+from ..errors import MEND, Finding
 from ..servers.server import Server
 from ..store.login import Flaw
 from .evidence import Evidence
-
-_MEND = "Run the diagnosis with --write, which mends it."
 
 
 def of_files(server: Server, evidence: Evidence) -> Iterator[Finding]:
@@ -23,7 +21,7 @@ def of_files(server: Server, evidence: Evidence) -> Iterator[Finding]:
         yield Finding.of(Notice.MEND_FAILED, f"A repair failed: {error.message}", error.remedy)
     if evidence.disk.is_mid_write:
         message = "A write to this login is under way, or was cut short."
-        yield Finding.of(Notice.WRITE_UNFINISHED, message, _MEND, mend)
+        yield Finding.of(Notice.WRITE_UNFINISHED, message, MEND, mend)
     if evidence.disk.is_leftover:
         yield leftovers(server)
     if login.tokens is None or evidence.disk.uses_key:
@@ -32,7 +30,7 @@ def of_files(server: Server, evidence: Evidence) -> Iterator[Finding]:
         if finding := _of_flaw(flaw, server.words, mend):
             yield finding
 
-    remedy, command = (_MEND, mend) if login.plan else ("Log in again.", log_in)
+    remedy, command = (MEND, mend) if login.plan else ("Log in again.", log_in)
     configured = server.entry and server.entry.client_id
     if login.client is None and not configured:
         message = "The client file is missing or corrupt, so the token cannot be refreshed."
@@ -68,10 +66,10 @@ def _of_flaw(flaw: Flaw, words: Wording, mend: str) -> Finding | None:
         message = (
             f"The {words.process}'s user cannot use {flaw.path}, so to {words.name} it is absent."
         )
-        return Finding.of(Notice.UNREADABLE_BY_GATEWAY, message, f"As root: {_MEND}", mend)
+        return Finding.of(Notice.UNREADABLE_BY_GATEWAY, message, f"As root: {MEND}", mend)
     if flaw.kind == "loose":
         message = f"{flaw.path} has mode {flaw.detail}, so other users can reach it."
-        return Finding.of(Notice.LOOSE_MODE, message, _MEND, mend)
+        return Finding.of(Notice.LOOSE_MODE, message, MEND, mend)
     if flaw.kind == "corrupt" and flaw.part is None:
         message = f"{flaw.path} is corrupt, so this login's options are forgotten."
         return Finding.of(Notice.STATE_CORRUPT, message, "Give them again at the next login.")

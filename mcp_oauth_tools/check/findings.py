@@ -83,8 +83,8 @@ def _of_server(case: Case) -> Iterator[Finding]:
 
 def _of_history(case: Case) -> Iterator[Finding]:
     server, evidence, ruling, journal = case.server, case.evidence, case.ruling, case.journal
-    dead = journal.dead
-    if dead and ruling.verdict.is_good and dead.fingerprint == evidence.after.fingerprint:
+    dead = journal.death_of(evidence.after)
+    if dead and ruling.verdict.is_good:
         message = f"The token works for now, but cannot be renewed: {dead.summary}"
         yield Finding.of(Notice.GRANT_DEAD, message, "Log in again.", server.command("login"))
     if not evidence.disk.uses_key and (rhythm := pattern(deaths(journal.events))):

@@ -149,7 +149,7 @@ class Gatherer:
             self._look_for_new_issuer(http, login, latest.challenge or challenge)
 
     def _refresh(self, http: Http, tokens: Tokens) -> None:
-        from .refresh import Refresh
+        from .refresh import Refresh  # Only now: a healthy check starts sooner without it.
 
         disk, dead = self.seen.disk, self.seen.disk.journal.dead
         if dead and dead.reason is Reason.ISSUER_CHANGED:  # Send nothing until it has changed back.

@@ -17,7 +17,7 @@ def standing_verdict(store: Store, journal: Journal, login: Login, lead: float) 
     `lead` is how long it may be until the caller's next chance to refresh.
     """
     check = _standing(journal, login, lead)
-    if check or not _is_dead(journal, login):
+    if check or not journal.death_of(login):
         return check
 
     def take_turn(current: Journal) -> Journal:
@@ -42,7 +42,7 @@ def lift_for_a_session_that_is_back(store: Store, login: Login) -> None:
     """The server has accepted a token of this login, so a revoked session was its own fault."""
     journal = store.journal.load()
     if journal.retry_at and journal.dead and journal.dead.verdict == Verdict.SESSION_REVOKED:
-        store.journal.note(lambda past: lifted(past) if _is_dead(past, login) else past)
+        store.journal.note(lambda past: lifted(past) if past.death_of(login) else past)
 
 
 def _paused(journal: Journal, failures: int, retry_after: float = 0) -> Journal:
@@ -50,10 +50,6 @@ def _paused(journal: Journal, failures: int, retry_after: float = 0) -> Journal:
     pause = max(min(_FIRST * 2 ** min(failures - 1, 20), longest), min(retry_after, _LONGEST))
     now = clock.now()
     return journal.but(paused_at=now, retry_at=now + pause, is_pause_asked_for=retry_after > 0)
-
-
-def _is_dead(journal: Journal, login: Login) -> bool:
-    return journal.dead is not None and journal.dead.fingerprint == login.fingerprint
 
 
 def _standing(journal: Journal, login: Login, lead: float) -> Check | None:

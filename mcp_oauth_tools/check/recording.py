@@ -71,7 +71,7 @@ def _with_verdict(journal: Journal, mode: Mode, evidence: Evidence, ruling: Ruli
         journal.last and journal.last.verdict == verdict
     )
     if not is_blip and (standing is None or standing.verdict != verdict):
-        came_back = _was_dead(journal, evidence) and ruling.verdict.is_good
+        came_back = ruling.verdict.is_good and journal.death_of(evidence.before) is not None
         journal = journal.noting(
             "verdict", verdict=verdict, reason=ruling.reason, came_back=came_back
         )
@@ -80,16 +80,12 @@ def _with_verdict(journal: Journal, mode: Mode, evidence: Evidence, ruling: Ruli
 
 def _still_dead(journal: Journal, evidence: Evidence) -> Check | None:
     """The earlier verdict, if what this check did leaves it standing."""
-    dead, fingerprint = journal.dead, evidence.after.fingerprint
-    if dead is None or not evidence.renewed:
-        return dead if dead and dead.fingerprint == fingerprint else None
-    # A revoked session refreshes too.
-    is_same = dead.verdict == Verdict.SESSION_REVOKED and _was_dead(journal, evidence)
-    return dead.but(fingerprint=fingerprint) if is_same else None
-
-
-def _was_dead(journal: Journal, evidence: Evidence) -> bool:
-    return journal.dead is not None and journal.dead.fingerprint == evidence.before.fingerprint
+    if not evidence.renewed:
+        return journal.death_of(evidence.after)
+    dead = journal.death_of(evidence.before)
+    if dead and dead.verdict == Verdict.SESSION_REVOKED:  # A revoked session refreshes too.
+        return dead.but(fingerprint=evidence.after.fingerprint)
+    return None
 
 
 def _with_pause(
@@ -98,7 +94,7 @@ def _with_pause(
     """A check that someone asked for can begin or end a pause, and does not lengthen one."""
     failed = (evidence.renewal, evidence.latest)
     asked = max((part.error.retry_after or 0 for part in failed if part and part.error), default=0)
-    if journal.dead and not _was_dead(before, evidence):
+    if journal.dead and not before.death_of(evidence.before):
         return pauses.after_failure(pauses.lifted(journal), asked)
     if journal.dead:
         return pauses.after_failure(journal, asked) if mode.is_scheduled else journal

@@ -26,8 +26,7 @@ def rule(evidence: Evidence, mode: Mode) -> Ruling:
         return _on_key(evidence, evidence.stored)
     if evidence.before.tokens is None:
         return _without_token(evidence)
-    if evidence.published_issuer:
-        issuer = evidence.published_issuer
+    if issuer := evidence.published_issuer:
         return Ruling(Reason.ISSUER_CHANGED, f"The server has moved to another issuer, {issuer}.")
     if evidence.renewal:
         return _after_renewal(evidence, evidence.renewal)

@@ -55,8 +55,8 @@ def _retired(server: Server, home: Home) -> Finding:
     return Finding.of(
         Notice.COPY_RETIRED,
         f"The login's files are gone from {home.path}, and nothing was revoked. A "
-        f"{server.words.name} that is "
-        "running there still has the token in memory, and would end the grant by refreshing it.",
+        f"{server.words.name} that is running there still has the token in memory, and would end "
+        "the grant by refreshing it.",
         f"Restart that {server.words.process}. To share this login, give it the entry that the "
         "command prints.",
         server.command("proxy", "--print-config", server.words.client),

@@ -32,10 +32,8 @@ def register(run: Run, name: str, **given: Any) -> int:
     with run.waiting("Registering"):
         plan, findings = register_client(server, request)
     step = NextStep("Start the login.", server.command("authorize"))
-    client_id, issuer = (
-        server.redactor.quote(plan.client.client_id),
-        server.redactor.url(plan.metadata.issuer),
-    )
+    client_id = server.redactor.quote(plan.client.client_id)
+    issuer = server.redactor.url(plan.metadata.issuer)
     if run.as_json:
         client = {"client_id": redact.printable(plan.client.client_id), "issuer": issuer}
         emit_json(

@@ -96,9 +96,8 @@ class ClientChoice:
             raise McpOAuthError(
                 Failure.CLIENT_OF_OTHER_ISSUER,
                 f"The client in {config} belongs to {self.server.redactor.url(earlier.issuer)}, "
-                "and the "
-                f"server now uses {self.server.redactor.url(self.metadata.issuer)}. Its secret was "
-                "not sent.",
+                f"and the server now uses {self.server.redactor.url(self.metadata.issuer)}. "
+                "Its secret was not sent.",
                 f"Make an app at the new issuer and put that in {config}, or remove the old one.",
                 needs_person=True,
             )

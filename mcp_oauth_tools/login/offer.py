@@ -18,7 +18,7 @@ class Offer:
 
 
 def require_mcp_server(anonymous: Probe) -> None:
-    """A server that refuses us as an MCP server would may still publish how to log in."""
+    """A refusal is no obstacle, since the server may still publish how to log in."""
     is_refusal = anonymous.code in (Reason.FORBIDDEN, Reason.RPC_ERROR) or anonymous.status == 401
     if anonymous.error and not (is_refusal or anonymous.has(Trait.TURNED_AWAY)):
         raise anonymous.error

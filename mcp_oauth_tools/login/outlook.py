@@ -52,6 +52,14 @@ class Outlook:
     findings: list[Finding] = field(default_factory=list)
     error: McpOAuthError | None = None
 
+    def note(
+        self, name: str, url: str | None, detail: str = "", error: McpOAuthError | None = None
+    ) -> None:
+        if error:
+            self.steps.append(Step(name, "failed", _RULES[name], url, error.message, error.remedy))
+        else:
+            self.steps.append(Step(name, "passed", _RULES[name], url, detail))
+
 
 def discover_login(context: Context, typed_url: str, options: Options) -> Outlook:
     agent = context.roster().agent
@@ -91,23 +99,19 @@ def _walk(http: Http, options: Options, outlook: Outlook) -> Offer:
     anonymous = probe(http, None)
     url = http.settings.server_url
     if anonymous.accepted:
-        outlook.steps.append(_step("challenge", url, "The server lists its tools without a token."))
+        outlook.note("challenge", url, "The server lists its tools without a token.")
     elif anonymous.rejected:
         pointer = "names" if "resource_metadata" in anonymous.challenge else "does not name"
-        outlook.steps.append(
-            _step("challenge", url, f"The server asks for a token, and {pointer} its metadata.")
-        )
+        outlook.note("challenge", url, f"The server asks for a token, and {pointer} its metadata.")
     else:
-        outlook.steps.append(_step("challenge", url, error=anonymous.error))
+        outlook.note("challenge", url, error=anonymous.error)
     require_mcp_server(anonymous)
     discovery = Discovery(http, anonymous.challenge, options.issuer, options.resource)
     try:
         return read_offer(anonymous, discovery)
     finally:
         for attempt in discovery.attempts:
-            outlook.steps.append(
-                _step(attempt.stage, attempt.url, "Found, and valid.", attempt.error)
-            )
+            outlook.note(attempt.stage, attempt.url, "Found, and valid.", attempt.error)
         outlook.findings += discovery.findings
 
 
@@ -138,9 +142,7 @@ def _judge_routes(found: Offer, options: Options, outlook: Outlook) -> None:
         outlook.routes.append("paste")
     except McpOAuthError as error:
         obstacle = error
-    outlook.steps.append(
-        _step("pkce", metadata.authorization_endpoint, "S256 will be used.", obstacle)
-    )
+    outlook.note("pkce", metadata.authorization_endpoint, "S256 will be used.", obstacle)
     if metadata.device_authorization_endpoint:
         outlook.routes.append("device")
     if CLIENT_CREDENTIALS in (metadata.grant_types_supported or ()):
@@ -149,27 +151,14 @@ def _judge_routes(found: Offer, options: Options, outlook: Outlook) -> None:
     by_document = " It takes a --client-metadata-url." if takes_document else ""
     if metadata.registration_endpoint:
         detail = f"Dynamic registration is offered (not tried here).{by_document}"
-        outlook.steps.append(_step("client", metadata.registration_endpoint, detail))
+        outlook.note("client", metadata.registration_endpoint, detail)
     elif by_document:
-        outlook.steps.append(
-            _step("client", None, f"There is no dynamic registration.{by_document}")
-        )
+        outlook.note("client", None, f"There is no dynamic registration.{by_document}")
     else:
         remedy = "Make an OAuth app at the provider, and log in with --client-id."
-        outlook.steps.append(
-            _step(
-                "client",
-                None,
-                error=McpOAuthError(Failure.CLIENT_NEEDED, "Neither is offered.", remedy),
-            )
-        )
+        lack = McpOAuthError(Failure.CLIENT_NEEDED, "Neither is offered.", remedy)
+        outlook.note("client", None, error=lack)
     if obstacle and not outlook.routes:
         raise obstacle
     registers = metadata.registration_endpoint and outlook.routes != ["client-credentials"]
     outlook.login = "works" if registers else "needs_client"
-
-
-def _step(name: str, url: str | None, detail: str = "", error: McpOAuthError | None = None) -> Step:
-    if error:
-        return Step(name, "failed", _RULES[name], url, error.message, error.remedy)
-    return Step(name, "passed", _RULES[name], url, detail)

@@ -104,10 +104,8 @@ class Server(NamedTuple):
         )
 
     def configured_url(self) -> str | None:
-        url, role = (
-            self.entry.url if self.entry else None,
-            f"url of {self.name} in {self.words.config}",
-        )
+        url = self.entry.url if self.entry else None
+        role = f"url of {self.name} in {self.words.config}"
         self.agent.require_set(url)
         return url and urls.require_secure(url, role, self.redactor)
 
@@ -129,8 +127,7 @@ class Server(NamedTuple):
             if not (covered or (login.plan is None and urls.same_origin(issued_for, configured))):
                 raise McpOAuthError(
                     Reason.URL_CHANGED,
-                    f"The token was issued for {self.redactor.url(issued_for)}, but "
-                    f"{config} has "
+                    f"The token was issued for {self.redactor.url(issued_for)}, but {config} has "
                     f"{self.redactor.url(configured)}. It was not sent there.",
                     "Put the old URL back, or log in at the new one.",
                 )

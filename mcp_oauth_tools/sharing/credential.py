@@ -195,6 +195,7 @@ class Credential:
         stamp = self.server.store.token_stamp
         if stamp == self._stamp and self._signer:
             return
+        # Not from the latest: its redactor would hand on every token that it has ever seen.
         server = self._as_first_seen.reloaded() if self._url else self.server
         login = server.store.load()
         server.require_own_files(login)

@@ -30,8 +30,7 @@ def headers(server: Server) -> dict[str, str]:
             raise McpOAuthError(
                 Reason.URL_CHANGED,
                 f"The client is connecting to {server.redactor.url(asked_for)}, and "
-                f"{server.name} is a "
-                f"login to {server.redactor.url(credential.url)}.",
+                f"{server.name} is a login to {server.redactor.url(credential.url)}.",
                 "Correct the name or the URL in the client's config.",
                 is_verdict=True,
             )

@@ -127,6 +127,10 @@ class Journal(Record):
         """Whether the user ended the login, and none has worked since."""
         return any(e.kind == "logout" and e.at > (self.last_success_at or 0) for e in self.events)
 
+    def death_of(self, login: Login) -> Check | None:
+        """The verdict that a login is dead, if it was given on this very one."""
+        return self.dead if self.dead and self.dead.fingerprint == login.fingerprint else None
+
     def noting(self, kind: EventKind, **details: Any) -> "Journal":
         events, count = self.events, 1
         if kind == "refresh" and events and events[-1].kind == "refresh":

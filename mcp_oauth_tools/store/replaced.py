@@ -32,7 +32,7 @@ class Replaced(Model):
     @classmethod
     def of(cls, login: Login, journal: Journal, url: str | None) -> "Replaced | None":
         """What it takes to revoke the grant that these files hold, or last held."""
-        tokens, dead = login.tokens, journal.dead
+        tokens, dead = login.tokens, journal.death_of(login)
         if tokens is None:
             return cls.of_spare(login, journal)
         grant = cls(
@@ -43,7 +43,7 @@ class Replaced(Model):
             metadata=login.provider,
             binding=login.binding if login.plan else None,
             marks=tuple(sorted(journal.lineage.marks(login))),
-            was_refused=bool(dead and dead.is_spent and dead.fingerprint == login.fingerprint),
+            was_refused=bool(dead and dead.is_spent),
         )
         return grant if grant.can_be_alive else None
 

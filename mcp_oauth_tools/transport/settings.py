@@ -44,10 +44,10 @@ class Settings:
 
     def ssl_context(self, scheme: str) -> ssl.SSLContext:
         verify = self.verify
+        if scheme == "http" and verify is True and not self.client_cert:
+            return _trusting_none()
         if verify is True:
             verify = next(filter(None, map(self.environ.get, _CA_VARIABLES)), True)
-        if scheme == "http" and self.verify is True and not self.client_cert:
-            return _trusting_none()
         try:
             with _building:  # Loading the CA bundle takes tens of milliseconds: do it once.
                 return _ssl_context(verify, self.client_cert)

@@ -74,9 +74,8 @@ class Visit:
             server.store.journal.note(lambda past: past.noting_pass(self._disk.now))
             return self._as_it_stands(standing, self._gatherer.seen, self._disk.journal)
         case = judge(server, self._mode, self._gatherer.gather())
-        dead = case.journal.dead
-        is_still_dead = dead and dead.fingerprint == case.evidence.after.fingerprint
-        if dead and is_still_dead and not case.ruling.verdict.is_dead:  # It has settled nothing.
+        dead = case.journal.death_of(case.evidence.after)
+        if dead and not case.ruling.verdict.is_dead:  # It has settled nothing.
             return self._as_it_stands(dead, case.evidence, case.journal)
         return case
 

@@ -40,10 +40,8 @@ class Config:
             self.error = error
 
     def _read(self, given: Mapping[str, str]) -> None:
-        home, managed = (
-            self.home,
-            Path(given.get("HERMES_MANAGED_DIR", "").strip() or "/etc/hermes"),
-        )
+        home = self.home
+        managed = Path(given.get("HERMES_MANAGED_DIR", "").strip() or "/etc/hermes")
         for folder in (home.path, managed):
             self.environ |= _variables_in(home, folder / KEY_FILE, given)
         text = _text(home, home.path / NAME)

@@ -4,15 +4,13 @@ from collections.abc import Iterable, Iterator
 
 from ... import redact
 from ...codes import Failure, Notice, Reason
-from ...errors import Finding, McpOAuthError
+from ...errors import MEND, Finding, McpOAuthError
 from ...store.home import Home
 from ..agent import Situation
 from ..entry import Entry
 from .config import KEY_FILE, Changes, Config, by_hand
 from .refresh_findings import of_refreshing, of_token_life
 from .version import KNOWN_VERSION
-
-_MEND = "Run the diagnosis with --write, which mends it."
 
 
 def about(config: Config, seen: Situation) -> Iterator[Finding]:
@@ -59,17 +57,17 @@ def _of_token_files(home: Home, seen: Situation) -> Iterator[Finding]:
     for flaw in login.flaws:
         if flaw.kind == "agent_rejects" and is_direct:
             message = f"Hermes cannot use {flaw.path}: {flaw.detail}."
-            yield Finding.of(Notice.HERMES_REJECTS_FILE, message, _MEND, mend)
+            yield Finding.of(Notice.HERMES_REJECTS_FILE, message, MEND, mend)
     if login.metadata_is_stale:
         message = "The metadata file names another provider or endpoint than this login's."
-        remedy = f"{_MEND} Then restart the gateway, which wrote the old one back."
+        remedy = f"{MEND} Then restart the gateway, which wrote the old one back."
         yield Finding.of(Notice.METADATA_MISMATCH, message, remedy, mend)
     elif login.metadata is None and login.plan:
         message = "The metadata file is missing or corrupt, so Hermes may refresh at a guessed URL."
-        yield Finding.of(Notice.METADATA_MISSING, message, _MEND, mend)
+        yield Finding.of(Notice.METADATA_MISSING, message, MEND, mend)
     if login.erased_refresh_token:
         message = "Hermes erased the refresh token, so the login will end at its next expiry."
-        yield Finding.of(Notice.REFRESH_TOKEN_ERASED, message, _MEND, mend)
+        yield Finding.of(Notice.REFRESH_TOKEN_ERASED, message, MEND, mend)
 
 
 def _not_in_config(config: Config, seen: Situation) -> Finding:

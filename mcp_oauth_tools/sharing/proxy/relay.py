@@ -156,7 +156,8 @@ class Relay:
     def _failure(self, message: Message, error: McpOAuthError) -> Message:
         error = self._credential.for_person(error)
         self._log(error.message)
-        doubt = error.code.has(Trait.MAY_HAVE_RUN) and not error.is_verdict  # As of a refresh.
+        # A verdict's timeout or outage is that of the login's check, not of this request.
+        doubt = error.code.has(Trait.MAY_HAVE_RUN) and not error.is_verdict
         remedy = _CHECK_FIRST if doubt else error.remedy
         text = "\n".join(
             filter(None, [f"{error.message} {remedy}", error.command, error.authorize_url])
