@@ -193,7 +193,7 @@ class Http:
         content: bytes | None,
         signer: Signer | None,
     ) -> httpx.Response:
-        self._check(url)
+        urls.require_secure(url, "address", self.redactor)
         try:
             merged = httpx.Headers(_BASE_HEADERS)
             if urls.same_origin(url, self.settings.server_url):
@@ -257,6 +257,9 @@ class Http:
         return self._transports[scheme, proxy]
 
     def _observe(self, url: str, proxy: str | None, event: str, info: dict[str, Any]) -> None:
+        """Checks a new connection, before it is made and after. A reused one needs no lookup."""
+        if event.endswith("connect_tcp.started"):
+            self._check(url)
         if not event.endswith(("connect_tcp.complete", "start_tls.complete")):
             return
         connection = info["return_value"].get_extra_info("socket")

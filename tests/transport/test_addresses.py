@@ -108,3 +108,15 @@ def test_the_proxy_variables(provider):
 )
 def test_a_url_as_typed(typed, url):
     assert urls.as_typed(typed, Redactor()) == url
+
+
+def test_a_name_is_looked_up_for_each_new_connection_and_no_other(provider):
+    lookups, url = [], provider.url.replace("127.0.0.1", "localhost")
+    guard = Guard(url, lambda host: lookups.append(host) or DNS[host])
+    with Http(Settings(url, 5), guard) as http:
+        for _ in range(3):
+            http.fetch("POST", url)
+        assert lookups == ["localhost"]
+        http.close()
+        http.fetch("POST", url)
+    assert lookups == ["localhost"] * 2
