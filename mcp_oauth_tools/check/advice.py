@@ -38,6 +38,17 @@ def next_step(case: Case, findings: list[Finding]) -> NextStep:
     return _new_login(case)
 
 
+def new_secret_step(server: Server) -> NextStep:
+    """For a client that was made by hand, and that the provider now refuses."""
+    if server.entry and server.entry.client_secret:
+        message = (
+            "Check the client's id at the provider, put its present secret where "
+            f"{server.words.config} has the old one, and log in."
+        )
+        return NextStep(message, server.command("login"), needs_person=True)
+    return NextStep(NEW_SECRET, server.command("login", "--client-secret-stdin"), needs_person=True)
+
+
 def _for_good_login(finish: str, findings: list[Finding]) -> NextStep:
     for finding in findings:
         if finding.severity == "error":
@@ -65,9 +76,10 @@ def _new_login(case: Case) -> NextStep:
             return NextStep(message, _log_in(case, "--add-scope", wanted))
         message = "The server does not name the scope. Look it up, and log in with --add-scope."
         return NextStep(message, needs_person=True)
-    plan = evidence.before.plan
-    if ruling.reason is Reason.CLIENT_REFUSED and plan and plan.has_given_secret:
-        return NextStep(NEW_SECRET, _log_in(case, "--client-secret-stdin"), needs_person=True)
+    plan, entry = evidence.before.plan, case.server.entry
+    is_given = (plan and plan.has_given_secret) or (entry and entry.client_secret)
+    if ruling.reason is Reason.CLIENT_REFUSED and is_given:
+        return new_secret_step(case.server)
     if evidence.before.options.is_unattended:
         message = "Check this client's secret, key or assertion at the provider, then log in again."
         return NextStep(message, _log_in(case), needs_person=True)
