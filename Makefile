@@ -22,7 +22,7 @@ lint: .venv/dev.stamp
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Hermes Agent, oidc-provider, the conformance suite, mcp-remote, mcp-proxy and the SDKs.
+# Hermes Agent, oidc-provider, the conformance suite, server-everything, other proxies and the SDKs.
 interop: .venv/dev.stamp $(TOOLS)/hermes.stamp $(TOOLS)/mcp-proxy.stamp $(TOOLS)/npm.stamp
 	$(OFFLINE) $(BIN)/python $(PYTEST) tests/interop
 

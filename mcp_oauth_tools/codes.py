@@ -78,7 +78,6 @@ class Trait(Flag):
 
     NONE = 0
     OUTAGE = auto()  # It says nothing about a login or a provider's setup, only about this moment.
-    MAY_HAVE_RUN = auto()  # The server may have carried out the request.
     NEEDS_LOGIN = auto()  # Only a new login helps. A reason has this from its verdict.
     TURNED_AWAY = auto()  # The MCP server has judged the credential, and found it wanting.
     # An access token outlives its grant for a while, so only a refresh can show that this is over.
@@ -167,19 +166,19 @@ class Reason(_Code):
     LOGIN_COPIED = "login_copied", Verdict.SETUP_BROKEN
     DNS = "dns", Verdict.INCONCLUSIVE, Trait.OUTAGE | Trait.WRONG_ENDPOINT
     TLS = "tls", Verdict.INCONCLUSIVE, Trait.OUTAGE
-    TIMEOUT = "timeout", Verdict.INCONCLUSIVE, Trait.OUTAGE | Trait.MAY_HAVE_RUN
+    TIMEOUT = "timeout", Verdict.INCONCLUSIVE, Trait.OUTAGE
     UNREACHABLE = "unreachable", Verdict.INCONCLUSIVE, Trait.OUTAGE
-    CONNECTION_LOST = "connection_lost", Verdict.INCONCLUSIVE, Trait.OUTAGE | Trait.MAY_HAVE_RUN
-    SERVER_ERROR = "server_error", Verdict.INCONCLUSIVE, Trait.OUTAGE | Trait.MAY_HAVE_RUN
+    CONNECTION_LOST = "connection_lost", Verdict.INCONCLUSIVE, Trait.OUTAGE
+    SERVER_ERROR = "server_error", Verdict.INCONCLUSIVE, Trait.OUTAGE
     RATE_LIMITED = "rate_limited", Verdict.INCONCLUSIVE, Trait.OUTAGE
     FIREWALL = "firewall", Verdict.INCONCLUSIVE, Trait.OUTAGE
     FORBIDDEN = "forbidden", Verdict.INCONCLUSIVE
     REDIRECTED = "redirected", Verdict.INCONCLUSIVE, Trait.WRONG_ENDPOINT
-    TOO_LARGE = "too_large", Verdict.INCONCLUSIVE, Trait.MAY_HAVE_RUN
+    TOO_LARGE = "too_large", Verdict.INCONCLUSIVE
     UNEXPECTED_REPLY = (
         "unexpected_reply",
         Verdict.INCONCLUSIVE,
-        Trait.MAY_HAVE_RUN | Trait.WRONG_DIALECT | Trait.WRONG_ENDPOINT,
+        Trait.WRONG_DIALECT | Trait.WRONG_ENDPOINT,
     )
     RPC_ERROR = "rpc_error", Verdict.INCONCLUSIVE, Trait.WRONG_DIALECT
     SESSION_LOST = "session_lost", Verdict.INCONCLUSIVE

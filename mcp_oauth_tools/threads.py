@@ -14,16 +14,17 @@ _PATIENCE = 10
 _POLL = 0.02
 
 
-def spawn(work: Callable[..., object], *args: object) -> threading.Thread:
+def spawn(work: Callable[..., object], *args: object, wait: bool = True) -> threading.Thread:
     """At the cap it waits for room, which the end of any other request makes."""
     deadline = time.monotonic() + _PATIENCE
-    while time.monotonic() < deadline:
+    while True:
         with suppress(RuntimeError):
             thread = threading.Thread(target=work, args=args, daemon=True)
             thread.start()
             return thread
+        if not wait or time.monotonic() >= deadline:
+            raise none_left()
         time.sleep(_POLL)
-    raise none_left()
 
 
 def obtainable(wanted: int) -> int:

@@ -90,6 +90,11 @@ class Agent(ABC):
 
     @property
     @abstractmethod
+    def config_stamp(self) -> object:
+        """Changes whenever its config does. It is of the disk now, and cheap to ask for."""
+
+    @property
+    @abstractmethod
     def names(self) -> Collection[str]:
         """The names of its entries, in its config's order."""
 

@@ -10,8 +10,8 @@ from ..sharing import client_config
 from ..sharing import headers as helper
 from ..sharing.credential import Credential
 from ..sharing.proxy.relay import Relay
+from ..sharing.proxy.stdio import Stdio
 from .common import Command, Run, duration, example, name_argument, shared
-from .output import Output
 
 _OPTIONS = ("home", "profile", "timeout", "verbose")
 
@@ -57,8 +57,8 @@ def proxy(run: Run, name: str, client: str | None, request_timeout: float) -> in
     if client:
         print(client_config.for_proxy(server, client))
     else:
-        relay = Relay(
-            Credential(server), request_timeout, sys.stdout.buffer, Output(sys.stderr).line
-        )
-        relay.run(sys.stdin.buffer)
+        credential = Credential(server)
+        output, log = sys.stdout.fileno(), sys.stderr.fileno()
+        stdio = Stdio(sys.stdin.buffer, output, log, credential.echoes.mask)
+        Relay(credential, request_timeout, stdio).run()
     return Exit.DONE

@@ -65,3 +65,12 @@ def _folder_of(home: Folder, real: Path) -> Folder:
         return Folder(real.parent, guest_of=home.guest_of)
     parts = real.parent.relative_to(os.path.realpath(home.path)).parts
     return Folder(home.path, parts, home.guest_of)
+
+
+def stamp(path: str) -> object:
+    """Changes whenever the file does."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size

@@ -17,9 +17,17 @@ from .activation import activate
 from .redeem import ALREADY_FINISHED, redeem, with_new_link
 
 
-def finish_with_paste(rosters: list[Roster], paste: str, allow_missing_iss: bool = False) -> Report:
+def finish_with_paste(
+    rosters: list[Roster], paste: str, allow_missing_iss: bool = False, only: str | None = None
+) -> Report:
+    """With `only`, the paste has to be for the server of that name."""
     response = callback.parse(paste)
     roster, found = _find(rosters, response.state)
+    if only is not None and found.plan.name != only:
+        message = f"The address is for another server's login, and not for {only}. It was not used."
+        raise McpOAuthError(
+            Failure.STATE_UNKNOWN, message, "Paste the one that its own link leads to."
+        )
     if isinstance(found, Binding):
         return activate(roster.server(found.plan.name), [ALREADY_FINISHED])
     link, plan = found, found.plan

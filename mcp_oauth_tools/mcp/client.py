@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from ..transport.reply import Reply
-from .line import Call
+from .call import Call
 from .messages import Message
 from .outcome import Dialect
 
@@ -17,12 +17,20 @@ class Answer(NamedTuple):
 
 
 class McpClient(Protocol):
+    @property
+    def has_session(self) -> bool:
+        """Whether the server keeps something for this client, and so may forget it."""
+
     def request(self, message: Message, call: Call) -> Answer: ...
 
     def send(self, message: Message) -> None:
         """A notification, or the answer to a request of the server's."""
 
-    def close(self, patience: float) -> None: ...
+    def listen(self) -> bool:
+        """Emits what the server says outside any request. True if a lost session ends that."""
+
+    def close(self, patience: float) -> None:
+        """With no patience, the server is not told."""
 
 
 def dialects(prefer_sse: bool) -> tuple[Dialect, ...]:

@@ -1,55 +1,20 @@
 """The line to an MCP server: how one HTTP request gets there, whatever the dialect."""
 
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple, Protocol
 
-from ..codes import Failure
 from ..errors import McpOAuthError
 from ..transport.http import Http, Signer
 from ..transport.reply import MESSAGE_LIMIT, Reply
 from ..transport.watchdog import Watchdog
 from . import messages, sse
+from .call import Call
 from .messages import Message
 from .refusal import refusal
 
 _STREAM_END_WAIT = 0.02
-
-
-class Call:
-    """One request, which another thread may cancel."""
-
-    def __init__(self, patience: float | None, is_brief: bool = False) -> None:
-        self.patience = patience
-        # A brief call has one deadline and one size limit for its whole reply, and is not resumed.
-        # Any other may last for as long as the server keeps talking.
-        self.is_brief = is_brief
-        self.is_cancelled = False
-        self._interrupt: Callable[[], None] | None = None
-        self._lock = threading.Lock()
-
-    def cancel(self) -> None:
-        with self._lock:
-            self.is_cancelled = True
-            if self._interrupt:
-                self._interrupt()
-
-    @property
-    def limit(self) -> int | None:
-        return MESSAGE_LIMIT if self.is_brief else None
-
-    @contextmanager
-    def interruptible(self, interrupt: Callable[[], None]) -> Iterator[None]:
-        with self._lock:
-            if self.is_cancelled:
-                raise McpOAuthError(Failure.CANCELLED, "The client cancelled the request.", "")
-            outer, self._interrupt = self._interrupt, interrupt
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._interrupt = outer
+_LEAST_PATIENCE = 0.01
 
 
 class Exchange(NamedTuple):
@@ -75,11 +40,17 @@ class HttpRequest(NamedTuple):
     method: str
     url: str
     headers: Mapping[str, str]
-    about: Message | None = None  # What a POST sends, or what a resumed stream is to answer.
+    message: Message | None = None  # What a POST sends.
 
     @classmethod
     def post(cls, url: str, message: Message, headers: Mapping[str, str]) -> "HttpRequest":
         return cls("POST", url, {**headers, **messages.post_headers(message)}, message)
+
+    @classmethod
+    def stream(cls, url: str, headers: Mapping[str, str], after: str | None) -> "HttpRequest":
+        """The GET that opens a stream, or resumes one after the event with that id."""
+        last = {"Last-Event-ID": after} if after else {}
+        return cls("GET", url, {**headers, **last, "Accept": messages.EVENT_STREAM})
 
 
 class Line(Protocol):
@@ -104,20 +75,35 @@ def exchange_on(
     on_reply: Callable[[Reply], None] = lambda _: None,
 ) -> Iterator[Exchange]:
     """Sends the request once. `on_reply` sees the reply's head, even if its body never ends."""
-    method, url, headers, about = request
-    content = messages.encode(about) if about is not None and method == "POST" else None
-    with (
-        call.interruptible(http.watchdog.fire),
-        http.open(
-            method, url, headers=headers, content=content, signer=signer, timeout=call.patience
-        ) as reply,
-    ):
-        on_reply(reply)
-        if reply.ok:
-            yield Exchange(reply, http.watchdog)
-            return
-        incoming = messages.in_reply(reply, sse.Reader(), MESSAGE_LIMIT)
-        errors = (each for each in incoming if messages.section(each, "error"))
-        answer = next(errors, None) if about else None
-    error = refusal(reply, answer, "Mcp-Session-Id" in headers)
-    yield Exchange(reply, Watchdog(), error, answer)
+    method, url, headers, message = request
+    content = None if message is None else messages.encode(message)
+    if method == "GET" and call.may_have_run:  # A resumed stream has what time is left.
+        patience = max(call.time_left, _LEAST_PATIENCE)
+    else:
+        patience = call.patience
+        call.renew()
+    try:
+        with (
+            call.interruptible(http.watchdog.fire),
+            http.open(
+                method, url, headers=headers, content=content, signer=signer, timeout=patience
+            ) as reply,
+        ):
+            on_reply(reply)
+            call.may_have_run |= message is not None and not _is_turned_away(reply.status)
+            if reply.ok:
+                yield Exchange(reply, http.watchdog)
+                return
+            incoming = messages.in_reply(reply, sse.Reader(), MESSAGE_LIMIT)
+            errors = (each for each in incoming if messages.section(each, "error"))
+            answer = next(errors, None) if message else None
+    except McpOAuthError as error:
+        call.may_have_run |= message is not None and error.unanswered
+        raise
+    refused = refusal(reply, answer, "Mcp-Session-Id" in headers)
+    yield Exchange(reply, Watchdog(), refused, answer)
+
+
+def _is_turned_away(status: int) -> bool:
+    """A 303 points at a result (RFC 9110 §15.4.4), and some gateways report a time-out as 408."""
+    return 300 <= status < 500 and status not in (303, 408)

@@ -1,6 +1,7 @@
 """MCP messages and their HTTP headers, for revisions with and without `initialize`."""
 
 import base64
+import itertools
 import json
 import re
 from collections.abc import Iterable, Iterator
@@ -20,16 +21,41 @@ Message = dict[str, Any]
 HANDSHAKE_VERSIONS = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 STATELESS_VERSION = "2026-07-28"
 META = "io.modelcontextprotocol/"
+INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
+OPENINGS = ("initialize", "server/discover")
+LISTEN = "subscriptions/listen"
+CANCELLED = "notifications/cancelled"
 EVENT_STREAM = "text/event-stream"
 CLIENT_INFO = {"name": "mcp-oauth", "version": VERSION}
 INITIALIZED = {"jsonrpc": "2.0", "method": "notifications/initialized"}
 
+# The parameter that Mcp-Name mirrors. Those of tasks are from SEP-2663.
+_NAMED_BY = {
+    "tools/call": "name",
+    "prompts/get": "name",
+    "resources/read": "uri",
+    **dict.fromkeys(("tasks/get", "tasks/update", "tasks/cancel"), "taskId"),
+}
+_own_numbers = itertools.count(1)
 _PLAIN_HEADER_VALUE = re.compile(r"(?!=\?base64\?.*\?=$)[!-~](?:[ -~]*[!-~])?")
 
 
 def request(number: int | str, method: str, params: Message | None = None) -> Message:
     return {"jsonrpc": "2.0", "id": number, "method": method, "params": params or {}}
+
+
+def own_request(method: str, params: Message | None = None) -> Message:
+    """With an id that is none of a client's."""
+    return request(f"mcp-oauth-{next(_own_numbers)}", method, params)
+
+
+def notification(method: str, **params: object) -> Message:
+    return {"jsonrpc": "2.0", "method": method, **({"params": params} if params else {})}
+
+
+def result_answer(asked: Message, result: Message) -> Message:
+    return {"jsonrpc": "2.0", "id": asked["id"], "result": result}
 
 
 def error_answer(number: object, code: int, message: str, data: Message | None = None) -> Message:
@@ -45,6 +71,10 @@ def section(message: object, name: str) -> Message:
 
 def is_request(message: Message) -> bool:
     return "method" in message and "id" in message
+
+
+def is_unknown_method(answer: Message | None) -> bool:
+    return section(answer, "error").get("code") == METHOD_NOT_FOUND
 
 
 def answers(message: Message, asked: Message) -> bool:
@@ -73,6 +103,12 @@ def stateless_version(message: Message) -> str | None:
     return version if isinstance(version, str) else None
 
 
+def handshake_version(hello: Message) -> str:
+    """The revision that a client asks for, if we know it, and else our latest."""
+    asked = hello.get("protocolVersion")
+    return asked if asked in HANDSHAKE_VERSIONS else HANDSHAKE_VERSIONS[0]
+
+
 def session_headers(reply: Reply, result: Message) -> dict[str, str]:
     """What every request after `initialize` must carry."""
     values = {
@@ -88,8 +124,8 @@ def post_headers(message: Message) -> dict[str, str]:
         method, params = str(message.get("method")), section(message, "params")
         headers["MCP-Protocol-Version"] = header_value(version)
         headers["Mcp-Method"] = header_value(method)
-        if method in ("tools/call", "prompts/get", "resources/read"):
-            headers["Mcp-Name"] = header_value(str(params.get("name", params.get("uri"))))
+        if method in _NAMED_BY:
+            headers["Mcp-Name"] = header_value(str(params.get(_NAMED_BY[method])))
     return headers
 
 
@@ -100,7 +136,7 @@ def header_value(text: str) -> str:
     return f"=?base64?{base64.b64encode(text.encode(errors='replace')).decode()}?="
 
 
-def encode(message: Message) -> bytes:
+def encode(message: Message | list[Message]) -> bytes:
     return json.dumps(message, separators=(",", ":")).encode()
 
 

@@ -1,6 +1,7 @@
 """The HTTP+SSE transport of MCP 2024-11-05: messages go by POST, and come back on one stream."""
 
 import queue
+import threading
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,41 +10,47 @@ from ..codes import Reason
 from ..errors import TRY_LATER, McpOAuthError
 from ..transport.reply import MESSAGE_LIMIT
 from . import messages, sse
+from .call import Call
 from .client import Answer, Emit
-from .line import Call, Exchange, HttpRequest, Line
+from .line import Exchange, HttpRequest, Line
 from .messages import Message
 from .refusal import refusal
 
-_Inbox = queue.SimpleQueue[Message | McpOAuthError]
+_Inbox = queue.SimpleQueue[Message | McpOAuthError | None]  # None is a sign of progress.
 
 
 class OldSse:
     """The stream is the session. It opens with this object, and is read on a thread."""
+
+    has_session = True
 
     def __init__(self, line: Line, emit: Emit) -> None:
         self._line = line
         self._emit = emit
         self._listener = Call(line.timeout)
         self._waiting: dict[str, _Inbox] = {}
-        self.is_closed = False
+        self._ended = threading.Event()
         opened: queue.SimpleQueue[str | McpOAuthError] = queue.SimpleQueue()
-        threads.spawn(self._listen, opened)
+        threads.spawn(self._read, opened)
         if isinstance(endpoint := opened.get(), McpOAuthError):
             raise endpoint
         self._endpoint = endpoint
 
     def request(self, message: Message, call: Call) -> Answer:
-        # A brief call is alone on its stream, so an error with a null id is its own too.
-        keys = [repr(message["id"]), *([repr(None)] if call.is_brief else [])]
+        if self._ended.is_set():
+            raise McpOAuthError(Reason.SESSION_LOST, "The server closed its stream.", TRY_LATER)
+        meta = messages.section(messages.section(message, "params"), "_meta")
+        keys = [repr(message["id"])]
+        if "progressToken" in meta:
+            keys.append(_progress_key(meta))
+        if call.is_brief:  # It is alone on its stream, so an error with a null id is its own too.
+            keys.append(repr(None))
         inbox: _Inbox = queue.SimpleQueue()
         self._waiting.update(dict.fromkeys(keys, inbox))
         try:
             exchange = self._post(message, call)
-            return Answer(exchange.error_answer or self._wait(inbox, call), exchange.reply)
-        except McpOAuthError as error:
-            if error.code is Reason.WRONG_URL:
-                self.close()  # The server has forgotten the session.
-            raise
+            answer = exchange.error_answer or self._wait(inbox, call)
+            return Answer({**answer, "id": message["id"]}, exchange.reply)
         finally:
             for key in keys:
                 self._waiting.pop(key, None)
@@ -51,8 +58,11 @@ class OldSse:
     def send(self, message: Message) -> None:
         self._post(message, Call(self._line.timeout))
 
-    def close(self, patience: float = 0) -> None:
-        self.is_closed = True
+    def listen(self) -> bool:
+        self._ended.wait()
+        return not self._listener.is_cancelled
+
+    def close(self, patience: float) -> None:
         self._listener.cancel()
 
     def _post(self, message: Message, call: Call) -> Exchange:
@@ -61,39 +71,50 @@ class OldSse:
         return exchange
 
     def _wait(self, inbox: _Inbox, call: Call) -> Message:
-        if self.is_closed:
+        if self._ended.is_set():
             inbox.put(_stream_ended())
+        answer = None
         try:
             with call.interruptible(lambda: inbox.put(_stream_ended())):
-                answer = inbox.get(timeout=call.patience)
+                while answer is None:
+                    answer = inbox.get(timeout=call.patience)
         except queue.Empty:
-            message = f"No answer came within {call.patience:g} s."
-            raise McpOAuthError(Reason.TIMEOUT, message, TRY_LATER) from None
+            raise call.timed_out() from None
         if isinstance(answer, McpOAuthError):
             raise answer
         return answer
 
-    def _listen(self, opened: queue.SimpleQueue[str | McpOAuthError]) -> None:
+    def _read(self, opened: queue.SimpleQueue[str | McpOAuthError]) -> None:
         cause = _stream_ended()
         try:
-            request = HttpRequest("GET", self._line.url, {"Accept": messages.EVENT_STREAM})
+            request = HttpRequest.stream(self._line.url, {}, after=None)
             with self._line.open(self._listener, request) as exchange:
                 events = _events_of(exchange)
                 opened.put(messages.message_endpoint(exchange.reply, events))
                 exchange.keep_waiting(None)
                 for incoming in messages.in_events(events):
-                    inbox = self._waiting.get(repr(incoming.get("id")))
-                    if "method" in incoming:
-                        self._emit(incoming)
-                    elif inbox and ("result" in incoming or "error" in incoming):
-                        inbox.put(incoming)
+                    self._deliver(incoming)
         except McpOAuthError as error:
             cause = error
         finally:
-            self.is_closed = True
+            self._ended.set()
             opened.put(cause)
             for inbox in self._waiting.copy().values():
                 inbox.put(replace(cause))
+
+    def _deliver(self, incoming: Message) -> None:
+        if "method" in incoming:
+            self._emit(incoming)
+            if inbox := self._waiting.get(_progress_key(messages.section(incoming, "params"))):
+                inbox.put(None)
+        elif ("result" in incoming or "error" in incoming) and (
+            inbox := self._waiting.get(repr(incoming.get("id")))
+        ):
+            inbox.put(incoming)
+
+
+def _progress_key(holder: Message) -> str:
+    return f"progress of {holder.get('progressToken')!r}"
 
 
 def _events_of(exchange: Exchange) -> Iterator[sse.Event]:

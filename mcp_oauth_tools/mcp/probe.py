@@ -11,8 +11,9 @@ from ..errors import TRY_LATER, McpOAuthError
 from ..transport.http import Http, Signer
 from ..transport.reply import Reply
 from . import messages
+from .call import Call
 from .client import McpClient, dialects
-from .line import Call, Exchange, HttpRequest, Line, exchange_on
+from .line import Exchange, HttpRequest, Line, exchange_on
 from .messages import Message
 from .old_sse import OldSse
 from .outcome import Dialect, Probe
@@ -85,8 +86,7 @@ def _ask(client: McpClient, line: Line, message: Message) -> Message:
 def _has_no_tools(asked: Message | None, answer: Message | None, reply: Reply) -> bool:
     """A server of resources or prompts alone does not know the method."""
     is_listing = asked is not None and asked["method"] == "tools/list"
-    is_unknown = messages.section(answer, "error").get("code") == messages.METHOD_NOT_FOUND
-    return is_listing and is_unknown and reply.status not in (401, 403)
+    return is_listing and messages.is_unknown_method(answer) and reply.status not in (401, 403)
 
 
 class _ProbeLine:
@@ -106,7 +106,7 @@ class _ProbeLine:
         note = partial(self._note, request)
         with connection as http, exchange_on(http, self._signer, call, request, note) as exchange:
             if exchange.refusal and not _has_no_tools(
-                request.about, exchange.error_answer, exchange.reply
+                request.message, exchange.error_answer, exchange.reply
             ):
                 raise exchange.refusal
             yield exchange

@@ -36,6 +36,13 @@ def says_login_is_gone(error: messages.Message, session_may_be_lost: bool = Fals
     return bool(session_gone or re.search(_TOKEN_GONE, words) or re.match(_NO_ENTRY, words))
 
 
+def is_passing(error: McpOAuthError) -> bool:
+    """Whether a stream that could not be opened may well be opened soon."""
+    is_ours = error.code in (Reason.LOCK_TIMEOUT, Reason.TOO_MANY_TASKS, Failure.REFRESH_FAILED)
+    # The official SDKs answer 409 until they notice that the last stream has broken.
+    return error.is_outage or is_ours or error.status == 409
+
+
 def refusal(reply: Reply, answer: messages.Message | None, in_session: bool) -> McpOAuthError:
     """The error for a reply that brought no result. `answer` is the JSON-RPC error, if any."""
     return replace(_meaning(reply, answer, in_session), status=reply.status)
@@ -58,8 +65,8 @@ def _meaning(reply: Reply, answer: messages.Message | None, in_session: bool) ->
             Reason.INSUFFICIENT_SCOPE, f"{lacks}: {said}", _SCOPE_REMEDY, missing_scope=wanted
         )
     outage = reply.outage()
-    is_passing = outage and _PASSING.search(str(words))
-    if says_login_is_gone(rpc_error, session_lost) and not is_passing:
+    says_to_retry = outage and _PASSING.search(str(words))
+    if says_login_is_gone(rpc_error, session_lost) and not says_to_retry:
         return _rejected(said)
     if outage:
         return outage

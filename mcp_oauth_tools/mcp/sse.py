@@ -18,11 +18,13 @@ class Reader:
 
     def __init__(self, limit: int = MESSAGE_LIMIT) -> None:
         self._limit = limit
-        self.last_id: str | None = None
-        self.retry_seconds = 1.0
+        self._unconfirmed: Event | None = None  # Handed on before its id came, so it may recur.
+        self.last_id: str | None = None  # Of the last event that arrived whole.
+        self.retry_seconds: float | None = None
 
     def events(self, chunks: Iterable[bytes]) -> Iterator[Event]:
-        name, data = "", bytearray()
+        name, data, event_id = "", bytearray(), None
+        repeat = self._unconfirmed if self.last_id else None
         for line, is_latest in self._lines(chunks):
             field, _, value = line.partition(b":")
             value = value.removeprefix(b" ")
@@ -31,17 +33,24 @@ class Reader:
             elif field == b"event":
                 name = value.decode(errors="replace")
             elif field == b"id" and value.isascii():
-                self.last_id = value.decode()
+                event_id = value.decode()
             elif field == b"retry" and value.isdigit():
-                self.retry_seconds = int(value[:6]) / 1000
+                self.retry_seconds = int(value[:9]) / 1000
             if len(data) > self._limit:
                 raise too_large(self._limit)
-            # Some servers leave out the closing blank line and keep the stream open.
-            whole = is_latest and data.endswith(b"}\n") and parse_json(bytes(data)) is not None
-            if not line or whole:
-                if data:
-                    yield Event(name or "message", bytes(data[:-1]))
-                name, data = "", bytearray()
+            # Some servers leave out the closing blank line, so whole JSON ends an event too.
+            if line and not (is_latest and _is_whole_json(data)):
+                continue
+            self.last_id = self.last_id if event_id is None else event_id
+            if data:
+                event = Event(name or "message", bytes(data[:-1]))
+                self._unconfirmed = event if line and event_id is None else None
+                if event != repeat:
+                    yield event
+                repeat = None
+            elif repeat is None:
+                self._unconfirmed = None
+            name, data, event_id = "", bytearray(), None
 
     def _lines(self, chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
         """Each line, and whether it is the last that has arrived so far."""
@@ -56,8 +65,12 @@ class Reader:
                 if piece.endswith((b"\r", b"\n")):
                     yield _line(partial), count == len(pieces)
                     partial.clear()
-        yield _line(partial), False
-        yield b"", True
+        # Of a line that the end has cut short, only data can prove itself whole.
+        yield _line(partial) if _line(partial).startswith(b"data:") else b":", True
+
+
+def _is_whole_json(data: bytearray) -> bool:
+    return data.endswith((b"}\n", b"]\n")) and parse_json(bytes(data)) is not None
 
 
 def _line(raw: bytearray) -> bytes:

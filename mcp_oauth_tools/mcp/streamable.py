@@ -2,99 +2,82 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
 
-from .. import clock
-from ..codes import Reason
 from ..errors import McpOAuthError
 from . import messages, sse
+from .call import Call, growing_pauses
 from .client import Answer, Emit
-from .line import Call, Exchange, HttpRequest, Line
+from .line import HttpRequest, Line
 from .messages import Message
-from .refusal import refusal
+from .question import Question
+from .refusal import is_passing
 
-_MOST_RESUMPTIONS = 100
-_LONGEST_PAUSE = 60
-_OPENINGS = ("initialize", "server/discover")
+_SHORTEST_PAUSE = 0.1
+_OWN_PAUSES = (1.0, 60.0)
 
 
 class Streamable:
     def __init__(self, line: Line, emit: Emit) -> None:
         self._line = line
         self._emit = emit
-        self.session: dict[str, str] = {}  # The headers of every request after `initialize`.
+        self._session: dict[str, str] = {}  # The headers of every request after `initialize`.
+        self._listener = Call(line.timeout)
+
+    @property
+    def has_session(self) -> bool:
+        return "Mcp-Session-Id" in self._session
 
     def request(
         self, message: Message, call: Call, headers: Mapping[str, str] | None = None
     ) -> Answer:
         """`headers` stand in place of the session's."""
-        if message["method"] != "initialize":
-            return self._ask(message, call, self.session if headers is None else headers)
-        answer = self._ask(message, call, headers or {})
-        if "result" in answer.message:
+        question = Question(self._line, self._emit, message, call)
+        answer = question.ask(self._session if headers is None else headers)
+        if message["method"] == "initialize" and "result" in answer.message:
             result = messages.section(answer.message, "result")
-            self.session = messages.session_headers(answer.reply, result)
+            self._session = messages.session_headers(answer.reply, result)
         return answer
 
     def send(self, message: Message) -> None:
-        request = HttpRequest.post(self._line.url, message, self.session)
+        request = HttpRequest.post(self._line.url, message, self._session)
         with self._line.open(Call(self._line.timeout), request) as exchange:
             exchange.finish()
 
+    def listen(self) -> bool:
+        reader, pauses, has_listened = sse.Reader(), growing_pauses(*_OWN_PAUSES), False
+        with suppress(McpOAuthError):  # The listener was cancelled.
+            while True:
+                request = HttpRequest.stream(self._line.url, self._session, reader.last_id)
+                failure = None
+                try:
+                    with self._line.open(self._listener, request) as exchange:
+                        if exchange.reply.media_type != messages.EVENT_STREAM:
+                            return False
+                        has_listened = True
+                        exchange.keep_waiting(None)
+                        for incoming in messages.in_reply(exchange.reply, reader, limit=None):
+                            pauses = growing_pauses(*_OWN_PAUSES)
+                            if "method" in incoming:
+                                self._emit(incoming)
+                except McpOAuthError as error:
+                    failure = error
+                if failure and failure.status and not (is_passing(failure) or failure.is_verdict):
+                    if not reader.last_id:
+                        return has_listened and self.has_session
+                    reader.last_id = None  # It may be only that event which is forgotten.
+                self._listener.pause(_pause(reader.retry_seconds, next(pauses), failure))
+        return False
+
     def close(self, patience: float) -> None:
-        if "Mcp-Session-Id" in self.session:
-            goodbye = HttpRequest("DELETE", self._line.url, self.session)
+        self._listener.cancel()
+        if self.has_session and patience:
+            goodbye = HttpRequest("DELETE", self._line.url, self._session)
             with suppress(McpOAuthError), self._line.open(Call(patience), goodbye) as exchange:
                 exchange.finish()
 
-    def stream_request(self, headers: Mapping[str, str], reader: sse.Reader) -> HttpRequest:
-        """The GET that opens a stream, after the last event that `reader` has had."""
-        last = {"Last-Event-ID": reader.last_id} if reader.last_id else {}
-        return HttpRequest(
-            "GET", self._line.url, {**headers, **last, "Accept": messages.EVENT_STREAM}
-        )
 
-    def _ask(self, message: Message, call: Call, headers: Mapping[str, str]) -> Answer:
-        reader, answer = sse.Reader(), None
-        request = HttpRequest.post(self._line.url, message, headers)
-        for resumption in range(_MOST_RESUMPTIONS):
-            exchange = None
-            try:
-                with self._line.open(call, request) as exchange:
-                    answer = exchange.error_answer or self._read(exchange, reader, message, call)
-                    if answer and exchange.reply.media_type == messages.EVENT_STREAM:
-                        exchange.finish()
-            except McpOAuthError as error:
-                if resumption and error.code is Reason.SESSION_LOST:
-                    # It may have run, so it is not sent again.
-                    raise replace(error, code=Reason.CONNECTION_LOST) from None
-                is_cut = exchange and error.code is Reason.CONNECTION_LOST
-                if answer is None and not (is_cut and reader.last_id and not call.is_brief):
-                    raise
-            assert exchange is not None
-            if answer:
-                return Answer({**answer, "id": message["id"]}, exchange.reply)
-            if call.is_brief or not reader.last_id or messages.stateless_version(message):
-                break
-            # MCP 2025-11-25: the server may close the stream and have us poll for the rest.
-            clock.sleep(min(reader.retry_seconds, _LONGEST_PAUSE))
-            headers = headers or messages.session_headers(exchange.reply, {})
-            request = self.stream_request(headers, reader)._replace(about=message)
-        assert exchange is not None
-        if message["method"] in _OPENINGS:  # It may be no MCP server at all.
-            raise refusal(exchange.reply, None, in_session=False)
-        raise exchange.reply.unexpected("an answer")
-
-    def _read(
-        self, exchange: Exchange, reader: sse.Reader, asked: Message, call: Call
-    ) -> Message | None:
-        endless = asked["method"] == "subscriptions/listen"
-        if endless:
-            exchange.keep_waiting(None)
-        for incoming in messages.in_reply(exchange.reply, reader, call.limit):
-            if messages.answers(incoming, asked):
-                return incoming
-            if "method" in incoming and not call.is_brief:
-                self._emit(incoming)
-                exchange.keep_waiting(None if endless else call.patience)
-        return None
+def _pause(asked: float | None, own: float, failure: McpOAuthError | None) -> float:
+    """MCP 2025-11-25, "Listening for Messages from the Server": `retry` must be respected."""
+    if failure:
+        return max(asked or 0, own, failure.retry_after or 0)
+    return own if asked is None else max(asked, _SHORTEST_PAUSE)

@@ -56,13 +56,16 @@ def _team(servers: int) -> Iterator[int]:
     from . import worker  # One healthy server does not pay for importing it.
 
     with worker.kept():
-        yield _affordable(servers, worker.MOST_JOBS)
+        yield affordable(servers)
 
 
-def _affordable(wanted: int, worker_jobs: int) -> int:
+def affordable(wanted: int = _MOST_THREADS) -> int:
+    """How many threads may each talk to a server, within the limits on files and tasks."""
     import resource
 
-    of_the_worker = 2 + worker_jobs * _TASKS_PER_THREAD
+    from .worker import MOST_JOBS
+
+    of_the_worker = 2 + MOST_JOBS * _TASKS_PER_THREAD
     open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     by_files = open_files // _FILES_PER_THREAD if open_files > 0 else wanted
     wanted = min(wanted, by_files, _MOST_THREADS)

@@ -1,6 +1,7 @@
 """An auth object for httpx, and for httpx2, which the MCP SDK 2.x and fastmcp use."""
 
 from collections.abc import AsyncGenerator, Generator
+from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from ..errors import McpOAuthError
 from ..mcp.refusal import refusal
 from ..transport.reply import Reply
 from .credential import Credential, Signer
+from .links import Links, what_to_do
 from .retry import Retry
 
 if TYPE_CHECKING or not find_spec("httpx2"):
@@ -28,6 +30,7 @@ class CredentialAuth(_Auth):
 
     def __init__(self, credential: Credential) -> None:
         self._credential = credential
+        self._links = Links(credential)
 
     @property
     def url(self) -> str:
@@ -59,8 +62,20 @@ class CredentialAuth(_Auth):
             if self._is_ours(response) and response.is_success:
                 self._credential.note_acceptance()
         except McpOAuthError as error:
-            raise self._credential.for_person(error) from None
+            raise (self._with_link(error) if error.needs_login else error) from None
         yield False
+
+    def _with_link(self, error: McpOAuthError) -> McpOAuthError:
+        if isinstance(link := self._links.for_person(error), McpOAuthError):
+            return link
+        steps = f"open the link, approve, and {what_to_do(link)}"
+        return replace(
+            error,
+            remedy=f"Do not retry. A person must {steps}. Then run:",
+            command=link.next_step.command,
+            authorize_url=link.authorize_url,
+            needs_person=True,
+        )
 
     def _send(self, request: Any, signer: Signer) -> Generator[bool, Any, Any]:
         url = str(request.url)

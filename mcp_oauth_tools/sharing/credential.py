@@ -5,20 +5,21 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from .. import clock, urls
+from .. import clock, threads, urls
 from ..check import pauses
 from ..codes import Failure, Reason, Verdict
 from ..errors import McpOAuthError
 from ..oauth.access import Access
-from ..redact import Secret, is_secret_name
+from ..redact import Secret
 from ..servers.server import Server
 from ..servers.sign_in import Key, Nothing
+from ..store.journal import Check
 from ..store.login import Login
 from . import renewer
+from .echoes import Echoes
 
 _RENEWAL_PATIENCE = 150  # A wait for the lock, the token request and a probe.
 _PAUSE_AFTER_FAILURE = 15
-_SHORTEST_SECRET = 12
 
 
 @dataclass(frozen=True)
@@ -41,20 +42,22 @@ class Headers:
 Signer = Access | Headers
 
 
-def is_expired(signer: Signer) -> bool:
-    return isinstance(signer, Access) and signer.tokens.is_due(clock.now())
+def is_expired(signer: Signer, within: float = 0) -> bool:
+    return isinstance(signer, Access) and signer.tokens.is_due(clock.now(), within)
 
 
 class Credential:
     def __init__(self, server: Server) -> None:
         self.server = self._as_first_seen = server
         self.login = Login()
+        self.echoes = Echoes()
         self._url: str | None = None
         self._signer: Signer | None = None
         self._accepted: Signer | None = None
         self._stamp: object = ()
         self._failure: tuple[McpOAuthError, float] | None = None
-        self._lock = threading.RLock()
+        self._lock = threading.RLock()  # For the fields above. No one waits on a server under it.
+        self._renewing = threading.Lock()
 
     @property
     def url(self) -> str:
@@ -64,26 +67,27 @@ class Credential:
             assert self._url is not None
             return self._url
 
-    @property
-    def secrets(self) -> list[str]:
-        """What a server could echo back. Short values would match innocent text."""
-        signer, values = self._signer, []
-        if isinstance(signer, Headers):
-            values = [v.split()[-1] for name, v in signer.values.items() if is_secret_name(name)]
-        elif signer:
-            values = [signer.tokens.access_token or "", signer.tokens.refresh_token or ""]
-        return [value for value in values if len(value) >= _SHORTEST_SECRET]
-
     def stored(self) -> Signer:
         """What is on the disk now, fresh or not."""
         with self._lock:
             self._reload()
             if self._signer is None:
-                message = f"{self.server.name} is NOT_LOGGED_IN. No token is stored."
-                raise self.as_verdict(McpOAuthError(Reason.NO_TOKEN, message, ""))
+                raise self._no_token()
             return self._signer
 
-    def current(
+    def current(self) -> Signer:
+        """What to send now. A token that is about to expire is renewed beside its requests."""
+        signer = self.stored()
+        if is_expired(signer):
+            return self.fresh()
+        if is_expired(signer, renewer.EXPIRY_MARGIN) and not (
+            self._renewing.locked() or self._recent_failure
+        ):
+            with suppress(McpOAuthError):
+                threads.spawn(self._renew_ahead, wait=False)
+        return signer
+
+    def fresh(
         self,
         patience: float = _RENEWAL_PATIENCE,
         still_works: Callable[[Signer], bool] = lambda _: True,
@@ -93,11 +97,9 @@ class Credential:
         Through an outage the server gets the last word on an expired token: by default when it is
         sent, or else beforehand, through `still_works`.
         """
-        with self._lock:
+        with self._renewing:
             signer = self.stored()
-            if isinstance(signer, Headers) or not signer.tokens.is_due(
-                clock.now(), renewer.EXPIRY_MARGIN
-            ):
+            if isinstance(signer, Headers) or not is_expired(signer, renewer.EXPIRY_MARGIN):
                 return signer
             try:
                 return self._renew(signer, None, patience)
@@ -109,23 +111,25 @@ class Credential:
 
     def replacing(self, rejected: Signer, patience: float = _RENEWAL_PATIENCE) -> Signer:
         """A successor to what the server refused. Threads that ask together cause one refresh."""
-        with self._lock:
+        with self._renewing:
             if isinstance(rejected, Headers):
-                self._stamp = ()
+                self._stamp = ()  # A key may come from a place that the stamp does not cover.
             signer = self.stored()
             if signer != rejected:
                 return signer
-            if isinstance(signer, Headers):
-                message = f"{self.server.name} rejects its API key, or now needs one."
-                command = self.server.command("use-key")
-                raise McpOAuthError(
-                    Reason.KEY_REJECTED, message, "Store a new key.", command, is_verdict=True
-                )
-            return self._renew(signer, signer.tokens.edition, patience)
+            if isinstance(signer, Access):
+                return self._renew(signer, signer.tokens.edition, patience)
+        if not self.server.uses_key(self.login):
+            raise self._no_token()
+        message = f"{self.server.name} rejects its API key."
+        command = self.server.command("use-key")
+        raise McpOAuthError(
+            Reason.KEY_REJECTED, message, "Store a new key.", command, is_verdict=True
+        )
 
     def recheck(self) -> None:
         """For a hint that the login is gone: probe, and refresh only if the probe agrees."""
-        with self._lock:
+        with self._renewing:
             if isinstance(signer := self.stored(), Access):
                 self._renew(signer, None, _RENEWAL_PATIENCE)
 
@@ -142,41 +146,32 @@ class Credential:
             refusal, remedy="Log in.", command=self.server.command("login"), is_verdict=True
         )
 
-    def for_person(self, error: McpOAuthError) -> McpOAuthError:
-        """The error as a client should see it: where a person is needed, with a link for them."""
-        from ..login.start import link_for_person
+    def _no_token(self) -> McpOAuthError:
+        message = f"{self.server.name} is NOT_LOGGED_IN. No token is stored."
+        return self.as_verdict(McpOAuthError(Reason.NO_TOKEN, message, ""))
 
-        if not error.needs_login:
-            return error
-        link = None
-        with self._lock, suppress(McpOAuthError):
-            link = link_for_person(self.server, error.missing_scope)
-        if link is None:
-            return replace(error, remedy=f"Do not retry. {error.remedy}", needs_person=True)
-        action = (
-            f"enter the code {link.user_code}"
-            if link.user_code
-            else "paste back the address it leads to"
-        )
-        return replace(
-            error,
-            remedy=f"Do not retry. A person must open the link, approve, and {action}. Then run:",
-            command=link.next_step.command,
-            authorize_url=link.authorize_url,
-            needs_person=True,
-        )
+    def as_error(self, dead: Check) -> McpOAuthError:
+        message = f"{self.server.name} is {dead.verdict}. {dead.summary}"
+        return self.as_verdict(McpOAuthError(dead.reason, message, ""))
+
+    @property
+    def _recent_failure(self) -> McpOAuthError | None:
+        last, failed_at = self._failure or (None, 0)
+        return last if 0 <= clock.now() - failed_at < _PAUSE_AFTER_FAILURE else None
+
+    def _renew_ahead(self) -> None:
+        with suppress(McpOAuthError):  # It is told once the token has expired.
+            self.fresh()
 
     def _renew(self, signer: Access, rejected: str | None, patience: float) -> Signer:
-        last, failed_at = self._failure or (None, 0)
-        recent = last if 0 <= clock.now() - failed_at < _PAUSE_AFTER_FAILURE else None
+        recent = self._recent_failure
         # A check that found nothing to mend says nothing about a refusal since then.
         if recent and not (rejected and recent.code is Failure.REFRESH_FAILED):
             raise replace(recent)
         store, lead = self.server.store, renewer.EXPIRY_MARGIN
         journal = store.journal.load()
         if dead := journal.dead and pauses.standing_verdict(store, journal, self.login, lead):
-            message = f"{self.server.name} is {dead.verdict}. {dead.summary}"
-            raise self.as_verdict(McpOAuthError(dead.reason, message, ""))
+            raise self.as_error(dead)
         failure = None
         try:
             renewer.renew(self.server, rejected, patience)
@@ -192,11 +187,13 @@ class Credential:
         raise failure
 
     def _reload(self) -> None:
-        stamp = self.server.store.token_stamp
-        if stamp == self._stamp and self._signer:
+        stamp = self.server.store.token_stamp, self.server.agent.config_stamp
+        if stamp == self._stamp:
             return
         # Not from the latest: its redactor would hand on every token that it has ever seen.
         server = self._as_first_seen.reloaded() if self._url else self.server
+        if server.agent.config_error:  # Someone may be in the middle of editing it.
+            server = self.server
         login = server.store.load()
         server.require_own_files(login)
         if login.url is None and (elsewhere := server.kept_elsewhere("diagnose")):
@@ -212,6 +209,7 @@ class Credential:
         if isinstance(way := server.sign_in(login), Key | Nothing):
             server.agent.require_set(*way.entry.headers.values())
             signer = Headers(way.entry.headers)
+        self.echoes.learn(server, login, url)
         if signer != self._signer:
             self._signer, self._failure = signer, None
         self.server, self.login, self._url, self._stamp = server, login, url, stamp

@@ -61,7 +61,7 @@ def _fit_to_send(credential: Credential, signer: Signer, deadline: float) -> Sig
         )
     if outcome and outcome.accepted:
         credential.note_acceptance()
-    return credential.current(patience, still_works)
+    return credential.fresh(patience, still_works)
 
 
 def require_bearer(credential: Credential) -> None:

@@ -19,6 +19,7 @@ from .records import Binding, Spare
 
 if TYPE_CHECKING:
     from ..files.transaction import Transaction
+    from .catalog import CatalogFile
     from .pending import PendingFile
     from .replaced import Replaced, ReplacedFile
 
@@ -64,7 +65,7 @@ class Store:
         self._spare = self.stem + _SPARE_SUFFIX
         self._intent = f".{self.stem}.json.intent"
 
-    # A healthy check needs none of these three, so it does not pay for importing them.
+    # A healthy check needs none of these four, so it does not pay for importing them.
 
     @cached_property
     def pending(self) -> "PendingFile":
@@ -77,6 +78,12 @@ class Store:
         from .replaced import ReplacedFile
 
         return ReplacedFile(self.home.state, self.stem + _REPLACED_SUFFIX, self._redactor)
+
+    @cached_property
+    def catalog(self) -> "CatalogFile":
+        from .catalog import CatalogFile
+
+        return CatalogFile(self.home.state, self.stem)
 
     @cached_property
     def _transaction(self) -> "Transaction":
@@ -214,6 +221,7 @@ class Store:
         for name in (*map(self.file_name, _SUFFIXES), self._backup):
             self.home.tokens.remove(name)
         self.home.state.remove(self._binding)
+        self.catalog.remove()
         self.pending.clear()
 
     @property

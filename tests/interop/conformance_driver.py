@@ -49,19 +49,15 @@ def consent(home, link):
 
 def use_tools(home):
     with StdioClient(home.start("proxy", "server")) as client:
-        steps = [
-            client.connect,
-            lambda: client.request("tools/list"),
-            lambda: client.call("test-tool"),
-        ]
-        logins = 1
-        for step in steps:
-            while error := step().get("error"):
-                link = error.get("data", {}).get("authorize_url")
-                if link is None or logins == MOST_LOGINS:
-                    sys.exit(f"refused: {error.get('data', error)['reason']}")
-                consent(home, link)
-                logins += 1
+        client.connect()
+        for logins in range(1, MOST_LOGINS + 1):
+            client.tool_names()  # Where this needs a person, the proxy lists its own tool.
+            if not (error := client.call("test-tool").get("error")):
+                return
+            link = error.get("data", {}).get("authorize_url")
+            if link is None or logins == MOST_LOGINS:
+                sys.exit(f"refused: {error.get('data', error)['reason']}")
+            consent(home, link)
 
 
 def main(url):

@@ -54,6 +54,14 @@ class Certified:
         SECRETS.update(tokens)
         assert not any(token in output for token in tokens)
 
+    def revoke(self, home):
+        """Behind the home's back, as the person would on the provider's own page."""
+        form = {
+            "token": home.read()["refresh_token"],
+            "client_id": home.read("client.json")["client_id"],
+        }
+        httpx.post(f"{self.issuer}/token/revocation", data=form, trust_env=False).raise_for_status()
+
     def is_active(self, token):
         reply = httpx.post(
             f"{self.issuer}/token/introspection",

@@ -11,6 +11,7 @@ from tests.support.home import ROOT, until
 TOOLS = ROOT / ".tools"
 NODE = shutil.which("node", path=f"{TOOLS / 'node/bin'}:{os.environ['PATH']}")
 CONFORMANCE = TOOLS / "node_modules/.bin/conformance"
+EVERYTHING = TOOLS / "node_modules/.bin/mcp-server-everything"
 MCP_REMOTE = TOOLS / "node_modules/.bin/mcp-remote"
 HERMES = TOOLS / "hermes/bin/hermes"
 HERMES_PYTHON = TOOLS / "hermes/bin/python"

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sys
+from contextlib import AsyncExitStack
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -20,7 +21,7 @@ from tests.interop.programs import (
 )
 from tests.support.home import COMMAND
 from tests.support.manual import example_under
-from tests.support.stdio_client import StdioClient
+from tests.support.stdio_client import StdioClient, link_in
 
 
 def printed_entry(home, command, client):
@@ -75,6 +76,45 @@ def test_the_official_client_through_the_proxy(home, certified, mode):
 
     certified.login(home)
     assert asyncio.run(call()).content[0].text == "hello"
+
+
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+@pytest.mark.parametrize("has_run", [True, False])
+def test_the_official_client_logs_in_by_the_tool(home, certified, mode, has_run):
+    server = StdioServerParameters(
+        command=COMMAND, args=["proxy", "notes", "--home", str(home.path)]
+    )
+
+    async def names(client):
+        return [tool.name for tool in (await client.list_tools()).tools]
+
+    async def earlier_run():
+        async with Client(server, mode=mode) as client:
+            assert await names(client) == ["echo"]
+
+    async def run():
+        heard = asyncio.Queue()
+        async with (
+            Client(server, mode=mode, message_handler=heard.put) as client,
+            AsyncExitStack() as stack,
+        ):
+            is_stateless = client.protocol_version == "2026-07-28"
+            assert is_stateless == (has_run and mode == "auto")
+            if is_stateless:
+                changes = await stack.enter_async_context(client.listen(tools_list_changed=True))
+            assert await names(client) == ["mcp_oauth_login", *["echo"] * has_run]
+            link = link_in((await client.call_tool("mcp_oauth_login")).content[0].text)
+            await client.call_tool("mcp_oauth_login", {"paste": certified.consent(link)})
+            change = await asyncio.wait_for(anext(changes) if is_stateless else heard.get(), 30)
+            assert "ListChanged" in type(change).__name__
+            assert await names(client) == ["echo"]
+            return await client.call_tool("echo", {"word": "hello"})
+
+    certified.login(home)
+    if has_run:
+        asyncio.run(earlier_run())
+    certified.revoke(home)
+    assert asyncio.run(run()).content[0].text == "hello"
 
 
 @pytest.mark.usefixtures("logged_in")

@@ -55,12 +55,9 @@ def test_every_error_code_and_its_exit():
     assert first_column("SKILL.md", "Errors") <= shown
 
 
-@pytest.mark.parametrize(
-    ("kind", "trait"), [("An outage", Trait.OUTAGE), ("May have run", Trait.MAY_HAVE_RUN)]
-)
-def test_every_code_of_a_kind(kind, trait):
-    row = re.search(rf"^\| {kind} \|.*\| (.*) \|$", text_of(JSON), re.MULTILINE)[1]
-    assert set(code_words(row)) == {each for each in (*Reason, *Failure) if each.has(trait)}
+def test_every_code_of_an_outage():
+    listed = re.search(r"These codes are an outage[^:]*:([^.]*)", text_of(JSON))[1]
+    assert set(code_words(listed)) == {c for c in (*Reason, *Failure) if c.has(Trait.OUTAGE)}
 
 
 def test_every_code_is_in_use():

@@ -41,3 +41,17 @@ def test_one_event_is_capped_and_the_stream_is_not(chunk):
     assert len(list(Reader(limit=100).events([b"data: x\n\n"] * 500))) == 500
     with pytest.raises(McpOAuthError, match="larger than the limit"):
         list(Reader(limit=100).events([chunk] * 500))
+
+
+@pytest.mark.parametrize(
+    ("stream", "last_id", "count"),
+    [
+        (b'id: 1\ndata:\n\nid: 2\ndata: {"a":', "1", 1),
+        (b"id: 1\ndata:\n\nid: 2\n", "1", 1),
+        (b"id: 12\ndata:\n\ndata: {}\nid: 1", "12", 2),
+        (b"id: 1\ndata:\n\nid: 2\ndata: {}", "2", 2),
+    ],
+)
+def test_an_id_counts_once_its_event_is_whole(stream, last_id, count):
+    reader = Reader()
+    assert (len(list(reader.events([stream]))), reader.last_id) == (count, last_id)

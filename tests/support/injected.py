@@ -1,13 +1,15 @@
 """What a test can change within a forked command, before that starts its work."""
 
+import ctypes
 import importlib
 import os
+import resource
 import signal
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from mcp_oauth_tools import clock
+from mcp_oauth_tools import clock, threads
 from mcp_oauth_tools.errors import McpOAuthError
 
 
@@ -59,3 +61,13 @@ def cut_power_at_step(fatal, tally):
         return step
 
     os.fsync, os.replace = counted(os.fsync), counted(os.replace)
+
+
+def allow_tasks(count):
+    """Linux holds root to no such limit, so this becomes a user of its own with root's files."""
+    resource.setrlimit(resource.RLIMIT_NPROC, (count, count))
+    uid = 100_000 + os.getpid()
+    os.setresuid(uid, uid, 0)
+    ctypes.CDLL(None).setfsuid(0)
+    assert threads.obtainable(count) < count
+    threads._PATIENCE = 0.2

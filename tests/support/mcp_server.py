@@ -31,11 +31,14 @@ class McpServer:
     takes_any_bearer: bool = False
     rejection: Reply | None = None
     latency: float = 0
+    tools: list = field(default_factory=lambda: list(TOOLS))
+    forgotten: Reply | None = None  # For a session that it does not know, in place of a 404.
 
     def __post_init__(self):
         self.sessions = set()
         self.calls = []
         self.notifications = []
+        self.methods = []  # Of all that it took, in order.
         self.streams = {}
         self.release = threading.Event()
         self._answers = queue.Queue()
@@ -50,7 +53,9 @@ class McpServer:
             return self._stateless(request)
         message, session = request.json, request.headers.get("Mcp-Session-Id")
         if self.stateful and message.get("method") != "initialize" and session not in self.sessions:
-            return rpc_error(404 if session else 400, -32001, "Session not found", None)
+            return self.forgotten or rpc_error(
+                404 if session else 400, -32001, "Session not found", None
+            )
         if request.method == "DELETE":
             self.sessions.discard(session)
             return Reply(200)
@@ -66,7 +71,7 @@ class McpServer:
         if refusal := self._refusal(request):
             return refusal
         if (stream := self.streams.get(request.query["id"])) is None:
-            return Reply(404)
+            return self.forgotten or Reply(404)
         messages = self._messages(request.json)
         threading.Thread(target=lambda: list(map(stream.put, messages)), daemon=True).start()
         return Reply(202)
@@ -105,7 +110,7 @@ class McpServer:
         expected = {
             "MCP-Protocol-Version": "2026-07-28",
             "Mcp-Method": message.get("method"),
-            "Mcp-Name": params.get("name", params.get("uri")),
+            "Mcp-Name": params.get("name", params.get("uri", params.get("taskId"))),
             "Mcp-Param-Region": region,
         }
         mirrored = all(headers.get(name) == value for name, value in expected.items())
@@ -141,6 +146,7 @@ class McpServer:
         return Reply(200, chunks(), EVENT_STREAM)
 
     def _messages(self, message):
+        self.methods.append(message.get("method"))
         if "method" not in message:
             self._answers.put(message)
         elif "id" not in message:
@@ -162,7 +168,7 @@ class McpServer:
         hello = {"protocolVersion": params.get("protocolVersion"), "serverInfo": identity}
         text = {"type": "text", "text": "Say hello"}
         results = {
-            "tools/list": {"tools": TOOLS},
+            "tools/list": {"tools": self.tools},
             "resources/list": {"resources": [{"uri": "note://one", "name": "one"}]},
             "resources/read": {"contents": [{"uri": "note://one", "text": "First note"}]},
             "prompts/list": {"prompts": [{"name": "greet"}]},
@@ -170,6 +176,11 @@ class McpServer:
         }
         if self.dialect != "stateless":
             results |= {"initialize": {**hello, "capabilities": capabilities}, "ping": {}}
+            results |= {
+                "logging/setLevel": {},
+                "resources/subscribe": {},
+                "resources/unsubscribe": {},
+            }
             return results.get(method)
         results["server/discover"] = {
             "supportedVersions": ["2026-07-28"],
@@ -187,7 +198,12 @@ class McpServer:
         if arguments.get("wait"):
             self.release.wait(30)
         if arguments.get("ask") and self.dialect == "stateless":
-            return {"resultType": "input_required", "inputRequests": {}}
+            return {
+                "resultType": "input_required",
+                "inputRequests": {"r": {"method": "roots/list"}},
+            }
+        if len(state := params.get("requestState", "")) < arguments.get("rounds", 0):
+            return {"resultType": "input_required", "requestState": state + "."}
         if arguments.get("ask"):
             yield {"jsonrpc": "2.0", "id": "question", "method": "roots/list"}
             arguments = self._answers.get(timeout=30)["result"]

@@ -2,6 +2,7 @@
 
 import json
 import queue
+import re
 import threading
 
 from .result import assert_clean
@@ -13,11 +14,31 @@ HELLO = {
 }
 
 
+STATELESS = {
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities": {},
+}
+TOOLS_CHANGED = "notifications/tools/list_changed"
+
+
+def text_of(answer):
+    return answer["result"]["content"][0]["text"]
+
+
+def echoed(answer):
+    return json.loads(text_of(answer))
+
+
+def link_in(text):
+    return re.search(r"^http\S+$", text, re.MULTILINE)[0]
+
+
 class StdioClient:
     def __init__(self, process):
         self.process = process
         self._lines = queue.Queue()
         self._count = 0
+        self.heard = []  # What `request` and `hear` have read, other than answers.
         threading.Thread(
             target=lambda: list(map(self._lines.put, process.stdout)), daemon=True
         ).start()
@@ -55,7 +76,18 @@ class StdioClient:
         number = self.ask(method, **params)
         while (message := self.receive()).get("id") != number:
             assert "method" in message, message
+            self.heard.append(message)
         return message
+
+    def hear(self, method):
+        """The first such notification that has not been taken yet."""
+        while not (found := [each for each in self.heard if each["method"] == method]):
+            self.heard.append(self.receive())
+        self.heard.remove(found[0])
+        return found[0]
+
+    def tool_names(self, **params):
+        return [tool["name"] for tool in self.request("tools/list", **params)["result"]["tools"]]
 
     def call(self, name="echo", **arguments):
         return self.request("tools/call", name=name, arguments=arguments)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from ...codes import Notice
 from ...errors import Finding, McpOAuthError
+from ...files import user_files
 from ...files.folder import File
 from ...mcp.outcome import Dialect
 from ...redact import Redactor
@@ -42,6 +43,10 @@ class Hermes(Agent):
     @property
     def config_error(self) -> McpOAuthError | None:
         return self._config.error
+
+    @property
+    def config_stamp(self) -> object:
+        return [user_files.stamp(f"{self.home.path}/{name}") for name in (NAME, KEY_FILE)]
 
     @property
     def names(self) -> Collection[str]:

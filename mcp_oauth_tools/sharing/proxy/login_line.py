@@ -4,8 +4,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ...agents.entry import Entry
 from ...codes import Failure, Reason
-from ...mcp.line import Call, Exchange, HttpRequest, exchange_on
+from ...mcp.call import Call
+from ...mcp.line import Exchange, HttpRequest, exchange_on
 from ...servers.connection import connect
 from ...transport.http import Http
 from ...transport.settings import Resend
@@ -19,6 +21,7 @@ class LoginLine:
     def __init__(self, credential: Credential) -> None:
         self._credential = credential
         self._first: Http | None = None
+        self._entry: Entry | None = None  # The one that the connections were made for.
         self._idle: list[Http] = []
         self._lock = threading.Lock()
 
@@ -29,6 +32,10 @@ class LoginLine:
     @property
     def timeout(self) -> float:
         return self._credential.server.timeout
+
+    @property
+    def prefers_sse(self) -> bool:
+        return self._credential.server.prefers_sse
 
     @contextmanager
     def open(self, call: Call, request: HttpRequest) -> Iterator[Exchange]:
@@ -54,12 +61,18 @@ class LoginLine:
     def _connection(self, call: Call) -> Iterator[Http]:
         url, server = self.url, self._credential.server
         with self._lock:
-            self._first = self._first or connect(server, url, resend_429=Resend.NEVER)
+            if self._first is None or server.entry != self._entry:
+                self._first = connect(server, url, resend_429=Resend.NEVER)
+                self._entry = server.entry
+                while self._idle:
+                    self._idle.pop().close()
             http = self._idle.pop() if self._idle else self._first.sibling()
         try:
             yield http
         finally:
-            if call.is_cancelled or len(self._idle) >= _IDLE_CONNECTIONS:
-                http.close()
-            else:
-                self._idle.append(http)
+            with self._lock:
+                is_current = http.settings is self._first.settings
+                if is_current and not call.is_cancelled and len(self._idle) < _IDLE_CONNECTIONS:
+                    self._idle.append(http)
+                else:
+                    http.close()

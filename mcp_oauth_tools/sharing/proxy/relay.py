@@ -1,187 +1,190 @@
-"""The stdio side: reads the client's messages, and answers each request on a thread."""
+"""Takes the client's messages, and sees to it that each request gets one answer."""
 
-import queue
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from typing import BinaryIO
+from functools import partial
 
-from ... import redact, threads
-from ...codes import Trait
-from ...errors import McpOAuthError, internal_error
+from ... import threads
+from ...codes import Reason
+from ...errors import TRY_LATER, McpOAuthError, internal_error
 from ...mcp import messages
-from ...mcp.client import Emit, dialects
-from ...mcp.line import Call, Line
+from ...mcp.call import Call
 from ...mcp.messages import Message
-from ...mcp.outcome import Dialect
-from ...mcp.refusal import says_login_is_gone
-from ...transport.reply import MESSAGE_LIMIT, MIB
+from ...servers import fleet
 from ..credential import Credential
-from .bridge import Bridge
-from .lasting_sse import LastingSse
-from .lasting_streamable import LastingStreamable
-from .login_line import LoginLine
-from .upstream import Upstream
+from ..links import Links
+from .failures import failure_answer
+from .front import Front
+from .pool import Pool
+from .stdio import Stdio, Unreadable
 
-# Outside the range that JSON-RPC and MCP reserve.
-LOGIN_NEEDED = -31001
-RELAY_FAILED = -31002
-_INVALID_REQUEST = -32600
+_FEW_THREADS = 8  # So many calls at once need no look at the machine's limits.
+_THREADS_FOR_REPLIES = 4
+_GOODBYE_PATIENCE = 1.5
 
-_UPSTREAMS: dict[Dialect, Callable[[Line, Emit], Upstream]] = {
-    "streamable": LastingStreamable,
-    "stateless": Bridge,
-    "sse": LastingSse,
-}
-_CHECK_FIRST = "It may have run, and was not sent again. Check before repeating it."
+_Deliver = Callable[[Message | None], None]  # None is for what gets no answer.
 
 
 class Relay:
-    def __init__(
-        self, credential: Credential, patience: float, output: BinaryIO, log: Callable[[str], None]
-    ) -> None:
+    def __init__(self, credential: Credential, patience: float, stdio: Stdio) -> None:
         self._credential = credential
         self._patience = patience
-        self._output = output
-        self._log = log
-        self._line = LoginLine(credential)
-        self._upstream: Upstream = LastingStreamable(self._line, self._emit)
-        self._calls: dict[str, tuple[Message, Call]] = {}
-        self._in_order: queue.SimpleQueue[tuple[Message, Call | None]] = queue.SimpleQueue()
-        self._writing = threading.Lock()
+        self._stdio = stdio
+        self._links = Links(credential)
+        self._front = Front(credential, self._links, stdio.write, stdio.log)
+        self._requests = Pool(_FEW_THREADS, fleet.affordable)
+        self._notifications = Pool(1)
+        # The server may be waiting for an answer or a cancellation, so these pass any queue.
+        self._replies = Pool(_THREADS_FOR_REPLIES)
+        self._calls: dict[Call, Message] = {}
         self._answered = threading.Condition()
+        self._handshake: Call | None = None
 
-    def run(self, source: BinaryIO) -> None:
+    def run(self) -> None:
         """Until the client closes its end, and what it had asked is answered."""
-        threads.spawn(self._dispatch)
         try:
-            for message in self._messages(source):
-                self._accept(message)
-            for message, call in self._calls.copy().values():
-                if message["method"] == "subscriptions/listen":
-                    call.cancel()
+            for incoming in self._stdio.read():
+                if isinstance(incoming, Unreadable):
+                    self._refuse(*incoming)
+                elif isinstance(incoming, list):
+                    batch = _Batch(len(incoming), self._stdio.write)
+                    for member in incoming:
+                        self._accept(member, batch.add)
+                else:
+                    self._accept(incoming, self._deliver)
+            self._cancel(lambda message: message["method"] == messages.LISTEN)
             with self._answered:
                 self._answered.wait_for(lambda: not self._calls, self._patience)
         finally:
-            self._upstream.close()
+            with suppress(McpOAuthError):  # On a thread, since it may first wait for a refresh.
+                threads.spawn(self._front.close, wait=False).join(_GOODBYE_PATIENCE)
 
-    def _messages(self, source: BinaryIO) -> Iterator[Message]:
-        while line := source.readline(MESSAGE_LIMIT + 1):
-            if len(line) > MESSAGE_LIMIT:
-                while line and not line.endswith(b"\n"):
-                    line = source.readline(MIB)
-                self._refuse(f"The message is larger than the limit of {MESSAGE_LIMIT // MIB} MiB.")
-            elif decoded := messages.decode(line):
-                yield from decoded
-            elif line.strip():
-                self._refuse("The line is not a JSON-RPC message, or it nests too deeply.")
+    def _accept(self, message: object, deliver: _Deliver) -> None:
+        if not isinstance(message, dict) or not _is_well_formed(message):
+            number = message.get("id") if isinstance(message, dict) else None
+            why = "That is not a JSON-RPC message."
+            deliver(messages.error_answer(number, messages.INVALID_REQUEST, why))
+        elif messages.is_request(message):
+            self._start(message, deliver)
+        else:
+            if message.get("method") == messages.CANCELLED:
+                number = messages.section(message, "params").get("requestId")
+                self._cancel(lambda each: each["id"] == number)
+            self._pass_on(message)
+            deliver(None)
 
-    def _accept(self, message: Message) -> None:
-        if "method" not in message:
-            # An answer skips the queue: the server may need it before it answers anything else.
-            threads.spawn(self._forward, message)
-            return
-        call = Call(self._patience) if messages.is_request(message) else None
-        if call:
-            self._calls[repr(message["id"])] = message, call
-        elif message["method"] == "notifications/cancelled":
-            key = repr(messages.section(message, "params").get("requestId"))
-            if cancelled := self._calls.get(key):
-                cancelled[1].cancel()
-        self._in_order.put((message, call))
-
-    def _dispatch(self) -> None:
-        """The handshake and notifications arrive before whatever the client sent after them."""
-        while True:
-            message, call = self._in_order.get()
-            if call is None:
-                self._forward(message)
-            elif message["method"] == "initialize":
-                self._answer(message, call)
+    def _start(self, message: Message, deliver: _Deliver) -> None:
+        call = Call(self._patience)
+        job = partial(self._answer, message, call, deliver, self._handshake)
+        self._calls[call] = message
+        if message["method"] == "initialize":
+            self._handshake = call
+        try:
+            if message["method"] == messages.LISTEN:  # It never ends, so it takes no call's place.
+                threads.spawn(job, wait=False)
             else:
-                threads.spawn(self._answer, message, call)
+                self._requests.submit(job)
+        except McpOAuthError as error:
+            self._finish(call, deliver, self._failure(message, call, error))
 
-    def _forward(self, message: Message) -> None:
+    def _answer(self, message: Message, call: Call, deliver: _Deliver, after: Call | None) -> None:
         try:
-            self._upstream.send(message)
+            if not call.time_left:
+                waited = "The request waited too long for its turn, and was not sent."
+                raise McpOAuthError(Reason.TOO_MANY_TASKS, waited, TRY_LATER)
+            self._wait_for(after)
+            call.pause(0)
+            answer = self._front.answer(message, call)
         except Exception as error:
-            self._log(f"A notification was not delivered. {self._explained(error).message}")
+            answer = {} if call.is_cancelled else self._failure(message, call, error)
+        self._finish(call, deliver, answer)
 
-    def _answer(self, message: Message, call: Call) -> None:
-        try:
-            ask = self._connect if message["method"] == "initialize" else self._upstream.request
-            answer = ask(message, call)
-            if says_login_is_gone(messages.section(answer, "error")):
-                self._confirm_login()
-            elif "result" in answer and message["method"] == "tools/call":
-                self._credential.note_acceptance()  # Some servers answer all else for anyone.
-        except Exception as error:
-            answer = {} if call.is_cancelled else self._failure(message, self._explained(error))
-        if not call.is_cancelled:
-            self._emit(answer)
+    def _finish(self, call: Call, deliver: _Deliver, answer: Message) -> None:
+        deliver(None if call.is_cancelled else answer)
         with self._answered:
-            if self._calls.get(repr(message["id"]), (None, None))[1] is call:
-                del self._calls[repr(message["id"])]
+            del self._calls[call]
             self._answered.notify_all()
 
-    def _connect(self, hello: Message, call: Call) -> Message:
-        """The first dialect that the server understands. Failing that, the first refusal."""
-        refusals: list[Message | McpOAuthError] = []
-        for dialect in dialects(self._credential.server.prefers_sse):
-            upstream = _UPSTREAMS[dialect](self._line, self._emit)
-            try:
-                answer = upstream.request(hello, call)
-            except McpOAuthError as error:
-                if not error.code.has(Trait.WRONG_DIALECT):
-                    raise
-                refusals.append(error)
-                continue
-            if "error" not in answer:
-                previous, self._upstream = self._upstream, upstream
-                previous.close()
-                return answer
-            refusals.append(answer)
-        if isinstance(refusals[0], McpOAuthError):
-            raise refusals[0]
-        return refusals[0]
+    def _wait_for(self, handshake: Call | None) -> None:
+        """A client may send more before `initialize` is answered."""
+        with self._answered:
+            self._answered.wait_for(lambda: handshake not in self._calls)
 
-    def _confirm_login(self) -> None:
-        """The request may have run, so it is not repeated. But the next one should not fail too."""
+    def _failure(self, message: Message, call: Call, exception: Exception) -> Message:
+        error = self._explained(exception)
+        self._stdio.log(error.message)
+        # MCP 2025-11-25, "Cancellation". A task is cancelled by its own id, which never came.
+        is_task = "task" in messages.section(message, "params")
+        if error.code is Reason.TIMEOUT and call.may_have_run and not is_task:
+            why = "The proxy has stopped waiting."
+            self._pass_on(
+                messages.notification(messages.CANCELLED, requestId=message["id"], reason=why)
+            )
         try:
-            self._credential.recheck()
-        except McpOAuthError as error:
-            if error.needs_login:
-                raise
+            advice = self._links.for_person(error) if error.needs_login else error
+        except Exception as crash:
+            advice = self._explained(crash)
+        return failure_answer(message, error, advice, call.may_have_run)
 
-    def _failure(self, message: Message, error: McpOAuthError) -> Message:
-        error = self._credential.for_person(error)
-        self._log(error.message)
-        # A verdict's timeout or outage is that of the login's check, not of this request.
-        doubt = error.code.has(Trait.MAY_HAVE_RUN) and not error.is_verdict
-        remedy = _CHECK_FIRST if doubt else error.remedy
-        text = "\n".join(
-            filter(None, [f"{error.message} {remedy}", error.command, error.authorize_url])
-        )
-        data = {
-            "reason": error.code,
-            "needs_person": error.needs_person,
-            "authorize_url": error.authorize_url,
-        }
-        return messages.error_answer(
-            message["id"], LOGIN_NEEDED if error.needs_person else RELAY_FAILED, text, data
-        )
+    def _pass_on(self, message: Message) -> None:
+        def send(handshake: Call | None) -> None:
+            try:
+                self._wait_for(handshake)
+                self._front.send(message)
+            except Exception as error:
+                self._log_undelivered(error)
+
+        is_awaited = message.get("method", messages.CANCELLED) == messages.CANCELLED
+        try:
+            pool = self._replies if is_awaited else self._notifications
+            pool.submit(partial(send, self._handshake))
+        except McpOAuthError as error:
+            self._log_undelivered(error)
+
+    def _cancel(self, is_meant: Callable[[Message], bool]) -> None:
+        for call, message in self._calls.copy().items():
+            if is_meant(message):
+                call.cancel()
+
+    def _refuse(self, why: str, outline: Message) -> None:
+        refusal = messages.error_answer(outline.get("id"), messages.INVALID_REQUEST, why)
+        if "id" in outline and outline.keys() & {"result", "error"}:
+            self._pass_on(refusal)  # It is the server that waits for this one.
+            self._stdio.log(why)
+        else:
+            self._stdio.write(refusal)
+
+    def _deliver(self, answer: Message | None) -> None:
+        if answer:
+            self._stdio.write(answer)
+
+    def _log_undelivered(self, error: Exception) -> None:
+        self._stdio.log(f"A message was not delivered. {self._explained(error).message}")
 
     def _explained(self, error: Exception) -> McpOAuthError:
         trace = self._credential.server.trace
         return error if isinstance(error, McpOAuthError) else internal_error(error, trace)
 
-    def _refuse(self, why: str) -> None:
-        self._emit(messages.error_answer(None, _INVALID_REQUEST, why))
 
-    def _emit(self, message: Message) -> None:
-        line = messages.encode(message)
-        for secret in self._credential.secrets:  # A server may echo what it was sent.
-            line = line.replace(secret.encode(), redact.MASK.encode())
-        with self._writing, suppress(OSError):
-            self._output.write(line + b"\n")
-            self._output.flush()
+class _Batch:
+    """JSON-RPC 2.0 §6: one array of answers, or nothing where there are none."""
+
+    def __init__(self, size: int, write: Callable[[list[Message]], None]) -> None:
+        self._size = size
+        self._write = write
+        self._outcomes: list[Message | None] = []
+        self._lock = threading.Lock()
+
+    def add(self, answer: Message | None) -> None:
+        with self._lock:
+            self._outcomes.append(answer)
+            is_whole = len(self._outcomes) == self._size
+        if is_whole and (answers := list(filter(None, self._outcomes))):
+            self._write(answers)
+
+
+def _is_well_formed(message: Message) -> bool:
+    if "method" in message:
+        return isinstance(message["method"], str)
+    return "result" in message or "error" in message

@@ -10,6 +10,13 @@ from ...mcp.messages import Message
 _ANNOTATION = "x-mcp-header"
 _FIELD_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
 
+# The keywords of JSON Schema that hold schemas: by name, and alone or in a list.
+_BY_NAME = ("$defs", "definitions", "patternProperties", "dependentSchemas")
+_ALONE = (
+    *("items", "prefixItems", "contains", "additionalProperties", "propertyNames"),
+    *("oneOf", "anyOf", "allOf", "not", "if", "then", "else"),
+)
+
 _Annotated = tuple[tuple[str, ...], Message]
 
 
@@ -38,7 +45,8 @@ class ToolHeaders:
         names = [schema[_ANNOTATION] for _, schema in found]
         valid = all(isinstance(name, str) and _FIELD_NAME.fullmatch(name) for name in names)
         valid = valid and all(
-            schema.get("type") in ("string", "integer", "boolean") for _, schema in found
+            path and schema.get("type") in ("string", "integer", "boolean")
+            for path, schema in found
         )
         if (
             not valid
@@ -50,9 +58,16 @@ class ToolHeaders:
         return True
 
 
-def _annotated(schema: Message, path: tuple[str, ...]) -> Iterator[_Annotated]:
+def _annotated(schema: object, path: tuple[str, ...]) -> Iterator[_Annotated]:
+    """One that `properties` alone do not lead to is invalid, and comes with an empty path."""
+    if not isinstance(schema, dict):
+        return
     if _ANNOTATION in schema:
         yield path, schema
-    properties = messages.section(schema, "properties")
-    for name in properties:
-        yield from _annotated(messages.section(properties, name), (*path, name))
+    for name, inner in messages.section(schema, "properties").items():
+        yield from _annotated(inner, (*path, name))
+    others = [each for word in _BY_NAME for each in messages.section(schema, word).values()]
+    for value in map(schema.get, _ALONE):
+        others += value if isinstance(value, list) else [value]
+    for other in others:
+        yield from (((), found) for _, found in _annotated(other, ()))

@@ -3,40 +3,10 @@ import json
 import pytest
 
 from tests.support.home import approve, query_of, until
-from tests.support.replies import EVENT_STREAM, Reply, event, hang_up, rpc_error
-from tests.support.stdio_client import StdioClient
+from tests.support.replies import Reply, rpc_error
+from tests.support.stdio_client import STATELESS, echoed
 
 DIALECTS = ["streamable", "sse", "stateless"]
-
-
-@pytest.fixture
-def dialect():
-    return "streamable"
-
-
-@pytest.fixture
-def patience():
-    return 30
-
-
-@pytest.fixture
-def client(home, provider, dialect, patience):
-    provider.mcp.dialect, provider.mcp.stateful, provider.mcp.replies = dialect, True, "events"
-    home.login(provider)
-    provider.mcp.broadcast(None)
-    with StdioClient(home.start("proxy", "notes", "--request-timeout", patience)) as connected:
-        assert connected.connect()["result"]["serverInfo"]["name"] == "switchboard"
-        assert "result" in connected.request("tools/list")
-        yield connected
-        provider.mcp.release.set()
-
-
-def echoed(answer):
-    return json.loads(answer["result"]["content"][0]["text"])
-
-
-def on_tool_call(provider, fault):
-    provider.faults["/mcp"] = lambda r: fault(r) if r.json.get("method") == "tools/call" else None
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
@@ -65,6 +35,7 @@ class TestEachDialect:
         client.request("tools/list")
         provider.mcp.release.set()
         client.request("tools/list")  # It fails on any other answer that comes first.
+        until(lambda: dialect == "stateless" or "notifications/cancelled" in provider.mcp.methods)
         told = [
             each["params"] for each in provider.mcp.notifications if "cancelled" in each["method"]
         ]
@@ -95,12 +66,53 @@ class TestSessions:
         )
         assert client.receive() == news
 
-    def test_a_lost_session_is_begun_again(self, client, provider):
+    @pytest.mark.parametrize(
+        "refusal",
+        [
+            None,
+            rpc_error(400, -32000, "Bad Request: No valid session ID provided", None),
+            rpc_error(400, -32000, "Session expired", None),
+            Reply(400, "Who?"),
+            Reply(403, "That session is another account's"),
+        ],
+    )
+    def test_a_lost_session_is_begun_again(self, client, provider, refusal):
+        provider.mcp.forgotten = refusal
         provider.mcp.sessions.clear()
         provider.mcp.broadcast(None)
         until(lambda: not provider.mcp.streams)
         assert echoed(client.call(n=1)) == {"n": 1}
         assert len(provider.mcp.calls) == 1
+
+    def test_even_if_its_stream_is_still_open(self, client, provider):
+        provider.mcp.forgotten = Reply(400, "No transport found for sessionId")
+        provider.mcp.sessions.clear()
+        provider.mcp.streams.clear()
+        assert (echoed(client.call(n=1)), len(provider.mcp.calls)) == ({"n": 1}, 1)
+
+    def test_a_400_about_the_request_costs_no_session(self, client, provider):
+        refusal = rpc_error(400, -32000, "No valid session ID in the arguments", None)
+        for path in ("/mcp", "/messages"):
+            provider.faults[path] = lambda r: r.json.get("method") == "tools/call" and refusal
+        assert client.call()["error"] == refusal.body["error"]
+        assert provider.mcp.methods[-1] == "ping"
+
+    def test_a_client_that_only_listens_gets_its_subscriptions_back(self, client, provider):
+        client.request("logging/setLevel", level="debug")
+        for uri in ("note://one", "note://two"):
+            client.request("resources/subscribe", uri=uri)
+        client.request("resources/unsubscribe", uri="note://one")
+        until(lambda: provider.mcp.streams)
+        del provider.requests[:], provider.mcp.methods[:]
+        provider.mcp.sessions.clear()
+        provider.mcp.broadcast(None)
+        until(lambda: "resources/subscribe" in provider.mcp.methods and provider.mcp.streams)
+        sent = [(r.json["method"], r.json.get("params")) for r in provider.requests if r.json]
+        assert sent[-3:] == [
+            ("notifications/initialized", None),
+            ("logging/setLevel", {"level": "debug"}),
+            ("resources/subscribe", {"uri": "note://two"}),
+        ]
 
 
 def test_the_session_is_ended_when_the_client_leaves(client, provider):
@@ -120,16 +132,46 @@ class TestBridge:
         assert len(provider.mcp.calls) == 1
 
     def test_what_cannot_be_bridged_says_so(self, client):
-        assert client.connect()["result"]["capabilities"] == {
-            "tools": {},
-            "resources": {},
-            "prompts": {},
-        }
+        offered = client.connect()["result"]["capabilities"]
+        assert offered == {"tools": {"listChanged": True}, "resources": {}, "prompts": {}}
         for answer in (
             client.call(ask=True),
             client.request("resources/subscribe", uri="note://one"),
         ):
             assert "cannot be bridged" in answer["error"]["message"]
+
+    def test_a_round_that_asks_for_no_input_is_answered_with_its_state(self, client, provider):
+        assert echoed(client.call(rounds=2)) == {"rounds": 2}
+        rounds = [r.json for r in provider.requests if r.json.get("method") == "tools/call"]
+        assert [each["params"].get("requestState") for each in rounds] == [None, ".", ".."]
+        assert len({each["id"] for each in rounds}) == 3
+
+    @pytest.mark.parametrize("patience", [1])
+    def test_rounds_without_end_run_out_of_time(self, client):
+        data = client.call(rounds=10**6)["error"]["data"]
+        assert (data["reason"], data["may_have_run"]) == ("timeout", True)
+
+    @pytest.mark.parametrize("method", ["tasks/get", "tasks/update", "tasks/cancel"])
+    def test_a_task_is_named_in_its_header(self, client, provider, method):
+        client.request(method, taskId="task-7", _meta=STATELESS)
+        assert provider.requests[-1].headers["Mcp-Name"] == "task-7"
+
+    def test_a_tool_whose_header_cannot_be_read_off_its_arguments_is_dropped(
+        self, client, provider
+    ):
+        marked = {"type": "string", "x-mcp-header": "Zone"}
+        schema = {"type": "object", "properties": {"zones": {"type": "array", "items": marked}}}
+        provider.mcp.tools.append({"name": "zoned", "inputSchema": schema})
+        assert client.tool_names() == ["echo", "regional"]
+
+
+def test_a_batch_gets_a_batch(client):
+    ping = {"jsonrpc": "2.0", "method": "ping"}
+    news = {"jsonrpc": "2.0", "method": "notifications/roots/list_changed"}
+    client.write(json.dumps([news]))
+    client.write(json.dumps([{**ping, "id": "a"}, news, {**ping, "id": "b"}, 7]))
+    answers = {each["id"]: "result" in each for each in client.receive()}
+    assert answers == {"a": True, "b": True, None: False}
 
 
 def test_a_dead_grant_gets_a_link_and_the_new_login_is_picked_up(client, home, provider):
@@ -155,44 +197,9 @@ def test_a_session_that_is_revoked_in_band_gets_a_link(client, provider):
 
 
 @pytest.mark.parametrize(
-    "fault", [hang_up, lambda: Reply(502), lambda: Reply(200, iter([b": bye\n"]), EVENT_STREAM)]
+    "line", ["nonsense", "[]", '{"id": 1, "method": []}', "[" * 10**5, "x" * (17 * 2**20)], ids=len
 )
-def test_a_request_that_may_have_run_is_not_sent_again(client, provider, fault):
-    del provider.requests[:]
-    on_tool_call(provider, lambda _: fault())
-    assert "It may have run" in client.call()["error"]["message"]
-    assert [request.method for request in provider.requests].count("POST") == 1
-
-
-def test_a_stream_that_the_server_closes_is_resumed(client, provider):
-    answer = {"jsonrpc": "2.0", "id": 3, "result": {"late": True}}
-
-    def in_two_parts(request):
-        if request.headers["Last-Event-ID"] == "7":
-            return Reply(200, iter([event(answer)]), EVENT_STREAM)
-        return (
-            Reply(200, iter([b"id: 7\nretry: 10\ndata:\n\n"]), EVENT_STREAM)
-            if request.body
-            else None
-        )
-
-    provider.faults["/mcp"] = in_two_parts
-    assert client.call() == answer
-
-
-def test_a_token_that_the_server_echoes_does_not_reach_the_client(client, home):
-    assert echoed(client.call(said=home.read()["access_token"])) == {"said": "[hidden]"}
-
-
-@pytest.mark.parametrize("line", ["nonsense", "[" * 10**5, "x" * (17 * 2**20)], ids=len)
 def test_a_bad_line_gets_an_error_and_does_no_harm(client, line):
     client.write(line)
     assert client.receive()["error"]["code"] == -32600
     assert "result" in client.call()
-
-
-def test_it_starts_before_the_first_login(home, provider):
-    home.configure(url=provider.url, auth="oauth")
-    with StdioClient(home.start("proxy", "notes")) as client:
-        home.run("exchange", approve(client.connect()["error"]["data"]["authorize_url"]))
-        assert "result" in client.connect()
