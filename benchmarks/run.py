@@ -33,6 +33,12 @@ import click, httpx, pydantic, yaml
 class Model(pydantic.BaseModel):
     field: int
 """
+COUNTING_LOOKUPS = """
+import os, sys
+sys.addaudithook(lambda event, _: event == "socket.getaddrinfo" and os.write(2, b"?"))
+from mcp_oauth_tools.__main__ import main
+main()
+"""
 CALL = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "echo"}}
 misses = []
 
@@ -76,10 +82,9 @@ def ratio(what, ours, theirs, limit, unit="s"):
     report(what, ours / theirs, limit, f"{ours:.3g} {unit} against {theirs:.3g} {unit}")
 
 
-def resident(process):
-    return (
-        int(re.search(r"VmRSS:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
-    )
+def resident(process, field="VmRSS"):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(re.search(rf"{field}:\s+(\d+)", status)[1]) / 1024
 
 
 def median_ms(action, count):
@@ -155,38 +160,73 @@ def long_keepalive(folder, origin):
     ratio("keepalive --every, memory at pass 500 / pass 50", sizes[1], sizes[0], 1.1, "MiB")
 
 
-def proxies(home):
+def against_mcp_remote(home, step):
+    """For our proxy and for theirs: the median seconds until `step` is done, and the last MiB."""
     url, header = home.servers["s0"]["url"], f"Bearer {home.read(name='s0')['access_token']}"
-    programs = {
-        "ours": [COMMAND, "proxy", "s0"],
-        "theirs": [NODE, MCP_REMOTE, url, "--header", f"Authorization:{header}", "--no-oauth"],
-    }
-    starts, sizes = {name: [] for name in programs}, {}
-    for _ in range(9):
-        for name, program in programs.items():
-            started = time.perf_counter()
-            with StdioClient(home.start(program=program, stderr=subprocess.DEVNULL)) as client:
-                assert "result" in client.connect()
-                starts[name].append(time.perf_counter() - started)
-                median_ms(client.call, 100)
-                sizes[name] = resident(client.process)
-    ratio("proxy / mcp-remote, start", median(starts["ours"]), median(starts["theirs"]), 1)
-    ratio("proxy / mcp-remote, memory after 100 calls", sizes["ours"], sizes["theirs"], 0.5, "MiB")
-    with httpx.Client(headers={"Authorization": header}, trust_env=False) as http:
-        direct = median_ms(lambda: http.post(url, json=CALL).json(), 1000)
-    with StdioClient(home.start(program=programs["ours"])) as client:
-        client.connect()
-        relayed, early = median_ms(client.call, 1000), resident(client.process)
-        median_ms(client.call, 9000)
-        ratio(
-            "proxy, memory at call 10,000 / call 1,000", resident(client.process), early, 1.1, "MiB"
-        )
-    report(
-        "proxy, ms added to a call",
-        relayed - direct,
-        5,
-        f"{relayed:.2f} against {direct:.2f} direct",
+    programs = (
+        [COMMAND, "proxy", "s0"],
+        [NODE, MCP_REMOTE, url, "--header", f"Authorization:{header}", "--no-oauth"],
     )
+
+    def run(program):
+        started = time.perf_counter()
+        with StdioClient(home.start(program=program, stderr=subprocess.DEVNULL)) as client:
+            assert "result" in client.connect()
+            if step == "list":
+                assert client.tool_names() == ["echo"]
+            seconds = time.perf_counter() - started
+            if step == "connect":
+                median_ms(client.call, 100)
+            return seconds, resident(client.process)
+
+    samples = zip(*([run(program) for program in programs] for _ in range(9)), strict=True)
+    return [(median(seconds for seconds, _ in taken), taken[-1][1]) for taken in samples]
+
+
+def proxy_starts(folder, origin):
+    ours, theirs = against_mcp_remote(gateway(folder, origin, 1), "connect")
+    ratio("proxy / mcp-remote, start", ours[0], theirs[0], 1)
+    ratio("proxy / mcp-remote, memory after 100 calls", ours[1], theirs[1], 0.5, "MiB")
+    ours, theirs = against_mcp_remote(gateway(folder, f"{origin}/far", 1), "list")
+    ratio("proxy / mcp-remote, start to tool list at 150 ms", ours[0], theirs[0], 0.666)
+
+
+def proxy_calls(folder, origin):
+    home = gateway(folder, origin, 1)
+    url, header = home.servers["s0"]["url"], f"Bearer {home.read(name='s0')['access_token']}"
+    with (
+        httpx.Client(headers={"Authorization": header}, trust_env=False) as http,
+        StdioClient(home.start("proxy", "s0")) as client,
+    ):
+        client.connect()
+        rounds = [
+            (median_ms(lambda: http.post(url, json=CALL).json(), 100), median_ms(client.call, 100))
+            for _ in range(10)
+        ]
+        early = resident(client.process)
+        median_ms(client.call, 9000)
+        late = resident(client.process)
+    direct, relayed = map(median, zip(*rounds, strict=True))
+    detail = f"{relayed:.2f} against {direct:.2f} direct"
+    report("proxy, ms added to a call", relayed - direct, 1, detail)
+    ratio("proxy, memory at call 10,000 / call 1,000", late, early, 1.1, "MiB")
+
+    with tempfile.TemporaryFile() as log:
+        program = [sys.executable, "-c", COUNTING_LOOKUPS]
+        with StdioClient(home.start("proxy", "s0", program=program, stderr=log)) as client:
+            client.connect()
+            median_ms(client.call, 100)
+            cold = log.tell()
+            assert cold
+            median_ms(client.call, 1000)
+            report("proxy, DNS lookups in 1,000 warm calls", log.tell() - cold, 0, f"{cold} cold")
+
+    with StdioClient(gateway(folder, f"{origin}/far", 1).start("proxy", "s0")) as client:
+        client.connect()
+        for _ in range(500):
+            client.ask("tools/call", name="echo")
+        assert all("result" in client.receive() for _ in range(500))
+        report("proxy, MiB with 500 calls at once", resident(client.process, "VmHWM"), 100, "peak")
 
 
 def main():
@@ -201,7 +241,8 @@ def main():
         large_config(folder, origin)
         fleets(folder, origin)
         long_keepalive(folder, origin)
-        proxies(one)
+        proxy_starts(folder, f"http://localhost:{port}")
+        proxy_calls(folder, f"http://localhost:{port}")
     sys.exit(bool(misses))
 
 

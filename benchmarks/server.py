@@ -1,6 +1,6 @@
 """An MCP server that costs almost nothing, so that the client is what gets measured.
 
-Usage: python -m benchmarks.server PORT. Requests below /slow/ take 100 ms.
+Usage: python -m benchmarks.server PORT. Requests below /slow/ take 100 ms, and below /far/ 150.
 """
 
 import asyncio
@@ -38,6 +38,8 @@ async def serve(reader, writer):
             status, body = answer(head, await reader.readexactly(length))
             if b" /slow/" in head:
                 await asyncio.sleep(0.1)
+            if b" /far/" in head:
+                await asyncio.sleep(0.15)
             headers = f"Content-Type: application/json\r\nContent-Length: {len(body)}"
             writer.write(f"HTTP/1.1 {status} -\r\n{headers}\r\n\r\n".encode() + body)
     except (asyncio.IncompleteReadError, ConnectionError):
