@@ -23,7 +23,7 @@ def proxy_entry(client: str, name: str, command: Sequence[str]) -> str:
     """The text with which a client's config starts our proxy."""
     entry = {"command": command[0], "args": list(command[1:])}
     if client == Hermes.words.client:
-        from .hermes.changes import printed
+        from .config.changes import printed
 
         return printed(name, entry)
     if client == "codex":

@@ -15,10 +15,10 @@ from ...store.login import Login, Part, differs
 from ...store.options import Options
 from ...store.records import Plan
 from ..agent import Agent, Route, Situation, Wording
+from ..config.entry import variables
+from ..config.file import KEY_FILE, NAME, Changes, Config
 from ..entry import Entry
 from . import findings, homes, token_files
-from .config import KEY_FILE, NAME, Changes, Config
-from .entry import variables
 
 
 class Hermes(Agent):
@@ -69,7 +69,7 @@ class Hermes(Agent):
             raise conflict
 
     def use_login(self, plan: Plan, dialect: Dialect | None, redactor: Redactor) -> list[Finding]:
-        from .changes import for_login
+        from ..config.changes import for_login
 
         written = self._config.entries.get(plan.name)
         return self._apply(plan.name, for_login(self.home, written, plan, dialect), redactor)
@@ -77,13 +77,13 @@ class Hermes(Agent):
     def use_key(
         self, name: str, url: str, variable: str, dialect: Dialect | None, redactor: Redactor
     ) -> list[Finding]:
-        from .changes import for_key
+        from ..config.changes import for_key
 
         written = self._config.entries.get(name)
         return self._apply(name, for_key(written, url, variable, dialect), redactor)
 
     def store_key(self, name: str, key: str, earlier_variable: str | None) -> str:
-        from .changes import key_variable
+        from ..config.changes import key_variable
 
         variable = key_variable(self._config, name, earlier_variable)
         self._config.assign_variable(variable, key)

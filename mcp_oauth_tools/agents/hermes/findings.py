@@ -7,8 +7,8 @@ from ...codes import Failure, Notice, Reason
 from ...errors import MEND, Finding, McpOAuthError
 from ...store.home import Home
 from ..agent import Situation
+from ..config.file import KEY_FILE, Changes, Config, by_hand
 from ..entry import Entry
-from .config import KEY_FILE, Changes, Config, by_hand
 from .refresh_findings import of_refreshing, of_token_life
 from .version import KNOWN_VERSION
 

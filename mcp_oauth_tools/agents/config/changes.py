@@ -11,8 +11,8 @@ from ...store.home import Home
 from ...store.records import Plan
 from ..entry import Entry
 from ..launch import launch_command
-from .config import Changes, Config
 from .entry import WrittenEntry, variables
+from .file import Changes, Config
 
 _TIMEOUTS = {"timeout": 180, "connect_timeout": 60}
 
