@@ -167,6 +167,11 @@ class Client(Model, extra="allow"):
     issuer: Text = None
 
     @property
+    def digest(self) -> str:
+        """Of what it presents to the provider."""
+        return digest(self.client_id, self.client_secret, self.method)
+
+    @property
     def method(self) -> str:
         """Supabase and Figma issue a secret, name no method or "none", and expect the secret."""
         named = self.token_endpoint_auth_method

@@ -92,6 +92,7 @@ def _spend(
             issued = token.request(caller, grant)
         except McpOAuthError as error:
             if error.code is Reason.CLIENT_REFUSED and plan.has_given_secret:
+                store.journal.note(lambda past: past.but(refused_client=plan.client.digest))
                 remedy = f"{NEW_SECRET} Use --client-secret-stdin."
                 raise replace(error, remedy=remedy, needs_person=True) from None
             raise

@@ -6,13 +6,14 @@ from .. import clock, scopes
 from ..check.advice import new_secret_step
 from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError, NextStep
-from ..models import Client
 from ..oauth import authorize, device, grants
 from ..oauth.client_auth import Form
 from ..servers.caller import caller_for
 from ..servers.connection import connect
 from ..servers.server import Server
 from ..store import pending
+from ..store.journal import Journal
+from ..store.login import Login
 from ..store.options import Options
 from ..store.pending import Link
 from ..store.records import Plan
@@ -84,16 +85,15 @@ def link_for_person(server: Server, add_scope: str | None = None) -> Started | N
         return None
     if add_scope and login.has_asked_for(add_scope):
         return None  # MCP, "Step-Up Authorization Flow": do not repeat a failed upgrade.
-    dead = server.store.journal.load().death_of(login)
-    refused = login.client if dead and dead.reason is Reason.CLIENT_REFUSED else None
+    refused = _refused_clients(login, server.store.journal.load())
     for link in reversed(server.store.pending.load().links):
         is_recent = 0 <= now - link.created_at < _REUSE_FOR
         is_fresh = is_recent and link.expires_at - now > _LEAST_LIFE_LEFT
         is_wide = scopes.includes(link.plan.scope, add_scope)
-        if is_fresh and is_wide and not _repeats(link.plan, refused):
+        if is_fresh and is_wide and link.plan.client.digest not in refused:
             return _describe(server, link, [])
     plan, findings = make_plan(server, Request(options=Options(add_scope=add_scope)))
-    if _repeats(plan, refused):
+    if plan.client.digest in refused:
         step = new_secret_step(server)
         message = (
             "It would use the client that the provider refuses. Only the operator can mend that."
@@ -102,12 +102,12 @@ def link_for_person(server: Server, add_scope: str | None = None) -> Started | N
     return begin_planned(server, plan, findings)
 
 
-def _repeats(plan: Plan, refused: Client | None) -> bool:
-    """Whether the plan would present the very secret or key that the provider has refused."""
-    if refused is None or refused.method == "none":
-        return False  # A public client may be refused only the refresh.
-    client = plan.client
-    return (client.client_id, client.client_secret) == (refused.client_id, refused.client_secret)
+def _refused_clients(login: Login, journal: Journal) -> set[str | None]:
+    """The digests of those whose secret or key is refused. A public one may lack only refreshes."""
+    dead, client = journal.death_of(login), login.client
+    if client and client.method != "none" and dead and dead.reason is Reason.CLIENT_REFUSED:
+        return {journal.refused_client, client.digest}
+    return {journal.refused_client}
 
 
 def _asked(plan: Plan) -> Form:

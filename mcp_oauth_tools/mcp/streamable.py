@@ -61,7 +61,7 @@ class Streamable:
                                 self._emit(incoming)
                 except McpOAuthError as error:
                     failure = error
-                if failure and failure.status and not (is_passing(failure) or failure.is_verdict):
+                if failure and failure.status and not is_passing(failure):
                     if not reader.last_id:
                         return has_listened and self.has_session
                     reader.last_id = None  # It may be only that event which is forgotten.

@@ -14,8 +14,10 @@ _MOST = 200  # The oldest go first, and those expired long ago.
 
 # A diagnosis hides whatever may be a secret. A result has to stay whole, so this is stricter.
 _CREDENTIAL = re.compile(
-    r"(?:auth|authorization|authentication|key|token|secret|password|cookie|credentials?)\b"
+    r"(?:authorization|authentication|key|token|secret|password|cookie|credentials?)\d*\b|auth$"
 )
+_RANDOM = re.compile(r"(?=[A-Za-z]*\d)[A-Za-z\d]{20}")
+_JSON_VALUE = re.compile(rb'"(?:[^"\\]|\\.)*+"|[\d.eE+-]{12,}')
 _LABEL = re.compile(
     r"\b(?:e?mail|id|name|user|username|type|method|url)$"
     r"|(?:project|space|issue|board|repo|team|tenant|org|organi[sz]ation|idempotency|partition"
@@ -34,9 +36,16 @@ class Echoes:
         self._known = tuple(dict.fromkeys([*current, *self._known]))[:_MOST]
 
     def mask(self, encoded_json: bytes) -> bytes:
-        for secret in self._known:
-            encoded_json = encoded_json.replace(secret, MASK.encode())
-        return encoded_json
+        echoed = [secret for secret in self._known if secret in encoded_json]
+
+        def masked(found: re.Match[bytes]) -> bytes:
+            value = found[0]
+            for secret in echoed:
+                value = value.replace(secret, MASK.encode())
+            # A key of digits may come back as a number, and what is left has to be JSON.
+            return value if value == found[0] or value.startswith(b'"') else b'"%s"' % value
+
+        return _JSON_VALUE.sub(masked, encoded_json) if echoed else encoded_json
 
 
 def _credentials(server: Server, login: Login, url: str) -> Iterator[str]:
@@ -49,6 +58,7 @@ def _credentials(server: Server, login: Login, url: str) -> Iterator[str]:
         named += [*entry.headers.items(), *entry.url_variables.items()]
     for name, value in named:
         words = re.sub(r"[\W_]+", " ", name).lower()
-        if _CREDENTIAL.search(words) and not _LABEL.search(words):
+        is_label = _LABEL.search(words) and not ("key" in words and _RANDOM.search(value))
+        if _CREDENTIAL.search(words) and not is_label:
             yield re.sub(r"^[A-Za-z]+ +(?=\S+$)", "", value)  # Less its scheme, such as Bearer.
             yield from re.findall(r"=([^;]+)", value) if "cookie" in words else ()

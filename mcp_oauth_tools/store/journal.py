@@ -95,6 +95,7 @@ class Journal(Record):
     key_variable: str | None = None
     setback: Setback | None = None
     trial: Trial | None = None
+    refused_client: str | None = None  # The digest of one that a login was refused for.
     lineage: Lineage = Lineage.model_construct()
     # The verdict that a login is dead, and the pause until the next check of one that fails.
     dead: Annotated[Check | None, _UNLESS_UNKNOWN] = None
@@ -167,6 +168,7 @@ class Journal(Record):
             retry_at=0,
             habits=Habits(),
             setback=None,
+            refused_client=None,
         )
 
 

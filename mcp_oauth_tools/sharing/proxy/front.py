@@ -78,19 +78,29 @@ class Front:
         self._session.close()
 
     def _from_server(self, message: Message, call: Call, started_at: float) -> Message:
-        method, trouble = message["method"], self._trouble
-        if method in messages.OPENINGS:
+        method, now = message["method"], time.monotonic()
+        if self._is_pointless_to_ask and (own := self._stood_in(message)):
+            return own
+        is_first_listing = (
+            method in LISTS and not _cursor(message) and now < self._is_starting_until
+        )
+        if method in messages.OPENINGS or is_first_listing:
             is_known = self._stand_in.knows_tools
             patience = _START_PATIENCE if is_known else self._credential.server.timeout
-            return self._in_time(message, call, started_at + patience - time.monotonic())
-        is_down = trouble.is_out and not trouble.need and self._stand_in.knows_tools
-        if (is_down or trouble.is_shut_out) and (listing := self._own_listing(message)):
-            return listing
-        answer = self._relayed(message, call)
+            answer = self._in_time(message, call, started_at + patience - now)
+        else:
+            answer = self._relayed(message, call)
         is_offered = method == "tools/list" or (method in LISTS and self._stand_in.has_guessed)
         if is_offered and messages.is_unknown_method(answer):
             return _own_answer(message, {LISTS[method]: []})
         return answer
+
+    @property
+    def _is_pointless_to_ask(self) -> bool:
+        """For what the stand-in can answer. The trouble is watched, and its end is announced."""
+        is_unopened = self._session.is_wanted and not self._session.is_open
+        is_down = self._trouble.is_out and (is_unopened or self._stand_in.knows_tools)
+        return is_down or self._trouble.is_shut_out
 
     def _in_time(self, message: Message, call: Call, patience: float) -> Message:
         """The server's answer, unless the client would give up first. The attempt goes on."""
@@ -121,6 +131,13 @@ class Front:
                     answer = self._ask(message, call)
         except McpOAuthError as error:
             self._trouble.note_failure(message, error)
+            if (
+                error.needs_login
+                and not before
+                and method == "tools/call"
+                and not error.missing_scope
+            ):
+                self._look()  # If the list is refused too, its return will show that this is over.
             raise
         if "result" in answer and method == "tools/call":
             self._credential.note_acceptance()  # Some servers answer all else for anyone.
@@ -147,14 +164,11 @@ class Front:
         # With no tool whose call could tell the cause, a lasting fault had better fail the start.
         if not (error.needs_login or is_passing(error) or stand_in.knows_tools):
             return None
-        if method == "ping":
-            return _own_answer(message, {})
-        if method == "logging/setLevel" and not self._session.is_open:
-            self._session.remember(message)
-            return _own_answer(message, {})
+        own = self._stood_in(message)
+        if not error.needs_login and (method in messages.OPENINGS or (own and method in LISTS)):
+            self._trouble.note_stand_in()
         if method not in messages.OPENINGS:
-            return self._own_listing(message)
-        self._trouble.note_stand_in()
+            return own
         if method == "initialize":
             return _own_answer(message, stand_in.hello(messages.section(message, "params"), error))
         if (found := stand_in.discovery()) and not error.code.has(Trait.WRONG_DIALECT):
@@ -163,18 +177,20 @@ class Front:
         # there (MCP 2026-07-28, stdio, "Backward Compatibility"): Codex gives up at a result.
         return messages.error_answer(message["id"], messages.METHOD_NOT_FOUND, "Use initialize.")
 
-    def _own_listing(self, message: Message) -> Message | None:
+    def _stood_in(self, message: Message) -> Message | None:
+        """Our answer to what an agent asks by itself, between its handshake and its first call."""
         method, trouble = message["method"], self._trouble
-        if method not in LISTS or _cursor(message):
+        if method == "logging/setLevel" and not self._session.is_open:
+            self._session.remember(message)
+        elif method in LISTS and not _cursor(message):
+            # Gemini CLI drops a server for an error here. Later on, an empty list would mislead.
+            is_given = method == "tools/list" or time.monotonic() < self._is_starting_until
+            if method != "tools/list" and (is_given or trouble.is_shut_out):
+                self._missed.add(method.partition("/")[0])
+            return _own_answer(message, self._stand_in.listing(method)) if is_given else None
+        elif method != "ping":
             return None
-        if method == "tools/list":
-            trouble.note_stand_in()
-            return _own_answer(message, self._stand_in.listing(method))
-        if trouble.need or trouble.is_out:
-            self._missed.add(method.partition("/")[0])
-        # Gemini CLI drops a server for an error here. Later on, an empty list would mislead.
-        is_starting = time.monotonic() < self._is_starting_until
-        return _own_answer(message, self._stand_in.listing(method)) if is_starting else None
+        return _own_answer(message, {})
 
     def _with_login_tool(self, message: Message, answer: Message) -> Message:
         """Our tool may come and go at any time, so every server is said to have a changing list."""

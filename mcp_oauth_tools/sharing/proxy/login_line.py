@@ -15,6 +15,7 @@ from ..credential import Credential
 from ..retry import Retry, is_unauthorized
 
 _IDLE_CONNECTIONS = 8
+_THE_SERVERS_OWN = (Reason.RPC_ERROR, Reason.SESSION_LOST, Failure.REJECTED)
 
 
 class LoginLine:
@@ -52,8 +53,7 @@ class LoginLine:
                 break
         if is_unauthorized(exchange.refusal):
             raise self._credential.as_verdict(exchange.refusal)
-        is_the_servers_own = exchange.refusal.code in (Reason.RPC_ERROR, Failure.REJECTED)
-        if not (exchange.error_answer and is_the_servers_own):
+        if not (exchange.error_answer and exchange.refusal.code in _THE_SERVERS_OWN):
             raise exchange.refusal
         yield exchange
 

@@ -33,7 +33,8 @@ class Relay:
         self._stdio = stdio
         self._links = Links(credential)
         self._front = Front(credential, self._links, stdio.write, stdio.log)
-        self._requests = Pool(_FEW_THREADS, fleet.affordable)
+        self._requests = Pool(_FEW_THREADS, fleet.affordable, patience)
+        self._pings = Pool(1, patience=patience)  # A client may take a queued one for our death.
         self._notifications = Pool(1)
         # The server may be waiting for an answer or a cancellation, so these pass any queue.
         self._replies = Pool(_THREADS_FOR_REPLIES)
@@ -84,7 +85,7 @@ class Relay:
             if message["method"] == messages.LISTEN:  # It never ends, so it takes no call's place.
                 threads.spawn(job, wait=False)
             else:
-                self._requests.submit(job)
+                (self._pings if message["method"] == "ping" else self._requests).submit(job)
         except McpOAuthError as error:
             self._finish(call, deliver, self._failure(message, call, error))
 

@@ -23,6 +23,7 @@ from ...mcp.streamable import Streamable
 from ..turns import Turns
 from .bridge import Bridge
 from .login_line import LoginLine
+from .session_ids import SessionIds
 
 _CLIENTS: dict[Dialect, Callable[[Line, Emit], McpClient]] = {
     "streamable": Streamable,
@@ -39,6 +40,7 @@ _MOST_TRIES = 5
 @dataclass(eq=False)
 class _Opened:
     client: McpClient
+    ids: SessionIds
     greeting: Message  # The answer to `initialize`.
     upkeep: Call  # Cancelled when the session is over.
     is_begun: bool = False
@@ -59,6 +61,7 @@ class Session:
         self._level: Message | None = None
         self._subscriptions: dict[str, Message] = {}
         self._current: _Opened | None = None
+        self._opened_so_far = 0
         self._opening = Turns()
         self._beginning = threading.Lock()
 
@@ -99,8 +102,8 @@ class Session:
             self._is_initialized = True
             if opened := self._current:
                 self._begin(opened)
-        elif opened := self._current:
-            opened.client.send(message)
+        elif (opened := self._current) and (own := opened.ids.for_server(message)):
+            opened.client.send(own)
 
     def close(self) -> None:
         opened, self._current = self._current, None
@@ -120,25 +123,25 @@ class Session:
         except McpOAuthError as error:
             if stale or call.may_have_run or error.is_verdict or error.is_outage:
                 raise
-            if not (error.code is Reason.SESSION_LOST or self._is_forgotten(opened, error.status)):
+            has_ended = error.code is Reason.SESSION_LOST and error.status is None
+            if not (has_ended or self._is_forgotten(opened, error.status)):
                 raise
         return self._relay(message, call, stale=opened)
 
     def _is_forgotten(self, opened: _Opened, status: int | None) -> bool:
         """The specification has 404 for that, and the TypeScript SDK's examples have 400.
 
-        The words for it differ. But where a mere ping is refused alike, it is the session's fault.
+        A server may also answer so for a call that it ran. Only if a ping fares alike is it lost.
         """
         if not opened.client.has_session or status not in (400, 403, 404, 410):
             return False
-        if status == 404:
-            return True
         try:
             ping = messages.own_request("ping")
             answer, reply = opened.client.request(ping, Call(self._line.timeout))
         except McpOAuthError as error:
-            return error.status == status or opened is not self._current
-        return reply.status == status and not messages.is_unknown_method(answer)
+            is_lost = error.status == status or error.code is Reason.SESSION_LOST
+            return is_lost or opened is not self._current
+        return reply.status == status and (status == 404 or not messages.is_unknown_method(answer))
 
     def _opened(self, call: Call, stale: _Opened | None) -> _Opened | Message:
         """The session, or the server's refusal of one. A stale one stays until it is replaced."""
@@ -150,6 +153,7 @@ class Session:
             outcome = self._open(min(call.patience, _OPENING_PATIENCE))
             if isinstance(outcome, _Opened):
                 self._current = outcome
+                self._opened_so_far += 1
                 if opened:
                     opened.close()
                 if self._is_initialized:
@@ -159,14 +163,15 @@ class Session:
     def _open(self, patience: float) -> _Opened | Message:
         """In the first dialect that the server understands. Failing that, the first refusal."""
         refusals: list[Message | McpOAuthError] = []
+        ids = SessionIds(self._opened_so_far, self._emit)
         for dialect in dialects(self._line.prefers_sse):
             client = None
             try:
-                client = _CLIENTS[dialect](self._line, self._emit)
+                client = _CLIENTS[dialect](self._line, ids.to_client)
                 hello = messages.own_request("initialize", self._hello)
                 answer = client.request(hello, Call(patience)).message
                 if "error" not in answer:
-                    opened, client = _Opened(client, answer, Call(patience)), None
+                    opened, client = _Opened(client, ids, answer, Call(patience)), None
                     return opened
                 refusals.append(answer)
             except McpOAuthError as error:

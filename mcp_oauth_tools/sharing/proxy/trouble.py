@@ -17,6 +17,7 @@ from ..credential import Credential
 
 _POLL = 0.5
 _PAUSES = (1.0, 30.0)
+_TELLING = (*messages.OPENINGS, "tools/list")  # An answer to one of these ends an outage.
 
 
 class Need(NamedTuple):
@@ -77,6 +78,7 @@ class Trouble:
                 is_same = need and need.mark == self._mark(error)
                 refused = {_subject(asked), *(need.refused if need and is_same else ())}
                 need = Need(error, self._mark(error), frozenset(refused))
+                is_out = is_out and asked["method"] not in _TELLING
             self._become(need, is_out)
 
     def note_answer(self, asked: Message, before: Need | None, has_result: bool) -> None:
@@ -86,7 +88,8 @@ class Trouble:
         with self._lock:
             need = self.need
             is_disproved = has_result and need and need is before and need.is_disproved_by(asked)
-            self._become(None if is_disproved or self._is_outdated else need, is_out=False)
+            is_out = self.is_out and asked["method"] not in _TELLING
+            self._become(None if is_disproved or self._is_outdated else need, is_out)
 
     def note_stand_in(self) -> None:
         with self._lock:
@@ -112,7 +115,7 @@ class Trouble:
         due = time.monotonic() + next(pauses)
         while self._goes_on():
             time.sleep(_POLL)
-            if self._is_outdated or (self.is_out and not self.need and time.monotonic() >= due):
+            if self._is_outdated or (self.is_out and time.monotonic() >= due):
                 self._look()
                 due = time.monotonic() + next(pauses)
 

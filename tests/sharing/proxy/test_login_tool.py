@@ -157,9 +157,11 @@ class TestUnderAStrangersInfluence:
         refusal_of(client.call(TOOL, paste=callback))
         assert len(provider.seen("/token")) == 1
 
-    def test_and_once_it_has_come_back(self, client, provider):
+    @pytest.mark.parametrize("refused", ["tools/list", "tools/call"])
+    def test_and_once_it_has_come_back(self, client, provider, refused):
         provider.mcp.rejects_all = True
-        assert client.tool_names() == [TOOL, *KNOWN]
+        client.request(refused)
+        client.hear(TOOLS_CHANGED)
         provider.mcp.rejects_all = False
         assert "http" not in refusal_of(client.call(TOOL))
         assert client.tool_names() == KNOWN
@@ -232,6 +234,18 @@ def test_a_rotated_client_secret_gets_no_link(home, provider, start, kept_in):
         log_in(client)
 
 
+def test_nor_does_one_that_is_found_out_at_the_paste(home, provider, start):
+    secret = provider.add_client("app")
+    home.login(provider, "--client-id", "app", "--client-secret-stdin", stdin=secret)
+    provider.revoke_grants()
+    with start() as client:
+        client.connect()
+        link = link_in(text_of(client.call(TOOL)))
+        provider.add_client("app")
+        assert "secret" in refusal_of(client.call(TOOL, paste=approve(link)))
+        assert "operator" in refusal_of(client.call(TOOL))
+
+
 class TestRevisions:
     def test_an_unknown_server_is_promised_no_revision_that_needs_discovery(
         self, home, provider, start
@@ -281,6 +295,47 @@ class TestAnOutageAtStart:
             provider.faults.clear()
             client.hear(TOOLS_CHANGED)
             assert "result" in client.call()
+
+    @pytest.mark.usefixtures("logged_in")
+    @pytest.mark.parametrize("silent", [{"tools/list", "prompts/list"}, {"initialize"}])
+    def test_a_silent_server_holds_up_nothing_that_an_agent_asks_first(
+        self, home, provider, silent
+    ):
+        provider.faults["/mcp"] = lambda r: r.json.get("method") in silent and silence()
+        with StdioClient(home.start("proxy", "notes", "--timeout", 1)) as client:
+            client.connect()
+            for method in ("logging/setLevel", "ping", "tools/list", "prompts/list"):
+                assert "result" in client.request(method)
+
+    @pytest.mark.usefixtures("logged_in")
+    def test_a_list_that_was_given_as_empty_is_made_up_for(self, provider, start):
+        with start() as client:
+            client.connect()
+            provider.faults["/mcp"] = lambda r: (
+                r.json.get("method") == "prompts/list" and Reply(503)
+            )
+            assert client.request("prompts/list")["result"] == {"prompts": []}
+            provider.faults.clear()
+            client.hear("notifications/prompts/list_changed")
+
+    def test_one_list_that_works_does_not_announce_another_that_fails(self, home, provider, start):
+        home.login(provider)
+        home.inject(injected.assign, "sharing.proxy.front", _FIRST_LISTINGS=0)
+        provider.faults["/mcp"] = lambda r: r.json.get("method") == "tools/list" and Reply(500)
+        with start() as client:
+            client.connect()
+            for method in ("tools/list", "prompts/list") * 3:
+                assert "result" in client.request(method)
+            assert client.heard == []
+
+    def test_its_end_is_announced_while_a_scope_is_missing_too(self, client, provider):
+        provider.mcp.needs_scope = {"tools/call": "write"}
+        client.call()
+        client.hear(TOOLS_CHANGED)
+        provider.faults["/mcp"] = Reply(503)
+        client.tool_names()
+        provider.faults.clear()
+        client.hear(TOOLS_CHANGED)
 
     @pytest.mark.usefixtures("logged_in")
     def test_unknown_tools_arrive_when_it_ends(self, provider, start):

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import injected
 from tests.support.home import until
-from tests.support.replies import Reply
+from tests.support.replies import EVENT_STREAM, Reply, event
 from tests.support.stdio_client import HELLO, StdioClient, echoed
 
 TOO_LARGE = "x" * (17 * 2**20)
@@ -39,13 +39,23 @@ def test_every_one_of_300_calls_is_answered(home, provider, request, scarce):
 
 @pytest.mark.usefixtures("logged_in")
 def test_a_call_that_waits_out_its_time_in_the_queue_is_not_sent(home, provider):
+    def keep_talking():
+        while not provider.mcp.release.wait(0.1):
+            yield event({"jsonrpc": "2.0", "method": "notifications/progress", "params": {}})
+
     home.inject(injected.assign, "servers.fleet", _FILES_PER_THREAD=10**9)
-    with StdioClient(home.start("proxy", "notes", "--request-timeout", 1)) as client:
+    provider.faults["/mcp"] = lambda r: (
+        r.json.get("method") == "tools/call" and Reply(200, keep_talking(), EVENT_STREAM)
+    )
+    with StdioClient(home.start("proxy", "notes", "--request-timeout", 2)) as client:
         client.connect()
-        for _ in range(30):
-            client.ask("tools/call", name="echo", arguments={"wait": True})
-        doubts = [client.receive()["error"]["data"]["may_have_run"] for _ in range(30)]
-    assert len(provider.mcp.calls) == sum(doubts) < 30
+        for _ in range(8):
+            client.ask("tools/call", name="echo")
+        assert client.request("ping")["result"] == {}
+        data = client.call()["error"]["data"]
+        provider.mcp.release.set()
+    assert (data["reason"], data["may_have_run"]) == ("too_many_tasks", False)
+    assert [r.json.get("method") for r in provider.requests].count("tools/call") == 8
 
 
 @pytest.mark.parametrize("order", [("id", "method", "params"), ("method", "params", "id")])

@@ -1,10 +1,12 @@
 import json
+import time
 
 import pytest
 
+from tests.support import injected
 from tests.support.home import approve, query_of, until
 from tests.support.replies import Reply, rpc_error
-from tests.support.stdio_client import STATELESS, echoed
+from tests.support.stdio_client import STATELESS, StdioClient, echoed
 
 DIALECTS = ["streamable", "sse", "stateless"]
 
@@ -90,8 +92,20 @@ class TestSessions:
         provider.mcp.streams.clear()
         assert (echoed(client.call(n=1)), len(provider.mcp.calls)) == ({"n": 1}, 1)
 
-    def test_a_400_about_the_request_costs_no_session(self, client, provider):
-        refusal = rpc_error(400, -32000, "No valid session ID in the arguments", None)
+    def test_an_answer_to_a_lost_session_reaches_no_other(self, client, provider):
+        provider.mcp.sessions.clear()
+        provider.mcp.streams.clear()
+        client.ask("tools/call", name="echo", arguments={"ask": True})
+        number = client.receive()["id"]
+        client.send(id="question", result={"for": "the lost one"})
+        client.request("ping")
+        client.send(id=number, result={"for": "this one"})
+        assert echoed(client.receive()) == {"for": "this one"}
+        assert [r.json["id"] for r in provider.requests if "result" in r.json] == ["question"]
+
+    @pytest.mark.parametrize("status", [400, 404])
+    def test_a_refusal_of_the_request_costs_no_session(self, client, provider, status):
+        refusal = rpc_error(status, -32000, "No valid session ID in the arguments", None)
         for path in ("/mcp", "/messages"):
             provider.faults[path] = lambda r: r.json.get("method") == "tools/call" and refusal
         assert client.call()["error"] == refusal.body["error"]
@@ -163,6 +177,17 @@ class TestBridge:
         schema = {"type": "object", "properties": {"zones": {"type": "array", "items": marked}}}
         provider.mcp.tools.append({"name": "zoned", "inputSchema": schema})
         assert client.tool_names() == ["echo", "regional"]
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_standalone_stream_that_is_refused_is_not_tried_for_ever(home, provider):
+    home.inject(injected.assign, "mcp.streamable", _OWN_PAUSES=(0, 0))
+    provider.faults["/mcp"] = lambda request: request.method == "GET" and Reply(401)
+    with StdioClient(home.start("proxy", "notes")) as client:
+        client.connect()
+        until(lambda: provider.refreshes)
+        time.sleep(1)
+    assert len(provider.refreshes) == 1
 
 
 def test_a_batch_gets_a_batch(client):

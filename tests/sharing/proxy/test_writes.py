@@ -238,9 +238,11 @@ class TestResults:
             "X-Project-Key": "PLATFORM-BACKEND",
             "X-Author-Email": "releases@example.com",
             "X-Auth-Email": "billing@example.com",
+            "X-Auth-Domain": "corp.example.com",
+            "X-OAuth-Scopes": "issues:read,issues:write",
             "X-Key-Id": "signing-2027-01",
         }
-        names = ("X-Api-Key", "apikey", "X-Acme-Key", "CF-Access-Client-Secret", "X-Auth-Token")
+        names = ("X-Api-Key2", "apikey", "X-Team-Key", "CF-Access-Client-Secret", "X-Auth-Token")
         keys = {name: new_secret("key") for name in names}
         if signs_in_by == "oauth":
             home.login(provider)
@@ -251,3 +253,9 @@ class TestResults:
         with StdioClient(home.start("proxy", "notes")) as client:
             client.connect()
             assert echoed(client.call(**labels, **keys)) == labels | dict.fromkeys(keys, "[hidden]")
+
+    def test_a_key_that_comes_back_as_a_number_leaves_json(self, client, home, provider):
+        home.configure(headers={"X-Api-Key": "123456789012345"})
+        result = {"jsonrpc": "2.0", "id": 3, "result": {"key": 123456789012345, "n": 10**15}}
+        provider.faults["/mcp"] = lambda r: r.json.get("id") == 3 and Reply(200, result)
+        assert client.call()["result"] == {"key": "[hidden]", "n": 10**15}
