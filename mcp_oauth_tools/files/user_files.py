@@ -37,9 +37,12 @@ def read(home: Folder, path: Path, limit: int = MIB) -> File | None:
 
 
 def rewrite(
-    home: Folder, name: str, change: Callable[[bytes], bytes], limit: int, mode: int | None
+    home: Folder, name: str, change: Callable[[bytes], bytes | None], limit: int, mode: int | None
 ) -> None:
-    """Keeps the file's symlink, its owner and (given None) its mode. The caller holds a lock."""
+    """Keeps the file's symlink, its owner and (given None) its mode. The caller holds a lock.
+
+    If `change` returns None, the file is removed.
+    """
     real, guest_of = Path(os.path.realpath(home.path / name)), home.guest_of
     file = read(home, real, limit)
     owner = Owner.of(file.status) if file else None
@@ -48,6 +51,9 @@ def rewrite(
     if file and not file.status.st_mode & stat.S_IWUSR:
         raise McpOAuthError(Reason.STORE_UNWRITABLE, f"{real} is read-only.", "Edit it yourself.")
     data = change(file.data if file else b"")
+    if data is None:
+        _folder_of(home, real).remove(real.name)
+        return
     if len(data) > limit:
         message = f"The change would take {real} past the limit of {limit // MIB} MiB."
         raise McpOAuthError(Reason.FILE_TOO_LARGE, message, "Make it smaller.")

@@ -2,22 +2,20 @@
 
 import functools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import yaml
 
+from .edits import Changes, KeyPath, UnsafeEdit, assigned, is_as_intended
+
 MAX_DEPTH = 100
 
-KeyPath = tuple[str, ...]
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _BOM = "\ufeff"
 _NULLS = ("", "~", "null", "Null", "NULL")
 _NO_WRAP = 2**30
-
-
-class UnsafeEdit(yaml.YAMLError):
-    pass
 
 
 class _Node:
@@ -88,27 +86,22 @@ def assign(text: str, path: KeyPath, value: object) -> str:
     return assign_all(text, {path: value})
 
 
-def assign_all(text: str, changes: Mapping[KeyPath, object]) -> str:
+def assign_all(text: str, changes: Changes) -> str:
     """The result is parsed and compared with the intent."""
     bom, body = _BOM * text.startswith(_BOM), text.removeprefix(_BOM)
-    intended = load(body)
+    before = intended = load(body)
     for path, value in _gathered(intended, changes).items():
         may_be_there = value is None or _has(intended, path)
-        intended = _assigned(intended, path, value)
+        intended = assigned(intended, path, value)
         body = _remove(body, path) if may_be_there else body
         body = body if value is None else _insert(body, path, value)
-    try:
-        result = load(body)
-    except yaml.YAMLError:
-        result = None
-    for path in changes:
-        result, intended = _pruned(result, path), _pruned(intended, path)
-    if not _is_same(result, intended, set()):
-        raise UnsafeEdit("the change would reach other settings, through an alias or a merge")
-    return bom + body
+    with suppress(yaml.YAMLError):
+        if is_as_intended(before, load(body), changes):
+            return bom + body
+    raise UnsafeEdit("the change would reach other settings, through an alias or a merge")
 
 
-def _gathered(data: object, changes: Mapping[KeyPath, object]) -> dict[KeyPath, object]:
+def _gathered(data: object, changes: Changes) -> dict[KeyPath, object]:
     """Each splice parses the whole text, so keys below one new key go in as one."""
     gathered: dict[KeyPath, object] = {}
     for path, value in changes.items():
@@ -116,7 +109,7 @@ def _gathered(data: object, changes: Mapping[KeyPath, object]) -> dict[KeyPath, 
         if value is None:
             gathered[path] = None
         else:
-            gathered[path[:depth]] = _assigned(gathered.get(path[:depth]), path[depth:], value)
+            gathered[path[:depth]] = assigned(gathered.get(path[:depth]), path[depth:], value)
     return gathered
 
 
@@ -124,41 +117,6 @@ def _has(data: object, path: KeyPath) -> bool:
     return not path or (
         isinstance(data, dict) and path[0] in data and _has(data[path[0]], path[1:])
     )
-
-
-def _is_same(one: Any, other: Any, compared: set[tuple[int, int]]) -> bool:
-    """As ==, but each pair is looked at once, since aliases can expand without end."""
-    if type(one) is not type(other):
-        return False
-    if not isinstance(one, dict | list | tuple):
-        return bool(one == other or repr(one) == repr(other))  # .nan is unequal to itself.
-    if (id(one), id(other)) in compared:
-        return True
-    compared.add((id(one), id(other)))
-    if isinstance(one, dict):
-        return one.keys() == other.keys() and all(
-            _is_same(one[key], other[key], compared) for key in one
-        )
-    return len(one) == len(other) and all(
-        _is_same(*pair, compared) for pair in zip(one, other, strict=True)
-    )
-
-
-def _assigned(data: object, path: KeyPath, value: object) -> object:
-    if not path:
-        return value
-    if data is not None and not isinstance(data, dict):
-        raise UnsafeEdit(f"the place for {path[0]} is not a mapping")
-    return {**(data or {}), path[0]: _assigned((data or {}).get(path[0]), path[1:], value)}
-
-
-def _pruned(data: object, path: KeyPath) -> object:
-    """Along the path, an absent key, a null and an empty mapping are all the same."""
-    if not path or not isinstance(data, dict):
-        return data
-    rest = {key: value for key, value in data.items() if key != path[0]}
-    inner = _pruned(data.get(path[0]), path[1:])
-    return (rest if inner is None else {**rest, path[0]: inner}) or None
 
 
 def _insert(text: str, path: KeyPath, value: Any) -> str:

@@ -5,7 +5,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_oauth_tools.files.yaml_text import UnsafeEdit, assign, assign_all
+from mcp_oauth_tools.files.edits import UnsafeEdit
+from mcp_oauth_tools.files.yaml_text import assign, assign_all
 
 URL = ("mcp_servers", "new", "url")
 

@@ -1,0 +1,88 @@
+"""What an edit of a config file is meant to do, whatever its syntax, and the check that it did."""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, Protocol
+
+KeyPath = tuple[str, ...]
+Changes = Mapping[KeyPath, object]  # None removes a key.
+
+
+class UnsafeEdit(ValueError):
+    pass
+
+
+class Unparsable(ValueError):
+    """Its text gives the place and the fault, and nothing of the file, which may hold secrets."""
+
+
+class Syntax(Protocol):
+    def load(self, text: str) -> Any: ...
+
+    def dump(self, data: Any) -> str: ...
+
+    def assign_all(self, text: str, changes: Changes) -> str:
+        """Every other byte stays. Raises UnsafeEdit unless the result is as intended."""
+
+
+def is_as_intended(before: object, after: object, changes: Changes) -> bool:
+    for path, value in changes.items():
+        before = assigned(before, path, value)
+    for path in changes:
+        before, after = _pruned(before, path), _pruned(after, path)
+    return _is_same(before, after, set())
+
+
+def checked(load: Callable[[str], object], before: str, after: str, changes: Changes) -> str:
+    with suppress(Unparsable):
+        if is_as_intended(load(before), load(after), changes):
+            return after
+    raise UnsafeEdit("the change would reach other settings")
+
+
+def at(data: object, path: KeyPath) -> dict[str, Any]:
+    """The mapping at the end of this path, or an empty one."""
+    for key in path:
+        data = data.get(key) if isinstance(data, dict) else None
+    return data if isinstance(data, dict) else {}
+
+
+def _is_same(one: Any, other: Any, compared: set[tuple[int, int]]) -> bool:
+    """As ==, but each pair is looked at once, since aliases can expand without end."""
+    if type(one) is not type(other):
+        return False
+    if not isinstance(one, dict | list | tuple):
+        return bool(one == other or repr(one) == repr(other))  # .nan is unequal to itself.
+    if (id(one), id(other)) in compared:
+        return True
+    compared.add((id(one), id(other)))
+    if isinstance(one, dict):
+        return one.keys() == other.keys() and all(
+            _is_same(one[key], other[key], compared) for key in one
+        )
+    return len(one) == len(other) and all(
+        _is_same(*pair, compared) for pair in zip(one, other, strict=True)
+    )
+
+
+def assigned(data: object, path: KeyPath, value: object) -> object:
+    if not path:
+        return value
+    if data is not None and not isinstance(data, dict):
+        raise UnsafeEdit(f"the place for {path[0]} is not a mapping")
+    return {**(data or {}), path[0]: assigned((data or {}).get(path[0]), path[1:], value)}
+
+
+def _pruned(data: object, path: KeyPath) -> object:
+    """Along the path, an absent key, a null and an empty mapping are all the same."""
+    if not path or not isinstance(data, dict):
+        return data
+    rest = {key: value for key, value in data.items() if key != path[0]}
+    inner = _pruned(data.get(path[0]), path[1:])
+    return (rest if inner is None else {**rest, path[0]: inner}) or None
+
+
+def as_json(values: Mapping[str, Any]) -> dict[str, Any]:
+    """As a record of ours can keep them. YAML and TOML also have dates."""
+    return dict(json.loads(json.dumps(values, default=str, skipkeys=True)))
