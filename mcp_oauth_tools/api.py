@@ -59,7 +59,7 @@ def begin_login(
     environ: Mapping[str, str] | None = None,
 ) -> Started:
     """Save a pending login, and return the link for a person to open."""
-    server = _context(home, profile, environ).roster().server(name)
+    server = _context(home, profile, environ).roster(name, url).server(name)
     return begin(server, Request(url, options or Options(), client_secret))
 
 
@@ -86,7 +86,7 @@ def finish_device_login(
 
     Until they have, it raises `authorization_pending`. With `wait` it keeps asking.
     """
-    return finish_with_device(_context(home, profile, environ).roster().server(name), wait)
+    return finish_with_device(_context(home, profile, environ).roster(name).server(name), wait)
 
 
 def diagnose(
@@ -98,7 +98,7 @@ def diagnose(
     environ: Mapping[str, str] | None = None,
 ) -> Report:
     """The verdict on a login. A bad login is a verdict, not an exception."""
-    server = select_one(_context(home, profile, environ).roster(), name)
+    server = select_one(_context(home, profile, environ).roster(name), name)
     return check(server, Mode(write=write))
 
 
@@ -110,7 +110,7 @@ def status(
     environ: Mapping[str, str] | None = None,
 ) -> Overview:
     """What the files say about each login, or about one with its history. It uses no network."""
-    return overview([_context(home, profile, environ).roster()], name)
+    return overview(_context(home, profile, environ).rosters([name] if name else []), name)
 
 
 def keepalive(
@@ -125,7 +125,7 @@ def keepalive(
 
     `on_change` hears of each change of verdict once. If it raises, the next pass calls it again.
     """
-    rosters = [_context(home, profile, environ).roster()]
+    rosters = _context(home, profile, environ).rosters(names)
     return make_pass(rosters, names, Timing(within), output=on_change)
 
 
@@ -138,7 +138,7 @@ def logout(
     environ: Mapping[str, str] | None = None,
 ) -> LoggedOut:
     """Revoke a login and remove its files. With `force`, they go even if revoking fails."""
-    return log_out(_context(home, profile, environ).roster().known_server(name), force)
+    return log_out(_context(home, profile, environ).roster(name).known_server(name), force)
 
 
 class LoginAuth(CredentialAuth):
@@ -152,7 +152,9 @@ class LoginAuth(CredentialAuth):
         profile: str | None = None,
         environ: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__(Credential(_context(home, profile, environ).roster().known_server(name)))
+        super().__init__(
+            Credential(_context(home, profile, environ).roster(name).known_server(name))
+        )
 
 
 def _context(

@@ -92,7 +92,7 @@ class Trait(Flag):
     STILL_WAITING = auto()  # The person has not yet answered a device login.
     PASTE_AGAIN = auto()  # There is still a good link, so the person can paste again.
     AT_EXPIRY = auto()  # A finding that lets the agent connect until the access token expires.
-    NEEDS_SCHEDULE = auto()  # A finding whose command is the next step after a good login.
+    LEADS_ON = auto()  # A finding whose command is the next step after a good login.
     MENDED_BY_EDIT = auto()  # A finding that our edit of the agent's config would have ended.
 
 
@@ -164,6 +164,7 @@ class Reason(_Code):
     REJECTED_AFTER_LOGIN = "rejected_after_login", Verdict.SETUP_BROKEN, Trait.NEEDS_JUDGEMENT
     FOREIGN_AUDIENCE = "foreign_audience", Verdict.SETUP_BROKEN, Trait.NEEDS_JUDGEMENT
     LOGIN_COPIED = "login_copied", Verdict.SETUP_BROKEN
+    LOGIN_GONE = "login_gone", Verdict.SETUP_BROKEN, Trait.UNRECORDED
     DNS = "dns", Verdict.INCONCLUSIVE, Trait.OUTAGE | Trait.WRONG_ENDPOINT
     TLS = "tls", Verdict.INCONCLUSIVE, Trait.OUTAGE
     TIMEOUT = "timeout", Verdict.INCONCLUSIVE, Trait.OUTAGE
@@ -252,6 +253,7 @@ class Failure(_Code):
     SLOW_DOWN = "slow_down", Exit.FAILED, Trait.STILL_WAITING | Trait.OAUTH_REFUSAL
     CANCELLED = "cancelled", Exit.FAILED
     CONFIG_NOT_EDITED = "config_not_edited", Exit.FAILED
+    NO_AGENT = "no_agent", Exit.FAILED
 
 
 class Notice(_Code):
@@ -289,7 +291,7 @@ class Notice(_Code):
     CONFIG_CLIENT_MISMATCH = "config_client_mismatch", "error"
     PROTOCOL_UNSUPPORTED = "protocol_unsupported", "error"
     PROXY_NEEDED = "proxy_needed", "error"
-    HERMES_REFRESH_RISK = "hermes_refresh_risk", "warning", Trait.NEEDS_SCHEDULE
+    HERMES_REFRESH_RISK = "hermes_refresh_risk", "warning", Trait.LEADS_ON
     TOKEN_SHORT_LIVED = "token_short_lived", "warning"
     RESTART_NEEDED = "restart_needed", "warning"
     TLS_UNVERIFIED = "tls_unverified", "warning"
@@ -307,6 +309,14 @@ class Notice(_Code):
     LEGACY_DISCOVERY = "legacy_discovery", "warning"
     DEVICE_FLOW_OFFERED = "device_flow_offered", "info"
     ALREADY_FINISHED = "already_finished", "info"
+    HOME_CREATED = "home_created", "info"
+    HOME_ELSEWHERE = "home_elsewhere", "warning"
+    ENTRY_BROKEN = "entry_broken", "warning", Trait.LEADS_ON
+    ENTRY_SHADOWED = "entry_shadowed", "warning"
+    FILTER_NOT_CARRIED = "filter_not_carried", "warning"
+    KEY_SET_ASIDE = "key_set_aside", "warning"
+    LOGIN_NEEDED = "login_needed", "warning"
+    PROGRAM_TEMPORARY = "program_temporary", "warning"
     LEFTOVERS = "leftovers", "warning"
     NOT_REVOKED = "not_revoked", "warning"
     TOKEN_OUTLIVES_LOGOUT = "token_outlives_logout", "warning"

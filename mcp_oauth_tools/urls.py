@@ -86,6 +86,12 @@ def same_server(one: str, other: str) -> bool:
     return covers(one, other) and covers(other, one)
 
 
+def same_endpoint(one: str, other: str) -> bool:
+    """The query counts too: Supabase picks the project by it, and whether it may be written to."""
+    queries = (sorted(parse_qsl(urlsplit(url).query, True)) for url in (one, other))
+    return same_server(one, other) and next(queries) == next(queries)
+
+
 def same_issuer(one: str, other: str) -> bool:
     """For stored issuers only: Hermes adds a slash to a bare origin when it saves one."""
     return one.rstrip("/") == other.rstrip("/")

@@ -69,13 +69,10 @@ def test_a_change_is_heard_once_and_not_lost_to_a_failing_listener(provider):
 def test_a_borrowed_login_is_what_the_command_says_it_is(home):
     borrower = home.profile("work")
     borrower.config.write_text(home.run("proxy", "notes", "--print-config", "hermes").out)
-    told = borrower.diagnose().error
-    for call in (
-        api.diagnose,
-        api.status,
-        api.keepalive,
-        lambda *a, **k: api.LoginAuth(*a, **k).url,
-    ):
+    assert api.diagnose("notes", profile="work").agents == borrower.diagnose().report["agents"]
+    assert api.status("notes", profile="work").servers[0].profile == "default"
+    told = borrower.json("keepalive", "notes").error
+    for call in (api.keepalive, lambda *a, **k: api.LoginAuth(*a, **k).url):
         error = raised_by(call, "notes", profile="work")
         assert (error.code, error.command) == (told["code"], told["command"])
 

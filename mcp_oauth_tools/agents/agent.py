@@ -1,12 +1,12 @@
-"""The interface behind which each agent keeps what is particular to it."""
+"""The interface to whatever holds logins: a Hermes profile, or a home of our own."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from ..errors import Finding, McpOAuthError
-from ..files.folder import File
+from ..files.folder import File, Folder
 from ..mcp.outcome import Dialect
 from ..redact import Redactor
 from ..store.home import Home
@@ -45,6 +45,7 @@ class Situation(NamedTuple):
     resource: str | None = None  # The one that the token is for.
     is_keepalive: bool = False
     pass_interval: float | None = None
+    is_shared: bool = False  # Another agent uses the login, through the proxy.
 
 
 class Route(NamedTuple):
@@ -61,12 +62,29 @@ class Agent(ABC):
 
     words: ClassVar[Wording]
 
-    def __init__(self, home: Home, given_environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, home: Home, given_environ: Mapping[str, str], serving: str | None = None
+    ) -> None:
+        """`serving` is the agent that started this proxy, whose own settings then apply."""
         self.home = home
         self.given_environ = given_environ
+        self.serving = serving
 
     def reloaded(self) -> Self:
-        return type(self)(self.home, self.given_environ)
+        return type(self)(self.home, self.given_environ, self.serving)
+
+    @property
+    @abstractmethod
+    def id(self) -> str | None:
+        """Its name for `connect`. None where it uses no login itself."""
+
+    @property
+    @abstractmethod
+    def skills(self) -> Folder:
+        """Where a skill goes by default."""
+
+    @abstractmethod
+    def make_home(self) -> None: ...
 
     @cached_property
     def names_by_stem(self) -> dict[str, list[str]]:
@@ -102,6 +120,14 @@ class Agent(ABC):
     def entry(self, name: str) -> Entry | None: ...
 
     @abstractmethod
+    def written(self, name: str) -> Mapping[str, Any]:
+        """The entry as config.yaml would have it, with its variables unexpanded."""
+
+    @abstractmethod
+    def variables_for(self, name: str) -> Sequence[str]:
+        """The variables without which the entry reads differently."""
+
+    @abstractmethod
     def login_options(self, name: str) -> Options:
         """The options that the entry sets for a login."""
 
@@ -116,7 +142,7 @@ class Agent(ABC):
     # Our edits. A config that cannot be edited never costs a credential: it becomes a finding.
 
     @abstractmethod
-    def use_login(self, plan: Plan, dialect: Dialect | None, redactor: Redactor) -> list[Finding]:
+    def use_login(self, plan: Plan, situation: Situation) -> list[Finding]:
         """Make the entry use this OAuth login."""
 
     @abstractmethod

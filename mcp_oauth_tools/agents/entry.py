@@ -13,7 +13,7 @@ class Entry(NamedTuple):
 
     url: str | None = None
     has_command: bool = False  # It starts a stdio server.
-    proxied: Proxied | None = None  # And that server is our proxy.
+    proxied: Proxied | None = None  # And that server is our proxy. A `url` is then the proxy's.
     enabled: bool = True
     uses_oauth: bool = False
     uses_sse: bool = False
@@ -30,7 +30,24 @@ class Entry(NamedTuple):
     def __repr__(self) -> str:
         return "Entry(...)"  # Even its URL may hold a key.
 
+    def under(self, own: "Entry") -> "Entry":
+        """With one agent's own headers and TLS settings on top."""
+        overridden = {name.lower() for name in own.headers}
+        kept = {name: v for name, v in self.headers.items() if name.lower() not in overridden}
+        return self._replace(
+            headers={**kept, **own.headers},
+            verify=self.verify if own.verify is True else own.verify,
+            client_cert=own.client_cert or self.client_cert,
+            secrets=(*self.secrets, *own.secrets),
+            unset=(*self.unset, *own.unset),
+        )
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether the agent itself connects to the server."""
+        return bool(self.url) and not self.proxied
+
     @property
     def is_direct_login(self) -> bool:
         """Whether the agent itself reads the token files, and refreshes once they expire."""
-        return bool(self.url) and self.uses_oauth and self.enabled
+        return self.is_direct and self.uses_oauth and self.enabled

@@ -1,55 +1,86 @@
-"""The agents that we know. It is the only module that may import one by name."""
+"""The agents that we know. It is the only module that may import Hermes' package."""
 
-import json
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Mapping
 from pathlib import Path
 
+from .. import redact
+from ..codes import Notice
+from ..errors import Finding
+from ..store.home import Home
+from . import standalone
 from .agent import Agent
+from .coding_agents import KINDS
 from .hermes import homes as hermes_homes
 from .hermes.agent import Hermes
+from .hermes.target import HermesTarget
+from .standalone import Standalone
+from .target import Target
+
+PROFILED = Hermes.words.client  # The agent that has profiles, as in hermes:work.
+
+_Environ = Mapping[str, str]
 
 
-def holder(environ: Mapping[str, str], folder: str | Path | None, profile: str | None) -> Agent:
+def holder(environ: _Environ, folder: str | Path | None, profile: str | None) -> Agent:
     """The agent whose home is meant by --home and --profile."""
-    return Hermes(hermes_homes.resolve(environ, folder, profile), environ)
+    is_unnamed = folder is None and profile in (None, "default")
+    if is_unnamed and not hermes_homes.is_present(environ):
+        return Standalone(Home(standalone.usual_path(environ)), environ)
+    return _in(hermes_homes.resolve(environ, folder, profile), environ)
 
 
-def every_holder(environ: Mapping[str, str], folder: str | Path | None) -> list[Agent]:
+def every_holder(environ: _Environ, folder: str | Path | None) -> list[Agent]:
     """One for each profile."""
-    return [Hermes(home, environ) for home in hermes_homes.every_profile(environ, folder)]
+    if folder is None and not hermes_homes.is_present(environ):
+        return [holder(environ, None, None)]
+    return [_in(home, environ) for home in hermes_homes.every_profile(environ, folder)]
 
 
-def proxy_entry(client: str, name: str, command: Sequence[str]) -> str:
-    """The text with which a client's config starts our proxy."""
-    entry = {"command": command[0], "args": list(command[1:])}
-    if client == Hermes.words.client:
-        from .config.changes import printed
-
-        return printed(name, entry)
-    if client == "codex":
-        return _toml(name, entry)
-    return _json(name, {"type": "stdio", **entry} if client == "claude-code" else entry)
+def earlier_holder(environ: _Environ) -> Agent | None:
+    """Our own home, where it has outlived the time in which it was the default."""
+    path = standalone.usual_path(environ)
+    if hermes_homes.is_present(environ) and os.path.isdir(path):
+        return Standalone(Home(path, ("--home", str(path)), "standalone"), environ)
+    return None
 
 
-def has_header_hook(client: str) -> bool:
-    return client not in (Hermes.words.client, "mcp-proxy")
+def is_home_named(environ: _Environ) -> bool:
+    return hermes_homes.is_named(environ)
 
 
-def hook_entry(client: str, name: str, url: str, helper: str) -> str:
-    """The text with which a client's config asks `helper` for its headers."""
-    if client == "codex":
-        return _toml(name, {"url": url, "http_headers_helper": helper})
-    if client == "claude-code":
-        return _json(name, {"type": "http", "url": url, "headersHelper": helper})
-    args = ["-y", "mcp-remote", url, "--header-command", helper, "--no-oauth"]
-    return _json(name, {"command": "npx", "args": args})
+def home_elsewhere(agent: Agent) -> Finding | None:
+    """For a home that is not there yet: a gateway's that may be the one that was meant."""
+    from .hermes.elsewhere import gateway_home
+
+    if agent.home.flags or not (path := gateway_home(agent.given_environ)):
+        return None
+    message = f"A {Hermes.words.name} {Hermes.words.process} has its home at {path}."
+    return Finding.of(
+        Notice.HOME_ELSEWHERE,
+        redact.printable(message),
+        "If that is the one you mean, give it as --home.",
+        redact.printable(Home(Path(path), ("--home", path)).command("status")),
+    )
 
 
-def _json(name: str, entry: object) -> str:
-    return json.dumps({"mcpServers": {name: entry}}, indent=2)
+def targets(agent: Agent) -> list[Target]:
+    """All that could use this holder's logins, installed or not. The main profile comes first."""
+    environ = agent.given_environ
+    if isinstance(agent, Hermes):
+        homes = hermes_homes.every_profile(environ, hermes_homes.root_of(agent.home.path))
+        profiles = [agent, *(Hermes(h, environ) for h in homes if h.path != agent.home.path)]
+    elif hermes_homes.is_present(environ):
+        profiles = [Hermes(home, environ) for home in hermes_homes.every_profile(environ, None)]
+    else:
+        profiles = []
+    return [*map(HermesTarget, profiles), *(kind(environ) for kind in KINDS)]
 
 
-def _toml(name: str, entry: Mapping[str, object]) -> str:
-    # A JSON string, or a list of them, is valid TOML.
-    values = (f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in entry.items())
-    return "\n".join([f"[mcp_servers.{json.dumps(name, ensure_ascii=False)}]", *values])
+def absent_profile(environ: _Environ) -> Target:
+    """Stands in for the agent with profiles, on a machine that lacks it."""
+    return HermesTarget(Hermes(hermes_homes.resolve(environ, None, None), environ))
+
+
+def _in(home: Home, environ: _Environ) -> Agent:
+    return (Standalone if standalone.is_at(home.path, environ) else Hermes)(home, environ)

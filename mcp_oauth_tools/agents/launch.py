@@ -7,7 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ..files.user_files import expand_user
 from ..store.home import Home
+
+_SCRIPT = "mcp-oauth"
 
 
 class Proxied(NamedTuple):
@@ -15,28 +18,43 @@ class Proxied(NamedTuple):
 
     name: str
     place: Mapping[str, str]  # The values of --home and --profile, where the command has them.
+    options: tuple[str, ...] = ()  # Those that the user may have added, with their values.
 
 
-def launch_command(home: Home, verb: str, name: str) -> list[str]:
+def launch_command(
+    home: Home, verb: str, name: str, environ: Mapping[str, str], *options: str
+) -> list[str]:
     """How another program starts us. It passes on few variables, so all is spelt out."""
-    script = Path(sys.executable).with_name("mcp-oauth")
-    program = (
-        [str(script)] if os.access(script, os.X_OK) else [sys.executable, "-Pm", "mcp_oauth_tools"]
-    )
-    options = ["--home", str(home.path)]
-    return [*program, verb, *([*options, "--", name] if name.startswith("-") else [name, *options])]
+    options = ("--home", str(home.path), *options)
+    words = [*options, "--", name] if name.startswith("-") else [name, *options]
+    return [*_program(environ), verb, *words]
+
+
+def _program(environ: Mapping[str, str]) -> list[str]:
+    """pipx and uv may move our environment at an upgrade, and keep their symlink where it is."""
+    script = Path(sys.executable).with_name(_SCRIPT)
+    if not os.access(script, os.X_OK):
+        return [sys.executable, "-Pm", "mcp_oauth_tools"]
+    folders = (expand_user("~/.local/bin", environ), *os.get_exec_path(environ))
+    places = [Path(sys.argv[0]), *(Path(folder, _SCRIPT) for folder in folders)]
+    symlinks = (each for each in places if each.is_absolute() and os.path.islink(each))
+    target = os.path.realpath(script)
+    return [str(next((each for each in symlinks if os.path.realpath(each) == target), script))]
 
 
 def proxied_by(command: Sequence[str]) -> Proxied | None:
     if "proxy" not in command or not re.search(r"mcp[-_]oauth", " ".join(command)):
         return None
-    rest, name, place = iter(command[command.index("proxy") + 1 :]), "", {}
+    rest, name, place, options = iter(command[command.index("proxy") + 1 :]), "", {}, []
     for word in rest:
         flag, _, value = word.partition("=")
         if flag in ("--home", "--profile"):
             place[flag] = value or next(rest, "")
-        elif word in ("--timeout", "--request-timeout"):
-            next(rest, "")
+        elif flag in ("--timeout", "--request-timeout", "--for"):
+            given = [flag, value or next(rest, "")]
+            options += given if flag != "--for" else []
+        elif word == "--verbose":
+            options.append(word)
         elif not word.startswith("--"):
             name = word
-    return Proxied(name, place)
+    return Proxied(name, place, tuple(options))

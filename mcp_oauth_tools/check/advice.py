@@ -3,6 +3,7 @@
 from ..codes import Reason, Trait, Verdict
 from ..errors import Finding, NextStep
 from ..servers.server import Server
+from ..servers.uses import listed, targets_found
 from .case import Case
 
 NEW_SECRET = (
@@ -18,7 +19,7 @@ def next_step(case: Case, findings: list[Finding]) -> NextStep:
         message = f"Apply the fix with --write. Then: {server.words.reload}"
         return NextStep(message, _diagnose(case, "--write"))
     if ruling.verdict.is_good:
-        return _for_good_login(server.agent.how_to_pick_up(findings), findings)
+        return _for_good_login(server, findings)
     if ruling.reason is Reason.REFRESH_SKIPPED:
         return NextStep("Diagnose with a refresh allowed.", _diagnose(case, "--write"))
     if ruling.verdict is Verdict.INCONCLUSIVE:
@@ -49,15 +50,21 @@ def new_secret_step(server: Server) -> NextStep:
     return NextStep(NEW_SECRET, server.command("login", "--client-secret-stdin"), needs_person=True)
 
 
-def _for_good_login(finish: str, findings: list[Finding]) -> NextStep:
+def _for_good_login(server: Server, findings: list[Finding]) -> NextStep:
+    finish = server.agent.how_to_pick_up(findings)
     for finding in findings:
         if finding.severity == "error":
             prose, newline, lines = finding.remedy.partition("\n")
             message = f"{prose} Then: {finish}{newline}{lines}"
             return NextStep(message, finding.command, finding.needs_person)
     for finding in findings:
-        if finding.code.has(Trait.NEEDS_SCHEDULE) and finding.command:
-            return NextStep(f"{finish} {finding.remedy}", finding.command)
+        if finding.code.has(Trait.LEADS_ON) and finding.command:
+            return NextStep(f"{finding.remedy} Then: {finish}", finding.command)
+    if not server.uses:
+        found = targets_found(server.agent)
+        offer = f"Connect it to {listed(found)}." if found else "Install one, and connect it."
+        command = server.command("connect", "--to", "all") if found else server.command("connect")
+        return NextStep(f"No agent uses this login yet. {offer}", command, needs_person=True)
     return NextStep(finish)
 
 

@@ -7,6 +7,7 @@ from ..store.copies import Holding
 from ..store.journal import Journal
 from ..store.login import Login
 from .evidence import OnDisk
+from .use_findings import login_gone
 
 
 def read_disk(server: Server) -> OnDisk:
@@ -17,6 +18,8 @@ def read_disk(server: Server) -> OnDisk:
         login = store.load()
         found = server.copies(Holding(store, login, journal.lineage))
         way = server.sign_in(login)
+        if gone := login_gone(server, way, login):
+            raise gone
         return OnDisk(now, way, login, journal, found, store.is_mid_write, server.is_leftover)
     except McpOAuthError as error:
         return OnDisk(now, server.sign_in(login), login, journal, error=error)

@@ -6,11 +6,15 @@ from .. import clock
 from ..agents.agent import Situation
 from ..codes import Notice, Reason, Trait, Verdict
 from ..errors import Finding
+from ..servers.server import Server
+from ..store.journal import Journal
 from .case import Case
 from .copy_findings import of_copies
 from .deaths import deaths, pattern
+from .evidence import Evidence
 from .file_findings import of_files
-from .mode import Purpose
+from .mode import Mode, Purpose
+from .use_findings import of_uses
 
 _TOLERATED_DRIFT = 60
 _SEVERITIES = ("error", "warning", "info")
@@ -20,27 +24,31 @@ def collect(case: Case, more: Sequence[Finding] = ()) -> list[Finding]:
     """`more` is what the caller itself found."""
     server, evidence = case.server, case.evidence
     found = [*more, *of_copies(server, evidence.disk), *of_files(server, evidence)]
-    found += [*server.agent.findings(_situation(case)), *_of_server(case), *_of_history(case)]
+    if case.ruling.reason is not Reason.LOGIN_GONE:
+        found += of_uses(server)
+    seen = situation(server, case.mode, evidence, case.journal)
+    found += [*server.agent.findings(seen), *_of_server(case), *_of_history(case)]
     if any(finding.code is Notice.CONFIG_NOT_EDITED for finding in more):
         found = [finding for finding in found if not finding.code.has(Trait.MENDED_BY_EDIT)]
     return sorted(found, key=lambda finding: _SEVERITIES.index(finding.severity))
 
 
-def _situation(case: Case) -> Situation:
-    server, evidence, renewal = case.server, case.evidence, case.evidence.renewal
+def situation(server: Server, mode: Mode, evidence: Evidence, journal: Journal) -> Situation:
+    renewal = evidence.renewal
     return Situation(
         name=server.name,
         entry=server.entry,
         login=evidence.after,
-        journal=case.journal,
+        journal=journal,
         redactor=server.redactor,
         now=evidence.disk.now,
         uses_key=evidence.disk.uses_key,
         url=evidence.url,
         dialect=evidence.dialect,
         resource=evidence.after.resource or (renewal.resource if renewal else None),
-        is_keepalive=case.mode.is_keepalive,
-        pass_interval=case.mode.pass_interval,
+        is_keepalive=mode.is_keepalive,
+        pass_interval=mode.pass_interval,
+        is_shared=any(use.id != server.agent.id and not use.lost_home for use in server.uses),
     )
 
 

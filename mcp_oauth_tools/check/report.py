@@ -59,6 +59,8 @@ class Report:
     """When the access token expires, in seconds since the epoch."""
     has_refresh_token: bool
     """Whether the login can be renewed."""
+    agents: list[str]
+    """The agents that use it, named as for `connect`."""
     _words: Wording = field(repr=False)
 
     @property
@@ -106,6 +108,7 @@ def report_on(case: Case, more: Sequence[Finding] = ()) -> Report:
         scope=scopes.shown(tokens.scope, server.redactor) if tokens else None,
         expires_at=tokens.expires_at if tokens else None,
         has_refresh_token=bool(tokens and tokens.refresh_token),
+        agents=server.agents,
         _words=server.words,
     )
 

@@ -10,6 +10,7 @@ from ..errors import Finding, McpOAuthError, NextStep
 from ..servers.roster import Roster
 from ..servers.selection import Skipped, select
 from ..servers.server import Server
+from ..servers.uses import by_login
 from ..store import pending
 from ..store.journal import Event
 from . import file_findings, findings
@@ -56,6 +57,8 @@ class Status:
     """Whether the login can be renewed."""
     scope: str | None
     """The scope of the stored token."""
+    agents: list[str]
+    """The agents that use it, named as for `connect`."""
     exceptions: dict[str, str | bool]
     """The security exceptions that were allowed for it."""
     replaced_grants: list[ReplacedGrant]
@@ -114,7 +117,11 @@ class Overview:
 
 
 def overview(rosters: list[Roster], name: str | None) -> Overview:
-    servers, skipped = select(rosters, [name] if name else [])
+    first = rosters[0]
+    is_first_visit = first.agent.id is None and not (name or first.home.flags or first.home.owner)
+    if is_first_visit and not by_login(first.agent):
+        return Overview([], [], [], [])
+    servers, skipped = select(rosters, [name] if name else [], follow=True)
     removed = [] if name else [server for roster in rosters for server in roster.leftovers()]
     shown = {(server.name, server.home.profile) for server in removed}
     return Overview(
@@ -142,6 +149,8 @@ def _status(server: Server, with_history: bool) -> Status:
     written = not (verdict is Verdict.REFRESH_FIXED and last and last.is_unsaved_fix)
     if verdict and verdict.needs_login and not disk.uses_key:
         step = NextStep("Log in.", server.command("login"))
+    elif reason is Reason.LOGIN_GONE and disk.error:
+        step = NextStep(f"{disk.error.message} {disk.error.remedy}")
     elif not written:
         step = NextStep("The fix is not saved yet.", server.command("diagnose", "--write"))
     else:
@@ -158,6 +167,7 @@ def _status(server: Server, with_history: bool) -> Status:
         expires_at=tokens.expires_at if tokens else None,
         has_refresh_token=bool(tokens and tokens.refresh_token),
         scope=scopes.shown(tokens.scope, server.redactor) if tokens else None,
+        agents=server.agents,
         exceptions={
             name: server.redactor.url(value) if isinstance(value, str) else value
             for name, value in login.options.exceptions.items()

@@ -5,7 +5,7 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,7 +17,7 @@ from ..errors import McpOAuthError
 from ..redact import Secret
 from ..servers.context import Context
 from ..servers.roster import Roster
-from ..servers.server import DEFAULT_TIMEOUT
+from ..servers.server import DEFAULT_TIMEOUT, Server
 from .output import Output, emit_json
 
 _Result = TypeVar("_Result")
@@ -43,13 +43,16 @@ class Run(NamedTuple):
         trace = Output(sys.stderr).line if self.verbose else None
         return Context(dict(os.environ), self.home, self.profile, self.timeout, trace)
 
-    def roster(self) -> Roster:
-        return self.context.roster()
+    def roster(self, name: str | None = None) -> Roster:
+        return self.context.roster(name)
 
-    def rosters(self) -> list[Roster]:
+    def known_server(self, name: str) -> Server:
+        return self.roster(name).known_server(name)
+
+    def rosters(self, names: Sequence[str]) -> list[Roster]:
         if self.all_profiles and self.profile:
             raise click.UsageError("Give --profile or --all-profiles, not both.")
-        return self.context.every_roster() if self.all_profiles else [self.roster()]
+        return self.context.rosters(names, self.all_profiles)
 
     def waiting(self, label: str, total: int = 0) -> AbstractContextManager[Callable[[], None]]:
         return (
@@ -74,7 +77,7 @@ def duration(text: str | float) -> float:
 _OPTIONS = {
     "json": click.option("--json", "as_json", is_flag=True, help="Print one JSON object."),
     "home": click.option(
-        "--home", type=click.Path(file_okay=False), metavar="DIR", help="Exactly this Hermes home."
+        "--home", type=click.Path(file_okay=False), metavar="DIR", help="Exactly this home."
     ),
     "profile": click.option("--profile", metavar="NAME", help="This Hermes profile."),
     "all-profiles": click.option("--all-profiles", is_flag=True, help="Every Hermes profile."),

@@ -12,7 +12,7 @@ from .output import Output
 @click.command(cls=Command, epilog=example("mcp-oauth env"))
 @shared(*OFFLINE)
 def env(run: Run) -> int:
-    """Say whether this is a remote gateway, where its home is, and how best to log in."""
+    """Say whether this machine is remote, where the home is, and how best to log in."""
     run.show(inspect(run.roster().agent, has_terminal()), _show_environment)
     return Exit.DONE
 
@@ -26,7 +26,7 @@ def _show_environment(out: Output, found: Environment) -> None:
         "Home": found.home,
         "Profile": found.profile,
         "Tokens": f"{found.token_folder}, {owner}",
-        "Dashboard": f"running, {address}" if found.dashboard_running else "not running",
+        "Dashboard": found.dashboard_running and f"running, {address}",
         "Route": found.route,
     }
     render.facts(out, facts, indent=0)

@@ -78,14 +78,14 @@ def keepalive(
 
     def one_pass() -> Exit:
         made = make_pass(
-            run.rosters(), names, timing, hook=hook, output=output, metrics_file=metrics_file
+            run.rosters(names), names, timing, hook=hook, output=output, metrics_file=metrics_file
         )
         run.show(made, partial(_show_pass, with_troubles=output is None))
         return made.exit_code
 
     if every is None:
         return one_pass()
-    select(run.rosters(), list(names))  # A misspelt name fails now, and not for ever after.
+    select(run.rosters(names), list(names))  # A misspelt name fails now, and not for ever after.
     return _repeat(one_pass, every)
 
 

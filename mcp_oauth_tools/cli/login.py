@@ -13,8 +13,11 @@ from ..codes import Exit
 from ..errors import McpOAuthError, NextStep
 from ..login.device import finish_with_device
 from ..login.log_in import log_in
+from ..login.naming import server_to_log_in
 from ..login.paste import finish_with_paste
+from ..login.plan import Request
 from ..login.start import Started, begin, register_client
+from ..servers.server import Server
 from . import login_options, render
 from .common import ONLINE, Command, Run, example, has_terminal, read_input, shared
 from .failure import show_error
@@ -28,7 +31,7 @@ _URL = "https://mcp.linear.app/mcp"
 @shared(*ONLINE)
 def register(run: Run, name: str, **given: Any) -> int:
     """Register a client for NAME (RFC 7591). The next authorize uses it."""
-    server, request = run.roster().server(name), login_options.request(**given)
+    server, request = _server_and_request(run, name, **given)
     with run.waiting("Registering"):
         plan, findings = register_client(server, request)
     step = NextStep("Start the login.", server.command("authorize"))
@@ -38,7 +41,7 @@ def register(run: Run, name: str, **given: Any) -> int:
         client = {"client_id": redact.printable(plan.client.client_id), "issuer": issuer}
         emit_json(
             {
-                "name": name,
+                "name": server.name,
                 **client,
                 "redirect_uri": plan.redirect_uri,
                 "findings": findings,
@@ -46,7 +49,7 @@ def register(run: Run, name: str, **given: Any) -> int:
             }
         )
     else:
-        run.out.prose(f"{name} has the client {client_id} at {issuer}.")
+        run.out.prose(f"{server.name} has the client {client_id} at {issuer}.")
         render.findings(run.out, findings)
         render.next_step(run.out, step)
     return Exit.DONE
@@ -58,9 +61,9 @@ def register(run: Run, name: str, **given: Any) -> int:
 def authorize(run: Run, name: str, **given: Any) -> int:
     """Start a login to NAME, print the link for a person to open, and exit.
 
-    URL and the options default to config.yaml, and then to the last login.
+    URL alone will do, and so will the NAME of an earlier login or of any agent's entry.
     """
-    server, request = run.roster().server(name), login_options.request(**given)
+    server, request = _server_and_request(run, name, **given)
     with run.waiting("Asking the server how to log in"):
         started = begin(server, request)
     run.show(started, _show_started)
@@ -92,7 +95,7 @@ def exchange(run: Run, callback: tuple[str, ...], device: bool, allow_missing_is
     wait = has_terminal()
     with run.waiting("Waiting for approval" if device else "Finishing the login"):
         if device:
-            report = finish_with_device(run.roster().server(text), wait)
+            report = finish_with_device(run.roster(text).server(text), wait)
         else:
             report = finish_with_paste(run.context.rosters_from_here(), text, allow_missing_iss)
     run.show(report, render.logged_in)
@@ -102,7 +105,7 @@ def exchange(run: Run, callback: tuple[str, ...], device: bool, allow_missing_is
 @click.command(
     cls=Command,
     epilog=example(
-        f"mcp-oauth login linear {_URL}",
+        f"mcp-oauth login {_URL}",
         "mcp-oauth login linear --add-scope write",
         "mcp-oauth login ci URL --grant client-credentials --client-id ID \\",
         "    --client-secret-stdin < secret.txt",
@@ -114,15 +117,22 @@ def exchange(run: Run, callback: tuple[str, ...], device: bool, allow_missing_is
 def login(run: Run, name: str, **given: Any) -> int:
     """Log in to NAME. Without a terminal it prints the link and exits with 4.
 
-    URL and the options default to config.yaml, and then to the last login.
+    URL alone will do, and so will the NAME of an earlier login or of any agent's entry.
     """
-    server, request = run.roster().server(name), login_options.request(**given)
+    server, request = _server_and_request(run, name, **given)
     outcome = log_in(server, request, _AtTheTerminal() if has_terminal() else None, run.waiting)
     if isinstance(outcome, Started):
         run.show(outcome, _show_started)
         return Exit.PERSON_NEEDED
     run.show(outcome, render.logged_in)
     return outcome.exit_code
+
+
+def _server_and_request(
+    run: Run, name: str, url: str | None, **given: Any
+) -> tuple[Server, Request]:
+    server, url = server_to_log_in(run.context, name, url)
+    return server, login_options.request(url, **given)
 
 
 def _read_paste() -> str:

@@ -17,7 +17,7 @@ from .output import Output, Piece
 def logout(run: Run, name: str, force: bool) -> int:
     """Revoke NAME's login and those that it replaced, then remove every secret kept for them."""
     with run.waiting("Revoking"):
-        result = log_out(run.roster().known_server(name), force)
+        result = log_out(run.known_server(name), force)
     run.show(result, _show_logout)
     return Exit.DONE
 

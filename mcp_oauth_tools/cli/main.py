@@ -29,11 +29,13 @@ COMMANDS = {
         "use-key": ("use_key", "Move a server to a static API key"),
     },
     "Share": {
+        "connect": ("connect", "Give the agents on this machine a login"),
+        "disconnect": ("connect", "Put back the entries that connect replaced"),
         "headers": ("share", "Print the header for another client's hook"),
         "proxy": ("share", "Serve a remote server over stdio, with the stored login"),
     },
     "Set up": {
-        "env": ("env", "Describe this gateway, and which route to take"),
+        "env": ("env", "Describe this machine, and which route to take"),
         "skill": ("skill", "Install the agent skill"),
         "demo": ("demo", "Watch a login and each kind of failure, offline"),
     },
@@ -63,13 +65,14 @@ class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for group, commands in COMMANDS.items():
             with formatter.section(group):
-                formatter.write_dl([(name.ljust(9), line) for name, (_, line) in commands.items()])
+                formatter.write_dl([(name.ljust(10), line) for name, (_, line) in commands.items()])
 
 
 @click.group(
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"]},
-    epilog="\b\nExample:\n  mcp-oauth login linear https://mcp.linear.app/mcp\n"
+    epilog="\b\nExample:\n  mcp-oauth login https://mcp.linear.app/mcp\n"
+    "  mcp-oauth connect linear --to all\n"
     "  mcp-oauth diagnose --all",
 )
 @click.version_option(VERSION, message="%(prog)s %(version)s")

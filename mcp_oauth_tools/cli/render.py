@@ -75,6 +75,8 @@ def report(out: Output, found: Report) -> None:
         out.line(Piece("The login works for now, but may not last.", "bold red"))
     headline(out, found)
     out.prose(found.summary)
+    if found.agents:
+        out.prose(", ".join(found.agents), Piece("Used by:", "dim"))
     if found.steps:
         out.line()
     for step in found.steps:
@@ -116,10 +118,16 @@ def _conclusion(out: Output, found: Report) -> None:
 def overview(out: Output, reports: Sequence[Report]) -> None:
     """One row for each server, a count by verdict, and what to do about each bad row."""
     rows = [
-        (title(r.name, r.profile), verdict(r.verdict), _why(r), expiry(r.expires_at, r.verdict))
+        (
+            title(r.name, r.profile),
+            verdict(r.verdict),
+            _why(r),
+            expiry(r.expires_at, r.verdict),
+            ", ".join(r.agents) or "-",
+        )
         for r in reports
     ]
-    out.table(("SERVER", "VERDICT", "REASON", "EXPIRES"), rows)
+    out.table(("SERVER", "VERDICT", "REASON", "EXPIRES", "USED BY"), rows)
     words, counts = reports[0].words, Counter(each.verdict for each in reports)
     out.line()
     tally = ", ".join(f"{counts[name]} {name}" for name in Verdict if counts[name])

@@ -6,21 +6,21 @@ import sys
 import click
 
 from ..codes import Exit
-from ..sharing import client_config
+from ..servers.server import Server
 from ..sharing import headers as helper
 from ..sharing.credential import Credential
 from ..sharing.proxy.relay import Relay
 from ..sharing.proxy.stdio import Stdio
 from .common import Command, Run, duration, example, name_argument, shared
+from .output import Output
 
 _OPTIONS = ("home", "profile", "timeout", "verbose")
 
 _print_config = click.option(
     "--print-config",
     "client",
-    type=click.Choice(["hermes", "codex", "claude-code", "mcp-proxy", "json"]),
     metavar="CLIENT",
-    help="Print the entry for hermes, codex, claude-code, mcp-proxy or json.",
+    help="Print the entry for an agent that connect takes, or for mcp-proxy or json.",
 )
 
 
@@ -33,14 +33,14 @@ def headers(run: Run, name: str, client: str | None) -> int:
 
     This is the one command that prints a secret.
     """
-    server = run.roster().known_server(name)
-    print(
-        client_config.for_headers(server, client) if client else json.dumps(helper.headers(server))
-    )
+    server = run.known_server(name)
+    if client:
+        return _print_entry(server, client, is_hook=True)
+    print(json.dumps(helper.headers(server.started_by(None))))
     return Exit.DONE
 
 
-@click.command(cls=Command, epilog=example("mcp-oauth proxy linear --print-config hermes"))
+@click.command(cls=Command, epilog=example("mcp-oauth proxy linear --print-config json"))
 @name_argument
 @_print_config
 @click.option(
@@ -50,15 +50,29 @@ def headers(run: Run, name: str, client: str | None) -> int:
     metavar="TIME",
     help="Give up on a silent request (5m).",
 )
+@click.option("--for", "agent", metavar="AGENT", help="Use the headers that connect kept for it.")
 @shared(*_OPTIONS)
-def proxy(run: Run, name: str, client: str | None, request_timeout: float) -> int:
+def proxy(
+    run: Run, name: str, client: str | None, request_timeout: float, agent: str | None
+) -> int:
     """Be a stdio MCP server that relays to NAME with the stored login."""
-    server = run.roster().known_server(name)
+    server = run.known_server(name)
     if client:
-        print(client_config.for_proxy(server, client))
-    else:
-        credential = Credential(server)
-        output, log = sys.stdout.fileno(), sys.stderr.fileno()
-        stdio = Stdio(sys.stdin.buffer, output, log, credential.echoes.mask)
-        Relay(credential, request_timeout, stdio).run()
+        return _print_entry(server, client, is_hook=False)
+    credential = Credential(server.started_by(agent))
+    output, log = sys.stdout.fileno(), sys.stderr.fileno()
+    stdio = Stdio(sys.stdin.buffer, output, log, credential.echoes.mask)
+    Relay(credential, request_timeout, stdio).run()
+    return Exit.DONE
+
+
+def _print_entry(server: Server, client: str, is_hook: bool) -> int:
+    from ..sharing import client_config
+    from . import render
+
+    printed = (client_config.for_headers if is_hook else client_config.for_proxy)(server, client)
+    print(printed.text, flush=True)
+    notes = Output(sys.stderr)
+    notes.prose(printed.note)
+    render.findings(notes, printed.findings)
     return Exit.DONE

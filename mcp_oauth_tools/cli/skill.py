@@ -31,8 +31,8 @@ def skill() -> None:
 @click.option("--force", is_flag=True, help="Overwrite files that were edited.")
 @shared(*OFFLINE)
 def install(run: Run, to: str | None, force: bool) -> int:
-    """Copy the skill into the Hermes home. Run it again after an upgrade."""
-    skills = Folder.at(Path(os.path.abspath(to))) if to else run.roster().home.folder / "skills"
+    """Copy the skill to where the agents read it. Run it again after an upgrade."""
+    skills = Folder.at(Path(os.path.abspath(to))) if to else run.roster().agent.skills
     target = skills if skills.path.name == NAME else skills / NAME
     run.show(install_skill(target, force), _show_installed)
     return Exit.DONE

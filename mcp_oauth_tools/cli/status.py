@@ -3,8 +3,11 @@
 import click
 
 from .. import clock
+from ..agents import known
 from ..check.report import title
 from ..check.status import Overview, Status, overview
+from ..codes import Notice, Reason
+from ..servers.roster import Roster
 from ..store.journal import Event
 from . import render
 from .common import OFFLINE, Command, Run, example, server_names, shared
@@ -24,16 +27,22 @@ _EVENTS = {
 @shared(*OFFLINE, "all-profiles")
 def status(run: Run, name: str | None) -> int:
     """List each login with its expiry and last verdict, offline. With NAME, its history too."""
-    rosters = run.rosters()
+    rosters = run.rosters([name] if name else [])
     found = overview(rosters, name)
     if run.as_json:
         emit_json(found)
     elif found.servers or found.pending or found.leftovers or found.skipped:
         _show(run.out, found, in_full=bool(name))
     else:
-        run.out.line(f"There are no logins in {rosters[0].home.path}. To make one:")
-        run.out.command(rosters[0].home.command("login", "NAME", "URL"))
+        _welcome(run.out, rosters[0])
     return found.exit_code
+
+
+def _welcome(out: Output, roster: Roster) -> None:
+    out.line(f"There are no logins in {roster.home.path} yet. To make one:")
+    out.command(roster.home.command("login", "URL"))
+    if not roster.home.owner and (elsewhere := known.home_elsewhere(roster.agent)):
+        render.findings(out, [elsewhere])
 
 
 def _show(out: Output, found: Overview, in_full: bool) -> None:
@@ -52,27 +61,28 @@ def _show(out: Output, found: Overview, in_full: bool) -> None:
 
 def _show_all(out: Output, rows: list[Status]) -> None:
     out.table(
-        ("SERVER", "LAST VERDICT", "CHECKED", "EXPIRES"),
+        ("SERVER", "LAST VERDICT", "CHECKED", "EXPIRES", "USED BY"),
         [
             (
                 title(r.name, r.profile),
                 render.verdict(r.verdict),
                 _ago(r.checked_at),
                 render.expiry(r.expires_at, r.verdict),
+                ", ".join(r.agents) or "-",
             )
             for r in rows
         ],
     )
     for row in rows:
         lead = Piece(f"{title(row.name, row.profile)}:", "bold")
-        if not row.written:
+        if not row.written or row.reason is Reason.LOGIN_GONE:
             out.prose(row.next_step.message, lead)
         if row.exceptions:
             out.prose(f"allowed {_exceptions(row)}", lead)
         if row.replaced_grants:
             out.prose(_replaced(row), lead)
         for finding in row.findings:
-            if finding.severity == "error":
+            if finding.severity == "error" or finding.code is Notice.ENTRY_BROKEN:
                 out.prose(finding.message, lead)
 
 
@@ -92,6 +102,7 @@ def _show_one(out: Output, row: Status) -> None:
         "Login": row.credential and row.credential + renewal,
         "Scope": row.scope,
         "Expires": row.expires_at and render.expiry(row.expires_at),
+        "Used by": ", ".join(row.agents) or "no agent",
         "Allowed": _exceptions(row),
         "Replaced": row.replaced_grants and _replaced(row),
     }

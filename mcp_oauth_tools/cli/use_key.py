@@ -18,7 +18,7 @@ def use_key(run: Run, name: str, url: str | None) -> int:
 
     The key is read from standard input, or from a hidden prompt.
     """
-    server = run.roster().server(name) if url else run.roster().known_server(name)
+    server = run.context.roster(name, url).server(name) if url else run.known_server(name)
     key = read_secret("API key")
     with run.waiting("Trying the key"):
         report = switch_to_key(server, url, key)

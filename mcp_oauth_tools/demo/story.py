@@ -34,7 +34,7 @@ def play() -> Iterator[Scene]:
                 input=paste,
                 capture_output=True,
                 text=True,
-                env={**os.environ, "HERMES_HOME": home, "HERMES_MANAGED": ""},
+                env={**os.environ, "HOME": home, "HERMES_HOME": home, "HERMES_MANAGED": ""},
                 check=False,
             )
             if done.returncode != expect:

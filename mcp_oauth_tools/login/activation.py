@@ -1,11 +1,14 @@
 """After a login is stored: prove it with a live request, and put it in the agent's config."""
 
+from contextlib import suppress
+
 from ..check.diagnose import judge
 from ..check.disk import read_settled
+from ..check.findings import situation
 from ..check.gather import Gatherer
 from ..check.mode import Mode, Purpose
 from ..check.report import Report, report_on
-from ..errors import Finding
+from ..errors import Finding, McpOAuthError
 from ..servers.server import Server
 
 _MODE = Mode(Purpose.NEW_LOGIN, write=True)
@@ -17,8 +20,12 @@ def activate(server: Server, findings: list[Finding]) -> Report:
     evidence = Gatherer(proving, _MODE, read_settled(proving)).gather()
     plan = evidence.after.plan
     if plan and not plan.options.no_config:
-        findings = [*server.agent.use_login(plan, evidence.dialect, server.redactor), *findings]
+        seen = situation(server, _MODE, evidence, evidence.disk.journal)
+        findings = [*server.agent.use_login(plan, seen), *findings]
     current = server.reloaded()
+    if any(use.command for use in current.uses):
+        with suppress(McpOAuthError):
+            current.remember_environment()
     if current.uses_key(evidence.after):
         current = _as_oauth(current)
     return report_on(judge(current, _MODE, evidence), findings)

@@ -107,7 +107,7 @@ class ClientChoice:
         if secret is None and known and known.client_id == client_id:
             secret = known.client_secret
         self.server.agent.require_set(client_id, secret)
-        if entry and entry.url and not self.options.needs_proxy:
+        if entry and entry.is_direct and not self.options.needs_proxy:
             self.server.agent.require_client(entry, client_id, secret)
         if self.options.private_key:
             return wanted.but(client_id=client_id, token_endpoint_auth_method="private_key_jwt")

@@ -47,10 +47,10 @@ def switch_to_key(server: Server, typed_url: str | None, typed_key: str) -> Repo
             probe(http, Access.made_up(), outcome.dialect == "sse") if anonymous.rejected else None
         )
 
-    agent, journal = server.agent, server.store.journal
+    agent, journal, findings = server.agent, server.store.journal, server.settle_home()
     variable = agent.store_key(server.name, key, journal.load().key_variable)
     journal.update(lambda past: past.starting_over("key").but(key_variable=variable))
-    findings = agent.use_key(server.name, url, variable, outcome.dialect, server.redactor)
+    findings += agent.use_key(server.name, url, variable, outcome.dialect, server.redactor)
     server = server.reloaded()
     # It is the key that was tried, even where the entry could not be changed.
     disk = read_disk(server)._replace(sign_in=Key(server.entry or Entry()))

@@ -1,10 +1,12 @@
 """Ends every grant that a home has held under a name: at the provider, and then on the disk."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError, NextStep
 from ..servers.server import Server
+from ..servers.uses import listed
 from ..store import copies
 from ..store.home import Home
 from ..store.login import Login
@@ -24,6 +26,8 @@ class LoggedOut:
     """True only if the provider confirmed it for every grant that we know of."""
     removed: bool
     """Whether there was anything to remove."""
+    agents: list[str]
+    """The agents that used the login, and are now cut off."""
     findings: list[Finding]
     """What may still be alive at the provider."""
     next_step: NextStep
@@ -86,6 +90,9 @@ def log_out(server: Server, force: bool = False) -> LoggedOut:
                     server, "The login could not be revoked, so its files were kept.", tally
                 )
         store.remove()
+        if not any(use.command for use in server.uses):
+            with suppress(McpOAuthError):
+                store.connections.update(lambda record: record.but(environ={}))
         if variable := store.journal.load().key_variable:
             server.agent.drop_key(variable)
             message = (
@@ -97,8 +104,6 @@ def log_out(server: Server, force: bool = False) -> LoggedOut:
     if tally.failures:
         message = "The login is removed, but an earlier grant could not be revoked, and was kept."
         raise _failed(server, message, tally)
-    words = server.words
-    entry = f"Its entry is still in {words.config}: remove it if it is no longer wanted."
     return LoggedOut(
         server.name,
         server.home.profile,
@@ -106,9 +111,23 @@ def log_out(server: Server, force: bool = False) -> LoggedOut:
         removed=bool(
             login.tokens or login.corrupt_token_file or login.binding or replaced or variable
         ),
+        agents=server.agents,
         findings=list(dict.fromkeys(tally.findings)),
-        next_step=NextStep(f"{entry} {words.reload}" if server.entry else words.reload),
+        next_step=_what_is_left(server),
     )
+
+
+def _what_is_left(server: Server) -> NextStep:
+    words, uses = server.words, server.uses
+    if any(use.command for use in uses):
+        message = (
+            f"That cuts off {listed(uses)}, whose entries stay and will offer a new login. If "
+            "the server is no longer wanted, take them out."
+        )
+        return NextStep(message, server.command("disconnect"), needs_person=True)
+    entry = f"Its entry is still in {words.config}: remove it if it is no longer wanted."
+    left = entry if server.entry else "Nothing is left to do."
+    return NextStep(f"That cuts off {listed(uses)}. {entry} {words.reload}" if uses else left)
 
 
 def _end_replaced(tally: _Tally, grant: Replaced, current: Login) -> bool:

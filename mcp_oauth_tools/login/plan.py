@@ -84,7 +84,7 @@ def make_plan(
         idp=idp,
         url_secrets=tuple(variables.values()) or (earlier.url_secrets if earlier else ()),
     )
-    return plan, findings
+    return plan, [*server.settle_home(), *findings]
 
 
 def _read_offer(

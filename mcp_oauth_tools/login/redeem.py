@@ -1,6 +1,6 @@
 """Turns a grant into a stored login, whichever flow produced it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -33,15 +33,19 @@ ALREADY_FINISHED = Finding.of(
 )
 
 
-def redeem(roster: Roster, plan: Plan, grant: Form | None, state: str | None) -> Report:
+def redeem(
+    roster: Roster, plan: Plan, grant: Form | None, state: str | None, found: Sequence[Finding] = ()
+) -> Report:
     """Without a `grant`, the plan's own is used, which needs no person."""
-    return worker.run(partial(_redeem, plan, grant, state), roster, plan.name)
+    return worker.run(partial(_redeem, plan, grant, state, found), roster, plan.name)
 
 
-def _redeem(plan: Plan, grant: Form | None, state: str | None, server: Server) -> Report:
+def _redeem(
+    plan: Plan, grant: Form | None, state: str | None, found: Sequence[Finding], server: Server
+) -> Report:
     """The config edit is the worker's too, so that a kill leaves no login half made."""
     server = server.reloaded()
-    binding, findings = Binding(plan=plan, state_digest=state and digest(state)), []
+    binding, findings = Binding(plan=plan, state_digest=state and digest(state)), [*found]
     with server.store.locked(), connect(server, plan.url) as http:
         old = server.store.load()
         if state and old.binding and old.binding.state_digest == binding.state_digest:

@@ -1,9 +1,13 @@
 """Which URL a name is about to be logged in to."""
 
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from urllib.parse import unquote, urlsplit
 
 from .. import redact, urls
+from ..agents import known
+from ..agents.target import Target
 from ..codes import Failure, Reason
 from ..errors import McpOAuthError
 from ..servers.server import Server
@@ -21,17 +25,9 @@ def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | 
         if typed
         else configured or (earlier and earlier.url) or login.url
     )
-    if not url:
-        raise (
-            config_error
-            or server.kept_elsewhere("login")
-            or McpOAuthError(
-                Reason.URL_UNKNOWN,
-                f"Neither {server.words.config} nor an earlier login has a URL for {server.name}.",
-                "Give the server's URL after its name.",
-                is_usage=True,
-            )
-        )
+    if not url and (obstacle := config_error or server.kept_elsewhere("login")):
+        raise obstacle
+    url = url or _in_other_configs(server)
     if config_error and login.tokens and not login.url:
         raise config_error  # Only the config could say whose that token is.
     if (
@@ -39,11 +35,16 @@ def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | 
         if configured
         else _other_use(server, login, url)
     ):
+        is_proxied = server.entry and server.entry.proxied
+        undo = (
+            "log out and disconnect it"
+            if is_proxied
+            else f"change its url in {server.words.config}"
+        )
         raise McpOAuthError(
             Failure.NAME_TAKEN,
             f"The name {server.name} is taken by {holder}.",
-            "Choose another name. If the server has moved, change its url in "
-            f"{server.words.config} first.",
+            f"Choose another name. If the server has moved, {undo} first.",
         )
     return configured or url
 
@@ -60,6 +61,27 @@ def require_keyless(resource: str, url: str, variables: Mapping[str, str]) -> No
             "where the token is good: ask the person first.",
             needs_person=True,
         )
+
+
+def _in_other_configs(server: Server) -> str:
+    """One with a variable in it is left out, since its value would end up in our config."""
+    found: dict[str, Target] = {}
+    for target in known.targets(server.agent):
+        with suppress(McpOAuthError):
+            local = (raw for _, name, raw in target.local_entries() if name == server.name)
+            for raw in (target.entries.get(server.name, {}), *local):
+                url = target.remote_url(raw)
+                if url and urls.is_web_url(url) and not re.search(target.variable, url):
+                    is_new = not any(urls.same_endpoint(url, each) for each in found)
+                    found |= {url: target} if is_new else {}
+    if len(found) == 1:
+        return urls.as_typed(next(iter(found)), server.redactor)
+    message = f"No agent's config and no earlier login has a URL for {server.name}."
+    if found:
+        places = (f"{urls.root(url)} in {each.title}" for url, each in found.items())
+        message = f"{server.name} has several URLs: {', and '.join(places)}."
+    remedy = "Give the server's URL after its name."
+    raise McpOAuthError(Reason.URL_UNKNOWN, message, remedy, is_usage=True)
 
 
 def _other_entry(server: Server, configured: str, url: str) -> str | None:

@@ -28,6 +28,7 @@ LISTEN = "subscriptions/listen"
 CANCELLED = "notifications/cancelled"
 EVENT_STREAM = "text/event-stream"
 CLIENT_INFO = {"name": "mcp-oauth", "version": VERSION}
+HELLO = {"protocolVersion": HANDSHAKE_VERSIONS[0], "capabilities": {}, "clientInfo": CLIENT_INFO}
 INITIALIZED = {"jsonrpc": "2.0", "method": "notifications/initialized"}
 
 # The parameter that Mcp-Name mirrors. Those of tasks are from SEP-2663.

@@ -20,12 +20,7 @@ from .outcome import Dialect, Probe
 from .refusal import refusal
 from .streamable import Streamable
 
-_HELLO = {
-    "protocolVersion": messages.HANDSHAKE_VERSIONS[0],
-    "capabilities": {},
-    "clientInfo": messages.CLIENT_INFO,
-}
-_INITIALIZE = messages.request(1, "initialize", _HELLO)
+_INITIALIZE = messages.request(1, "initialize", messages.HELLO)
 _DISCOVER = messages.request(1, "server/discover")
 _LIST_TOOLS = messages.request(2, "tools/list")
 _GOODBYE_TIMEOUT = 3

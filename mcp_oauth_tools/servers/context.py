@@ -1,10 +1,11 @@
 """What a caller passes in: its environment, the home that it means, and its patience."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from ..agents import known
+from ..agents.agent import Agent
 from .roster import Roster
 from .server import DEFAULT_TIMEOUT, Trace
 
@@ -18,15 +19,35 @@ class Context(NamedTuple):
     timeout: float = DEFAULT_TIMEOUT
     trace: Trace | None = None
 
-    def roster(self) -> Roster:
-        return Roster(known.holder(self.environ, self.home, self.profile), self.timeout, self.trace)
+    def roster(self, name: str | None = None, url: str | None = None) -> Roster:
+        """The home that is meant. Given a name that only our earlier home has, that one."""
+        meant = self._of(known.holder(self.environ, self.home, self.profile))
+        for earlier in self._earlier():
+            if name and not meant.knows(name) and earlier.knows(name):
+                return earlier if url is None or name in earlier.names_at(url) else meant
+        return meant
 
-    def every_roster(self) -> list[Roster]:
-        """One for each profile."""
-        agents = known.every_holder(self.environ, self.home)
-        return [Roster(agent, self.timeout, self.trace) for agent in agents]
+    def rosters(self, names: Sequence[str] = (), of_every_profile: bool = False) -> list[Roster]:
+        """For a command on these servers, or on all."""
+        rosters = self._profiles() if of_every_profile else [self.roster()]
+        if names:
+            lacks = any(not any(each.knows(name) for each in rosters) for name in names)
+        else:  # A schedule that was made for our own home must not lose sight of it.
+            lacks = of_every_profile or not known.is_home_named(self.environ)
+        return [*rosters, *self._earlier()] if lacks else rosters
 
     def rosters_from_here(self) -> list[Roster]:
-        """The home that is meant, and then every other profile."""
-        first = self.roster()
-        return [first, *(each for each in self.every_roster() if each.home.path != first.home.path)]
+        """The home that is meant, and then every other."""
+        first, others = self.roster(), [*self._profiles(), *self._earlier()]
+        return [first, *(each for each in others if each.home.path != first.home.path)]
+
+    def _profiles(self) -> list[Roster]:
+        return list(map(self._of, known.every_holder(self.environ, self.home)))
+
+    def _earlier(self) -> list[Roster]:
+        is_open = self.home is None and self.profile is None
+        agent = known.earlier_holder(self.environ) if is_open else None
+        return [self._of(agent)] if agent else []
+
+    def _of(self, agent: Agent) -> Roster:
+        return Roster(agent, self.timeout, self.trace)

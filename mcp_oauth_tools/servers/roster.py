@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from .. import redact
+from .. import redact, urls
 from ..agents.agent import Agent
 from ..codes import Failure
 from ..errors import McpOAuthError
@@ -42,6 +42,16 @@ class Roster:
     def names(self) -> list[str]:
         """Those of the config in its order, then the others."""
         return [*self.agent.names, *self._unlisted()]
+
+    def names_at(self, typed_url: str) -> list[str]:
+        """Those of the server at this URL."""
+        url, found = urls.as_typed(typed_url, Redactor()), []
+        for name in self.names():
+            with suppress(McpOAuthError):
+                server = self.server(name)
+                own = (server.entry and server.entry.url) or server.store.load().url
+                found += [name] if own and urls.same_endpoint(own, url) else []
+        return found
 
     def leftovers(self) -> list[Server]:
         with suppress(McpOAuthError):  # Each server's own check says why the folder is unreadable.

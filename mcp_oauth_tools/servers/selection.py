@@ -1,13 +1,18 @@
 """Which servers a command works on."""
 
 import os
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 
 from .. import redact, urls
 from ..codes import Failure
 from ..errors import McpOAuthError
 from .roster import Roster, unknown_server
 from .server import Server
+from .uses import by_login, keeper_of
+
+_BORROWED = "a proxy for a login kept elsewhere"
 
 
 @dataclass(frozen=True)
@@ -22,29 +27,42 @@ class Skipped:
     """Why it was passed over, in words."""
 
 
-def select(rosters: list[Roster], names: list[str]) -> tuple[list[Server], list[Skipped]]:
-    """The named servers, or all of them, less those that there is no sense in checking."""
-    if not os.path.isdir(path := rosters[0].home.path):
-        words = rosters[0].agent.words
-        remedy = (
-            f"Check --home and {words.home_variable}. On a new machine, a first login creates it."
-        )
-        raise McpOAuthError(Failure.NO_HOME, f"There is no {words.name} home at {path}.", remedy)
+def select(
+    rosters: list[Roster], names: list[str], follow: bool = False
+) -> tuple[list[Server], list[Skipped]]:
+    """The named servers, or all of them, less those that there is no sense in checking.
+
+    With `follow`, a proxied entry stands for the login that it uses, even one that is gone.
+    """
+    stranded = [_stranded(roster) if follow else [] for roster in rosters]
+    if not os.path.isdir(path := rosters[0].home.path) and not stranded[0]:
+        variable = rosters[0].agent.words.home_variable
+        remedy = f"Check --home and {variable}. On a new machine, a first login creates it."
+        raise McpOAuthError(Failure.NO_HOME, f"There is no home at {path}.", remedy)
     for name in names:
-        if not any(roster.knows(name) for roster in rosters):
+        if not any(roster.knows(name) for roster in rosters) and name not in chain(*stranded):
             raise unknown_server(name, rosters)
-    servers, skipped = [], []
-    for roster in rosters:
-        wanted = [name for name in dict.fromkeys(names) if roster.knows(name)]
-        for name in wanted if names else _all_names(roster):
+    found, skipped = [], []
+    for roster, lost in zip(rosters, stranded, strict=True):
+        wanted = [name for name in dict.fromkeys(names) if name in lost or roster.knows(name)]
+        for name in wanted if names else [*_all_names(roster), *lost]:
             try:
-                why = _why_skipped(roster.server(name), named=bool(names))
-            except McpOAuthError as error:  # Anything else is for its own check to report.
-                why = "not a usable name" if error.code is Failure.INVALID_NAME else None
-            if why:
+                server = roster.server(name)
+            except McpOAuthError:
+                skipped.append(
+                    Skipped(redact.printable(name), roster.home.profile, "not a usable name")
+                )
+                continue
+            why = None
+            with suppress(McpOAuthError):  # That is for its own check to report.
+                why = _why_skipped(server, named=bool(names))
+            if why == _BORROWED and follow and (kept := _followed(server)):
+                found.append(kept)
+            elif why:
                 skipped.append(Skipped(redact.printable(name), roster.home.profile, why))
             else:
-                servers.append(roster.server(name))
+                found.append(server)
+    servers = list({(each.home.real_path, each.name): each for each in found}.values())
     if names and not servers:  # A clean exit would say that the borrowed login is well.
         for roster in rosters:
             if elsewhere := roster.server(names[0]).kept_elsewhere("diagnose"):
@@ -53,11 +71,35 @@ def select(rosters: list[Roster], names: list[str]) -> tuple[list[Server], list[
 
 
 def select_one(roster: Roster, name: str) -> Server:
-    """As `select`, for a caller that wants a report on exactly this server."""
+    """As `select` with `follow`, for a caller that wants a report on exactly this server."""
     server = roster.known_server(name)
-    if elsewhere := server.kept_elsewhere("diagnose"):
-        raise elsewhere
+    if (elsewhere := server.kept_elsewhere("diagnose")) is None:
+        return server
+    if kept := _followed(server):
+        return kept
+    raise elsewhere
+
+
+def _followed(server: Server) -> Server | None:
+    """The login that a proxied entry uses. If it is gone, the entry's own check says that."""
+    assert server.entry
+    assert server.entry.proxied
+    with suppress(McpOAuthError):
+        name = server.entry.proxied.name
+        keeper = Roster(keeper_of(server.agent, server.entry.proxied), server.timeout, server.trace)
+        if keeper.home.owner and keeper.home.folder.guest_of != server.home.folder.guest_of:
+            return None  # One user's config must not lead root into another's home.
+        if keeper.knows(name) and not keeper.server(name).kept_elsewhere("diagnose"):
+            return keeper.server(name)
     return server
+
+
+def _stranded(roster: Roster) -> list[str]:
+    """The names that some agent's entry asks this home for in vain."""
+    with suppress(McpOAuthError):
+        asked = (name for name in by_login(roster.agent) if name not in roster.agent.names)
+        return [name for name in asked if not roster.knows(name)]
+    return []
 
 
 def _all_names(roster: Roster) -> list[str]:
@@ -81,7 +123,7 @@ def _why_skipped(server: Server, named: bool) -> str | None:
     if store.binding():
         return None
     if entry and entry.proxied:
-        return "a proxy for a login kept elsewhere" if server.kept_elsewhere("diagnose") else None
+        return _BORROWED if server.kept_elsewhere("diagnose") else None
     if entry:
         return "a stdio server with no login"
     tokens = store.tokens()

@@ -1,13 +1,15 @@
 """One server of a home, and where its credentials may go."""
 
+import os
 from collections.abc import Callable
 from typing import NamedTuple
 
 from .. import redact, urls
+from ..agents import environment, known
 from ..agents.agent import Agent, Wording
 from ..agents.entry import Entry
-from ..codes import Failure, Reason
-from ..errors import McpOAuthError
+from ..codes import Failure, Notice, Reason
+from ..errors import Finding, McpOAuthError
 from ..redact import Redactor
 from ..store import copies
 from ..store.copies import Copies, Holding
@@ -16,6 +18,7 @@ from ..store.login import Login
 from ..store.store import Store
 from . import sign_in
 from .sign_in import Borrowed, Key, SignIn
+from .uses import Use, by_login
 
 DEFAULT_TIMEOUT = 15.0
 _LOCK_PATIENCE_IN_TIMEOUTS = 4  # By default 60 s, as long as Hermes waits.
@@ -76,8 +79,41 @@ class Server(NamedTuple):
             return False
         return self.store.has_records and not self.store.is_mid_write
 
+    @property
+    def uses(self) -> list[Use]:
+        return by_login(self.agent).get(self.name, [])
+
+    @property
+    def agents(self) -> list[str]:
+        return list(dict.fromkeys(use.label for use in self.uses if not use.lost_home))
+
     def command(self, verb: str, *more: str) -> str:
         return self.home.command(verb, self.name, *more)
+
+    def started_by(self, client: str | None) -> "Server":
+        """As the proxy sees it: with the variables that we remember, and that agent's settings."""
+        agent = self.agent
+        environ = environment.completed(agent.given_environ, self.store.connections.load().environ)
+        if client is None and environ == agent.given_environ:
+            return self
+        served = type(agent)(agent.home, environ, client)
+        return self.named(self.name, served, self.timeout, self.trace)
+
+    def remember_environment(self) -> None:
+        """So that the proxy gets through wherever this process does."""
+        names = self.agent.variables_for(self.name)
+        environ = environment.to_remember(self.agent.given_environ, names)
+        self.store.connections.update(lambda record: record.but(environ=environ))
+
+    def settle_home(self) -> list[Finding]:
+        """Makes the home if it is not there, and says so."""
+        if os.path.isdir(self.home.path):
+            return []
+        elsewhere = known.home_elsewhere(self.agent)
+        self.agent.make_home()
+        message = f"Logins will be kept in {redact.printable(str(self.home.path))}, which is new."
+        made = Finding.of(Notice.HOME_CREATED, message, "For another place, give --home.")
+        return [made, elsewhere] if elsewhere else [made]
 
     def holding(self) -> Holding:
         return Holding(self.store, self.store.load(), self.store.journal.load().lineage)
@@ -91,7 +127,7 @@ class Server(NamedTuple):
     def uses_key(self, login: Login) -> bool:
         return isinstance(self.sign_in(login), Key)
 
-    def kept_elsewhere(self, verb: str) -> McpOAuthError | None:
+    def kept_elsewhere(self, verb: str, *more: str) -> McpOAuthError | None:
         """The error for a borrowed login, with the command for its keeper."""
         way = self.sign_in(Login(binding=self.store.binding()))
         if not isinstance(way, Borrowed):
@@ -100,7 +136,7 @@ class Server(NamedTuple):
             Failure.LOGIN_ELSEWHERE,
             f"{self.name} is a proxy for a login that is kept under another name or profile.",
             "Run the command on that login.",
-            redact.printable(way.keeper.command(verb, way.name)),
+            redact.printable(way.keeper.command(verb, way.name, *more)),
         )
 
     def configured_url(self) -> str | None:

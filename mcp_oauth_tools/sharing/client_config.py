@@ -1,25 +1,53 @@
-"""The entry that connects another client to a login."""
+"""The entry that connects another client to a login, for a person to paste."""
 
+import json
+import re
 import shlex
+from typing import NamedTuple
 
 from ..agents import known
 from ..agents.launch import launch_command
+from ..agents.target import Raw
 from ..codes import Failure
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError
+from ..files.edits import UnsafeEdit, assigned, at
+from ..redact import MASK
 from ..servers.server import Server
+from .connect import tool_filter
+from .connect.choice import ALL, chosen
+from .connect.connect import url_of
+from .connect.outcome import as_error
+from .connect.proposal import Proposal, propose
 from .credential import Credential
 from .headers import require_bearer
 
+_PLAIN_JSON = ("json", "mcp-proxy")
+_HOOK_KEYS = {"codex": "http_headers_helper", "claude-code": "headersHelper"}
 
-def for_proxy(server: Server, client: str) -> str:
-    return known.proxy_entry(client, server.name, launch_command(server.home, "proxy", server.name))
+
+class Printed(NamedTuple):
+    text: str
+    note: str  # Where it goes.
+    findings: list[Finding]
 
 
-def for_headers(server: Server, client: str) -> str:
-    if not known.has_header_hook(client):
+def for_proxy(server: Server, client: str) -> Printed:
+    if client in _PLAIN_JSON:
+        program, *args = _launch(server, "proxy")
+        return _plain(server, {"command": program, "args": args})
+    proposal = _proposal(server, client)
+    if proposal.connection.settings or proposal.connection.replaced:
+        server.store.connections.put(proposal.target.id, proposal.connection)
+    server.remember_environment()
+    connect = server.command("connect", "--to", proposal.target.id)
+    return _for_target(proposal, proposal.after, f"Or have it done for you: {connect}")
+
+
+def for_headers(server: Server, client: str) -> Printed:
+    if client not in (*_HOOK_KEYS, "json"):
         return for_proxy(server, client)
     credential = Credential(server)
-    url, helper = credential.url, shlex.join(launch_command(server.home, "headers", server.name))
+    url, helper = credential.url, shlex.join(_launch(server, "headers"))
     require_bearer(credential)
     if not server.redactor.is_showable(url):
         raise McpOAuthError(
@@ -28,4 +56,55 @@ def for_headers(server: Server, client: str) -> str:
             "Use the proxy, whose entry has no URL.",
             server.command("proxy", "--print-config", client),
         )
-    return known.hook_entry(client, server.name, url, helper)
+    if client == "json":
+        args = ["-y", "mcp-remote", url, "--header-command", helper, "--no-oauth"]
+        return _plain(server, {"command": "npx", "args": args})
+    proposal = _proposal(server, client)
+    server.remember_environment()
+    of_stdio = ("type", "command", "args", "env", "env_vars", "cwd")
+    kept = {key: value for key, value in proposal.after.items() if key not in of_stdio}
+    kind = {"type": "http"} if "type" in proposal.after else {}
+    entry = {**kind, "url": url, _HOOK_KEYS[client]: helper, **kept}
+    return _for_target(
+        proposal, entry, "Keep any headers that the old one has, but for Authorization."
+    )
+
+
+def _launch(server: Server, verb: str) -> list[str]:
+    return launch_command(server.home, verb, server.name, server.agent.given_environ)
+
+
+def _proposal(server: Server, client: str) -> Proposal:
+    if client == ALL or "," in client:
+        raise McpOAuthError(Failure.USAGE, "--print-config takes one client.", "Or use connect.")
+    is_absent = client == known.PROFILED and ":" not in known.targets(server.agent)[0].id
+    environ = server.agent.given_environ
+    (target,) = [known.absent_profile(environ)] if is_absent else chosen(server.agent, [client])
+    try:
+        return propose(server, url_of(server), target, to_print=True)
+    except UnsafeEdit as error:
+        raise as_error(target, error) from None
+
+
+def _plain(server: Server, entry: Raw) -> Printed:
+    server.remember_environment()
+    text = json.dumps({"mcpServers": {server.name: entry}}, indent=2)
+    note = "Put this entry among the client's other servers, in place of any of that name."
+    return Printed(text, note, tool_filter.carried(server, None)[1])
+
+
+def _for_target(proposal: Proposal, entry: Raw, more: str) -> Printed:
+    target, name = proposal.target, proposal.name
+    note = (
+        f"This goes in {target.file}, in place of any entry named {name}. Where the file has "
+        f"`{target.section[0]}` already, put it there: a second one would hide or break the first."
+    )
+    if written := at(entry, (target.env_key,)):
+        shown = {
+            key: each if re.fullmatch(target.variable, str(each)) else MASK
+            for key, each in written.items()
+        }
+        entry = {**entry, target.env_key: shown}
+        note += f" For each {MASK}, keep the value that the file has." * (shown != written)
+    text = target.syntax.dump(assigned(None, (*target.section, name), dict(entry)))
+    return Printed(text.rstrip(), f"{note} {more}", proposal.findings)

@@ -52,7 +52,7 @@ class Home:
         return user_files.read(self.folder, path, limit)
 
     def edit(
-        self, name: str, change: Callable[[bytes], bytes], limit: int, mode: int | None
+        self, name: str, change: Callable[[bytes], bytes | None], limit: int, mode: int | None
     ) -> None:
         with self.state.lock("edit.lock", _EDIT_PATIENCE):
             user_files.rewrite(self.folder, name, change, limit, mode)

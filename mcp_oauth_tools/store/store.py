@@ -20,6 +20,7 @@ from .records import Binding, Spare
 if TYPE_CHECKING:
     from ..files.transaction import Transaction
     from .catalog import CatalogFile
+    from .connections import ConnectionsFile
     from .pending import PendingFile
     from .replaced import Replaced, ReplacedFile
 
@@ -65,7 +66,7 @@ class Store:
         self._spare = self.stem + _SPARE_SUFFIX
         self._intent = f".{self.stem}.json.intent"
 
-    # A healthy check needs none of these four, so it does not pay for importing them.
+    # A healthy check needs none of these, so it does not pay for importing them.
 
     @cached_property
     def pending(self) -> "PendingFile":
@@ -84,6 +85,12 @@ class Store:
         from .catalog import CatalogFile
 
         return CatalogFile(self.home.state, self.stem)
+
+    @cached_property
+    def connections(self) -> "ConnectionsFile":
+        from .connections import ConnectionsFile
+
+        return ConnectionsFile(self.home.state, self.stem)
 
     @cached_property
     def _transaction(self) -> "Transaction":

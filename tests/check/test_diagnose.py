@@ -271,7 +271,7 @@ class TestLoginsThatOthersMade:
         home.plant(provider, expires_at=1)
         result = home.diagnose("--write")
         assert provider.refreshes[0]["resource"] == provider.origin
-        assert result.report["next_step"]["command"] == "mcp-oauth keepalive notes"
+        assert result.report["next_step"]["command"] == "mcp-oauth connect notes --to hermes"
 
     def test_else_the_configured_url_but_not_through_an_outage(self, home, provider):
         home.plant(provider)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from tests.support.home import ROOT, until
 
 TOOLS = ROOT / ".tools"
+AGENTS = TOOLS / "agents"
 NODE = shutil.which("node", path=f"{TOOLS / 'node/bin'}:{os.environ['PATH']}")
 CONFORMANCE = TOOLS / "node_modules/.bin/conformance"
 EVERYTHING = TOOLS / "node_modules/.bin/mcp-server-everything"

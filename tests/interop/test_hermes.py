@@ -88,13 +88,22 @@ def test_an_old_sse_server(home, provider):
     assert_hermes_connects(home)
 
 
-def test_a_stateless_server_by_following_our_advice(home, provider):
-    provider.mcp.dialect = "stateless"
+@pytest.mark.parametrize("has_entry", [False, True])
+@pytest.mark.parametrize("fault", ["stateless", "another resource", "status 201"])
+def test_a_server_that_it_would_get_wrong_by_itself(home, provider, fault, has_entry):
+    provider.mcp.dialect = "stateless" if fault == "stateless" else "streamable"
+    provider.token_status = 201 if fault == "status 201" else 200
+    if fault == "another resource":
+        provider.resource_metadata["resource"] = provider.origin
+    if has_entry:
+        home.configure(url=provider.url, auth="oauth")
     command = home.login(provider).json["next_step"]["command"]
-    assert "✓ Connected" not in hermes(home, "mcp", "test", "notes")
-    home.config.write_text(home.run(*command.split()[1:]).out)
+    assert (command is not None) == has_entry
+    if command:
+        home.follow(command)
+    home.expire()
     assert_hermes_connects(home)
-    assert home.diagnose().findings == {}
+    assert (home.diagnose().findings, len(provider.refreshes)) == ({}, 1)
 
 
 def test_file_names_are_the_same(home):

@@ -125,7 +125,7 @@ class TestChallengeAndDiscovery:
     @pytest.mark.parametrize("path", ["", "/", "/mcp/"])
     def test_a_resource_is_sent_exactly_as_published(self, home, provider, path):
         published = provider.resource_metadata["resource"] = provider.origin + path
-        assert "hermes_refresh_risk" in home.login(provider).findings
+        assert (home.login(provider).findings, "url" in home.servers["notes"]) == ({}, False)
         assert refreshes(home)
         assert provider.seen("/authorize")[0].query["resource"] == published
         assert [request.form["resource"] for request in provider.seen("/token")] == [published] * 2
@@ -234,6 +234,7 @@ class TestRegistration:
             "token_endpoint_auth_method": method,
         }
         provider.token_status = 201
+        home.configure(url=provider.url, auth="oauth")
         assert "status 201" in home.login(provider).findings["hermes_refresh_risk"]["message"]
         assert home.read("client.json")["token_endpoint_auth_method"] == "client_secret_post"
         assert refreshes(home)

@@ -1,11 +1,14 @@
 """Each form of a release, installed where the checkout cannot be seen."""
 
+import os
+import shutil
 import subprocess
 import sys
 import zipfile
 
 import pytest
 
+from tests.support.agents import CONFIGS, started
 from tests.support.home import BIN, ROOT, approve
 
 
@@ -66,3 +69,24 @@ def test_the_wheel_is_typed_and_holds_only_the_package(built):
     names = zipfile.ZipFile(built["wheel"]).namelist()
     assert "mcp_oauth_tools/py.typed" in names
     assert [name for name in names if not name.startswith("mcp_oauth_tools")] == []
+
+
+@pytest.mark.parametrize("installer", ["uv", "pipx"])
+def test_an_entry_outlives_a_reinstall_in_another_place(built, home, provider, installer):
+    def install(place):
+        where = {"UV_TOOL_DIR": place, "PIPX_HOME": place, "PIPX_MAN_DIR": place / "man"}
+        where |= dict.fromkeys(("UV_TOOL_BIN_DIR", "PIPX_BIN_DIR"), shim.parent)
+        verb = ["tool", "install"] if installer == "uv" else ["install"]
+        command = [BIN / installer, *verb, "--force", "--python", sys.executable, built["wheel"]]
+        done = subprocess.run(command, env=os.environ | where, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+
+    shim = home.user / ".local/bin/mcp-oauth"
+    install(home.user / "old")
+    home.login(provider)
+    assert home.run("connect", "notes", "--to", "codex", program=[shim]).code == 0
+    shutil.rmtree(home.user / "old")
+    install(home.user / "new")
+    with started(home, CONFIGS["codex"].entry(home)) as client:
+        client.connect()
+        assert "result" in client.call()

@@ -61,7 +61,7 @@ def test_the_table_asks_for_a_reload_after_a_fix_and_shows_no_expiry_for_the_dea
     home.plant(provider, "expired", expires_at=1)
     first, second = (home.run("diagnose", "--all", "--write", expect=4).out for _ in range(2))
     assert ("/reload-mcp" in first, "/reload-mcp" in second) == (True, False)
-    assert first.splitlines()[1].split() == ["dead", "REFRESH_DEAD", "grant_refused", "-"]
+    assert first.splitlines()[1].split() == ["dead", "REFRESH_DEAD", "grant_refused", "-", "hermes"]
 
 
 def test_no_color_is_plain_and_fits_the_terminal(home, provider):
@@ -202,13 +202,15 @@ def test_a_profile_that_borrows_a_login_is_sent_to_its_keeper(home, provider):
     borrower = home.profile("work")
     borrower.config.write_text(home.run("proxy", "notes", "--print-config", "hermes").out)
     provider.revoke_grants()
-    for command, outcome in (("diagnose", "REFRESH_DEAD"), ("login", "authorize_url")):
-        error = borrower.json(command, "notes").error
-        assert error["code"] == "login_elsewhere"
-        assert outcome in borrower.follow(error["command"]).out
-    assert [each["name"] for each in borrower.json("diagnose", "--all").json["skipped"]] == [
-        "notes"
-    ]
+    for command in (["diagnose", "notes"], ["diagnose", "--all"], ["status"]):
+        report = borrower.json(*command, expect=4).report
+        assert (report["profile"], report["agents"]) == ("default", ["hermes", "hermes:work"])
+    assert "authorize_url" in borrower.follow(report["next_step"]["command"]).json
+    assert len(home.json("diagnose", "--all-profiles").json["servers"]) == 1
+    error = borrower.json("login", "notes").error
+    assert error["code"] == "login_elsewhere"
+    assert "authorize_url" in borrower.follow(error["command"]).json
+    assert [each["name"] for each in borrower.json("keepalive").json["skipped"]] == ["notes"]
 
 
 @pytest.mark.usefixtures("logged_in")
@@ -263,4 +265,5 @@ def test_a_changed_url_is_named_with_the_file_that_has_it(home, provider):
 
 
 def test_a_user_whose_home_is_the_root_folder(home):
-    assert home.json("env", env={"HOME": "/", "HERMES_HOME": ""}).json["home"] == "/.hermes"
+    found = home.json("env", env={"HOME": "/", "HERMES_HOME": ""}).json
+    assert found["home"] == "/.local/state/mcp-oauth"

@@ -24,7 +24,10 @@ ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
 COMMAND = str(BIN / "mcp-oauth")
 
-_FOREIGN = ("HERMES_", "RAILWAY_", "SSH_", "DISPLAY", "WAYLAND_", "NO_COLOR", "PYTEST_")
+_FOREIGN = (
+    *("HERMES_", "RAILWAY_", "SSH_", "SUDO_", "DISPLAY", "WAYLAND_", "NO_COLOR", "PYTEST_"),
+    *("XDG_", "CODEX_", "CLAUDE_", "GEMINI_", "OPENCLAW_", "COPILOT_"),
+)
 
 
 def query_of(url):
@@ -49,6 +52,7 @@ class Home:
         """Given `prepare`, a list of what to inject, commands are forked from a warm parent."""
         self.path = path
         self.prepare = prepare
+        self._cwd = path.parent
         path.mkdir(parents=True, exist_ok=True)
         self.config = path / "config.yaml"
         self.env = {name: v for name, v in os.environ.items() if not name.startswith(_FOREIGN)}
@@ -59,8 +63,19 @@ class Home:
             "PATH": f"{BIN}:{os.environ['PATH']}",
         }
 
+    @property
+    def user(self):
+        return Path(self.env["HOME"])
+
     def profile(self, name):
         return Home(self.path / "profiles" / name, self.prepare)
+
+    def without_hermes(self):
+        """Makes this the home that a machine with no Hermes gets, which is not there yet."""
+        self.path.rmdir()
+        del self.env["HERMES_HOME"]
+        self.path = self.user / ".local/state/mcp-oauth"
+        self.config = self.path / "config.yaml"
 
     def copy_to(self, path):
         """As `hermes profile create --clone-all` does, or a backup."""
@@ -107,12 +122,10 @@ class Home:
         options = {**pipes, **options}
         if program or self.prepare is None or "preexec_fn" in options:
             command = [*(program or [COMMAND]), *args]
-            process = subprocess.Popen(
-                command, env=env, encoding="utf-8", cwd=self.path.parent, **options
-            )
+            process = subprocess.Popen(command, env=env, encoding="utf-8", cwd=self._cwd, **options)
         else:
             is_leader = options.pop("start_new_session", False)
-            launch = warm.Launch(args, env, self.path.parent, is_leader, (*self.prepare, *prepare))
+            launch = warm.Launch(args, env, self._cwd, is_leader, (*self.prepare, *prepare))
             process = warm.Forked(launch, **options)
         process.is_login = args[:1] == ["login"]
         return process

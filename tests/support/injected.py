@@ -9,6 +9,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from mcp_oauth_tools import clock, threads
 from mcp_oauth_tools.errors import McpOAuthError
 
@@ -71,3 +73,14 @@ def allow_tasks(count):
     ctypes.CDLL(None).setfsuid(0)
     assert threads.obtainable(count) < count
     threads._PATIENCE = 0.2
+
+
+def see_only_processes_of(user):
+    """So that neither another test nor the machine's own gateway is found."""
+    every = psutil.process_iter
+
+    def is_theirs(process):
+        with suppress(psutil.Error):
+            return process.environ().get("HOME") == str(user)
+
+    psutil.process_iter = lambda *names: filter(is_theirs, every(*names))

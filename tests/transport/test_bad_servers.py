@@ -1,16 +1,12 @@
 """Replies that are endless, huge or hostile, and the way to a server: TLS, proxies, redirects."""
 
-import datetime
 import gzip
-import ipaddress
 import resource
 import ssl
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests.support import tls
 from tests.support.replies import EVENT_STREAM, Reply, forever, oauth_error, rpc_error
 
 JSON = {"Content-Type": "application/json"}
@@ -117,26 +113,11 @@ def test_no_credential_crosses_a_redirect_to_another_origin(home, provider, make
 class TestTls:
     @pytest.fixture
     def pem(self, tmp_path):
-        """A self-signed certificate and its key, which serves as CA, server and client."""
-        key, now = ec.generate_private_key(ec.SECP256R1()), datetime.datetime.now(datetime.UTC)
-        name = x509.Name.from_rfc4514_string("CN=test")
-        day = datetime.timedelta(days=1)
-        loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-        builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        certificate = builder.add_extension(loopback, critical=False).sign(key, hashes.SHA256())
-        form = serialization.Encoding.PEM
-        private = key.private_bytes(
-            form, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-        )
-        path = tmp_path / "test.pem"
-        path.write_bytes(certificate.public_bytes(form) + private)
-        return str(path)
+        return tls.certificate(tmp_path)
 
     @pytest.fixture
     def provider(self, home, make_provider, pem):
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(pem)
-        made = make_provider(tls=context)
+        made = make_provider(tls=tls.server_context(pem))
         home.plant(made)
         return made
 

@@ -180,7 +180,7 @@ class TestShortTokens:
         home.login(provider)
         assert "No schedule" in home.run("keepalive").out
         command = home.json("keepalive").findings["token_short_lived"]["command"]
-        home.config.write_text(home.run(*command.split()[1:]).out)
+        home.follow(command)
         assert home.run("keepalive").out == ""
 
     def test_one_is_kept_fresh_through_the_servers_outage(self, home, provider, clock):

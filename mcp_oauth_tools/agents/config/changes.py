@@ -1,34 +1,28 @@
 """The entries that we write to config.yaml."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from itertools import count
 
 from ... import urls
-from ...files import yaml_text
+from ...files.edits import Changes
 from ...mcp.outcome import Dialect
-from ...store.home import Home
 from ...store.records import Plan
 from ..entry import Entry
-from ..launch import launch_command
 from .entry import WrittenEntry, variables
-from .file import Changes, Config
-
-_TIMEOUTS = {"timeout": 180, "connect_timeout": 60}
-
-_NEW_ENTRY: Changes = {(key,): seconds for key, seconds in _TIMEOUTS.items()}
+from .file import Config
 
 
 def for_login(
-    home: Home, written: WrittenEntry | None, plan: Plan, dialect: Dialect | None
+    written: WrittenEntry | None, plan: Plan, dialect: Dialect | None, proxy: Sequence[str] | None
 ) -> Changes:
+    """Given the `proxy`'s command line, the entry is to start that."""
     raw, entry = (written.raw, written.read()) if written else ({}, Entry())
     if not entry.url and "command" in raw:
         return {}
     changes: dict[tuple[str, ...], object] = {}
-    if plan.options.needs_proxy:
-        program, *args = launch_command(home, "proxy", plan.name)
-        changes |= {("command",): program, ("args",): args}
+    if proxy:
+        changes |= {("command",): proxy[0], ("args",): list(proxy[1:])}
         changes |= {(key,): None for key in ("url", "auth") if key in raw}
     else:
         if not (entry.url and urls.same_server(entry.url, plan.url)):
@@ -40,7 +34,7 @@ def for_login(
     # A key that is written out in the file exists nowhere else, so that one stays.
     if written and (header := written.raw_authorization()) and variables(header[1]):
         changes[("headers", header[0])] = None
-    return changes if written else {**changes, **_NEW_ENTRY}
+    return changes
 
 
 def for_key(
@@ -52,7 +46,7 @@ def for_key(
     if dialect == "sse" and not entry.uses_sse:
         changes[("transport",)] = "sse"
     if written is None:
-        return {**changes, **_NEW_ENTRY}
+        return changes
     obsolete = ("auth", "command", "args") if entry.proxied else ("auth",)
     return changes | {(key,): None for key in obsolete if key in written.raw}
 
@@ -69,7 +63,3 @@ def key_variable(config: Config, name: str, earlier: str | None) -> str:
     base = f"MCP_{re.sub(r'[^A-Z0-9]', '_', name.upper()).strip('_') or 'SERVER'}_API_KEY"
     candidates = (base if number == 1 else f"{base}_{number}" for number in count(1))
     return next(n for n in candidates if n not in shared and (n in ours or n not in config.environ))
-
-
-def printed(name: str, entry: Mapping[str, object]) -> str:
-    return yaml_text.dump({"mcp_servers": {name: {**entry, **_TIMEOUTS}}}).rstrip()

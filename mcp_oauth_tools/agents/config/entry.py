@@ -1,4 +1,4 @@
-"""One server's entry under `mcp_servers`, read as Hermes reads it."""
+"""One server's entry under `mcp_servers`, read by Hermes' rules."""
 
 import re
 from collections.abc import Mapping
@@ -16,10 +16,25 @@ _LONG_WORD = re.compile(r"[\w.~%=+-]{20,}")
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,15}\d?|[A-Z]{1,8}|\d{1,4}")
 _FALSE = ("false", "0", "no", "off")
 
+# The keys that say how to reach a remote server.
+REMOTE_KEYS = (
+    *("url", "auth", "transport", "headers", "oauth"),
+    *("ssl_verify", "client_cert", "client_key"),
+)
+
 
 def variables(value: object) -> list[str]:
     """The names that a string refers to. After expansion, these are the unset ones."""
     return _VARIABLE.findall(value) if isinstance(value, str) else []
+
+
+def variables_of(raw: Mapping[str, Any]) -> list[str]:
+    """The names that an entry refers to in saying how to reach its server."""
+    values = [raw.get(key) for key in REMOTE_KEYS]
+    for value in values.copy():
+        if isinstance(value, dict | list):
+            values += value.values() if isinstance(value, dict) else value
+    return list(dict.fromkeys(name for value in values for name in variables(value)))
 
 
 class WrittenEntry:
@@ -42,7 +57,7 @@ class WrittenEntry:
         return Entry(
             url=url,
             has_command=bool(raw.get("command")),
-            proxied=None if url else proxied_by(self._command()),
+            proxied=None if url else proxied_by(self.command()),
             enabled=enabled is not False and (self._text(enabled) or "").lower() not in _FALSE,
             uses_oauth=uses_oauth,
             uses_sse=self._text(raw.get("transport")) == "sse",
@@ -61,6 +76,10 @@ class WrittenEntry:
             ),
             unset=tuple(dict.fromkeys(name for value in values for name in variables(value))),
         )
+
+    @property
+    def is_proxied(self) -> bool:
+        return not self.raw.get("url") and proxied_by(self.command()) is not None
 
     def login_options(self) -> Options:
         host, port = self.oauth("redirect_host"), (self.oauth("redirect_port") or "").lstrip("0")
@@ -115,7 +134,7 @@ class WrittenEntry:
         parts = cert if isinstance(cert, list) else [cert, self.raw.get("client_key")]
         return tuple(filter(None, map(self._path, parts)))
 
-    def _command(self) -> list[str]:
+    def command(self) -> list[str]:
         args = self.raw.get("args")
         words = [self.raw.get("command"), *args] if isinstance(args, list) else []
         return [self._text(word) or "" for word in words]

@@ -1,4 +1,4 @@
-"""config.yaml: the servers as Hermes sees them, and our edits to them."""
+"""config.yaml: a home's servers, and our edits to them."""
 
 import os
 import re
@@ -11,6 +11,7 @@ import yaml
 from ...codes import Failure, Reason
 from ...errors import McpOAuthError
 from ...files import yaml_text
+from ...files.edits import Changes, UnsafeEdit
 from ...files.folder import MIB
 from ...redact import Redactor
 from ...store.home import Home
@@ -20,33 +21,36 @@ NAME = "config.yaml"
 KEY_FILE = ".env"
 SIZE_LIMIT = 5 * MIB
 
-_MERGE = f"Merge the lines below into {NAME}, with no key given twice."
+SECTION = "mcp_servers"
 
-Changes = Mapping[yaml_text.KeyPath, object]  # Keys below a server's name. None removes one.
+_MERGE = f"Merge the lines below into {NAME}, with no key given twice."
 
 
 class Config:
-    def __init__(self, home: Home, given: Mapping[str, str]) -> None:
-        """Never raises: a broken config must not stand between anyone and a login."""
+    def __init__(self, home: Home, given: Mapping[str, str], managed: Path | None) -> None:
+        """Never raises: a broken config must not stand between anyone and a login.
+
+        The files in `managed` are an administrator's, and override the home's own.
+        """
         self.home = home
         self.environ = dict(given)
         self.entries: dict[str, WrittenEntry] = {}
         self.error: McpOAuthError | None = None
         self.repeats_servers = False  # Of two `mcp_servers` keys, YAML keeps only the last.
+        self._may_be_managed = managed is not None
         self._managed_names: Set[str] = frozenset()
         try:
-            self._read(given)
+            self._read(given, managed)
         except McpOAuthError as error:
             self.error = error
 
-    def _read(self, given: Mapping[str, str]) -> None:
+    def _read(self, given: Mapping[str, str], managed: Path | None) -> None:
         home = self.home
-        managed = Path(given.get("HERMES_MANAGED_DIR", "").strip() or "/etc/hermes")
-        for folder in (home.path, managed):
+        for folder in filter(None, (home.path, managed)):
             self.environ |= _variables_in(home, folder / KEY_FILE, given)
         text = _text(home, home.path / NAME)
         own = _servers(text, home.path / NAME)
-        imposed = _servers(_text(home, managed / NAME), managed / NAME)
+        imposed = _servers(_text(home, managed / NAME), managed / NAME) if managed else {}
         self.entries = {
             name: WrittenEntry(raw, self.environ)
             for name, raw in _overlay(own, imposed, depth=3).items()
@@ -55,24 +59,27 @@ class Config:
         self.repeats_servers = len(re.findall(r"^mcp_servers *:", text, re.MULTILINE)) > 1
         self._managed_names = imposed.keys()
 
+    def require_editable(self, name: str) -> None:
+        if self.error:
+            raise self.error
+        managed = self.environ.get("HERMES_MANAGED", "").strip() or name in self._managed_names
+        if self._may_be_managed and (managed or os.path.exists(self.home.path / ".managed")):
+            raise UnsafeEdit("it is managed by an administrator")
+
     def edit(self, name: str, changes: Changes, redactor: Redactor) -> None:
-        """Raises `config_not_edited`, with the lines to add, where an edit is not safe."""
+        """The keys are below the server's name. An unsafe edit raises, with the lines to add."""
 
         def change(data: bytes) -> bytes:
-            paths = {("mcp_servers", name, *path): value for path, value in changes.items()}
+            paths = {(SECTION, name, *path): value for path, value in changes.items()}
             return yaml_text.assign_all(data.decode(), paths).encode()
 
-        managed = self.environ.get("HERMES_MANAGED", "").strip() or name in self._managed_names
         try:
-            if self.error:
-                raise self.error
-            if managed or os.path.exists(self.home.path / ".managed"):
-                raise yaml_text.UnsafeEdit("it is managed by an administrator")
+            self.require_editable(name)
             self.home.edit(NAME, change, SIZE_LIMIT, mode=None)
         except McpOAuthError as error:
             raise self._not_edited(error.message, by_hand(name, changes, redactor)) from None
         except (yaml.YAMLError, ValueError) as error:
-            cause = error if isinstance(error, yaml_text.UnsafeEdit) else "it does not parse"
+            cause = error if isinstance(error, UnsafeEdit) else "it does not parse"
             raise self._not_edited(
                 f"The cause: {cause}.", by_hand(name, changes, redactor)
             ) from None
@@ -94,7 +101,7 @@ def by_hand(name: str, changes: Changes, redactor: Redactor) -> str:
     for path, value in changes.items():
         if value is not None:
             shown = redactor.url(str(value)) if path == ("url",) else value
-            lines = yaml_text.assign(lines, ("mcp_servers", name, *path), shown)
+            lines = yaml_text.assign(lines, (SECTION, name, *path), shown)
     removed = [".".join(path) for path, value in changes.items() if value is None]
     url = changes.get(("url",))
     notes = [
@@ -132,7 +139,7 @@ def _servers(text: str, path: Path) -> dict[str, Any]:
         raise _invalid(path, "it has a character or a value that YAML does not allow") from None
     if not isinstance(document or {}, dict):
         raise _invalid(path, "its top level is not a mapping")
-    servers = (document or {}).get("mcp_servers") or {}
+    servers = (document or {}).get(SECTION) or {}
     if not isinstance(servers, dict):
         raise _invalid(path, "mcp_servers is not a mapping from names to servers")
     return {str(name): entry for name, entry in servers.items()}
@@ -164,5 +171,5 @@ def _invalid(path: Path, fault: str) -> McpOAuthError:
     return McpOAuthError(
         Reason.CONFIG_INVALID,
         f"{path} does not parse: {fault}.",
-        "Correct it. Until then Hermes sees no MCP servers.",
+        "Correct it. Until then none of its MCP servers can be seen.",
     )

@@ -1,27 +1,29 @@
 """Hermes Agent, as the rest of the code sees it."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
 
 from ...codes import Notice
-from ...errors import Finding, McpOAuthError
-from ...files import user_files
-from ...files.folder import File
-from ...mcp.outcome import Dialect
-from ...redact import Redactor
+from ...errors import Finding
+from ...files.folder import File, Folder
 from ...store.home import Home
 from ...store.login import Login, Part, differs
-from ...store.options import Options
 from ...store.records import Plan
-from ..agent import Agent, Route, Situation, Wording
-from ..config.entry import variables
-from ..config.file import KEY_FILE, NAME, Changes, Config
+from ..agent import Route, Situation, Wording
+from ..config.file import KEY_FILE, NAME
+from ..configured import Configured
 from ..entry import Entry
+from ..launch import launch_command
 from . import findings, homes, token_files
+from .refresh_findings import faults
+
+_MANAGED_DIR = "HERMES_MANAGED_DIR"
 
 
-class Hermes(Agent):
+class Hermes(Configured):
     words = Wording(
         name="Hermes",
         client="hermes",
@@ -32,65 +34,33 @@ class Hermes(Agent):
         reload="Run /reload-mcp in the chat.",
     )
 
-    @cached_property
-    def _config(self) -> Config:
-        return Config(self.home, self.given_environ)
+    new_entry: ClassVar = {"timeout": 180, "connect_timeout": 60}
 
     @property
-    def environ(self) -> Mapping[str, str]:
-        return self._config.environ
+    def id(self) -> str:
+        return f"{self.words.client}:{self.home.profile}"
 
     @property
-    def config_error(self) -> McpOAuthError | None:
-        return self._config.error
+    def skills(self) -> Folder:
+        return self.home.folder / "skills"
 
     @property
-    def config_stamp(self) -> object:
-        return [user_files.stamp(f"{self.home.path}/{name}") for name in (NAME, KEY_FILE)]
+    def _managed_folder(self) -> Path:
+        return Path(self.given_environ.get(_MANAGED_DIR, "").strip() or "/etc/hermes")
 
-    @property
-    def names(self) -> Collection[str]:
-        return self._config.entries.keys()
+    def variables_for(self, name: str) -> Sequence[str]:
+        return [*super().variables_for(name), _MANAGED_DIR]
 
-    def entry(self, name: str) -> Entry | None:
-        written = self._config.entries.get(name)
-        return written.read() if written else None
-
-    def login_options(self, name: str) -> Options:
-        written = self._config.entries.get(name)
-        return written.login_options() if written else Options()
-
-    def require_set(self, *values: str | None) -> None:
-        if unset := [name for value in values for name in variables(value)]:
-            raise findings.unset_error(self.home, unset)
+    def _proxy_for(self, plan: Plan, situation: Situation) -> Sequence[str] | None:
+        """An entry that is there is the user's, and is moved unasked only if it cannot work."""
+        is_unfit = situation.dialect == "stateless" or any(faults(situation, Entry(url=plan.url)))
+        if plan.options.needs_proxy or (is_unfit and plan.name not in self.names):
+            return launch_command(self.home, "proxy", plan.name, self.given_environ)
+        return None
 
     def require_client(self, entry: Entry, client_id: str, secret: str | None) -> None:
         if conflict := findings.client_conflict(entry, client_id, secret):
             raise conflict
-
-    def use_login(self, plan: Plan, dialect: Dialect | None, redactor: Redactor) -> list[Finding]:
-        from ..config.changes import for_login
-
-        written = self._config.entries.get(plan.name)
-        return self._apply(plan.name, for_login(self.home, written, plan, dialect), redactor)
-
-    def use_key(
-        self, name: str, url: str, variable: str, dialect: Dialect | None, redactor: Redactor
-    ) -> list[Finding]:
-        from ..config.changes import for_key
-
-        written = self._config.entries.get(name)
-        return self._apply(name, for_key(written, url, variable, dialect), redactor)
-
-    def store_key(self, name: str, key: str, earlier_variable: str | None) -> str:
-        from ..config.changes import key_variable
-
-        variable = key_variable(self._config, name, earlier_variable)
-        self._config.assign_variable(variable, key)
-        return variable
-
-    def drop_key(self, variable: str) -> None:
-        self._config.assign_variable(variable, None)
 
     def profiles(self) -> list["Hermes"]:
         root = self.home.path if "--home" in self.home.flags else None
@@ -105,10 +75,13 @@ class Hermes(Agent):
         return token_files.objection(part, file)
 
     def findings(self, situation: Situation) -> Iterator[Finding]:
-        return findings.about(self._config, situation)
+        yield from super().findings(situation)
+        yield from findings.about(self.config, situation)
 
     def findings_of_replacing(self, old: Login, plan: Plan) -> list[Finding]:
-        if plan.options.needs_proxy or not (old.metadata and differs(old.metadata, plan.metadata)):
+        entry = self.entry(plan.name)
+        is_proxied = plan.options.needs_proxy or (entry and entry.proxied)
+        if is_proxied or not (old.metadata and differs(old.metadata, plan.metadata)):
             return []
         message = "The issuer or token endpoint changed, and Hermes remembers the old one."
         return [Finding.of(Notice.RESTART_NEEDED, message, "Restart the gateway.")]
@@ -134,11 +107,3 @@ class Hermes(Agent):
         from .routes import best_route
 
         return best_route(self.environ, is_remote, has_ssh_terminal)
-
-    def _apply(self, name: str, wanted: Changes, redactor: Redactor) -> list[Finding]:
-        try:
-            if wanted:
-                self._config.edit(name, wanted, redactor)
-        except McpOAuthError as error:
-            return [Finding.of(Notice.CONFIG_NOT_EDITED, error.message, error.remedy)]
-        return []

@@ -1,15 +1,15 @@
 """What keeps Hermes from using a good login: its files, its config, and its protocols."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from ... import redact
-from ...codes import Failure, Notice, Reason
+from ...codes import Failure, Notice
 from ...errors import MEND, Finding, McpOAuthError
+from ...files.edits import Changes
 from ...store.home import Home
 from ..agent import Situation
-from ..config.file import KEY_FILE, Changes, Config, by_hand
+from ..config.file import Config, by_hand
 from ..entry import Entry
-from .refresh_findings import of_refreshing, of_token_life
+from .refresh_findings import connect_command, of_refreshing, of_token_life
 from .version import KNOWN_VERSION
 
 
@@ -19,22 +19,12 @@ def about(config: Config, seen: Situation) -> Iterator[Finding]:
     if uses_tokens:
         yield from _of_token_files(home, seen)
     has_address = entry and (entry.url or entry.has_command)
-    if error := config.error:
-        yield Finding.of(Notice.CONFIG_INVALID, error.message, error.remedy)
-    elif login.tokens and not login.options.no_config and not has_address:
+    if login.tokens and not (login.options.no_config or has_address or config.error):
         yield _not_in_config(config, seen)
-    if entry is None:
-        return
-    yield from _of_entry(home, seen, entry)
-    if entry.url:
+    if entry and entry.is_direct:
         yield from _of_protocol(home, seen, entry)
-    if entry.url and uses_tokens:
-        yield from _of_direct_login(home, seen, entry)
-
-
-def unset_error(home: Home, names: Iterable[str]) -> McpOAuthError:
-    message = f"config.yaml refers to {redact.printable(', '.join(names))}, which is unset."
-    return McpOAuthError(Reason.VARIABLE_UNSET, message, f"Set it in {home.path / KEY_FILE}.")
+        if uses_tokens:
+            yield from _of_direct_login(home, seen, entry)
 
 
 def client_conflict(entry: Entry, client_id: str, secret: str | None) -> McpOAuthError | None:
@@ -82,18 +72,6 @@ def _not_in_config(config: Config, seen: Situation) -> Finding:
     return Finding.of(Notice.NOT_IN_CONFIG, message, remedy)
 
 
-def _of_entry(home: Home, seen: Situation, entry: Entry) -> Iterator[Finding]:
-    if not entry.enabled:
-        remedy = by_hand(seen.name, {("enabled",): None}, seen.redactor)
-        yield Finding.of(Notice.DISABLED, "The server is switched off in config.yaml.", remedy)
-    if entry.unset:
-        error = unset_error(home, entry.unset)
-        yield Finding.of(Notice.VARIABLE_UNSET, error.message, error.remedy)
-    if entry.verify is False:
-        message = "ssl_verify is false, so anyone on the network path can take the token."
-        yield Finding.of(Notice.TLS_UNVERIFIED, message, "Set ssl_verify to the CA's file.")
-
-
 def _of_protocol(home: Home, seen: Situation, entry: Entry) -> Iterator[Finding]:
     is_sse = seen.dialect == "sse"
     if seen.dialect == "stateless":
@@ -126,6 +104,5 @@ def _of_direct_login(home: Home, seen: Situation, entry: Entry) -> Iterator[Find
 
 
 def _use_proxy(home: Home, name: str, code: Notice, message: str) -> Finding:
-    command = home.command("proxy", name, "--print-config", "hermes")
-    remedy = "Make the proxy this server's entry in config.yaml. The command prints it."
-    return Finding.of(code, message, remedy, command)
+    remedy = "Make the proxy this server's entry."
+    return Finding.of(code, message, remedy, connect_command(home, name))

@@ -43,6 +43,14 @@ def neighbours(environ: _Environ, home: Home) -> list[Home]:
     return [each for each in found if each.path != home.path and os.path.isdir(each.path)]
 
 
+def is_named(environ: _Environ) -> bool:
+    return bool(environ.get("HERMES_HOME"))
+
+
+def is_present(environ: _Environ) -> bool:
+    return is_named(environ) or os.path.lexists(absolute(_USUAL_ROOT, environ))
+
+
 def root_of(path: Path) -> Path:
     return path.parent.parent if path.parent.name == "profiles" else path
 

@@ -16,31 +16,37 @@ _SHORTEST_LIFE_FOR_A_SCHEDULE = clock.MINUTE
 _PASS_TOLERANCE = 1.1  # No two passes are exactly an interval apart.
 
 
+def connect_command(home: Home, name: str) -> str:
+    return home.command("connect", name, "--to", "hermes")
+
+
 def of_refreshing(home: Home, seen: Situation, entry: Entry) -> Iterator[Finding]:
-    login, resource = seen.login, seen.resource
-    faults = []
-    if resource and entry.url and login.metadata and resource != entry.url.partition("#")[0]:
-        faults.append(
-            f"it would send the configured URL as the resource, not {seen.redactor.url(resource)}"
-        )
-    faults += _faults_with(seen.journal.habits)
-    basic = login.client is not None and login.client.method == "client_secret_basic"
-    if basic and entry.client_id:
-        faults.append("it would send the secret in the form, where this client uses Basic")
-    elif basic:
-        faults.append("it would send client_id beside Basic, which some providers refuse")
-    if faults:
+    if found := list(faults(seen, entry)):
         kept_alive = seen.now - (seen.journal.kept_alive_at or 0)
-        covered = 0 <= kept_alive < _KEEPALIVE_IS_RUNNING_WITHIN
         yield Finding.of(
             Notice.HERMES_REFRESH_RISK,
-            f"Hermes {KNOWN_VERSION} may get a refresh wrong: {'; '.join(faults)}.",
-            "Keep keepalive running, so that Hermes never has to refresh."
-            if covered
-            else "Schedule keepalive, or use the proxy, so that Hermes never has to refresh.",
-            None if covered else home.command("keepalive", seen.name),
-            severity="info" if covered else "warning",
+            f"Hermes {KNOWN_VERSION} may get a refresh wrong: {'; '.join(found)}.",
+            "Move it to the proxy, so that Hermes never has to refresh.",
+            connect_command(home, seen.name),
+            severity="info" if 0 <= kept_alive < _KEEPALIVE_IS_RUNNING_WITHIN else "warning",
         )
+
+
+def faults(seen: Situation, entry: Entry) -> Iterator[str]:
+    """What Hermes would do wrong in refreshing this login by this direct entry."""
+    login, resource = seen.login, seen.resource
+    if not login.refresh_token:
+        return
+    if resource and entry.url and login.metadata and resource != entry.url.partition("#")[0]:
+        yield f"it would send the configured URL as the resource, not {seen.redactor.url(resource)}"
+    yield from _faults_with(seen.journal.habits)
+    basic = login.client is not None and login.client.method == "client_secret_basic"
+    if basic and entry.client_id:
+        yield "it would send the secret in the form, where this client uses Basic"
+    elif basic:
+        yield "it would send client_id beside Basic, which some providers refuse"
+    if seen.is_shared:
+        yield "it would take no lock, while other agents use the same login"
 
 
 def _faults_with(habits: Habits) -> Iterator[str]:
@@ -69,7 +75,7 @@ def of_token_life(home: Home, seen: Situation) -> Iterator[Finding]:
     if life > (interval * _PASS_TOLERANCE if interval else _SHORTEST_LIFE_FOR_A_SCHEDULE):
         return
     name = seen.name
-    proxy = home.command("proxy", name, "--print-config", "hermes")
+    proxy = connect_command(home, name)
     if life > _SHORTEST_LIFE_FOR_A_SCHEDULE:
         remedy = "Run keepalive more often, or make the proxy this server's entry."
         command = home.command("keepalive", name, "--every", f"{life // 3}s")

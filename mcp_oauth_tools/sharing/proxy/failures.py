@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 LOGIN_NEEDED = -31001
 RELAY_FAILED = -31002
 LOGIN_TOOL = "mcp_oauth_login"
+LIVE = "mcp-oauth/live"  # In the `_meta` of a request that wants the failure, and no stand-in.
 
 _CHECK_FIRST = "It may have run, and was not sent again. Check before repeating it."
 

@@ -14,7 +14,7 @@ from ...mcp.messages import Message
 from ...mcp.refusal import is_passing, says_login_is_gone
 from ..credential import Credential
 from ..links import Links
-from .failures import LOGIN_TOOL, in_words
+from .failures import LIVE, LOGIN_TOOL, in_words
 from .login_line import LoginLine
 from .notices import Notices
 from .session import Session
@@ -59,6 +59,8 @@ class Front:
             return self._log_in(message, params.get("arguments"))
         if method == messages.LISTEN:
             return self._listen(message, call)
+        if LIVE in messages.section(params, "_meta"):
+            return self._relayed(message, call)
         try:
             answer = self._from_server(message, call, self._started_at)
         except McpOAuthError as error:

@@ -1,0 +1,166 @@
+"""A holder that names its servers in config.yaml and keeps their keys in .env."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from .. import redact
+from ..codes import Notice, Reason
+from ..errors import Finding, McpOAuthError
+from ..files import user_files
+from ..files.edits import Changes
+from ..mcp.outcome import Dialect
+from ..redact import Redactor
+from ..store.options import Options
+from ..store.records import Plan
+from ..store.store import Store
+from .agent import Agent, Situation
+from .config.entry import WrittenEntry, variables, variables_of
+from .config.file import KEY_FILE, NAME, Config, by_hand
+from .entry import Entry
+
+if TYPE_CHECKING:
+    from ..store.connections import Connection
+
+
+class Configured(Agent):
+    new_entry: ClassVar[Mapping[str, object]] = {}  # What each entry starts out with.
+
+    @property
+    def _managed_folder(self) -> Path | None:
+        return None
+
+    @abstractmethod
+    def _proxy_for(self, plan: Plan, situation: Situation) -> Sequence[str] | None:
+        """The proxy's command line, where the entry for this login has to start it."""
+
+    @cached_property
+    def config(self) -> Config:
+        return Config(self.home, self.given_environ, self._managed_folder)
+
+    @property
+    def environ(self) -> Mapping[str, str]:
+        return self.config.environ
+
+    @property
+    def config_error(self) -> McpOAuthError | None:
+        return self.config.error
+
+    @property
+    def config_stamp(self) -> object:
+        return [user_files.stamp(f"{self.home.path}/{name}") for name in (NAME, KEY_FILE)]
+
+    @property
+    def names(self) -> Collection[str]:
+        return self.config.entries.keys()
+
+    def entry(self, name: str) -> Entry | None:
+        own = self.config.entries.get(name)
+        entry = own.read() if own else None
+        if entry and entry.proxied:
+            whole = WrittenEntry(self.written(name), self.environ).read()
+            entry = whole._replace(proxied=entry.proxied)
+        if self.serving not in (None, self.id) and (served := self._connection(name, self.serving)):
+            from .environment import completed
+
+            environ = completed(self.given_environ, served.variables)
+            theirs = WrittenEntry(served.settings, environ).read()
+            return (entry or Entry(uses_oauth=True)).under(theirs)
+        return entry
+
+    def written(self, name: str) -> Mapping[str, Any]:
+        """An entry that was moved to the proxy is completed by what we took out of it."""
+        if (own := self.config.entries.get(name)) is None:
+            return {}
+        with suppress(McpOAuthError):  # The proxy itself does not start without that record.
+            if own.is_proxied and (moved := self._connection(name, self.id)):
+                return {**moved.settings, **own.raw}
+        return own.raw
+
+    def variables_for(self, name: str) -> Sequence[str]:
+        return variables_of(self.written(name))
+
+    def login_options(self, name: str) -> Options:
+        return WrittenEntry(self.written(name), self.environ).login_options()
+
+    def require_set(self, *values: str | None) -> None:
+        if unset := [name for value in values for name in variables(value)]:
+            raise self._unset_error(unset)
+
+    def make_home(self) -> None:
+        self.home.state.make_private()
+
+    def use_login(self, plan: Plan, situation: Situation) -> list[Finding]:
+        from .config.changes import for_login
+
+        written, proxy = self.config.entries.get(plan.name), self._proxy_for(plan, situation)
+        changes = for_login(written, plan, situation.dialect, proxy)
+        if ("command",) in changes:
+            self._keep_url(plan, written.raw if written else {})
+        return self._apply(plan.name, changes, situation.redactor)
+
+    def use_key(
+        self, name: str, url: str, variable: str, dialect: Dialect | None, redactor: Redactor
+    ) -> list[Finding]:
+        from .config.changes import for_key
+
+        written = self.config.entries.get(name)
+        return self._apply(name, for_key(written, url, variable, dialect), redactor)
+
+    def store_key(self, name: str, key: str, earlier_variable: str | None) -> str:
+        from .config.changes import key_variable
+
+        variable = key_variable(self.config, name, earlier_variable)
+        self.config.assign_variable(variable, key)
+        return variable
+
+    def drop_key(self, variable: str) -> None:
+        self.config.assign_variable(variable, None)
+
+    def findings(self, situation: Situation) -> Iterator[Finding]:
+        if error := self.config_error:
+            yield Finding.of(Notice.CONFIG_INVALID, error.message, error.remedy)
+        if (entry := situation.entry) is None:
+            return
+        if not entry.enabled:
+            remedy = by_hand(situation.name, {("enabled",): None}, situation.redactor)
+            yield Finding.of(Notice.DISABLED, f"The server is switched off in {NAME}.", remedy)
+        if entry.unset:
+            error = self._unset_error(entry.unset)
+            yield Finding.of(Notice.VARIABLE_UNSET, error.message, error.remedy)
+        if entry.verify is False:
+            message = "ssl_verify is false, so anyone on the network path can take the token."
+            yield Finding.of(Notice.TLS_UNVERIFIED, message, "Set ssl_verify to the CA's file.")
+
+    def _keep_url(self, plan: Plan, raw: Mapping[str, Any]) -> None:
+        """The proxy's entry has none, and the next login after a logout needs it."""
+        from ..store.connections import Connection
+
+        settings = {"url": raw.get("url") or plan.url, "auth": "oauth"}
+        replaced = (
+            {key: raw.get(key) for key in ("url", "auth", "command", "args")} if raw else None
+        )
+        moved = Connection(file=str(self.home.path / NAME), settings=settings, replaced=replaced)
+        with suppress(McpOAuthError):
+            Store(self.home, plan.name).connections.put(self.id or "", moved)
+
+    def _connection(self, name: str, agent: str | None) -> "Connection | None":
+        return Store(self.home, name).connections.load().agents.get(agent or "")
+
+    def _unset_error(self, names: Sequence[str]) -> McpOAuthError:
+        message = f"{NAME} refers to {redact.printable(', '.join(names))}, which is unset."
+        remedy = f"Set it in {self.home.path / KEY_FILE}."
+        return McpOAuthError(Reason.VARIABLE_UNSET, message, remedy)
+
+    def _apply(self, name: str, changes: Changes, redactor: Redactor) -> list[Finding]:
+        if name not in self.config.entries:
+            changes = {**changes, **{(key,): value for key, value in self.new_entry.items()}}
+        try:
+            if changes:
+                self.config.edit(name, changes, redactor)
+        except McpOAuthError as error:
+            return [Finding.of(Notice.CONFIG_NOT_EDITED, error.message, error.remedy)]
+        return []

@@ -1,0 +1,106 @@
+"""connect and disconnect."""
+
+from functools import partial
+
+import click
+
+from ..agents.target import Target
+from ..codes import Exit
+from ..servers.roster import unknown_server
+from ..servers.server import Server
+from ..servers.uses import targets_found
+from ..sharing.connect import connect as connecting
+from ..sharing.connect.choice import ALL, chosen
+from ..sharing.connect.disconnect import disconnect as take_out
+from ..sharing.connect.outcome import AgentChange, Outcome
+from . import render
+from .common import OFFLINE, Command, Run, example, has_terminal, name_argument, shared
+from .output import Output, Piece
+
+_AGENTS = "hermes, hermes:PROFILE, codex, claude-code, gemini, opencode, openclaw, copilot or all"
+_dry_run = click.option("--dry-run", is_flag=True, help="Show the change, and make none.")
+
+
+@click.command(
+    cls=Command,
+    epilog=example("mcp-oauth connect linear --to all", "mcp-oauth connect linear --to codex"),
+)
+@name_argument
+@click.option("--to", "agents", multiple=True, metavar="AGENT", help=f"{_AGENTS}.")
+@_dry_run
+@shared(*OFFLINE, "timeout")
+def connect(run: Run, name: str, agents: tuple[str, ...], dry_run: bool) -> int:
+    """Give agents an entry that uses NAME's login through the proxy, and prove it.
+
+    Without --to it asks on a terminal. Elsewhere it lists the agents, and changes nothing.
+    """
+    server = run.known_server(name)
+    targets = chosen(server.agent, agents) if agents else _ask(server) if has_terminal() else []
+    if not (agents or targets):
+        run.show(connecting.survey(server), _show_survey)
+        return Exit.DONE
+    with run.waiting("Connecting"):
+        outcome = connecting.connect(server, targets, dry_run)
+    run.show(outcome, partial(_show, "connected"))
+    return outcome.exit_code
+
+
+@click.command(cls=Command, epilog=example("mcp-oauth disconnect linear --from codex"))
+@name_argument
+@click.option("--from", "agents", multiple=True, metavar="AGENT", help="As for connect (every).")
+@_dry_run
+@shared(*OFFLINE)
+def disconnect(run: Run, name: str, agents: tuple[str, ...], dry_run: bool) -> int:
+    """Put back the entry that connect replaced, or take ours out. The login stays."""
+    roster = run.roster(name)
+    server = roster.server(name)
+    if not (roster.knows(name) or server.uses):
+        raise unknown_server(name, [roster])
+    is_everyone = not agents or ALL in agents
+    outcome = take_out(server, None if is_everyone else chosen(server.agent, agents), dry_run)
+    run.show(outcome, partial(_show, "disconnected"))
+    return outcome.exit_code
+
+
+def _ask(server: Server) -> list[Target]:
+    found = targets_found(server.agent)
+    try:
+        return [t for t in found if click.confirm(f"Connect {t.title}?", default=True, err=True)]
+    except click.Abort:
+        return []
+
+
+def _show_survey(out: Output, outcome: Outcome) -> None:
+    if outcome.agents:
+        out.table(("AGENT", "CONFIG"), [(each.agent, each.file) for each in outcome.agents])
+        out.line()
+    _conclude(out, outcome)
+
+
+def _show(done: str, out: Output, outcome: Outcome) -> None:
+    for each in outcome.agents:
+        state = _state(done, each, outcome.dry_run)
+        out.line(Piece(f"{each.agent}:", "bold"), " ", state, Piece(f"  ({each.file})", "dim"))
+        for line in each.diff if outcome.dry_run else ():
+            out.line("  ", Piece(line, "green" if line.startswith("+") else "red"))
+        render.findings(out, each.findings, indent=2)
+    if not outcome.agents:
+        out.line(f"No agent has an entry of ours for {outcome.name}.")
+    out.line()
+    _conclude(out, outcome)
+
+
+def _state(done: str, change: AgentChange, dry_run: bool) -> Piece:
+    if change.has_failed:
+        return Piece("not changed", "red")
+    state = f"already {done}" if not change.changed else f"would be {done}" if dry_run else done
+    return Piece(state + ", and its tools were listed" * change.proven, "green")
+
+
+def _conclude(out: Output, outcome: Outcome) -> None:
+    if outcome.left_out:
+        text = (
+            f"{', '.join(outcome.left_out)}. A profile may be a public bot, so name each with --to."
+        )
+        out.prose(text, Piece("Left out:", "dim"))
+    render.next_step(out, outcome.next_step)

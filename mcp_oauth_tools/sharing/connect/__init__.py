@@ -1,0 +1,1 @@
+"""Gives agents an entry for the proxy, and takes it out again."""

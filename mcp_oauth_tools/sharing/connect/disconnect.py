@@ -1,0 +1,86 @@
+"""Puts back the entry that `connect` replaced, or takes ours out."""
+
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
+
+from ...agents import known
+from ...agents.target import Target
+from ...codes import Notice
+from ...errors import Finding
+from ...files.edits import UnsafeEdit, at
+from ...servers.server import Server
+from ...servers.uses import listed
+from .connect import how_to_go_on
+from .outcome import AgentChange, Outcome, attempted, difference
+from .proposal import require_same_user
+from .text import without_entry
+
+
+def disconnect(server: Server, chosen: Sequence[Target] | None, dry_run: bool) -> Outcome:
+    """With none `chosen`, from every agent that has an entry of ours."""
+    is_lost = any(use.lost_home for use in server.uses)
+    if not is_lost and (
+        elsewhere := server.kept_elsewhere("disconnect", "--from", server.agent.id or "")
+    ):
+        raise elsewhere
+    record = server.store.connections
+    if chosen is None:
+        ours = {*record.load().agents, *(use.id for use in server.uses if use.command)}
+        chosen = [target for target in known.targets(server.agent) if target.id in ours]
+    # The holder is last, since it refreshes by itself again once it is back.
+    targets = sorted(chosen, key=lambda target: target.id == server.agent.id)
+    with nullcontext() if dry_run or not server.home.owner else record.changing():
+        changes = [attempted(t, partial(_disconnect, server, t, dry_run)) for t in targets]
+        if not (dry_run or any(use.command for use in server.reloaded().uses)):
+            record.update(lambda whole: whole.but(environ={}))
+    return Outcome(
+        server.name,
+        server.home.profile,
+        dry_run,
+        changes,
+        [],
+        how_to_go_on(targets, changes, dry_run),
+    )
+
+
+def _disconnect(server: Server, target: Target, dry_run: bool) -> AgentChange:
+    require_same_user(server, target)
+    entries, record = target.entries, server.store.connections
+    names = [use.entry for use in server.uses if use.id == target.id and use.command]
+    connection = record.load().agents.get(target.id)
+    if (
+        not names
+        and connection
+        and connection.file != str(target.file)
+        and os.path.exists(connection.file)
+    ):
+        raise UnsafeEdit(f"{target.title} was connected in {connection.file}")
+    diff: list[str] = []
+    for number, name in enumerate(names):
+        target.require_editable(name)
+        undo = partial(without_entry, target, name, None if number else connection)
+        restored = at(target.parse(undo(target.data) or b""), (*target.section, name))
+        diff += difference(entries[name], restored, is_connecting=False)
+        if not dry_run:
+            target.rewrite(undo)
+    if not dry_run:
+        record.put(target.id, None)
+    findings = [] if dry_run or not names else _of_two_refreshers(server.reloaded(), target)
+    return AgentChange(target.label, str(target.file), bool(names), findings, diff)
+
+
+def _of_two_refreshers(server: Server, target: Target) -> list[Finding]:
+    others = [use for use in server.uses if use.id != target.id]
+    if not (
+        target.id == server.agent.id and server.entry and server.entry.is_direct_login and others
+    ):
+        return []
+    message = f"{target.title} refreshes by itself again, and can collide with {listed(others)}."
+    command = server.command("connect", "--to", target.id)
+    return [
+        Finding.of(
+            Notice.HERMES_REFRESH_RISK, message, "Disconnect those too, or undo this.", command
+        )
+    ]

@@ -1,0 +1,198 @@
+"""Works out the proxied entry for one agent, with all that the user had set. It writes nothing."""
+
+import os
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ... import clock, redact, urls
+from ...agents.config.entry import variables_of
+from ...agents.launch import launch_command, proxied_by
+from ...agents.target import Raw, Target
+from ...codes import Failure, Notice, Reason
+from ...errors import Finding, McpOAuthError
+from ...files.edits import UnsafeEdit, as_json, at
+from ...files.folder import Folder
+from ...servers.server import Server
+from ...store.connections import Connection
+from . import tool_filter
+
+_USUAL_REQUEST_TIMEOUT = 300
+_CACHE = re.compile(r"/(?:\.cache|Caches|archive-v\d+)/")  # Where uvx and `pipx run` put us.
+
+
+class Proposal(NamedTuple):
+    target: Target
+    name: str  # The entry's, in that agent's config.
+    before: Raw | None
+    keys: dict[str, Any]  # Those that change. None removes one.
+    connection: Connection
+    findings: list[Finding]
+
+    @property
+    def after(self) -> Raw:
+        merged = {**(self.before or {}), **self.keys}
+        return {key: value for key, value in merged.items() if value is not None}
+
+
+def propose(server: Server, url: str, target: Target, to_print: bool = False) -> Proposal:
+    """An entry that is `to_print` keeps no key that might hold a secret."""
+    require_same_user(server, target)
+    name, is_ours = _entry_name(server, url, target)
+    raw = target.entries.get(name)
+    earlier = _earlier(server, target, is_ours)
+    if raw and not is_ours:
+        _require_replaceable(server, url, target, name, raw)
+
+    is_holder = target.id == server.agent.id
+    # The holder's config is read by the proxy, so its settings can stay where the user put them.
+    leaving = ("url", "auth") if is_holder and not to_print else target.remote_keys
+    leaving = leaving if raw and (to_print or not is_ours) else ()
+    connection = earlier or Connection(file=str(target.file))
+    findings = list(_shadows(target, name, raw))
+    if raw and is_holder:
+        moved = {key: raw[key] for key in leaving if key in raw}
+        connection = connection.but(settings={**connection.settings, **as_json(moved)})
+    elif raw and leaving:
+        connection, dropped = _with_settings(connection, target, raw)
+        findings += dropped
+
+    command = _command(server, target, raw or {})
+    wanted: dict[str, Any] = {**dict.fromkeys(leaving), **target.starting(command)}
+    wanted |= {key: value for key, value in target.unless_set.items() if key not in (raw or {})}
+    if passed := variables_of({**connection.settings, **(raw if raw and is_holder else {})}):
+        wanted |= target.passing_on(raw or {}, passed)
+    if raw is None:
+        filtering, lost = tool_filter.carried(server, target)
+        wanted, findings = {**wanted, **target.new_entry, **filtering}, [*findings, *lost]
+    if _CACHE.search(command[0]):
+        message = f"The entry starts {command[0]}, which is in a cache and may be deleted."
+        remedy = "Install mcp-oauth with `pipx install` or `uv tool install`, and connect again."
+        findings.append(Finding.of(Notice.PROGRAM_TEMPORARY, redact.printable(message), remedy))
+
+    keys = {key: value for key, value in wanted.items() if value != (raw or {}).get(key)}
+    if raw is not None and (connection.replaced is not None or not is_ours):
+        replaced = as_json({key: raw.get(key) for key in keys})
+        connection = connection.but(replaced={**replaced, **(connection.replaced or {})})
+    return Proposal(target, name, raw, keys, connection.but(file=str(target.file)), findings)
+
+
+def require_same_user(server: Server, target: Target) -> None:
+    """Or a user's record could put a command of theirs into root's config."""
+    if server.home.folder.guest_of != Folder.at(target.file.parent).guest_of:
+        raise UnsafeEdit(f"it is not the same user's as {server.home.path}")
+
+
+def _entry_name(server: Server, url: str, target: Target) -> tuple[str, bool]:
+    """Also whether it starts our proxy already. The user may know the server by another name."""
+    entries, usual = target.entries, target.name_for(server.name)
+    ours = [use.entry for use in server.uses if use.id == target.id and use.command]
+    same = [name for name, raw in entries.items() if _leads_to(url, target, raw)]
+    named = [name for name in (server.name, usual) if name in entries]
+    if target.id == server.agent.id:
+        return server.name, server.name in ours
+    return next(iter([*ours, *named, *same]), usual), bool(ours)
+
+
+def _leads_to(url: str, target: Target, raw: Raw) -> bool:
+    theirs = target.remote_url(raw)
+    return theirs is not None and urls.same_endpoint(target.expanded(theirs).strip(), url)
+
+
+def _earlier(server: Server, target: Target, is_ours: bool) -> Connection | None:
+    earlier = server.store.connections.load().agents.get(target.id)
+    if is_ours or earlier is None:
+        return earlier
+    if earlier.file != str(target.file) and earlier.replaced and os.path.exists(earlier.file):
+        raise UnsafeEdit(
+            f"{target.title} is connected in {earlier.file}. Disconnect it there first"
+        )
+    return None
+
+
+def _require_replaceable(server: Server, url: str, target: Target, name: str, raw: Raw) -> None:
+    theirs, command = target.remote_url(raw), target.command_of(raw)
+    is_holders_own = target.id == server.agent.id and not command
+    if (theirs or command) and not (is_holders_own or _leads_to(url, target, raw)):
+        other = "another login's proxy" if proxied_by(command) else "a stdio server"
+        if theirs:  # As written, so with no variable's value.
+            is_near = urls.same_server(target.expanded(theirs), url)
+            other = "this URL with another query" if is_near else _host_of(theirs)
+        raise McpOAuthError(
+            Failure.NAME_TAKEN,
+            redact.printable(f"In {target.file}, the name {name} is taken by {other}."),
+            "Rename that entry, or log in under another name.",
+        )
+    is_tuned = any(re.match(r"--(?:header(?!-command)|ignore-tool)", word) for word in command)
+    tuning = "mcp-remote's own headers or tool filter" if is_tuned else None
+    if obstacle := target.obstacle(raw) or tuning:
+        raise UnsafeEdit(f"its entry has {obstacle}, which the proxy could not keep")
+
+
+def _host_of(url: str) -> str:
+    """Not its path, which may hold a key."""
+    return f"another server, at {urls.root(url)}" if urls.is_web_url(url) else "another server"
+
+
+def _with_settings(
+    connection: Connection, target: Target, raw: Raw
+) -> tuple[Connection, list[Finding]]:
+    """With the entry's headers and TLS settings, and the values of their variables."""
+    values: dict[str, str] = {}
+
+    def note(reference: re.Match[str]) -> str:
+        name, value = reference["name"], target.value_of(reference)
+        if value is None and "{" not in reference[0]:
+            return reference[0]  # A dollar sign that is only that.
+        if value is None:
+            message = f"The entry in {target.file} refers to {name}, which is unset here."
+            remedy = "Set it, and connect again."
+            raise McpOAuthError(Reason.VARIABLE_UNSET, redact.printable(message), remedy)
+        values[name] = value
+        return f"${{{name}}}"
+
+    def in_our_terms(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: in_our_terms(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(in_our_terms, value))
+        return re.sub(target.variable, note, value) if isinstance(value, str) else value
+
+    settings = as_json(target.settings_of(raw))
+    written = at(settings, ("headers",))
+    settings["headers"] = {k: v for k, v in written.items() if k.lower() != "authorization"}
+    findings = []
+    if settings["headers"] != written:
+        message = f"{target.title} sent a credential of its own. It now uses this login instead."
+        findings = [Finding.of(Notice.KEY_SET_ASIDE, message, "`disconnect` puts it back.")]
+    carried = in_our_terms(
+        {key: value for key, value in settings.items() if value not in ({}, None)}
+    )
+    changes = {
+        "settings": {**connection.settings, **carried},
+        "variables": {**connection.variables, **values},
+    }
+    return connection.but(**changes), findings
+
+
+def _command(server: Server, target: Target, raw: Raw) -> list[str]:
+    proxied = proxied_by(target.command_of(raw))
+    options = [] if target.id == server.agent.id else ["--for", target.id]
+    options += proxied.options if proxied else ()
+    key, unit = target.timeout
+    seconds = raw[key] * unit if isinstance(raw.get(key), int | float) else 0
+    if seconds > _USUAL_REQUEST_TIMEOUT and "--request-timeout" not in options:
+        options += ["--request-timeout", f"{min(seconds, clock.DAY):.0f}"]
+    return launch_command(server.home, "proxy", server.name, server.agent.given_environ, *options)
+
+
+def _shadows(target: Target, name: str, raw: Raw | None) -> Iterator[Finding]:
+    if raw and target.is_switched_off(raw):
+        message = f"The entry is switched off in {target.file}, and stays so."
+        yield Finding.of(Notice.DISABLED, message, "Switch it on there.", severity="warning")
+    for folder, local_name, _ in target.local_entries():
+        if local_name == name:
+            message = (
+                f"In {folder}, {target.title} has another entry of this name, which wins there."
+            )
+            yield Finding.of(Notice.ENTRY_SHADOWED, redact.printable(message), "Remove that one.")

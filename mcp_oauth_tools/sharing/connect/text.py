@@ -1,0 +1,83 @@
+"""Makes an entry's change in the text of an agent's config, and undoes it."""
+
+import codecs
+import itertools
+import os
+from contextlib import suppress
+
+from ...agents.launch import proxied_by
+from ...agents.target import Target
+from ...errors import McpOAuthError
+from ...files.edits import Changes, KeyPath, UnsafeEdit, as_json, assigned, at, is_as_intended
+from ...store.connections import Connection
+from .proposal import Proposal
+
+
+def with_entry(proposal: Proposal, data: bytes) -> tuple[bytes, Connection]:
+    """The new file, and the record that can undo it."""
+    target, connection = proposal.target, proposal.connection
+    path = (*target.section, proposal.name)
+    if at(target.parse(data), path) != (proposal.before or {}):
+        raise UnsafeEdit("the entry has just been changed by something else")
+    text = edited = data.decode("utf-8-sig")
+    if proposal.keys:
+        # Removals come last, so that the entry is never empty.
+        keys = sorted(proposal.keys.items(), key=lambda pair: pair[1] is None)
+        by_key: Changes = {(*path, key): value for key, value in keys}
+        edited = target.syntax.assign_all(
+            text, by_key if proposal.before else {path: proposal.after}
+        )
+        if connection.splice is None:
+            made_file = not os.path.exists(target.file)
+            connection = connection.but(splice=_difference(text, edited), made_file=made_file)
+    return _encoded_like(data, target.finished(edited, starts_us=True)), connection
+
+
+def without_entry(
+    target: Target, name: str, connection: Connection | None, data: bytes
+) -> bytes | None:
+    """None where the file was ours, and has nothing else in it."""
+    target.parse(data)
+    text, path = data.decode("utf-8-sig"), (*target.section, name)
+    changes: Changes = {path: None}
+    if connection and connection.replaced is not None:
+        keys = sorted(connection.replaced.items(), key=lambda pair: pair[1] is None)
+        changes = {(*path, key): value for key, value in keys}
+    edited = _spliced_back(target, text, path, changes, connection)
+    if edited is None:
+        edited = target.syntax.assign_all(text, changes)
+    left = at(target.parse(edited.encode()), target.section).values()
+    starts_us = any(isinstance(raw, dict) and proxied_by(target.command_of(raw)) for raw in left)
+    edited = edited if starts_us else target.finished(edited, starts_us=False)
+    is_spent = connection and connection.made_file and not edited.strip()
+    return None if is_spent else _encoded_like(data, edited)
+
+
+def _spliced_back(
+    target: Target, text: str, path: KeyPath, changes: Changes, connection: Connection | None
+) -> str | None:
+    """With the very bytes that were there, unless the user has changed that part since."""
+    if not (connection and connection.splice and text.count(connection.splice[1]) == 1):
+        return None
+    restored = text.replace(connection.splice[1], connection.splice[0])
+    with suppress(McpOAuthError, UnsafeEdit):
+        before, after = target.parse(text.encode()), target.parse(restored.encode())
+        # The changes come from our record, so the entry is compared in that form.
+        before, after = (assigned(d, path, as_json(at(d, path)) or None) for d in (before, after))
+        if is_as_intended(before, after, changes):
+            return restored
+    return None
+
+
+def _difference(old: str, new: str) -> tuple[str, str]:
+    start = _shared_length(old, new)
+    kept_end = _shared_length(old[start:][::-1], new[start:][::-1])
+    return old[start : len(old) - kept_end], new[start : len(new) - kept_end]
+
+
+def _shared_length(one: str, other: str) -> int:
+    return sum(1 for _ in itertools.takewhile(bool, map(str.__eq__, one, other)))
+
+
+def _encoded_like(data: bytes, text: str) -> bytes:
+    return text.encode("utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8")

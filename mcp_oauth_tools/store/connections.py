@@ -1,0 +1,74 @@
+"""What the proxy needs that no agent's config may hold, and what `connect` took out of those."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any
+
+from pydantic import Field
+
+from ..codes import Reason
+from ..errors import McpOAuthError
+from ..files.folder import Folder
+from ..files.record import Record
+from ..models import Model
+
+_PATIENCE = 10
+_CONNECT_PATIENCE = 120
+
+
+class Connection(Model):
+    """One agent's entry."""
+
+    file: str
+    # What it said about reaching the server, in the terms of an entry of config.yaml.
+    settings: dict[str, Any] = Field(default_factory=dict)
+    variables: dict[str, str] = Field(default_factory=dict)  # The values that those refer to.
+    # Each key that we changed, with its earlier value or null. None where the entry is new.
+    replaced: dict[str, Any] | None = None
+    # The same edit as text: what stood there, comments included, and what we wrote.
+    splice: tuple[str, str] | None = None
+    made_file: bool = False
+
+
+class Connections(Record):
+    environ: dict[str, str] = Field(default_factory=dict)  # What agents do not pass on.
+    agents: dict[str, Connection] = Field(default_factory=dict)
+
+
+class ConnectionsFile:
+    def __init__(self, folder: Folder, stem: str) -> None:
+        self._folder = folder
+        self._lock = f"{stem}.lock"
+        self.name = f"{stem}.agents.json"
+
+    def load(self) -> Connections:
+        """Raises if it is corrupt: going on without an agent's headers could widen its access."""
+        try:
+            return Connections.load(self._folder, self.name) or Connections()
+        except McpOAuthError as error:
+            if error.code is not Reason.FILE_CORRUPT:
+                raise
+            remedy = "Restore it. Or delete it, put each agent's headers back, and connect again."
+            raise replace(error, remedy=remedy) from None
+
+    def changing(self) -> AbstractContextManager[None]:
+        """Held through a whole `connect` or `disconnect`, whatever the login: they share files."""
+        return self._folder.lock("connect.lock", _CONNECT_PATIENCE)
+
+    def update(self, change: Callable[[Connections], Connections]) -> None:
+        if change(before := self.load()) == before:
+            return
+        with self._folder.lock(self._lock, _PATIENCE):
+            record = change(self.load())
+            if record.environ or record.agents:
+                self._folder.write(self.name, record.encode())
+            else:
+                self._folder.remove(self.name)
+
+    def put(self, agent: str, connection: Connection | None) -> None:
+        def change(record: Connections) -> Connections:
+            others = {name: each for name, each in record.agents.items() if name != agent}
+            return record.but(agents=others | ({agent: connection} if connection else {}))
+
+        self.update(change)
