@@ -1,11 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TOOLS := .tools
-NODE_IS_NEW := node -e 'process.exit(+(parseInt(process.versions.node) < 22))' 2>/dev/null
+# OpenClaw takes no other.
+NODE_FITS := node -e 'process.exit(+!/^24\.(1[6-9]|[2-9]\d)/.test(process.versions.node))' 2>/dev/null
 # The tests spend much of their time waiting for other processes, so each core takes two.
 PYTEST := -m pytest -q -n $(shell echo $$((2 * $$(getconf _NPROCESSORS_ONLN)))) --dist worksteal
 OFFLINE := sh tests/interop/offline.sh
 OWN_TESTS := --ignore=tests/interop --ignore=tests/release
+# These run one at a time, since each agent gives its servers only seconds to start.
+CODING_AGENTS := tests/interop/test_coding_agents.py
 export PATH := $(CURDIR)/$(TOOLS)/node/bin:$(PATH)
 
 .PHONY: demo test lint interop release-check versions bench picture
@@ -22,9 +25,10 @@ lint: .venv/dev.stamp
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Hermes Agent, oidc-provider, the conformance suite, server-everything, other proxies and the SDKs.
-interop: .venv/dev.stamp $(TOOLS)/hermes.stamp $(TOOLS)/mcp-proxy.stamp $(TOOLS)/npm.stamp
-	$(OFFLINE) $(BIN)/python $(PYTEST) tests/interop
+# Hermes and six other agents, oidc-provider, the conformance suite, other proxies and the SDKs.
+interop: .venv/dev.stamp $(TOOLS)/hermes.stamp $(TOOLS)/mcp-proxy.stamp $(TOOLS)/agents.stamp
+	$(OFFLINE) $(BIN)/python $(PYTEST) tests/interop --ignore=$(CODING_AGENTS)
+	$(OFFLINE) $(BIN)/python -m pytest -q $(CODING_AGENTS)
 
 # A wheel, an sdist and a git URL, each installed into a clean environment.
 release-check: .venv/dev.stamp
@@ -69,7 +73,15 @@ $(TOOLS)/mcp-proxy.stamp: pyproject.toml | .venv/dev.stamp
 
 $(TOOLS)/npm.stamp: tests/interop/package.json
 	mkdir -p $(TOOLS)
-	$(NODE_IS_NEW) || micromamba create -qy -p $(TOOLS)/node -c conda-forge 'nodejs>=22,<25'
+	$(NODE_FITS) || micromamba create -qy -p $(TOOLS)/node -c conda-forge 'nodejs>=24.16,<25'
 	cp $< $(TOOLS)/package.json
 	cd $(TOOLS) && npm install --silent --no-package-lock --no-audit --no-fund
+	touch $@
+
+# Their install scripts are their own programs too, so those run without the network.
+$(TOOLS)/agents.stamp: tests/interop/agents.json $(TOOLS)/npm.stamp
+	mkdir -p $(TOOLS)/agents
+	cp $< $(TOOLS)/agents/package.json
+	cd $(TOOLS)/agents && npm install --silent --no-package-lock --no-audit --no-fund --ignore-scripts
+	$(OFFLINE) npm rebuild --silent --prefix $(TOOLS)/agents @anthropic-ai/claude-code opencode-ai openclaw
 	touch $@

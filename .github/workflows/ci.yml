@@ -25,7 +25,7 @@ jobs:
             3.11
       - uses: actions/setup-node@v5
         with:
-          node-version: 22
+          node-version: 24
       - name: Run every check, as root so that file ownership is tested
         run: |
           sudo git config --system --add safe.directory '*'

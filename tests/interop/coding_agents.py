@@ -1,0 +1,90 @@
+"""The six real agents, each set up to take one turn with a scripted model."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from tests.interop.programs import AGENTS, NODE
+from tests.support.agents import CONFIGS
+
+
+def _codex(model):
+    config = (
+        '# Mine\nmodel = "scripted"\nmodel_provider = "local"\n\n'
+        f'[model_providers.local]\nname = "local"\nbase_url = "{model}/v1"\n'
+    )
+    unattended = ["--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"]
+    return config, ["codex", "exec", *unattended, "Go"], {}
+
+
+def _claude_code(model):
+    variables = {"ANTHROPIC_BASE_URL": model, "ANTHROPIC_API_KEY": "none"}
+    variables["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
+    return {"mcpServers": {}}, ["claude", "-p", "Go", "--allowedTools", "mcp__notes"], variables
+
+
+def _gemini(model):
+    config = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
+    variables = {"GOOGLE_GEMINI_BASE_URL": model, "GEMINI_API_KEY": "none"}
+    variables["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
+    return config, ["gemini", "--yolo", "-m", "gemini-2.5-flash", "-p", "Go"], variables
+
+
+def _opencode(model):
+    options = {"baseURL": f"{model}/v1", "apiKey": "none"}
+    local = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"scripted": {}}}
+    config = {"$schema": "https://opencode.ai/config.json", "model": "local/scripted"}
+    command = ["opencode", "run", "--pure", "--title", "Test", "Go"]
+    return config | {"provider": {"local": local}}, command, {"OPENCODE_DISABLE_MODELS_FETCH": "1"}
+
+
+def _openclaw(model):
+    local = {"baseUrl": f"{model}/v1", "apiKey": "none", "api": "openai-completions"}
+    config = {
+        "tools": {"toolSearch": False},
+        "agents": {"defaults": {"model": {"primary": "local/scripted"}}},
+        "models": {"providers": {"local": local | {"models": [{"id": "scripted", "name": "it"}]}}},
+    }
+    return config, ["openclaw", "agent", "--local", "--session-id", "test", "-m", "Go"], {}
+
+
+def _copilot(model):
+    variables = {"COPILOT_OFFLINE": "true", "COPILOT_PROVIDER_BASE_URL": f"{model}/v1"}
+    variables["COPILOT_MODEL"] = "scripted"
+    return {"mcpServers": {}}, ["copilot", "-p", "Go", "--allow-all-tools"], variables
+
+
+SETUPS = {
+    "codex": _codex,
+    "claude-code": _claude_code,
+    "opencode": _opencode,
+    "copilot": _copilot,
+    "openclaw": _openclaw,
+    "gemini": _gemini,
+}
+
+
+class CodingAgent:
+    def __init__(self, name, home, model):
+        text, self._command, variables = SETUPS[name](model.origin)
+        self._model, self._home, self.config = model, home, CONFIGS[name]
+        self.config.write(home, text if isinstance(text, str) else json.dumps(text, indent=2))
+        path = f"{AGENTS / 'node_modules/.bin'}:{Path(NODE).parent}:/usr/bin:/bin"
+        self._environment = {"HOME": str(home.user), "PATH": path, **variables}
+        assert (AGENTS / "node_modules/.bin" / self._command[0]).exists()
+
+    def take_turn(self, script):
+        self._model.play(script)
+        (work := self._home.user / "work").mkdir(exist_ok=True)
+        done = subprocess.run(
+            self._command,
+            env=self._environment,
+            cwd=work,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=400,
+        )
+        if self._model.failure:
+            raise self._model.failure
+        assert (done.returncode, self._model.has_ended) == (0, True), done.stdout + done.stderr
