@@ -65,7 +65,8 @@ def _for_good_login(server: Server, findings: list[Finding]) -> NextStep:
         offer = f"Connect it to {listed(found)}." if found else "Install one, and connect it."
         command = server.command("connect", "--to", "all") if found else server.command("connect")
         return NextStep(f"No agent uses this login yet. {offer}", command, needs_person=True)
-    return NextStep(finish)
+    is_holders = any(use.id == server.agent.id for use in server.uses)
+    return NextStep(finish if is_holders else "Nothing to do. Its agents need no restart.")
 
 
 def _new_login(case: Case) -> NextStep:

@@ -39,7 +39,20 @@ def assign_all(text: str, changes: Changes) -> str:
                 table[path[0]] = assigned(None, path[1:], value)
             elif len(path) == 1:
                 table.pop(path[0], None)
-        edited = tomlkit.dumps(document)
+        edited = _with_comments(plain, tomlkit.dumps(document))
     except (TOMLKitError, TypeError):
         raise UnsafeEdit("the place for the entry is not a table") from None
     return checked(load, text, edited.replace("\n", "\r\n") if is_crlf else edited, changes)
+
+
+def _with_comments(before: str, after: str) -> str:
+    """tomlkit removes a table with the comments below it, which are about the next one."""
+    from difflib import SequenceMatcher
+
+    old, new, lines = before.splitlines(True), after.splitlines(True), []
+    for kind, old_start, old_end, start, end in SequenceMatcher(None, old, new).get_opcodes():
+        lines += new[start:end]
+        if kind != "equal":
+            gone = (line for line in old[old_start:old_end] if line not in new)
+            lines += [line for line in gone if line.lstrip().startswith("#")]
+    return "".join(lines)

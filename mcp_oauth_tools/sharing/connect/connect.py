@@ -17,7 +17,7 @@ from .choice import other_profiles
 from .outcome import AgentChange, Outcome, attempted, difference
 from .proof import prove
 from .proposal import Proposal, propose
-from .text import with_entry
+from .text import beside_the_entry, with_entry
 
 
 def url_of(server: Server) -> str:
@@ -69,6 +69,7 @@ def _connect(server: Server, url: str, target: Target, dry_run: bool) -> AgentCh
     if is_changed:
         target.require_editable(proposal.name)
     diff = difference(proposal.after, proposal.before or {}, is_connecting=True)
+    diff += beside_the_entry(target, target.data, edited)
     change = AgentChange(target.label, str(target.file), is_changed, proposal.findings, diff)
     if dry_run:
         return change

@@ -15,7 +15,7 @@ from ...servers.uses import listed
 from .connect import how_to_go_on
 from .outcome import AgentChange, Outcome, attempted, difference
 from .proposal import require_same_user
-from .text import without_entry
+from .text import beside_the_entry, without_entry
 
 
 def disconnect(server: Server, chosen: Sequence[Target] | None, dry_run: bool) -> Outcome:
@@ -61,8 +61,10 @@ def _disconnect(server: Server, target: Target, dry_run: bool) -> AgentChange:
     for number, name in enumerate(names):
         target.require_editable(name)
         undo = partial(without_entry, target, name, None if number else connection)
-        restored = at(target.parse(undo(target.data) or b""), (*target.section, name))
+        edited = undo(target.data) or b""
+        restored = at(target.parse(edited), (*target.section, name))
         diff += difference(entries[name], restored, is_connecting=False)
+        diff += beside_the_entry(target, target.data, edited)
         if not dry_run:
             target.rewrite(undo)
     if not dry_run:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ... import clock, redact, urls
@@ -58,7 +59,7 @@ def propose(server: Server, url: str, target: Target, to_print: bool = False) ->
         findings += dropped
 
     command = _command(server, target, raw or {})
-    wanted: dict[str, Any] = {**dict.fromkeys(leaving), **target.starting(command)}
+    wanted: dict[str, Any] = dict(target.starting(command))
     wanted |= {key: value for key, value in target.unless_set.items() if key not in (raw or {})}
     if passed := variables_of({**connection.settings, **(raw if raw and is_holder else {})}):
         wanted |= target.passing_on(raw or {}, passed)
@@ -71,6 +72,7 @@ def propose(server: Server, url: str, target: Target, to_print: bool = False) ->
         findings.append(Finding.of(Notice.PROGRAM_TEMPORARY, redact.printable(message), remedy))
 
     keys = {key: value for key, value in wanted.items() if value != (raw or {}).get(key)}
+    keys |= {key: None for key in leaving if key in (raw or {}) and key not in wanted}
     if raw is not None and (connection.replaced is not None or not is_ours):
         replaced = as_json({key: raw.get(key) for key in keys})
         connection = connection.but(replaced={**replaced, **(connection.replaced or {})})
@@ -180,7 +182,9 @@ def _command(server: Server, target: Target, raw: Raw) -> list[str]:
     options = [] if target.id == server.agent.id else ["--for", target.id]
     options += proxied.options if proxied else ()
     key, unit = target.timeout
-    seconds = raw[key] * unit if isinstance(raw.get(key), int | float) else 0
+    seconds = 0.0
+    with suppress(ValueError):
+        seconds = float(str(raw.get(key))) * unit
     if seconds > _USUAL_REQUEST_TIMEOUT and "--request-timeout" not in options:
         options += ["--request-timeout", f"{min(seconds, clock.DAY):.0f}"]
     return launch_command(server.home, "proxy", server.name, server.agent.given_environ, *options)

@@ -81,3 +81,10 @@ def _shared_length(one: str, other: str) -> int:
 
 def _encoded_like(data: bytes, text: str) -> bytes:
     return text.encode("utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8")
+
+
+def beside_the_entry(target: Target, before: bytes, after: bytes) -> list[str]:
+    """The lines of a diff for the setting that an agent needs outside its entries."""
+    line = target.finished("", starts_us=True).strip()
+    was_there, is_there = (line.encode() in data for data in (before, after))
+    return [] if was_there == is_there else [f"{'+' if is_there else '-'} {line}"]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import stat
 from functools import partial
 
@@ -58,6 +59,7 @@ def test_an_entry_keeps_its_settings_and_comes_back_byte_for_byte(home, provider
         False,
         ["--request-timeout", "900"],
     )
+    assert set(re.findall(rb"(?m)^ *(?:#|//).*\n", before)) <= set(connected.splitlines(True))
     assert headers_sent(home, provider, new)["X-Api-Key"] == key
     assert stat.S_IMODE((home.path / "mcp-oauth/notes.agents.json").stat().st_mode) == 0o600
 
@@ -96,12 +98,42 @@ def test_a_file_from_windows_stays_one(home, provider, agent, form):
     assert config.file(home).read_bytes() == before
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[mcp_servers]\nnotes = { url = "URL", enabled_tools = ["echo"] }\n',
+        'mcp_servers.notes.url = "URL"\nmodel = "a"',
+        'mcp_servers = { other = { command = "true" } }\n',
+        '[mcp_servers.a]\ncommand = "a"\n\n[tui]\nx = 1\n\n[mcp_servers."notes"]\nurl = "URL"',
+        '[mcp_servers.a]\ncommand = "a"\n\n[tui]\nx = 1\n\n[mcp_servers.b]\ncommand = "b"\n',
+        '[mcp_servers.notes]\nurl = "URL"\n[mcp_servers.notes.tools.echo]\napproval_mode = "approve"\n',
+        '[mcp_servers.notes]\nurl = "URL"\n[tui]\n[mcp_servers.notes.http_headers]\nA = "b"\n',
+        '[mcp_servers.notes]\nurl = "URL"\n[tui]\n[mcp_servers.a]\n[mcp_servers.notes.tools.echo]\n',
+    ],
+)
+def test_each_way_to_write_toml(home, provider, text):
+    config = CONFIGS["codex"]
+    before = config.write(home, text.replace("URL", provider.url))
+    assert connect(home, "codex")["codex"]["proven"]
+    assert "url" not in config.entry(home)
+    home.run("disconnect", "notes")
+    assert config.file(home).read_bytes() == before
+
+
+def test_an_empty_key_goes_and_a_time_out_may_be_text(home, provider):
+    config = CONFIGS["hermes:work"]
+    config.write(home, config.with_entry({"url": provider.url, "auth": None, "timeout": "900"}))
+    connect(home, "hermes:work")
+    assert ("auth" in config.entry(home), config.entry(home)["args"][-1]) == (False, "900")
+
+
 @every_agent
 def test_a_dry_run_shows_the_change_and_no_secret(home, provider, agent):
     config, before = sample(home, provider, agent)
     records = sorted((home.path / "mcp-oauth").iterdir())
     shown = home.run("connect", "notes", "--to", agent, "--dry-run").out
     assert ("headers: [hidden]" in shown, '"proxy", "notes"' in shown) == (True, True)
+    assert ("+ mcp_optional_startup_grace_ms" in shown) == (agent == "codex")
     assert (config.file(home).read_bytes(), sorted((home.path / "mcp-oauth").iterdir())) == (
         before,
         records,
