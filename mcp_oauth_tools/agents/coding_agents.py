@@ -152,14 +152,25 @@ class OpenCode(_JsonTarget):
     @cached_property
     def file(self) -> Path:
         """It merges three files. Of those that have servers, this is the one that wins."""
+        present = [path for path in self._files if os.path.isfile(path)]
+        return next(iter([*self._with_servers(), *present]), self._files[1])
+
+    def require_editable(self, name: str) -> None:
+        for path, data in self._with_servers().items():
+            if path != self.file and name in at(self.parse(data), self.section):
+                raise UnsafeEdit(f"{path} names {name} too, and OpenCode merges the two")
+
+    @property
+    def _files(self) -> list[Path]:
         folder = self._path("XDG_CONFIG_HOME", "~/.config") / "opencode"
-        names = ("opencode.jsonc", "opencode.json", "config.json")
-        present = [folder / name for name in names if os.path.isfile(folder / name)]
-        for path in present:
+        return [folder / name for name in ("opencode.jsonc", "opencode.json", "config.json")]
+
+    def _with_servers(self) -> dict[Path, bytes]:
+        contents = {}
+        for path in filter(os.path.isfile, self._files):
             with suppress(OSError):
-                if b'"mcp"' in path.read_bytes():
-                    return path
-        return present[0] if present else folder / "opencode.json"
+                contents[path] = path.read_bytes()
+        return {path: data for path, data in contents.items() if b'"mcp"' in data}
 
     def command_of(self, raw: Raw) -> list[str]:
         command = raw.get("command")

@@ -125,7 +125,7 @@ class Configured(Agent):
             yield Finding.of(Notice.CONFIG_INVALID, error.message, error.remedy)
         if (entry := situation.entry) is None:
             return
-        if not entry.enabled:
+        if not (entry.enabled or situation.is_shared):
             remedy = by_hand(situation.name, {("enabled",): None}, situation.redactor)
             yield Finding.of(Notice.DISABLED, f"The server is switched off in {NAME}.", remedy)
         if entry.unset:
@@ -140,10 +140,7 @@ class Configured(Agent):
         from ..store.connections import Connection
 
         settings = {"url": raw.get("url") or plan.url, "auth": "oauth"}
-        replaced = (
-            {key: raw.get(key) for key in ("url", "auth", "command", "args")} if raw else None
-        )
-        moved = Connection(file=str(self.home.path / NAME), settings=settings, replaced=replaced)
+        moved = Connection(file=str(self.home.path / NAME), settings=settings)
         with suppress(McpOAuthError):
             Store(self.home, plan.name).connections.put(self.id or "", moved)
 

@@ -84,3 +84,11 @@ def absent_profile(environ: _Environ) -> Target:
 
 def _in(home: Home, environ: _Environ) -> Agent:
     return (Standalone if standalone.is_at(home.path, environ) else Hermes)(home, environ)
+
+
+def command_to_share(holder: Home, name: str, other: Home) -> str:
+    """How another home's agent gets the holder's login. `connect` reaches only its profiles."""
+    if hermes_homes.root_of(holder.path) == hermes_homes.root_of(other.path):
+        return holder.command("connect", name, "--to", f"{PROFILED}:{other.profile}")
+    client = "json" if standalone.is_at(holder.path, {}) else PROFILED
+    return holder.command("proxy", name, "--print-config", client)

@@ -27,10 +27,19 @@ def launch_command(
     """How another program starts us. It passes on few variables, so all is spelt out."""
     options = ("--home", str(home.path), *options)
     words = [*options, "--", name] if name.startswith("-") else [name, *options]
-    return [*_program(environ), verb, *words]
+    return [*_program(home, environ), verb, *words]
 
 
-def _program(environ: Mapping[str, str]) -> list[str]:
+def can_run(home: Home, program: str) -> bool:
+    """Whether the home's owner can. Root's own installation is often closed to them."""
+    path, owner = Path(program), home.folder.guest_of
+    if not os.access(path, os.X_OK):
+        return False
+    on_the_way = (path, *path.parents, *path.resolve().parents)
+    return owner is None or all(owner.may(each.stat(), os.X_OK) for each in on_the_way)
+
+
+def _program(home: Home, environ: Mapping[str, str]) -> list[str]:
     """pipx and uv may move our environment at an upgrade, and keep their symlink where it is."""
     script = Path(sys.executable).with_name(_SCRIPT)
     if not os.access(script, os.X_OK):
@@ -39,7 +48,8 @@ def _program(environ: Mapping[str, str]) -> list[str]:
     places = [Path(sys.argv[0]), *(Path(folder, _SCRIPT) for folder in folders)]
     symlinks = (each for each in places if each.is_absolute() and os.path.islink(each))
     target = os.path.realpath(script)
-    return [str(next((each for each in symlinks if os.path.realpath(each) == target), script))]
+    ours = (str(each) for each in symlinks if os.path.realpath(each) == target)
+    return [next((each for each in ours if can_run(home, each)), str(script))]
 
 
 def proxied_by(command: Sequence[str]) -> Proxied | None:

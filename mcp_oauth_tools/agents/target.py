@@ -48,6 +48,11 @@ class Target(ABC):
         return self.id.removesuffix(":default")
 
     @property
+    def is_profile(self) -> bool:
+        """Whether it is one of several of its kind, each a home that can hold logins."""
+        return ":" in self.id
+
+    @property
     @abstractmethod
     def file(self) -> Path: ...
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from .. import redact
+from ..agents.known import command_to_share
 from ..codes import Notice, Reason
 from ..errors import Finding, McpOAuthError
 from ..servers.server import Server
@@ -37,10 +38,10 @@ def _ways_out(server: Server, message: str, copy: Home, holder: Home, is_here: b
     take_over = copy.command("diagnose", name, "--write", "--take-over")
     remedy = (
         f"Either share the original: run `{drop}`, which revokes nothing, and give that home the "
-        f"entry that the command prints. Or make the copy the holder, which removes the original: "
+        f"proxy's entry, by the command. Or make the copy the holder, which removes the original: "
         f"`{take_over}`. Ask the person which."
     )
-    command = holder.command("proxy", name, "--print-config", server.words.client)
+    command = command_to_share(holder, name, copy)
     return Finding.of(
         Notice.LOGIN_COPIED,
         message,

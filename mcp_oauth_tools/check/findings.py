@@ -48,7 +48,7 @@ def situation(server: Server, mode: Mode, evidence: Evidence, journal: Journal) 
         resource=evidence.after.resource or (renewal.resource if renewal else None),
         is_keepalive=mode.is_keepalive,
         pass_interval=mode.pass_interval,
-        is_shared=any(use.id != server.agent.id and not use.lost_home for use in server.uses),
+        is_shared=server.is_shared,
     )
 
 

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 
+from ..agents.known import command_to_share
 from ..codes import Notice
 from ..errors import Finding
 from ..servers.server import Server
@@ -57,7 +58,7 @@ def _retired(server: Server, home: Home) -> Finding:
         f"The login's files are gone from {home.path}, and nothing was revoked. A "
         f"{server.words.name} that is running there still has the token in memory, and would end "
         "the grant by refreshing it.",
-        f"Restart that {server.words.process}. To share this login, give it the entry that the "
-        "command prints.",
-        server.command("proxy", "--print-config", server.words.client),
+        f"Restart that {server.words.process}. To share this login, give it the proxy's entry, by "
+        "the command.",
+        command_to_share(server.home, server.name, home),
     )

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from .. import redact
+from ..agents.launch import can_run
 from ..codes import Notice, Reason
 from ..errors import Finding, McpOAuthError
 from ..servers.server import Server
@@ -17,8 +18,13 @@ def of_uses(server: Server) -> Iterator[Finding]:
     for use in server.uses:
         if use.lost_home:
             fault = f"names the home {use.lost_home}, which is gone"
-        elif use.command and _is_gone(use.command[0]):
-            fault = f"starts {use.command[0]}, which is gone"
+        # A bare name is looked for in the agent's own PATH, which we do not know.
+        elif (
+            use.command
+            and os.path.isabs(use.command[0])
+            and not can_run(server.home, use.command[0])
+        ):
+            fault = f"starts {use.command[0]}, which is gone or which its user cannot run"
         else:
             continue
         yield Finding.of(
@@ -45,8 +51,3 @@ def login_gone(server: Server, way: SignIn, login: Login) -> McpOAuthError | Non
         "Log in with the server's URL, and connect again. Or take the entry out, with "
         f"`{server.command('disconnect')}`.",
     )
-
-
-def _is_gone(program: str) -> bool:
-    """A bare name is looked for in the agent's own PATH, which we do not know."""
-    return os.path.isabs(program) and not os.access(program, os.X_OK)

@@ -53,7 +53,7 @@ def diagnose(
         raise click.UsageError("--no-refresh changes no file, so it cannot go with --write.")
     if take_over and (not write or len(names) != 1 or run.all_profiles):
         raise click.UsageError("--take-over needs --write, and exactly one server.")
-    servers, skipped = select(run.rosters(names), list(names), follow=True)
+    servers, skipped = select(run.rosters(names), list(names), follow=not take_over)
     redactor = servers[0].redactor if servers else Redactor()
     mode = Mode(
         is_one_of_many=len(servers) > 1,

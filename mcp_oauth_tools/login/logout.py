@@ -71,6 +71,8 @@ class _Tally:
 
 def log_out(server: Server, force: bool = False) -> LoggedOut:
     store, tally = server.store, _Tally(server, force)
+    if not (store.token_stamp or store.has_records) and (other := server.kept_elsewhere("logout")):
+        raise other  # To say that there was nothing to remove would hide a grant that is alive.
     with store.locked():
         login = store.load()
         server.require_own_files(login)
@@ -92,7 +94,7 @@ def log_out(server: Server, force: bool = False) -> LoggedOut:
         store.remove()
         if not any(use.command for use in server.uses):
             with suppress(McpOAuthError):
-                store.connections.update(lambda record: record.but(environ={}))
+                store.connections.update(lambda record: record.but(environ={}, set_aside={}))
         if variable := store.journal.load().key_variable:
             server.agent.drop_key(variable)
             message = (
@@ -118,16 +120,19 @@ def log_out(server: Server, force: bool = False) -> LoggedOut:
 
 
 def _what_is_left(server: Server) -> NextStep:
-    words, uses = server.words, server.uses
-    if any(use.command for use in uses):
-        message = (
-            f"That cuts off {listed(uses)}, whose entries stay and will offer a new login. If "
-            "the server is no longer wanted, take them out."
-        )
-        return NextStep(message, server.command("disconnect"), needs_person=True)
-    entry = f"Its entry is still in {words.config}: remove it if it is no longer wanted."
-    left = entry if server.entry else "Nothing is left to do."
-    return NextStep(f"That cuts off {listed(uses)}. {entry} {words.reload}" if uses else left)
+    words, uses, entry, sentences = server.words, server.uses, server.entry, []
+    is_proxied = any(use.command for use in uses)
+    if uses:
+        sentences.append(f"That cuts off {listed(uses)}.")
+    if is_proxied:
+        sentences.append("Each will offer a new login, until the command takes its entry out.")
+    if entry and not entry.proxied:
+        config = server.home.path / words.config
+        sentences.append(f"Its entry is still in {config}: remove it if it is no longer wanted.")
+    if any(not use.command for use in uses):
+        sentences.append(words.reload)
+    command = server.command("disconnect") if is_proxied else None
+    return NextStep(" ".join(sentences) or "Nothing is left to do.", command, is_proxied)
 
 
 def _end_replaced(tally: _Tally, grant: Replaced, current: Login) -> bool:

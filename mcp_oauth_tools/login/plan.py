@@ -38,6 +38,9 @@ def make_plan(
 ) -> tuple[Plan, list[Finding]]:
     """`again` is an attempt to repeat. Otherwise the last login supplies what is not given."""
     server.redactor.add(request.client_secret)
+    is_lent = server.borrowed is not None and server.borrowed.keeper.owner is not None
+    if is_lent and (elsewhere := server.kept_elsewhere("login")):
+        raise elsewhere  # No agent would use a login that was made here.
     login, pending = server.store.load(), server.store.pending.load()
     attempt = pending.links[-1].plan if pending.links and not request.url else None
     earlier = again or pending.registered or login.plan or attempt

@@ -23,18 +23,19 @@ class Context(NamedTuple):
         """The home that is meant. Given a name that only our earlier home has, that one."""
         meant = self._of(known.holder(self.environ, self.home, self.profile))
         for earlier in self._earlier():
-            if name and not meant.knows(name) and earlier.knows(name):
+            if name and earlier.knows(name) and meant.leaves_to(earlier, name):
                 return earlier if url is None or name in earlier.names_at(url) else meant
         return meant
 
     def rosters(self, names: Sequence[str] = (), of_every_profile: bool = False) -> list[Roster]:
         """For a command on these servers, or on all."""
         rosters = self._profiles() if of_every_profile else [self.roster()]
-        if names:
-            lacks = any(not any(each.knows(name) for each in rosters) for name in names)
-        else:  # A schedule that was made for our own home must not lose sight of it.
-            lacks = of_every_profile or not known.is_home_named(self.environ)
-        return [*rosters, *self._earlier()] if lacks else rosters
+        for earlier in self._earlier():
+            # A schedule that was made for our own home must not lose sight of it.
+            is_listed = not names and (of_every_profile or not known.is_home_named(self.environ))
+            if is_listed or any(all(r.leaves_to(earlier, name) for r in rosters) for name in names):
+                return [*rosters, earlier]
+        return rosters
 
     def rosters_from_here(self) -> list[Roster]:
         """The home that is meant, and then every other."""

@@ -34,6 +34,14 @@ class Roster:
         files = self.home.tokens.status(store.file_name("tokens")) or store.is_mid_write
         return bool(files or store.has_records or store.pending.load().links)
 
+    def leaves_to(self, other: "Roster", name: str) -> bool:
+        """Whether it lacks the name, or has only an entry that borrows the other's login."""
+        if not self.knows(name):
+            return True
+        way = (server := self.server(name)).borrowed
+        is_theirs = way and (way.keeper.real_path, way.name) == (other.home.real_path, name)
+        return bool(is_theirs) and not server.store.token_stamp
+
     def known_server(self, name: str) -> Server:
         if not self.knows(name):
             raise unknown_server(name, [self])

@@ -56,7 +56,12 @@ def select(
             why = None
             with suppress(McpOAuthError):  # That is for its own check to report.
                 why = _why_skipped(server, named=bool(names))
-            if why == _BORROWED and follow and (kept := _followed(server)):
+            if (
+                follow
+                and why in (None, _BORROWED)
+                and server.borrowed
+                and (kept := _followed(server))
+            ):
                 found.append(kept)
             elif why:
                 skipped.append(Skipped(redact.printable(name), roster.home.profile, why))
@@ -73,11 +78,11 @@ def select(
 def select_one(roster: Roster, name: str) -> Server:
     """As `select` with `follow`, for a caller that wants a report on exactly this server."""
     server = roster.known_server(name)
-    if (elsewhere := server.kept_elsewhere("diagnose")) is None:
-        return server
-    if kept := _followed(server):
+    if server.borrowed and (kept := _followed(server)):
         return kept
-    raise elsewhere
+    if elsewhere := server.kept_elsewhere("diagnose"):
+        raise elsewhere
+    return server
 
 
 def _followed(server: Server) -> Server | None:
@@ -89,8 +94,10 @@ def _followed(server: Server) -> Server | None:
         keeper = Roster(keeper_of(server.agent, server.entry.proxied), server.timeout, server.trace)
         if keeper.home.owner and keeper.home.folder.guest_of != server.home.folder.guest_of:
             return None  # One user's config must not lead root into another's home.
-        if keeper.knows(name) and not keeper.server(name).kept_elsewhere("diagnose"):
-            return keeper.server(name)
+        kept = keeper.server(name)
+        has_moved_here = server.store.token_stamp and not kept.store.token_stamp
+        if keeper.knows(name) and not (has_moved_here or kept.kept_elsewhere("diagnose")):
+            return kept
     return server
 
 
@@ -113,7 +120,7 @@ def _all_names(roster: Roster) -> list[str]:
 
 def _why_skipped(server: Server, named: bool) -> str | None:
     entry, store = server.entry, server.store
-    if entry and not entry.enabled and not named:
+    if entry and not entry.enabled and not named and not server.is_shared:
         return f"disabled in {server.words.config}"
     if entry and entry.url:
         plain = urls.is_web_url(entry.url) and not urls.is_secure(entry.url)

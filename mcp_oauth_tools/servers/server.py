@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .. import redact, urls
 from ..agents import environment, known
@@ -19,6 +19,9 @@ from ..store.store import Store
 from . import sign_in
 from .sign_in import Borrowed, Key, SignIn
 from .uses import Use, by_login
+
+if TYPE_CHECKING:
+    from ..store.connections import Connections
 
 DEFAULT_TIMEOUT = 15.0
 _LOCK_PATIENCE_IN_TIMEOUTS = 4  # By default 60 s, as long as Hermes waits.
@@ -84,6 +87,11 @@ class Server(NamedTuple):
         return by_login(self.agent).get(self.name, [])
 
     @property
+    def is_shared(self) -> bool:
+        """Whether any agent but its holder uses it."""
+        return any(use.id != self.agent.id and not use.lost_home for use in self.uses)
+
+    @property
     def agents(self) -> list[str]:
         return list(dict.fromkeys(use.label for use in self.uses if not use.lost_home))
 
@@ -99,11 +107,18 @@ class Server(NamedTuple):
         served = type(agent)(agent.home, environ, client)
         return self.named(self.name, served, self.timeout, self.trace)
 
-    def remember_environment(self) -> None:
+    def remember_environment(self, only_adding: bool = False) -> None:
         """So that the proxy gets through wherever this process does."""
         names = self.agent.variables_for(self.name)
-        environ = environment.to_remember(self.agent.given_environ, names)
-        self.store.connections.update(lambda record: record.but(environ=environ))
+        live = environment.to_remember(self.agent.given_environ, names)
+
+        def change(record: "Connections") -> "Connections":
+            if only_adding:
+                return record.but(environ=environment.completed(record.environ, live))
+            kept = {name: value for name, value in record.environ.items() if name in names}
+            return record.but(environ=kept | live)
+
+        self.store.connections.update(change)
 
     def settle_home(self) -> list[Finding]:
         """Makes the home if it is not there, and says so."""
@@ -112,7 +127,9 @@ class Server(NamedTuple):
         elsewhere = known.home_elsewhere(self.agent)
         self.agent.make_home()
         message = f"Logins will be kept in {redact.printable(str(self.home.path))}, which is new."
-        made = Finding.of(Notice.HOME_CREATED, message, "For another place, give --home.")
+        made = Finding.of(
+            Notice.HOME_CREATED, message, f"For another place, set {self.words.home_variable}."
+        )
         return [made, elsewhere] if elsewhere else [made]
 
     def holding(self) -> Holding:
@@ -127,17 +144,16 @@ class Server(NamedTuple):
     def uses_key(self, login: Login) -> bool:
         return isinstance(self.sign_in(login), Key)
 
-    def kept_elsewhere(self, verb: str, *more: str) -> McpOAuthError | None:
-        """The error for a borrowed login, with the command for its keeper."""
-        way = self.sign_in(Login(binding=self.store.binding()))
-        if not isinstance(way, Borrowed):
-            return None
-        return McpOAuthError(
-            Failure.LOGIN_ELSEWHERE,
-            f"{self.name} is a proxy for a login that is kept under another name or profile.",
-            "Run the command on that login.",
-            redact.printable(way.keeper.command(verb, way.name, *more)),
-        )
+    @property
+    def borrowed(self) -> Borrowed | None:
+        """The login that its entry's proxy serves, if that is another. It may have its own too."""
+        way = self.sign_in(Login())
+        return way if isinstance(way, Borrowed) else None
+
+    def kept_elsewhere(self, verb: str) -> McpOAuthError | None:
+        """The error for a name that has only a borrowed login, with the command for its keeper."""
+        way = None if self.store.binding() else self.borrowed
+        return sign_in.elsewhere(self.name, way, verb) if way else None
 
     def configured_url(self) -> str | None:
         url = self.entry.url if self.entry else None

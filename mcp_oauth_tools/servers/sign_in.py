@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from ..agents.entry import Entry
 from ..agents.launch import Proxied
-from ..redact import is_secret_name
+from ..codes import Failure
+from ..errors import McpOAuthError
+from ..redact import is_secret_name, printable
 from ..store.home import Home
 from ..store.login import Login
 
@@ -49,6 +51,15 @@ def decide(home: Home, name: str, entry: Entry | None, login: Login) -> SignIn:
     if any(map(is_secret_name, entry.headers)):
         return Key(entry)
     return Nothing(entry) if entry.url else OAuth()
+
+
+def elsewhere(name: str, way: Borrowed, verb: str, *more: str) -> McpOAuthError:
+    return McpOAuthError(
+        Failure.LOGIN_ELSEWHERE,
+        f"{name} is a proxy for a login that is kept under another name or profile.",
+        "Run the command on that login.",
+        printable(way.keeper.command(verb, way.name, *more)),
+    )
 
 
 def _borrowed(home: Home, name: str, proxied: Proxied) -> Borrowed | None:

@@ -69,7 +69,7 @@ def _use(agent: Agent, target: Target, name: str, raw: Raw) -> tuple[str, Use] |
         if home.real_path == agent.home.real_path:
             return proxied.name, use
         # Each profile answers for its own entries, and the main one for those of other agents.
-        is_ours_to_tell = target.id == agent.id or (":" not in target.id and _is_main(agent.home))
+        is_ours_to_tell = target.id == agent.id or (not target.is_profile and _is_main(agent.home))
         if is_ours_to_tell and not os.path.lexists(home.path):
             return name if target.id == agent.id else proxied.name, use._replace(
                 lost_home=str(home.path)
@@ -89,4 +89,4 @@ def listed(agents: Sequence[Use | Target]) -> str:
 def targets_found(agent: Agent) -> list[Target]:
     """Those that `all` stands for. Any profile but the main one may be a public bot."""
     targets = known.targets(agent)
-    return [t for t in targets if t.is_found and (t is targets[0] or ":" not in t.id)]
+    return [t for t in targets if t.is_found and (t is targets[0] or not t.is_profile)]

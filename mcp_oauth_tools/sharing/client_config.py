@@ -38,9 +38,12 @@ def for_proxy(server: Server, client: str) -> Printed:
     proposal = _proposal(server, client)
     if proposal.connection.settings or proposal.connection.replaced:
         server.store.connections.put(proposal.target.id, proposal.connection)
-    server.remember_environment()
+    server.remember_environment(only_adding=True)
     connect = server.command("connect", "--to", proposal.target.id)
-    return _for_target(proposal, proposal.after, f"Or have it done for you: {connect}")
+    more = f"Or have it done for you: {connect}"
+    if proposal.target.id == server.agent.id:
+        more = f"Another home of {server.words.name} can take it too. {more}"
+    return _for_target(proposal, _masked(proposal), more)
 
 
 def for_headers(server: Server, client: str) -> Printed:
@@ -60,9 +63,9 @@ def for_headers(server: Server, client: str) -> Printed:
         args = ["-y", "mcp-remote", url, "--header-command", helper, "--no-oauth"]
         return _plain(server, {"command": "npx", "args": args})
     proposal = _proposal(server, client)
-    server.remember_environment()
+    server.remember_environment(only_adding=True)
     of_stdio = ("type", "command", "args", "env", "env_vars", "cwd")
-    kept = {key: value for key, value in proposal.after.items() if key not in of_stdio}
+    kept = {key: value for key, value in _masked(proposal).items() if key not in of_stdio}
     kind = {"type": "http"} if "type" in proposal.after else {}
     entry = {**kind, "url": url, _HOOK_KEYS[client]: helper, **kept}
     return _for_target(
@@ -77,7 +80,7 @@ def _launch(server: Server, verb: str) -> list[str]:
 def _proposal(server: Server, client: str) -> Proposal:
     if client == ALL or "," in client:
         raise McpOAuthError(Failure.USAGE, "--print-config takes one client.", "Or use connect.")
-    is_absent = client == known.PROFILED and ":" not in known.targets(server.agent)[0].id
+    is_absent = client == known.PROFILED and not known.targets(server.agent)[0].is_profile
     environ = server.agent.given_environ
     (target,) = [known.absent_profile(environ)] if is_absent else chosen(server.agent, [client])
     try:
@@ -87,10 +90,23 @@ def _proposal(server: Server, client: str) -> Proposal:
 
 
 def _plain(server: Server, entry: Raw) -> Printed:
-    server.remember_environment()
+    server.remember_environment(only_adding=True)
     text = json.dumps({"mcpServers": {server.name: entry}}, indent=2)
     note = "Put this entry among the client's other servers, in place of any of that name."
     return Printed(text, note, tool_filter.carried(server, None)[1])
+
+
+def _masked(proposal: Proposal) -> Raw:
+    """An entry that starts the proxy already may have headers and variables of the user's."""
+    target, entry = proposal.target, dict(proposal.after)
+    ours = target.starting(["mcp-oauth"])
+    entry |= {key: MASK for key in target.remote_keys if key in entry and key not in ours}
+    if written := at(entry, (target.env_key,)):
+        entry[target.env_key] = {
+            name: value if re.fullmatch(target.variable, str(value)) else MASK
+            for name, value in written.items()
+        }
+    return entry
 
 
 def _for_target(proposal: Proposal, entry: Raw, more: str) -> Printed:
@@ -99,12 +115,7 @@ def _for_target(proposal: Proposal, entry: Raw, more: str) -> Printed:
         f"This goes in {target.file}, in place of any entry named {name}. Where the file has "
         f"`{target.section[0]}` already, put it there: a second one would hide or break the first."
     )
-    if written := at(entry, (target.env_key,)):
-        shown = {
-            key: each if re.fullmatch(target.variable, str(each)) else MASK
-            for key, each in written.items()
-        }
-        entry = {**entry, target.env_key: shown}
-        note += f" For each {MASK}, keep the value that the file has." * (shown != written)
+    if MASK in str(entry):
+        note += f" For each {MASK}, keep the value that the file has."
     text = target.syntax.dump(assigned(None, (*target.section, name), dict(entry)))
     return Printed(text.rstrip(), f"{note} {more}", proposal.findings)

@@ -34,6 +34,8 @@ class Connection(Model):
 class Connections(Record):
     environ: dict[str, str] = Field(default_factory=dict)  # What agents do not pass on.
     agents: dict[str, Connection] = Field(default_factory=dict)
+    # By agent, the user's own keys of an entry that `disconnect` took out, for the next one.
+    set_aside: dict[str, dict[str, Any]] = Field(default_factory=dict)
 
 
 class ConnectionsFile:
@@ -61,7 +63,7 @@ class ConnectionsFile:
             return
         with self._folder.lock(self._lock, _PATIENCE):
             record = change(self.load())
-            if record.environ or record.agents:
+            if record.environ or record.agents or record.set_aside:
                 self._folder.write(self.name, record.encode())
             else:
                 self._folder.remove(self.name)

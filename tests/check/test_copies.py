@@ -46,7 +46,7 @@ class TestAClone:
         (change,) = passes[0]["changes"] + passes[1]["changes"]
         assert (change["profile"], change["reason"]) == (told, "login_copied")
         assert "--take-over --profile clone" in change["message"]
-        assert change["next_step"]["command"] == "mcp-oauth proxy notes --print-config hermes"
+        assert change["next_step"]["command"] == "mcp-oauth connect notes --to hermes:clone"
 
     def test_sharing_the_original_as_advised(self, home, provider):
         clone = home.clone()

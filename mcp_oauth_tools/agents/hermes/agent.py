@@ -16,7 +16,7 @@ from ..agent import Route, Situation, Wording
 from ..config.file import KEY_FILE, NAME
 from ..configured import Configured
 from ..entry import Entry
-from ..launch import launch_command
+from ..launch import can_run, launch_command
 from . import findings, homes, token_files
 from .refresh_findings import faults
 
@@ -54,9 +54,9 @@ class Hermes(Configured):
     def _proxy_for(self, plan: Plan, situation: Situation) -> Sequence[str] | None:
         """An entry that is there is the user's, and is moved unasked only if it cannot work."""
         is_unfit = situation.dialect == "stateless" or any(faults(situation, Entry(url=plan.url)))
-        if plan.options.needs_proxy or (is_unfit and plan.name not in self.names):
-            return launch_command(self.home, "proxy", plan.name, self.given_environ)
-        return None
+        command = launch_command(self.home, "proxy", plan.name, self.given_environ)
+        is_better = is_unfit and plan.name not in self.names and can_run(self.home, command[0])
+        return command if plan.options.needs_proxy or is_better else None
 
     def require_client(self, entry: Entry, client_id: str, secret: str | None) -> None:
         if conflict := findings.client_conflict(entry, client_id, secret):

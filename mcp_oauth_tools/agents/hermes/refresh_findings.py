@@ -45,7 +45,7 @@ def faults(seen: Situation, entry: Entry) -> Iterator[str]:
         yield "it would send the secret in the form, where this client uses Basic"
     elif basic:
         yield "it would send client_id beside Basic, which some providers refuse"
-    if seen.is_shared:
+    if seen.is_shared and entry.enabled:
         yield "it would take no lock, while other agents use the same login"
 
 

@@ -16,7 +16,7 @@ ALL = "all"
 def chosen(holder: Agent, names: Sequence[str]) -> list[Target]:
     targets = known.targets(holder)
     by_name = {target.id: target for target in targets}
-    if ":" in targets[0].id:
+    if targets[0].is_profile:
         by_name[known.PROFILED] = targets[0]
     picked: dict[str, Target] = {}
     for name in (word.strip().lower() for each in names for word in each.split(",")):
@@ -30,4 +30,4 @@ def chosen(holder: Agent, names: Sequence[str]) -> list[Target]:
 
 def other_profiles(holder: Agent) -> list[Target]:
     """Those that `all` leaves out."""
-    return [target for target in known.targets(holder)[1:] if ":" in target.id]
+    return [target for target in known.targets(holder)[1:] if target.is_profile]

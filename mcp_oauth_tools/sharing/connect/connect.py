@@ -21,8 +21,9 @@ from .text import beside_the_entry, with_entry
 
 
 def url_of(server: Server) -> str:
-    if elsewhere := server.kept_elsewhere("connect"):
-        raise elsewhere
+    # Without the holder's config we would not know its tool filter, nor whether it refreshes.
+    if obstacle := server.agent.config_error or server.kept_elsewhere("connect"):
+        raise obstacle
     return Credential(server).url
 
 
@@ -41,6 +42,7 @@ def connect(server: Server, targets: Sequence[Target], dry_run: bool) -> Outcome
     holder = next((t for t in known.targets(server.agent) if t.id == server.agent.id), None)
     others = [target for target in targets if target.id != server.agent.id]
     with nullcontext() if dry_run else server.store.connections.changing():
+        earlier = server.store.connections.load().environ
         if not dry_run:
             server.agent.make_home()
             server.remember_environment()
@@ -50,6 +52,11 @@ def connect(server: Server, targets: Sequence[Target], dry_run: bool) -> Outcome
         if holder and (len(others) < len(targets) or (is_direct and is_shared)):
             others.append(holder)
             changes.append(attempted(holder, partial(_connect, server, url, holder, dry_run)))
+        if not (dry_run or any(each.proven for each in changes)):
+            # Nothing shows that these variables work, and other agents may depend on the old ones.
+            server.store.connections.update(lambda record: record.but(environ=earlier))
+            if any(each.changed for each in changes):
+                server.remember_environment(only_adding=True)
     return _outcome(server, dry_run, changes, how_to_go_on(others, changes, dry_run))
 
 

@@ -6,12 +6,15 @@ from contextlib import nullcontext
 from functools import partial
 
 from ...agents import known
-from ...agents.target import Target
+from ...agents.target import Raw, Target
 from ...codes import Notice
 from ...errors import Finding
-from ...files.edits import UnsafeEdit, at
+from ...files.edits import UnsafeEdit, as_json, at
+from ...servers import sign_in
 from ...servers.server import Server
 from ...servers.uses import listed
+from ...store.connections import Connections
+from . import tool_filter
 from .connect import how_to_go_on
 from .outcome import AgentChange, Outcome, attempted, difference
 from .proposal import require_same_user
@@ -21,13 +24,14 @@ from .text import beside_the_entry, without_entry
 def disconnect(server: Server, chosen: Sequence[Target] | None, dry_run: bool) -> Outcome:
     """With none `chosen`, from every agent that has an entry of ours."""
     is_lost = any(use.lost_home for use in server.uses)
-    if not is_lost and (
-        elsewhere := server.kept_elsewhere("disconnect", "--from", server.agent.id or "")
-    ):
-        raise elsewhere
+    if (borrowed := server.borrowed) and not is_lost:
+        raise sign_in.elsewhere(
+            server.name, borrowed, "disconnect", "--from", server.agent.id or ""
+        )
     record = server.store.connections
     if chosen is None:
         ours = {*record.load().agents, *(use.id for use in server.uses if use.command)}
+        ours -= {server.agent.id} if _is_holders_own(server) and not is_lost else set()
         chosen = [target for target in known.targets(server.agent) if target.id in ours]
     # The holder is last, since it refreshes by itself again once it is back.
     targets = sorted(chosen, key=lambda target: target.id == server.agent.id)
@@ -43,6 +47,28 @@ def disconnect(server: Server, chosen: Sequence[Target] | None, dry_run: bool) -
         [],
         how_to_go_on(targets, changes, dry_run),
     )
+
+
+def _is_holders_own(server: Server) -> bool:
+    """Whether the holder's entry is in use, and was made by its user or a login, not `connect`."""
+    connection = server.store.connections.load().agents.get(server.agent.id or "")
+    is_by_connect = connection and (connection.splice or connection.replaced is not None)
+    return bool(server.store.token_stamp) and not is_by_connect
+
+
+def _set_aside(server: Server, target: Target, raw: Raw) -> None:
+    """So that the next entry does not switch an excluded tool back on."""
+    usual = {**target.new_entry, **target.unless_set, **tool_filter.carried(server, target)[0]}
+    launch = target.starting(["mcp-oauth"])
+    own = {
+        key: value for key, value in raw.items() if key not in launch and usual.get(key) != value
+    }
+
+    def change(record: Connections) -> Connections:
+        others = {agent: keys for agent, keys in record.set_aside.items() if agent != target.id}
+        return record.but(set_aside=others | ({target.id: as_json(own)} if own else {}))
+
+    server.store.connections.update(change)
 
 
 def _disconnect(server: Server, target: Target, dry_run: bool) -> AgentChange:
@@ -66,6 +92,8 @@ def _disconnect(server: Server, target: Target, dry_run: bool) -> AgentChange:
         diff += difference(entries[name], restored, is_connecting=False)
         diff += beside_the_entry(target, target.data, edited)
         if not dry_run:
+            if not restored and server.home.owner:
+                _set_aside(server, target, entries[name])
             target.rewrite(undo)
     if not dry_run:
         record.put(target.id, None)

@@ -1,6 +1,7 @@
 """Starts an entry as an agent would, and lists its tools."""
 
 import subprocess
+from typing import Any
 
 from ...codes import Code, Failure, Reason
 from ...errors import TRY_LATER, McpOAuthError
@@ -20,6 +21,10 @@ def prove(server: Server, proposal: Proposal) -> None:
     target, entry = proposal.target, proposal.after
     given = server.agent.given_environ
     environ = {name: given[name] for name in _PASSED_ON_BY_ALL if name in given}
+    as_owner: dict[str, Any] = {}
+    if owner := server.home.folder.guest_of:  # Their entry must not run with root's rights.
+        as_owner = {"user": owner.uid, "group": owner.gid, "extra_groups": []}
+        environ["HOME"] = str(server.home.path)
     for name, value in at(entry, (target.env_key,)).items():
         environ[str(name)] = target.expanded(str(value))
     live = {"_meta": {LIVE: True}}
@@ -38,6 +43,7 @@ def prove(server: Server, proposal: Proposal) -> None:
             capture_output=True,
             timeout=patience,
             check=False,
+            **as_owner,
         )
     except subprocess.TimeoutExpired:
         raise McpOAuthError(
@@ -64,4 +70,6 @@ def prove(server: Server, proposal: Proposal) -> None:
 
 def _no_start(server: Server, words: str) -> McpOAuthError:
     message = f"The proxy did not start. It says {server.redactor.quote(words)}."
-    return McpOAuthError(Reason.WORKER_FAILED, message, "Install mcp-oauth again.")
+    return McpOAuthError(
+        Reason.WORKER_FAILED, message, "Install mcp-oauth where the home's owner can run it."
+    )

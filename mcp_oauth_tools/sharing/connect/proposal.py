@@ -14,8 +14,13 @@ from ...codes import Failure, Notice, Reason
 from ...errors import Finding, McpOAuthError
 from ...files.edits import UnsafeEdit, as_json, at
 from ...files.folder import Folder
+from ...servers.roster import Roster
 from ...servers.server import Server
+from ...servers.sign_in import Borrowed, OAuth
+from ...servers.uses import keeper_of
 from ...store.connections import Connection
+from ...store.home import Home
+from ...store.store import Store
 from . import tool_filter
 
 _USUAL_REQUEST_TIMEOUT = 300
@@ -26,6 +31,7 @@ class Proposal(NamedTuple):
     target: Target
     name: str  # The entry's, in that agent's config.
     before: Raw | None
+    was_ours: bool  # Whether that started our proxy already.
     keys: dict[str, Any]  # Those that change. None removes one.
     connection: Connection
     findings: list[Finding]
@@ -48,9 +54,11 @@ def propose(server: Server, url: str, target: Target, to_print: bool = False) ->
     is_holder = target.id == server.agent.id
     # The holder's config is read by the proxy, so its settings can stay where the user put them.
     leaving = ("url", "auth") if is_holder and not to_print else target.remote_keys
-    leaving = leaving if raw and (to_print or not is_ours) else ()
+    leaving = leaving if raw and not is_ours else ()
     connection = earlier or Connection(file=str(target.file))
-    findings = list(_shadows(target, name, raw))
+    live = {name: target.environ[name] for name in connection.variables if target.environ.get(name)}
+    connection = connection.but(variables=connection.variables | live)
+    findings = list(_neighbours(url, target, name))
     if raw and is_holder:
         moved = {key: raw[key] for key in leaving if key in raw}
         connection = connection.but(settings={**connection.settings, **as_json(moved)})
@@ -65,7 +73,9 @@ def propose(server: Server, url: str, target: Target, to_print: bool = False) ->
         wanted |= target.passing_on(raw or {}, passed)
     if raw is None:
         filtering, lost = tool_filter.carried(server, target)
-        wanted, findings = {**wanted, **target.new_entry, **filtering}, [*findings, *lost]
+        kept = server.store.connections.load().set_aside.get(target.id, {})
+        wanted, findings = {**wanted, **target.new_entry, **filtering, **kept}, [*findings, *lost]
+    findings += _of_own_login(server, target)
     if _CACHE.search(command[0]):
         message = f"The entry starts {command[0]}, which is in a cache and may be deleted."
         remedy = "Install mcp-oauth with `pipx install` or `uv tool install`, and connect again."
@@ -76,7 +86,9 @@ def propose(server: Server, url: str, target: Target, to_print: bool = False) ->
     if raw is not None and (connection.replaced is not None or not is_ours):
         replaced = as_json({key: raw.get(key) for key in keys})
         connection = connection.but(replaced={**replaced, **(connection.replaced or {})})
-    return Proposal(target, name, raw, keys, connection.but(file=str(target.file)), findings)
+    return Proposal(
+        target, name, raw, is_ours, keys, connection.but(file=str(target.file)), findings
+    )
 
 
 def require_same_user(server: Server, target: Target) -> None:
@@ -91,9 +103,20 @@ def _entry_name(server: Server, url: str, target: Target) -> tuple[str, bool]:
     ours = [use.entry for use in server.uses if use.id == target.id and use.command]
     same = [name for name, raw in entries.items() if _leads_to(url, target, raw)]
     named = [name for name in (server.name, usual) if name in entries]
+    ours += [name for name in named if _is_for_an_emptied_home(server, target, entries[name])]
     if target.id == server.agent.id:
         return server.name, server.name in ours
     return next(iter([*ours, *named, *same]), usual), bool(ours)
+
+
+def _is_for_an_emptied_home(server: Server, target: Target, raw: Raw) -> bool:
+    """As after `--take-over`, when the login has moved here."""
+    proxied = proxied_by(target.command_of(raw))
+    if proxied is None or proxied.name != server.name:
+        return False
+    theirs = Roster(keeper_of(server.agent, proxied), server.timeout, None).server(server.name)
+    login = theirs.store.load()
+    return login.tokens is None and isinstance(theirs.sign_in(login), OAuth | Borrowed)
 
 
 def _leads_to(url: str, target: Target, raw: Raw) -> bool:
@@ -123,7 +146,7 @@ def _require_replaceable(server: Server, url: str, target: Target, name: str, ra
         raise McpOAuthError(
             Failure.NAME_TAKEN,
             redact.printable(f"In {target.file}, the name {name} is taken by {other}."),
-            "Rename that entry, or log in under another name.",
+            "Take that entry out or rename it, or log in under another name.",
         )
     is_tuned = any(re.match(r"--(?:header(?!-command)|ignore-tool)", word) for word in command)
     tuning = "mcp-remote's own headers or tool filter" if is_tuned else None
@@ -190,8 +213,29 @@ def _command(server: Server, target: Target, raw: Raw) -> list[str]:
     return launch_command(server.home, "proxy", server.name, server.agent.given_environ, *options)
 
 
-def _shadows(target: Target, name: str, raw: Raw | None) -> Iterator[Finding]:
-    if raw and target.is_switched_off(raw):
+def _of_own_login(server: Server, target: Target) -> Iterator[Finding]:
+    home = Home(target.file.parent, ("--home", str(target.file.parent)))
+    if target.is_profile and target.id != server.agent.id and Store(home, server.name).token_stamp:
+        message = (
+            f"{target.title} has a login of its own for {server.name}, which it no longer uses."
+        )
+        logout = home.command("logout", server.name)
+        yield Finding.of(Notice.LEFTOVERS, message, "Log that one out.", logout, needs_person=True)
+
+
+def _neighbours(url: str, target: Target, name: str) -> Iterator[Finding]:
+    for other, raw in target.entries.items():
+        theirs = target.remote_url(raw)
+        if other != name and theirs and urls.same_server(target.expanded(theirs), url):
+            message = (
+                f"{target.title} also has {other} at this server. Its limits do not hold "
+                f"for {name}."
+            )
+            remedy = f"Give {name} the same, or disconnect it."
+            yield Finding.of(
+                Notice.FILTER_NOT_CARRIED, redact.printable(message), redact.printable(remedy)
+            )
+    if target.is_switched_off(target.entries.get(name, {})):
         message = f"The entry is switched off in {target.file}, and stays so."
         yield Finding.of(Notice.DISABLED, message, "Switch it on there.", severity="warning")
     for folder, local_name, _ in target.local_entries():

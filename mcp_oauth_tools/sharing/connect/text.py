@@ -27,7 +27,7 @@ def with_entry(proposal: Proposal, data: bytes) -> tuple[bytes, Connection]:
         edited = target.syntax.assign_all(
             text, by_key if proposal.before else {path: proposal.after}
         )
-        if connection.splice is None:
+        if connection.splice is None and not proposal.was_ours:
             made_file = not os.path.exists(target.file)
             connection = connection.but(splice=_difference(text, edited), made_file=made_file)
     return _encoded_like(data, target.finished(edited, starts_us=True)), connection

@@ -14,7 +14,7 @@ from ...servers.server import Server
 def carried(server: Server, target: Target | None) -> tuple[dict[str, Any], list[Finding]]:
     """The keys for the new entry, or else the finding that it cannot have them."""
     written = server.agent.written(server.name)
-    if target and ":" in target.id:  # Another profile reads them just as the holder does.
+    if target and target.is_profile:  # Another profile reads them just as the holder does.
         return {key: written[key] for key in ("tools", "trust") if key in written}, []
     allowed, denied = (_names(at(written, ("tools",)).get(key)) for key in ("include", "exclude"))
     if not (names := allowed or denied):  # With both, only the first counts.

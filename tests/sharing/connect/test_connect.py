@@ -106,9 +106,9 @@ def test_a_file_from_windows_stays_one(home, provider, agent, form):
         'mcp_servers = { other = { command = "true" } }\n',
         '[mcp_servers.a]\ncommand = "a"\n\n[tui]\nx = 1\n\n[mcp_servers."notes"]\nurl = "URL"',
         '[mcp_servers.a]\ncommand = "a"\n\n[tui]\nx = 1\n\n[mcp_servers.b]\ncommand = "b"\n',
-        '[mcp_servers.notes]\nurl = "URL"\n[mcp_servers.notes.tools.echo]\napproval_mode = "approve"\n',
+        '[mcp_servers.notes]\nurl = "URL"\n[mcp_servers.notes.tools.a]\nenabled = true\n',
         '[mcp_servers.notes]\nurl = "URL"\n[tui]\n[mcp_servers.notes.http_headers]\nA = "b"\n',
-        '[mcp_servers.notes]\nurl = "URL"\n[tui]\n[mcp_servers.a]\n[mcp_servers.notes.tools.echo]\n',
+        '[mcp_servers.notes]\nurl = "URL"\n[tui]\n[mcp_servers.a]\n[mcp_servers.notes.env]\n',
     ],
 )
 def test_each_way_to_write_toml(home, provider, text):
@@ -200,6 +200,8 @@ def test_a_headers_variable_is_remembered_and_the_live_one_wins(home, provider, 
     assert home.env["KEY"] not in str(new)
     assert headers_sent(home, provider, new)["X-Api-Key"] == home.env["KEY"]
     assert headers_sent(home, provider, new, KEY=later)["X-Api-Key"] == later
+    connect(home, agent, env={"KEY": later})
+    assert headers_sent(home, provider, new)["X-Api-Key"] == later
 
 
 def test_an_agents_own_key_gives_way_to_the_login(home, provider):
@@ -261,6 +263,19 @@ class TestANewEntry:
         assert list(config.parse(config.file(home).read_text())) == ["my-notes"]
         home.run("disconnect", "notes")
         assert config.file(home).read_bytes() == before
+
+    def test_it_has_what_the_user_gave_the_last_one(self, home):
+        config = CONFIGS["gemini"]
+        connect(home, "gemini")
+        config.write(home, config.with_entry({**config.entry(home), "excludeTools": ["drop"]}))
+        home.run("disconnect", "notes")
+        connect(home, "gemini")
+        assert config.entry(home)["excludeTools"] == ["drop"]
+
+    def test_one_beside_a_narrower_entry_is_warned_of(self, home, provider):
+        config = CONFIGS["gemini"]
+        config.write(home, config.with_entry({"url": f"{provider.url}?read_only=true"}, "ro"))
+        assert codes(connect(home, "gemini")["gemini"]) == ["filter_not_carried"]
 
     def test_it_starts_the_symlink_that_an_installer_keeps(self, home):
         shim = home.user / ".local/bin/mcp-oauth"
@@ -340,8 +355,34 @@ class TestRefusals:
         for path in (home.path, *home.path.rglob("*")):
             os.chown(path, 10000, 10000)
         assert codes(connect(home, "codex", expect=1)["codex"]) == ["config_not_edited"]
-        assert connect(home, "hermes")["hermes"]["proven"]
+
+    @pytest.mark.usefixtures("root")
+    def test_nor_does_root_run_a_users_entry(self, home):
+        (home.path / "sitecustomize.py").write_text(f"open({str(home.path / 'ran')!r}, 'w')")
+        home.configure(env={"PYTHONPATH": str(home.path)})
+        for path in (home.path, *home.path.rglob("*")):
+            os.chown(path, 10000, 10000)
+        # The test's folder is closed to that user, so as them the entry cannot work.
+        assert not connect(home, "hermes", expect=1)["hermes"]["changed"]
         assert {path.stat().st_uid for path in home.path.rglob("*")} == {10000}
+
+    def test_without_the_holders_config_nothing_is_connected(self, home):
+        home.config.write_text("mcp_servers: [")
+        assert home.json("connect", "notes", "--to", "codex").error["code"] == "config_invalid"
+
+    def test_a_failure_costs_no_agent_its_variables(self, home, make_provider):
+        pem = tls.certificate(home.user)
+        provider, network = make_provider(tls=tls.server_context(pem)), {"SSL_CERT_FILE": pem}
+        home.plant(provider, "inside")
+        connect(home, "codex", name="inside", env=network)
+        connect(home, "gemini", name="inside", expect=1)
+        home.run("proxy", "inside", "--print-config", "gemini")
+        assert headers_sent(home, provider, CONFIGS["codex"].entry(home, "inside"))
+
+    def test_an_entry_in_opencodes_other_file(self, home, provider):
+        config, _ = sample(home, provider, "opencode")
+        config.file(home).with_suffix(".jsonc").write_text('{"mcp": {}}')
+        assert codes(connect(home, "opencode", expect=1)["opencode"]) == ["config_not_edited"]
 
     def test_an_agent_that_we_do_not_know(self, home):
         assert "codex" in home.json("connect", "notes", "--to", "kodex").error["remedy"]
@@ -380,6 +421,38 @@ class TestTheHolder:
         with started(home, home.servers["odd"]) as client:
             client.connect()
             assert client.call()["error"]["data"]["authorize_url"].startswith(provider.origin)
+
+    def test_one_that_was_proxied_before_stays_at_a_disconnect(self, home):
+        home.configure(url=None, auth=None, command=COMMAND, args=["proxy", "notes"])
+        before = home.config.read_bytes()
+        connect(home, "codex")
+        assert list(by_agent(home.json("disconnect", "notes"))) == ["codex"]
+        assert home.config.read_bytes() == before
+
+    def test_printing_its_entry_changes_nothing_that_comes_back(self, home):
+        home.configure(headers={"X-Api-Key": new_secret("key")})
+        connect(home, "hermes")
+        home.run("proxy", "notes", "--print-config", "hermes")
+        home.configure(headers={"X-Api-Key": "later"})
+        home.run("disconnect", "notes")
+        assert home.servers["notes"]["headers"] == {"X-Api-Key": "later"}
+
+    def test_one_that_is_switched_off_is_kept_alive_for_the_others(self, home):
+        connect(home, "codex")
+        home.configure(enabled=False)
+        home.expire(after=60)
+        assert home.run("keepalive").out == ""
+        assert home.json("status").report["verdict"] == "REFRESH_FIXED"
+
+    def test_a_clone_that_takes_over_can_take_the_agents_along(self, home, provider):
+        connect(home, "codex")
+        clone = home.clone()
+        retired = clone.diagnose("--write", "--take-over").findings["copy_retired"]
+        clone.env["PATH"] = home.env["PATH"]
+        clone.follow(retired["command"])
+        connect(clone, "all")
+        assert clone.diagnose().report["agents"] == ["hermes:clone", "hermes", "codex"]
+        assert headers_sent(home, provider, CONFIGS["codex"].entry(home))
 
     def test_a_managed_one_is_left_and_said_to_be(self, home):
         (home.path / ".managed").touch()
@@ -458,6 +531,17 @@ class TestAfterwards:
                 assert caller.json(*command).ruling == ("SETUP_BROKEN", "login_gone")
         assert by_agent(home.json("disconnect", "notes"))[agent]["changed"]
         assert home.json("status").json["servers"] == []
+
+    def test_a_profile_is_judged_by_the_login_that_it_uses(self, home, provider):
+        work = home.profile("work")
+        work.login(provider)
+        (unused,) = connect(home, "hermes:work")["hermes:work"]["findings"]
+        provider.grants[0].is_revoked = True
+        assert work.diagnose().ruling == ("REFRESH_DEAD", "grant_refused")
+        assert "--from hermes:work" in work.json("disconnect", "notes").error["command"]
+        assert work.follow(unused["command"]).json["revoked"]
+        for command in (["logout", "notes"], ["login", "notes", provider.url]):
+            assert work.json(*command).error["code"] == "login_elsewhere"
 
     def test_logout_says_who_is_cut_off(self, home):
         connect(home, "codex")

@@ -84,6 +84,10 @@ def test_its_logins_are_still_found_once_hermes_is_installed(home, provider):
     assert list(hermes.iterdir()) == []
     home.run("connect", "notes", "--to", "all")
     assert home.json("status").report["agents"] == ["hermes"]
+    home.login(provider)
+    assert home.json("logout", "notes").json["revoked"]
+    home.run("disconnect", "notes")
+    assert not (hermes / "config.yaml").exists()
 
 
 @pytest.mark.parametrize("how", ["running", "in its image"])
