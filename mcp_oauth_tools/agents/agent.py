@@ -22,7 +22,6 @@ class Wording(NamedTuple):
     """How our messages speak of an agent."""
 
     name: str
-    client: str  # Its name for --print-config.
     process: str  # What runs it, as in "restart the ...".
     config: str  # The file that holds its entries.
     home_variable: str

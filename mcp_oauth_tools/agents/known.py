@@ -12,12 +12,12 @@ from . import standalone
 from .agent import Agent
 from .coding_agents import KINDS
 from .hermes import homes as hermes_homes
-from .hermes.agent import Hermes
+from .hermes.agent import ID, Hermes
 from .hermes.target import HermesTarget
 from .standalone import Standalone
 from .target import Target
 
-PROFILED = Hermes.words.client  # The agent that has profiles, as in hermes:work.
+PROFILED = ID  # The agent that has profiles, as in hermes:work.
 
 _Environ = Mapping[str, str]
 

@@ -32,7 +32,6 @@ class Standalone(Configured):
 
     words = Wording(
         name="mcp-oauth",
-        client="json",
         process="agent",
         config=NAME,
         home_variable="XDG_STATE_HOME",

@@ -20,13 +20,14 @@ from ..launch import can_run, launch_command
 from . import findings, homes, token_files
 from .refresh_findings import faults
 
+ID = "hermes"
+
 _MANAGED_DIR = "HERMES_MANAGED_DIR"
 
 
 class Hermes(Configured):
     words = Wording(
         name="Hermes",
-        client="hermes",
         process="gateway",
         config=NAME,
         home_variable="HERMES_HOME",
@@ -38,7 +39,7 @@ class Hermes(Configured):
 
     @property
     def id(self) -> str:
-        return f"{self.words.client}:{self.home.profile}"
+        return f"{ID}:{self.home.profile}"
 
     @property
     def skills(self) -> Folder:

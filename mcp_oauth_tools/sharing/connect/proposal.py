@@ -103,20 +103,21 @@ def _entry_name(server: Server, url: str, target: Target) -> tuple[str, bool]:
     ours = [use.entry for use in server.uses if use.id == target.id and use.command]
     same = [name for name, raw in entries.items() if _leads_to(url, target, raw)]
     named = [name for name in (server.name, usual) if name in entries]
-    ours += [name for name in named if _is_for_an_emptied_home(server, target, entries[name])]
+    ours += [name for name in named if _is_for_an_emptied_home(server, url, target, entries[name])]
     if target.id == server.agent.id:
         return server.name, server.name in ours
     return next(iter([*ours, *named, *same]), usual), bool(ours)
 
 
-def _is_for_an_emptied_home(server: Server, target: Target, raw: Raw) -> bool:
+def _is_for_an_emptied_home(server: Server, url: str, target: Target, raw: Raw) -> bool:
     """As after `--take-over`, when the login has moved here."""
     proxied = proxied_by(target.command_of(raw))
     if proxied is None or proxied.name != server.name:
         return False
     theirs = Roster(keeper_of(server.agent, proxied), server.timeout, None).server(server.name)
     login = theirs.store.load()
-    return login.tokens is None and isinstance(theirs.sign_in(login), OAuth | Borrowed)
+    is_empty = login.tokens is None and isinstance(theirs.sign_in(login), OAuth | Borrowed)
+    return is_empty and urls.same_endpoint((theirs.entry and theirs.entry.url) or url, url)
 
 
 def _leads_to(url: str, target: Target, raw: Raw) -> bool:

@@ -379,6 +379,14 @@ class TestRefusals:
         home.run("proxy", "inside", "--print-config", "gemini")
         assert headers_sent(home, provider, CONFIGS["codex"].entry(home, "inside"))
 
+    def test_the_proxy_of_another_server_that_is_logged_out(self, home, make_provider):
+        work = home.profile("work")
+        work.env["HOME"] = home.env["HOME"]
+        work.login(make_provider())
+        connect(work, "codex")
+        work.run("logout", "notes")
+        assert codes(connect(home, "codex", expect=1)["codex"]) == ["name_taken"]
+
     def test_an_entry_in_opencodes_other_file(self, home, provider):
         config, _ = sample(home, provider, "opencode")
         config.file(home).with_suffix(".jsonc").write_text('{"mcp": {}}')
