@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from .. import redact
 from ..codes import Notice, Reason
+from ..environment import completed
 from ..errors import Finding, McpOAuthError
 from ..files import user_files
 from ..files.edits import Changes
@@ -64,8 +65,6 @@ class Configured(Agent):
             whole = WrittenEntry(self.written(name), self.environ).read()
             entry = whole._replace(proxied=entry.proxied)
         if self.serving not in (None, self.id) and (served := self._connection(name, self.serving)):
-            from .environment import completed
-
             environ = completed(self.given_environ, served.variables)
             theirs = WrittenEntry(served.settings, environ).read()
             return (entry or Entry(uses_oauth=True)).under(theirs)

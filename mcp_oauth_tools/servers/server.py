@@ -4,8 +4,8 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from .. import redact, urls
-from ..agents import environment, known
+from .. import environment, redact, urls
+from ..agents import known
 from ..agents.agent import Agent, Wording
 from ..agents.entry import Entry
 from ..codes import Failure, Notice, Reason
