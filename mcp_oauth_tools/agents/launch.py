@@ -7,8 +7,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from .. import clock
 from ..files.user_files import expand_user
 from ..store.home import Home
+
+USUAL_REQUEST_TIMEOUT = 5 * clock.MINUTE  # Of a proxy whose command line gives none.
 
 _SCRIPT = "mcp-oauth"
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..errors import Finding
-from ..files.folder import File, Folder
+from ..files.folder import MIB, File, Folder
 from ..files.user_files import absolute
 from ..store.home import Home
 from ..store.login import Login, Part
@@ -46,8 +46,7 @@ class Standalone(Configured):
 
     def make_home(self) -> None:
         super().make_home()
-        with self.home.state.lock("edit.lock", patience=10):
-            self.home.folder.write(_MARK, b"")
+        self.home.edit(_MARK, lambda _: b"", MIB, mode=None)
 
     def _proxy_for(self, plan: Plan, situation: Situation) -> None:
         return None

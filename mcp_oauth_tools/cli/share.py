@@ -5,6 +5,7 @@ import sys
 
 import click
 
+from ..agents.launch import USUAL_REQUEST_TIMEOUT
 from ..codes import Exit
 from ..servers.server import Server
 from ..sharing import headers as helper
@@ -46,7 +47,7 @@ def headers(run: Run, name: str, client: str | None) -> int:
 @click.option(
     "--request-timeout",
     type=duration,
-    default="5m",
+    default=USUAL_REQUEST_TIMEOUT,
     metavar="TIME",
     help="Give up on a silent request (5m).",
 )

@@ -222,6 +222,11 @@ class Folder(NamedTuple):
             ) from None
 
 
+def stamp_of(status: os.stat_result) -> object:
+    """Changes whenever the file does."""
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
 def symlink_refused(path: Path) -> McpOAuthError:
     return McpOAuthError(
         Reason.LINK_REFUSED,

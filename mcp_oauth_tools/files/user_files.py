@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..codes import Reason
 from ..errors import McpOAuthError
-from .folder import MIB, File, Folder, Owner, symlink_refused
+from .folder import MIB, File, Folder, Owner, stamp_of, symlink_refused
 
 
 def absolute(path: str | Path, environ: Mapping[str, str]) -> Path:
@@ -74,9 +74,7 @@ def _folder_of(home: Folder, real: Path) -> Folder:
 
 
 def stamp(path: str) -> object:
-    """Changes whenever the file does."""
     try:
-        status = os.stat(path)
+        return stamp_of(os.stat(path))
     except OSError:
         return None
-    return status.st_ino, status.st_mtime_ns, status.st_size

@@ -23,7 +23,7 @@ def activate(server: Server, findings: list[Finding]) -> Report:
         seen = situation(server, _MODE, evidence, evidence.disk.journal)
         findings = [*server.agent.use_login(plan, seen), *findings]
     current = server.reloaded()
-    if any(use.command for use in current.uses):
+    if current.is_proxied:
         with suppress(McpOAuthError):
             current.remember_environment()
     if current.uses_key(evidence.after):

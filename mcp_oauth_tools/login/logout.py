@@ -92,7 +92,7 @@ def log_out(server: Server, force: bool = False) -> LoggedOut:
                     server, "The login could not be revoked, so its files were kept.", tally
                 )
         store.remove()
-        if not any(use.command for use in server.uses):
+        if not server.is_proxied:
             with suppress(McpOAuthError):
                 store.connections.update(lambda record: record.but(environ={}, set_aside={}))
         if variable := store.journal.load().key_variable:
@@ -121,7 +121,7 @@ def log_out(server: Server, force: bool = False) -> LoggedOut:
 
 def _what_is_left(server: Server) -> NextStep:
     words, uses, entry, sentences = server.words, server.uses, server.entry, []
-    is_proxied = any(use.command for use in uses)
+    is_proxied = server.is_proxied
     if uses:
         sentences.append(f"That cuts off {listed(uses)}.")
     if is_proxied:

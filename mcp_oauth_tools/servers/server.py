@@ -92,6 +92,15 @@ class Server(NamedTuple):
         return any(use.id != self.agent.id and not use.lost_home for use in self.uses)
 
     @property
+    def is_proxied(self) -> bool:
+        """Whether any agent's entry starts the proxy for it."""
+        return any(use.command for use in self.uses)
+
+    def proxied_entries(self, agent: str) -> list[str]:
+        """Their names, in that agent's config."""
+        return [use.entry for use in self.uses if use.id == agent and use.command]
+
+    @property
     def agents(self) -> list[str]:
         return list(dict.fromkeys(use.label for use in self.uses if not use.lost_home))
 

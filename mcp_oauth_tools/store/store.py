@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ..codes import Reason
 from ..errors import McpOAuthError
-from ..files.folder import File, Folder
+from ..files.folder import File, Folder, stamp_of
 from ..files.record import encode
 from ..models import Client, Metadata, Model, Tokens, parse_json
 from ..redact import Redactor
@@ -113,7 +113,7 @@ class Store:
     def token_stamp(self) -> object:
         """Changes whenever the token file does."""
         status = self.home.tokens.status(self.file_name("tokens"))
-        return status and (status.st_ino, status.st_mtime_ns, status.st_size)
+        return status and stamp_of(status)
 
     def tokens(self) -> Tokens | None:
         file = self.home.tokens.read(self.file_name("tokens"))

@@ -13,10 +13,10 @@ import httpx
 
 from .. import urls
 from ..codes import Reason
+from ..environment import CA_VARIABLES
 from ..errors import McpOAuthError
 from ..redact import Redactor
 
-_CA_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_DIR")
 _building = threading.Lock()
 
 
@@ -47,7 +47,7 @@ class Settings:
         if scheme == "http" and verify is True and not self.client_cert:
             return _trusting_none()
         if verify is True:
-            verify = next(filter(None, map(self.environ.get, _CA_VARIABLES)), True)
+            verify = next(filter(None, map(self.environ.get, CA_VARIABLES)), True)
         try:
             with _building:  # Loading the CA bundle takes tens of milliseconds: do it once.
                 return _ssl_context(verify, self.client_cert)

@@ -11,7 +11,7 @@ from ...store.options import Options
 from ..entry import Entry
 from ..launch import proxied_by
 
-_VARIABLE = re.compile(r"\$\{(?:env:)?\s*([^}]+?)\s*\}")
+VARIABLE = re.compile(r"\$\{(?:env:)?\s*(?P<name>[^}]+?)\s*\}")
 _LONG_WORD = re.compile(r"[\w.~%=+-]{20,}")
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,15}\d?|[A-Z]{1,8}|\d{1,4}")
 _FALSE = ("false", "0", "no", "off")
@@ -25,7 +25,7 @@ REMOTE_KEYS = (
 
 def variables(value: object) -> list[str]:
     """The names that a string refers to. After expansion, these are the unset ones."""
-    return _VARIABLE.findall(value) if isinstance(value, str) else []
+    return VARIABLE.findall(value) if isinstance(value, str) else []
 
 
 def variables_of(raw: Mapping[str, Any]) -> list[str]:
@@ -46,7 +46,7 @@ class WrittenEntry:
 
     def read(self) -> Entry:
         raw = self.raw
-        url, enabled, verify = self._text(raw.get("url")), raw.get("enabled"), raw.get("ssl_verify")
+        url, verify = self._text(raw.get("url")), raw.get("ssl_verify")
         verify = verify if isinstance(verify, bool) else self._path(verify) or True
         uses_oauth = (self._text(raw.get("auth")) or "").lower() == "oauth"
         headers, client_cert = self._headers(None if uses_oauth else url), self._client_cert()
@@ -58,7 +58,7 @@ class WrittenEntry:
             url=url,
             has_command=bool(raw.get("command")),
             proxied=None if url else proxied_by(self.command()),
-            enabled=enabled is not False and (self._text(enabled) or "").lower() not in _FALSE,
+            enabled=self.is_enabled,
             uses_oauth=uses_oauth,
             uses_sse=self._text(raw.get("transport")) == "sse",
             headers=headers,
@@ -76,6 +76,11 @@ class WrittenEntry:
             ),
             unset=tuple(dict.fromkeys(name for value in values for name in variables(value))),
         )
+
+    @property
+    def is_enabled(self) -> bool:
+        enabled = self.raw.get("enabled")
+        return enabled is not False and (self._text(enabled) or "").lower() not in _FALSE
 
     @property
     def is_proxied(self) -> bool:
@@ -108,7 +113,7 @@ class WrittenEntry:
 
     def _keys_in_path(self) -> list[str]:
         """Without OAuth, a random word in the path may be all that admits a caller (Zapier)."""
-        words = _LONG_WORD.findall(_VARIABLE.sub("/", self._after_host))
+        words = _LONG_WORD.findall(VARIABLE.sub("/", self._after_host))
         return [word for word in words if re.search(r"[A-Z\d]", word)]
 
     def _headers(self, url: str | None) -> dict[str, str]:
@@ -146,7 +151,7 @@ class WrittenEntry:
     def _text(self, value: object) -> str | None:
         if not isinstance(value, str | int | float):
             return None
-        text = _VARIABLE.sub(lambda found: self.environ.get(found[1]) or found[0], str(value))
+        text = VARIABLE.sub(lambda found: self.environ.get(found[1]) or found[0], str(value))
         return text.strip() or None
 
     def _path(self, value: object) -> str | None:

@@ -7,6 +7,8 @@ from contextlib import suppress
 
 import psutil
 
+from . import processes
+
 _GATEWAY = re.compile(r"(?:^|[/ ])(?:hermes|hermes_cli[./]main(?:\.py)?)(?: -\S+ \S+)* gateway\b")
 _IN_THE_IMAGE = "/opt/data"
 
@@ -17,12 +19,10 @@ def gateway_home(environ: Mapping[str, str]) -> str | None:
 
 
 def _places(environ: Mapping[str, str]) -> Iterator[str]:
-    for process in psutil.process_iter(["cmdline"]):
-        words = (word.replace(" ", "_") for word in process.info["cmdline"] or ())
-        if _GATEWAY.search(" ".join(words)):
-            with suppress(psutil.Error):
-                theirs = process.environ()
-                yield theirs.get("HERMES_HOME") or f"{theirs.get('HOME')}/.hermes"
+    for process in processes.matching(_GATEWAY):
+        with suppress(psutil.Error):
+            theirs = process.environ()
+            yield theirs.get("HERMES_HOME") or f"{theirs.get('HOME')}/.hermes"
     if user := environ.get("SUDO_USER"):
         yield os.path.expanduser(f"~{user}/.hermes")
     yield _IN_THE_IMAGE

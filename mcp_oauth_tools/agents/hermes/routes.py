@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from ... import urls
 from ...redact import Redactor
 from ..agent import Route
+from . import processes
 
 _DASHBOARD_PROCESS = re.compile(
     r"(?:^|[/\s])(?:hermes|hermes_cli[./]main(?:\.py)?)(?: -\S+ \S+)* dashboard\b"
@@ -23,7 +24,7 @@ _ROUTES = {
 
 
 def best_route(environ: Mapping[str, str], is_remote: bool, has_ssh_terminal: bool) -> Route:
-    is_running, url = _is_dashboard_running(), _dashboard_url(environ)
+    is_running, url = any(processes.matching(_DASHBOARD_PROCESS)), _dashboard_url(environ)
     name = "chat"
     if not is_remote:
         name = "desktop"
@@ -32,15 +33,6 @@ def best_route(environ: Mapping[str, str], is_remote: bool, has_ssh_terminal: bo
     elif is_running and url:
         name = "dashboard"
     return Route(name, _ROUTES[name], is_running, url)
-
-
-def _is_dashboard_running() -> bool:
-    import psutil
-
-    commands = (process.info["cmdline"] or () for process in psutil.process_iter(["cmdline"]))
-    # Only whole arguments count, not a shell script that mentions the words.
-    lines = (" ".join(word.replace(" ", "_") for word in words) for words in commands)
-    return any(map(_DASHBOARD_PROCESS.search, lines))
 
 
 def _dashboard_url(environ: Mapping[str, str]) -> str | None:

@@ -10,7 +10,7 @@ import yaml
 
 from ...files import yaml_text
 from ...files.edits import Syntax, UnsafeEdit
-from ..config.entry import REMOTE_KEYS, WrittenEntry
+from ..config.entry import REMOTE_KEYS, VARIABLE, WrittenEntry
 from ..config.file import NAME, SECTION, SIZE_LIMIT
 from ..target import Raw, Target, by_reference
 from .agent import Hermes
@@ -23,7 +23,7 @@ class HermesTarget(Target):
     pick_up = Hermes.words.reload
     new_entry = Hermes.new_entry
     timeout = "timeout", 1
-    variable = r"\$\{(?:env:)?\s*(?P<name>[^}]+?)\s*\}"
+    variable = VARIABLE.pattern
 
     def __init__(self, hermes: Hermes) -> None:
         self._hermes = hermes
@@ -83,4 +83,4 @@ class HermesTarget(Target):
         return {key: raw[key] for key in kept if key in raw}
 
     def is_switched_off(self, raw: Raw) -> bool:
-        return not WrittenEntry(raw, self.environ).read().enabled
+        return not WrittenEntry(raw, self.environ).is_enabled

@@ -37,7 +37,7 @@ def disconnect(server: Server, chosen: Sequence[Target] | None, dry_run: bool) -
     targets = sorted(chosen, key=lambda target: target.id == server.agent.id)
     with nullcontext() if dry_run or not server.home.owner else record.changing():
         changes = [attempted(t, partial(_disconnect, server, t, dry_run)) for t in targets]
-        if not (dry_run or any(use.command for use in server.reloaded().uses)):
+        if not (dry_run or server.reloaded().is_proxied):
             record.update(lambda whole: whole.but(environ={}))
     return Outcome(
         server.name,
@@ -74,7 +74,7 @@ def _set_aside(server: Server, target: Target, raw: Raw) -> None:
 def _disconnect(server: Server, target: Target, dry_run: bool) -> AgentChange:
     require_same_user(server, target)
     entries, record = target.entries, server.store.connections
-    names = [use.entry for use in server.uses if use.id == target.id and use.command]
+    names = server.proxied_entries(target.id)
     connection = record.load().agents.get(target.id)
     if (
         not names

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ... import clock, redact, urls
 from ...agents.config.entry import variables_of
-from ...agents.launch import launch_command, proxied_by
+from ...agents.launch import USUAL_REQUEST_TIMEOUT, launch_command, proxied_by
 from ...agents.target import Raw, Target
 from ...codes import Failure, Notice, Reason
 from ...errors import Finding, McpOAuthError
@@ -23,7 +23,6 @@ from ...store.home import Home
 from ...store.store import Store
 from . import tool_filter
 
-_USUAL_REQUEST_TIMEOUT = 300
 _CACHE = re.compile(r"/(?:\.cache|Caches|archive-v\d+)/")  # Where uvx and `pipx run` put us.
 
 
@@ -100,7 +99,7 @@ def require_same_user(server: Server, target: Target) -> None:
 def _entry_name(server: Server, url: str, target: Target) -> tuple[str, bool]:
     """Also whether it starts our proxy already. The user may know the server by another name."""
     entries, usual = target.entries, target.name_for(server.name)
-    ours = [use.entry for use in server.uses if use.id == target.id and use.command]
+    ours = server.proxied_entries(target.id)
     same = [name for name, raw in entries.items() if _leads_to(url, target, raw)]
     named = [name for name in (server.name, usual) if name in entries]
     ours += [name for name in named if _is_for_an_emptied_home(server, url, target, entries[name])]
@@ -209,7 +208,7 @@ def _command(server: Server, target: Target, raw: Raw) -> list[str]:
     seconds = 0.0
     with suppress(ValueError):
         seconds = float(str(raw.get(key))) * unit
-    if seconds > _USUAL_REQUEST_TIMEOUT and "--request-timeout" not in options:
+    if seconds > USUAL_REQUEST_TIMEOUT and "--request-timeout" not in options:
         options += ["--request-timeout", f"{min(seconds, clock.DAY):.0f}"]
     return launch_command(server.home, "proxy", server.name, server.agent.given_environ, *options)
 

@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 
 from ...agents.launch import proxied_by
-from ...agents.target import Target
+from ...agents.target import Raw, Target
 from ...errors import McpOAuthError
 from ...files.edits import Changes, KeyPath, UnsafeEdit, as_json, assigned, at, is_as_intended
 from ...store.connections import Connection
@@ -21,12 +21,8 @@ def with_entry(proposal: Proposal, data: bytes) -> tuple[bytes, Connection]:
         raise UnsafeEdit("the entry has just been changed by something else")
     text = edited = data.decode("utf-8-sig")
     if proposal.keys:
-        # Removals come last, so that the entry is never empty.
-        keys = sorted(proposal.keys.items(), key=lambda pair: pair[1] is None)
-        by_key: Changes = {(*path, key): value for key, value in keys}
-        edited = target.syntax.assign_all(
-            text, by_key if proposal.before else {path: proposal.after}
-        )
+        changes = _by_key(path, proposal.keys) if proposal.before else {path: proposal.after}
+        edited = target.syntax.assign_all(text, changes)
         if connection.splice is None and not proposal.was_ours:
             made_file = not os.path.exists(target.file)
             connection = connection.but(splice=_difference(text, edited), made_file=made_file)
@@ -41,8 +37,7 @@ def without_entry(
     text, path = data.decode("utf-8-sig"), (*target.section, name)
     changes: Changes = {path: None}
     if connection and connection.replaced is not None:
-        keys = sorted(connection.replaced.items(), key=lambda pair: pair[1] is None)
-        changes = {(*path, key): value for key, value in keys}
+        changes = _by_key(path, connection.replaced)
     edited = _spliced_back(target, text, path, changes, connection)
     if edited is None:
         edited = target.syntax.assign_all(text, changes)
@@ -51,6 +46,12 @@ def without_entry(
     edited = edited if starts_us else target.finished(edited, starts_us=False)
     is_spent = connection and connection.made_file and not edited.strip()
     return None if is_spent else _encoded_like(data, edited)
+
+
+def _by_key(entry: KeyPath, keys: Raw) -> Changes:
+    """Removals come last, so that the entry is never empty."""
+    in_order = sorted(keys.items(), key=lambda pair: pair[1] is None)
+    return {(*entry, key): value for key, value in in_order}
 
 
 def _spliced_back(
