@@ -10,7 +10,7 @@ from ..agent import Situation
 from ..config.file import Config, by_hand
 from ..entry import Entry
 from .refresh_findings import connect_command, of_refreshing, of_token_life
-from .version import KNOWN_VERSION
+from .release import KNOWN_VERSION
 
 
 def about(config: Config, seen: Situation) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ from ...models import Habits
 from ...store.home import Home
 from ..agent import Situation
 from ..entry import Entry
-from .version import KNOWN_VERSION
+from .release import KNOWN_VERSION
 
 _KEEPALIVE_IS_RUNNING_WITHIN = 2 * clock.HOUR
 _SHORTEST_LIFE_FOR_A_SCHEDULE = clock.MINUTE
