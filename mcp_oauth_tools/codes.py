@@ -187,6 +187,7 @@ class Reason(_Code):
     LOCK_TIMEOUT = "lock_timeout", Verdict.INCONCLUSIVE
     TOO_MANY_TASKS = "too_many_tasks", Verdict.INCONCLUSIVE
     WORKER_FAILED = "worker_failed", Verdict.INCONCLUSIVE
+    VARIABLE_HIDDEN = "variable_hidden", Verdict.INCONCLUSIVE, Trait.UNRECORDED
     INTERRUPTED = "interrupted", Verdict.INCONCLUSIVE, Trait.UNRECORDED
     REFRESH_SKIPPED = "refresh_skipped", Verdict.INCONCLUSIVE, Trait.UNRECORDED
     INTERNAL_ERROR = "internal_error", Verdict.INCONCLUSIVE
@@ -275,6 +276,7 @@ class Notice(_Code):
     METADATA_MISSING = "metadata_missing", "warning"
     METADATA_MISMATCH = "metadata_mismatch", "error", Trait.AT_EXPIRY
     REFRESH_TOKEN_ERASED = "refresh_token_erased", "error", Trait.AT_EXPIRY
+    ISSUER_SPELLING = "issuer_spelling", "warning"
     NO_REFRESH_TOKEN = "no_refresh_token", "warning"
     CLIENT_SECRET_EXPIRING = "client_secret_expiring", "warning"
     DPOP_IGNORED = "dpop_ignored", "warning"

@@ -3,6 +3,7 @@
 import base64
 import ipaddress
 import re
+from contextlib import suppress
 from urllib.parse import parse_qsl, unquote_to_bytes, urlsplit, urlunsplit
 
 from . import redact
@@ -92,9 +93,18 @@ def same_endpoint(one: str, other: str) -> bool:
     return same_server(one, other) and next(queries) == next(queries)
 
 
+def stored_issuer(issuer: str) -> str:
+    """As pydantic prints it, and so Hermes: the host in lower case, and no default port."""
+    from pydantic_core import Url
+
+    with suppress(ValueError):
+        return str(Url(issuer)).rstrip("/") + "/" * issuer.endswith("/")
+    return issuer
+
+
 def same_issuer(one: str, other: str) -> bool:
-    """For stored issuers only: Hermes adds a slash to a bare origin when it saves one."""
-    return one.rstrip("/") == other.rstrip("/")
+    """For stored issuers only. Hermes respells one, and adds a slash to a bare origin."""
+    return one == other or stored_issuer(one).rstrip("/") == stored_issuer(other).rstrip("/")
 
 
 def require_secure(url: str, role: str, redactor: Redactor) -> str:

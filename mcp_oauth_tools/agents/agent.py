@@ -26,7 +26,6 @@ class Wording(NamedTuple):
     config: str  # The file that holds its entries.
     home_variable: str
     key_file: str  # The file that holds its API keys.
-    reload: str  # A sentence: how to have it pick up a login.
 
 
 class Situation(NamedTuple):
@@ -131,8 +130,12 @@ class Agent(ABC):
         """The options that the entry sets for a login."""
 
     @abstractmethod
-    def require_set(self, *values: str | None) -> None:
-        """Raise if any of these values of an entry refers to a variable that is unset."""
+    def require_set(self, *values: object) -> None:
+        """Raise if any of these values of an entry refers to a variable that is unset here."""
+
+    @abstractmethod
+    def hides(self, *values: object) -> bool:
+        """Whether these values lack only variables that it may have, as from a vault."""
 
     @abstractmethod
     def require_client(self, entry: Entry, client_id: str, secret: str | None) -> None:
@@ -182,13 +185,26 @@ class Agent(ABC):
     def findings_of_replacing(self, old: Login, plan: Plan) -> list[Finding]:
         """What follows for it when a new login replaces this one."""
 
+    @property
     @abstractmethod
-    def how_to_pick_up(self, findings: Sequence[Finding]) -> str:
-        """What the person does so that the running agent uses a good login."""
+    def how_to_reload(self) -> str:
+        """A sentence: how the person has the running agent read its config again."""
+
+    @abstractmethod
+    def how_to_pick_up(self, findings: Sequence[Finding], is_new: bool) -> str:
+        """What the person does so that the running agent uses a good login.
+
+        `is_new` is whether the agent has been without it until now.
+        """
 
     @abstractmethod
     def may_be_refreshing(self, entry: Entry) -> bool:
         """Whether it may be refreshing this entry's expired token now, without the lock."""
+
+    @property
+    def is_in_chat(self) -> bool:
+        """Whether it runs this command for a person in a chat, who may be anywhere."""
+        return False
 
     @abstractmethod
     def route(self, is_remote: bool, has_ssh_terminal: bool) -> Route: ...

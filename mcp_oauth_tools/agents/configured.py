@@ -34,13 +34,19 @@ class Configured(Agent):
     def _managed_folder(self) -> Path | None:
         return None
 
+    def _built_in(self, variable: str) -> str | None:
+        return None
+
+    def _is_hidden(self, variable: str) -> bool:
+        return False
+
     @abstractmethod
     def _proxy_for(self, plan: Plan, situation: Situation) -> Sequence[str] | None:
         """The proxy's command line, where the entry for this login has to start it."""
 
     @cached_property
     def config(self) -> Config:
-        return Config(self.home, self.given_environ, self._managed_folder)
+        return Config(self.home, self.given_environ, self._managed_folder, self._built_in)
 
     @property
     def environ(self) -> Mapping[str, str]:
@@ -62,8 +68,10 @@ class Configured(Agent):
         own = self.config.entries.get(name)
         entry = own.read() if own else None
         if entry and entry.proxied:
-            whole = WrittenEntry(self.written(name), self.environ).read()
+            whole = self.config.written(self.written(name)).read()
             entry = whole._replace(proxied=entry.proxied)
+        if entry and self.hides(entry.url) and (binding := Store(self.home, name).binding()):
+            entry = entry._replace(url=binding.plan.url)
         if self.serving not in (None, self.id) and (served := self._connection(name, self.serving)):
             environ = completed(self.given_environ, served.variables)
             theirs = WrittenEntry(served.settings, environ).read()
@@ -83,11 +91,15 @@ class Configured(Agent):
         return variables_of(self.written(name))
 
     def login_options(self, name: str) -> Options:
-        return WrittenEntry(self.written(name), self.environ).login_options()
+        return self.config.written(self.written(name)).login_options()
 
-    def require_set(self, *values: str | None) -> None:
+    def require_set(self, *values: object) -> None:
         if unset := [name for value in values for name in variables(value)]:
             raise self._unset_error(unset)
+
+    def hides(self, *values: object) -> bool:
+        unset = [name for value in values for name in variables(value)]
+        return bool(unset) and all(map(self._is_hidden, unset))
 
     def make_home(self) -> None:
         self.home.state.make_private()
@@ -127,8 +139,8 @@ class Configured(Agent):
         if not (entry.enabled or situation.is_shared):
             remedy = by_hand(situation.name, {("enabled",): None}, situation.redactor)
             yield Finding.of(Notice.DISABLED, f"The server is switched off in {NAME}.", remedy)
-        if entry.unset:
-            error = self._unset_error(entry.unset)
+        if unset := [name for name in entry.unset if not self._is_hidden(name)]:
+            error = self._unset_error(unset)
             yield Finding.of(Notice.VARIABLE_UNSET, error.message, error.remedy)
         if entry.verify is False:
             message = "ssl_verify is false, so anyone on the network path can take the token."
@@ -147,9 +159,16 @@ class Configured(Agent):
         return Store(self.home, name).connections.load().agents.get(agent or "")
 
     def _unset_error(self, names: Sequence[str]) -> McpOAuthError:
-        message = f"{NAME} refers to {redact.printable(', '.join(names))}, which is unset."
-        remedy = f"Set it in {self.home.path / KEY_FILE}."
-        return McpOAuthError(Reason.VARIABLE_UNSET, message, remedy)
+        unset = [name for name in names if not self._is_hidden(name)]
+        refers = f"{NAME} refers to {redact.printable(', '.join(unset or names))}"
+        if unset:
+            remedy = f"Set it in {self.home.path / KEY_FILE}."
+            return McpOAuthError(Reason.VARIABLE_UNSET, f"{refers}, which is unset.", remedy)
+        return McpOAuthError(
+            Reason.VARIABLE_HIDDEN,
+            f"{refers}, whose value only the {self.words.process} has.",
+            "Have the agent run this command, or set the variable in this shell.",
+        )
 
     def _apply(self, name: str, changes: Changes, redactor: Redactor) -> list[Finding]:
         if name not in self.config.entries:

@@ -23,6 +23,7 @@ class Entry(NamedTuple):
     client_cert: tuple[str, ...] = ()  # The certificate, then its key and the key's passphrase.
     client_id: str | None = None
     client_secret: str | None = None
+    user_agent: str | None = None  # For requests to the token endpoint.
     url_variables: Mapping[str, Secret] = MappingProxyType({})  # Those after the host.
     secrets: tuple[str | None, ...] = ()
     unset: tuple[str, ...] = ()

@@ -36,8 +36,8 @@ class Standalone(Configured):
         config=NAME,
         home_variable="XDG_STATE_HOME",
         key_file=KEY_FILE,
-        reload="A running agent picks this up by itself.",
     )
+    how_to_reload = "A running agent picks this up by itself."
     id = None
 
     @property
@@ -67,8 +67,8 @@ class Standalone(Configured):
     def findings_of_replacing(self, old: Login, plan: Plan) -> list[Finding]:
         return []
 
-    def how_to_pick_up(self, findings: Sequence[Finding]) -> str:
-        return self.words.reload
+    def how_to_pick_up(self, findings: Sequence[Finding], is_new: bool) -> str:
+        return self.how_to_reload
 
     def may_be_refreshing(self, entry: Entry) -> bool:
         return False

@@ -25,7 +25,7 @@ class Target(ABC):
     program: ClassVar[str]
     section: ClassVar[KeyPath]  # Where its entries are.
     remote_keys: ClassVar[tuple[str, ...]]  # They are about reaching a remote server.
-    pick_up: ClassVar[str]  # A sentence: how a running one comes to see a changed entry.
+    pick_up: str  # A sentence: how a running one comes to see a changed entry.
     new_entry: ClassVar[Raw] = {}
     unless_set: ClassVar[Raw] = {}  # What it takes to have the tools in the first turn.
     env_key: ClassVar[str] = "env"

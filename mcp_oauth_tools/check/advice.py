@@ -16,10 +16,9 @@ _KEEP_THE_LOGIN = "Do not log in again: nothing shows that the login is at fault
 def next_step(case: Case, findings: list[Finding]) -> NextStep:
     server, ruling, renewal = case.server, case.ruling, case.evidence.renewal
     if ruling.verdict is Verdict.REFRESH_FIXED and renewal and not renewal.installed:
-        message = f"Apply the fix with --write. Then: {server.words.reload}"
-        return NextStep(message, _diagnose(case, "--write"))
+        return NextStep("Apply the fix with --write.", _diagnose(case, "--write"))
     if ruling.verdict.is_good:
-        return _for_good_login(server, findings)
+        return _for_good_login(server, findings, _is_new_to_agent(case))
     if ruling.reason is Reason.REFRESH_SKIPPED:
         return NextStep("Diagnose with a refresh allowed.", _diagnose(case, "--write"))
     if ruling.verdict is Verdict.INCONCLUSIVE:
@@ -50,23 +49,35 @@ def new_secret_step(server: Server) -> NextStep:
     return NextStep(NEW_SECRET, server.command("login", "--client-secret-stdin"), needs_person=True)
 
 
-def _for_good_login(server: Server, findings: list[Finding]) -> NextStep:
-    finish = server.agent.how_to_pick_up(findings)
+def _is_new_to_agent(case: Case) -> bool:
+    """Whether a running agent has been without this login. It follows a refresh by itself."""
+    disk = case.evidence.disk
+    if case.mode.has_new_entry or any(each.makes_usable for each in case.evidence.repairs):
+        return True
+    is_back = disk.journal.death_of(disk.login) and not case.journal.dead
+    is_proxied = case.server.entry and case.server.entry.proxied
+    return bool(case.mode.ends_a_lapse or is_back) and not is_proxied
+
+
+def _for_good_login(server: Server, findings: list[Finding], is_new: bool) -> NextStep:
     for finding in findings:
         if finding.severity == "error":
+            # What matters only at the token's expiry does not keep the agent from connecting.
+            is_cut_off = is_new or not finding.code.has(Trait.AT_EXPIRY)
+            then = f" Then: {server.agent.how_to_reload}" * is_cut_off
             prose, newline, lines = finding.remedy.partition("\n")
-            message = f"{prose} Then: {finish}{newline}{lines}"
-            return NextStep(message, finding.command, finding.needs_person)
+            return NextStep(f"{prose}{then}{newline}{lines}", finding.command, finding.needs_person)
     for finding in findings:
         if finding.code.has(Trait.LEADS_ON) and finding.command:
-            return NextStep(f"{finding.remedy} Then: {finish}", finding.command)
+            return NextStep(f"{finding.remedy} Then: {server.agent.how_to_reload}", finding.command)
     if not server.uses:
         found = targets_found(server.agent)
         offer = f"Connect it to {listed(found)}." if found else "Install one, and connect it."
         command = server.command("connect", "--to", "all") if found else server.command("connect")
         return NextStep(f"No agent uses this login yet. {offer}", command, needs_person=True)
-    is_holders = any(use.id == server.agent.id for use in server.uses)
-    return NextStep(finish if is_holders else "Nothing to do. Its agents need no restart.")
+    if any(use.id == server.agent.id for use in server.uses):
+        return NextStep(server.agent.how_to_pick_up(findings, is_new))
+    return NextStep("Nothing to do. Its agents need no restart.")
 
 
 def _new_login(case: Case) -> NextStep:

@@ -69,6 +69,7 @@ class Renewal(NamedTuple):
 class Repair(NamedTuple):
     description: str
     restores_refresh_token: bool = False
+    makes_usable: bool = False  # The agent could not read the login before.
 
 
 class Evidence(NamedTuple):

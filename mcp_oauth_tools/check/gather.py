@@ -99,7 +99,7 @@ class Gatherer:
         return connect(self._server, url, self.seen.disk.uses_key, resend_429=resend)
 
     def _try_headers(self, http: Http) -> None:
-        outcome = probe(http, None, self._server.prefers_sse)
+        outcome = self._ask(http, None)
         self.seen = self.seen._replace(stored=outcome)
         if self.seen.disk.uses_key and outcome.accepted:
             with Http(replace(http.settings, headers={})) as keyless:
@@ -182,10 +182,23 @@ class Gatherer:
     def _probe(self, http: Http, tokens: Tokens, renewed: Login | None = None) -> Probe:
         """`renewed` is the login, where the tokens are a refresh's."""
         access = Access(tokens, (renewed or self.seen.before).dpop_key)
-        outcome = probe(http, access, self._server.prefers_sse)
+        outcome = self._ask(http, access)
         if outcome.rejected and (renewed or self._mode.is_new_login):
             clock.sleep(_SECOND_OPINION_DELAY)
-            outcome = probe(http, access, self._server.prefers_sse)
+            outcome = self._ask(http, access)
+        return outcome
+
+    def _ask(self, http: Http, access: Access | None) -> Probe:
+        """A refusal says nothing of the login where we had to leave a header out."""
+        server = self._server
+        outcome = probe(http, access, server.prefers_sse)
+        headers = server.entry.headers if server.entry else {}
+        needed = [v for name, v in headers.items() if not access or name.lower() != "authorization"]
+        try:
+            if outcome.error and not outcome.error.is_outage and server.agent.hides(*needed):
+                server.agent.require_set(*needed)
+        except McpOAuthError as error:
+            return Probe(error)
         return outcome
 
     def _try_without_credential(self, http: Http) -> None:

@@ -28,6 +28,8 @@ class Mode(NamedTuple):
     prove: bool = True  # Ask whether the server would answer without the token too.
     pass_interval: float | None = None  # Of keepalive, where that is known.
     is_one_of_many: bool = False
+    has_new_entry: bool = False  # This command has added or changed the server's entry.
+    ends_a_lapse: bool = False  # It has stored a credential where none worked.
     mcp_url: str | None = None
     token_endpoint: str | None = None
 

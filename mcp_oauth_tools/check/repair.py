@@ -43,8 +43,12 @@ def _needed(server: Server, login: Login) -> _Planned:
     }
     needed: _Planned = []
     for flaw in {flaw.path: flaw for flaw in login.flaws if is_mendable.get(flaw.kind)}.values():
-        done = Repair(f"Made {flaw.path.name} private and fit for the {words.process}.")
+        description = f"Made {flaw.path.name} private and fit for the {words.process}."
+        done = Repair(description, makes_usable=bool(flaw.part) and flaw.kind != "loose")
         needed.append((done, partial(_rewrite, server, login, flaw)))
+    if login.has_raw_issuer:
+        done = Repair(f"Spelt the issuer as {words.name} does.")
+        needed.append((done, partial(store.write, login.tokens)))
     if erased := login.erased_refresh_token:
         done = Repair(
             f"Put back the refresh token that {words.name} erased.", restores_refresh_token=True

@@ -137,9 +137,12 @@ def overview(out: Output, reports: Sequence[Report]) -> None:
         if each.exit_code or any(finding.severity != "info" for finding in each.findings):
             out.line()
             trouble(out, each)
-    if any(each.written and each.verdict.is_good for each in reports):
+    mended = (each for each in reports if each.written and each.verdict.is_good)
+    for step in dict.fromkeys(
+        r.next_step for r in mended if not (r.blocker or r.next_step.command)
+    ):
         out.line()
-        out.prose(words.reload, Piece("For what was mended:", "bold"))
+        out.prose(step.message, Piece("For what was mended:", "bold"))
 
 
 def trouble(out: Output, found: Report, titled: bool = True) -> None:

@@ -14,21 +14,23 @@ from ..servers.server import Server
 _MODE = Mode(Purpose.NEW_LOGIN, write=True)
 
 
-def activate(server: Server, findings: list[Finding]) -> Report:
+def activate(server: Server, findings: list[Finding], ends_a_lapse: bool = True) -> Report:
     # The probe comes first, because it tells which transport the entry needs.
     proving = _as_oauth(server)
     evidence = Gatherer(proving, _MODE, read_settled(proving)).gather()
-    plan = evidence.after.plan
+    plan, entry_before = evidence.after.plan, server.agent.written(server.name)
     if plan and not plan.options.no_config:
         seen = situation(server, _MODE, evidence, evidence.disk.journal)
         findings = [*server.agent.use_login(plan, seen), *findings]
     current = server.reloaded()
+    is_edited = current.agent.written(server.name) != entry_before
+    mode = _MODE._replace(has_new_entry=is_edited, ends_a_lapse=ends_a_lapse)
     if current.is_proxied:
         with suppress(McpOAuthError):
             current.remember_environment()
     if current.uses_key(evidence.after):
         current = _as_oauth(current)
-    return report_on(judge(current, _MODE, evidence), findings)
+    return report_on(judge(current, mode, evidence), findings)
 
 
 def _as_oauth(server: Server) -> Server:

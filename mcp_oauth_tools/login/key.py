@@ -63,7 +63,7 @@ def switch_to_key(server: Server, typed_url: str | None, typed_key: str) -> Repo
         anonymous=anonymous,
         made_up=made_up,
     )
-    return report_on(judge(server, Mode(Purpose.NEW_KEY), evidence), findings)
+    return report_on(judge(server, Mode(Purpose.NEW_KEY, has_new_entry=True), evidence), findings)
 
 
 def _clean(typed: str) -> Secret:

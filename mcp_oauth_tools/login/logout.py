@@ -130,7 +130,7 @@ def _what_is_left(server: Server) -> NextStep:
         config = server.home.path / words.config
         sentences.append(f"Its entry is still in {config}: remove it if it is no longer wanted.")
     if any(not use.command for use in uses):
-        sentences.append(words.reload)
+        sentences.append(server.agent.how_to_reload)
     command = server.command("disconnect") if is_proxied else None
     return NextStep(" ".join(sentences) or "Nothing is left to do.", command, is_proxied)
 

@@ -70,7 +70,8 @@ def make_plan(
         idp = _find_idp(http, options.idp_issuer) if options.grant == "id-jag" else None
 
     # What the config says is read anew each time, so only what the user gave is remembered.
-    kept = request.options.over(remembered).but(add_scope=add_scope)
+    # The flow is kept too, since it says how this login is finished.
+    kept = request.options.over(remembered).but(add_scope=add_scope, device=options.device)
     registered = client.redirect_uris or [redirect_uri]
     if redirect_uri not in registered and not options.redirect_uri:
         redirect_uri = registered[0]

@@ -47,9 +47,11 @@ def _redeem(
     server = server.reloaded()
     binding, findings = Binding(plan=plan, state_digest=state and digest(state)), [*found]
     with server.store.locked(), connect(server, plan.url) as http:
-        old = server.store.load()
+        old, last = server.store.load(), server.store.journal.load().last
+        was_working = old.tokens is not None and (last is None or last.verdict.is_good)
         if state and old.binding and old.binding.state_digest == binding.state_digest:
             findings.append(ALREADY_FINISHED)  # Another process had the same paste.
+            was_working = False
         else:
             choose_url(server, old, plan.url)  # The config may have changed meanwhile.
             caller = caller_for(server.home, http, plan)
@@ -61,7 +63,7 @@ def _redeem(
                 lambda: grant or unattended_grant(server.home, http, plan),
             )
             findings += server.agent.findings_of_replacing(old, plan)
-    return activate(server, findings)
+    return activate(server, findings, ends_a_lapse=not was_working)
 
 
 def with_new_link(server: Server, plan: Plan, code: Code, message: str) -> McpOAuthError:

@@ -33,10 +33,15 @@ def inspect(agent: Agent, has_terminal: bool) -> Environment:
         sys.platform == "darwin" or environ.get("DISPLAY") or environ.get("WAYLAND_DISPLAY")
     )
     contained = environ.get("KUBERNETES_SERVICE_HOST") or any(map(os.path.exists, _CONTAINER_FILES))
-    seen = {"no display": not has_display, "SSH": over_ssh, "container": contained}
+    seen = {
+        "no display": not has_display,
+        "SSH": over_ssh,
+        "container": contained,
+        "chat": agent.is_in_chat,
+    }
     signs = [sign for sign, present in seen.items() if present]
 
-    route = agent.route(bool(signs), over_ssh and has_terminal)
+    route = agent.route(bool(signs), over_ssh and has_terminal and not agent.is_in_chat)
     status, owner = home.tokens.status(), home.owner
     return Environment(
         remote=bool(signs),

@@ -59,6 +59,8 @@ class Caller:
 
     def _post_once(self, url: str, form: Form, timeout: float | None) -> Answer:
         fields, headers = self._credentials()
+        if user_agent := self.http.settings.token_user_agent:
+            headers["User-Agent"] = user_agent
         if self.dpop:
             headers["DPoP"] = self.dpop.proof("POST", url)
         body = {name: value for name, value in {**form, **fields}.items() if value}

@@ -16,7 +16,10 @@ def connect(
     guard: Guard | None = None,
     resend_429: Resend = Resend.IF_TOLD,
 ) -> Http:
-    """Without `with_key` a configured Authorization header stays home: OAuth takes its place."""
+    """Without `with_key` a configured Authorization header stays home: OAuth takes its place.
+
+    A header whose value only the agent has is left out, so that it stops no refresh.
+    """
     entry = server.entry
     settings = Settings(
         url,
@@ -25,15 +28,16 @@ def connect(
         trace=server.trace,
         resend_429=resend_429,
         redactor=server.redactor,
+        token_user_agent=entry.user_agent if entry else None,
     )
     if entry is None or not urls.same_origin(entry.url or _bound_url(server) or url, url):
         return Http(settings, guard)
     headers = {
         name: value
         for name, value in entry.headers.items()
-        if with_key or name.lower() != "authorization"
+        if (with_key or name.lower() != "authorization") and not server.agent.hides(value)
     }
-    server.agent.require_set(*headers.values())
+    server.agent.require_set(*headers.values(), entry.verify, *entry.client_cert)
     return Http(
         replace(settings, headers=headers, verify=entry.verify, client_cert=entry.client_cert),
         guard,

@@ -100,6 +100,11 @@ class Login(NamedTuple):
         return bool(named and provider and not urls.same_issuer(named, provider.issuer))
 
     @property
+    def has_raw_issuer(self) -> bool:
+        named = self.tokens and self.tokens.hermes_issuer
+        return bool(named and named != urls.stored_issuer(named))
+
+    @property
     def erased_refresh_token(self) -> str | None:
         """Hermes 0.19.0 drops the refresh token when a reply does not repeat it."""
         spare, client, provider = self.spare, self.client, self.metadata

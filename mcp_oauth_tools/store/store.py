@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from .. import urls
 from ..codes import Reason
 from ..errors import McpOAuthError
 from ..files.folder import File, Folder, stamp_of
@@ -190,7 +191,7 @@ class Store:
             }
 
         def save(tokens: Tokens) -> None:
-            self._transaction.commit(encode(tokens.dump()))
+            self._transaction.commit(_token_file(tokens))
             with suppress(McpOAuthError):
                 self.update_spare(self.load())
 
@@ -203,7 +204,7 @@ class Store:
 
     def write(self, document: Tokens | Client | Metadata) -> None:
         if isinstance(document, Tokens):
-            self.home.tokens.write(self.file_name("tokens"), encode(document.dump()))
+            self.home.tokens.write(self.file_name("tokens"), _token_file(document))
         elif isinstance(document, Client):
             self.home.tokens.write(self.file_name("client"), _client_file(document))
         else:
@@ -235,6 +236,11 @@ class Store:
     def _backup(self) -> str:
         """Hermes' copy of a client that it gave up on, secret included."""
         return f"{self.stem}.client.json.bak"
+
+
+def _token_file(tokens: Tokens) -> bytes:
+    issuer = tokens.hermes_issuer and urls.stored_issuer(tokens.hermes_issuer)
+    return encode(tokens.but(hermes_issuer=issuer).dump())
 
 
 def _client_file(client: Client) -> bytes:

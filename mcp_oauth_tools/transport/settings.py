@@ -41,6 +41,7 @@ class Settings:
     trace: Callable[[str], None] | None = None
     resend_429: Resend = Resend.IF_TOLD
     redactor: Redactor = field(default_factory=Redactor)
+    token_user_agent: str | None = None
 
     def ssl_context(self, scheme: str) -> ssl.SSLContext:
         verify = self.verify

@@ -73,7 +73,7 @@ def _is_same(heard: News, news: News) -> bool:
 def _news(upkeep: Upkeep) -> News | None:
     """None is nothing to tell."""
     report, journal = upkeep.report, upkeep.journal
-    if report.reason is Reason.INTERRUPTED:
+    if report.reason in (Reason.INTERRUPTED, Reason.VARIABLE_HIDDEN):
         return None
     if upkeep.alarm:
         return News(finding=upkeep.alarm.code)

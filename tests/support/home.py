@@ -112,6 +112,16 @@ class Home:
         (user / ".local/bin/mcp-oauth").symlink_to(COMMAND)
         return user
 
+    def pretend_hermes(self, version):
+        """What an installation of that release leaves on the disk. It cannot be run."""
+        prefix = self.path / "hermes-agent/venv"
+        shutil.rmtree(prefix, ignore_errors=True)
+        (prefix / f"lib/python3.11/site-packages/hermes_agent-{version}.dist-info").mkdir(
+            parents=True
+        )
+        (prefix / "bin").mkdir()
+        (prefix / "bin/hermes").touch(mode=0o755)
+
     def inject(self, function, *args, **values):
         self.prepare.append(partial(function, *args, **values))
 

@@ -1,7 +1,7 @@
 """One server's entry under `mcp_servers`, read by Hermes' rules."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ... import urls
@@ -22,6 +22,8 @@ REMOTE_KEYS = (
     *("ssl_verify", "client_cert", "client_key"),
 )
 
+Lookup = Callable[[str], str | None]  # Of a variable's value.
+
 
 def variables(value: object) -> list[str]:
     """The names that a string refers to. After expansion, these are the unset ones."""
@@ -40,7 +42,10 @@ def variables_of(raw: Mapping[str, Any]) -> list[str]:
 class WrittenEntry:
     """An entry as config.yaml has it, with the variables that it may refer to."""
 
-    def __init__(self, raw: Mapping[str, Any], environ: Mapping[str, str]) -> None:
+    def __init__(
+        self, raw: Mapping[str, Any], environ: Mapping[str, str], built_in: Lookup = lambda _: None
+    ) -> None:
+        self._built_in = built_in
         self.raw = raw
         self.environ = environ
 
@@ -67,6 +72,7 @@ class WrittenEntry:
             client_cert=client_cert,
             client_id=client_id,
             client_secret=client_secret,
+            user_agent=self.oauth("user_agent"),
             url_variables=in_url,
             secrets=(
                 client_secret,
@@ -96,6 +102,7 @@ class WrittenEntry:
             client_metadata_url=self.oauth("client_metadata_url"),
             auth_method=self.oauth("token_endpoint_auth_method"),
             redirect_uri=self.oauth("redirect_uri") or loopback,
+            device=self.oauth("flow") == "device" or None,
         )
 
     def oauth(self, key: str) -> str | None:
@@ -151,8 +158,11 @@ class WrittenEntry:
     def _text(self, value: object) -> str | None:
         if not isinstance(value, str | int | float):
             return None
-        text = VARIABLE.sub(lambda found: self.environ.get(found[1]) or found[0], str(value))
+        text = VARIABLE.sub(self._value, str(value))
         return text.strip() or None
+
+    def _value(self, reference: re.Match[str]) -> str:
+        return self._built_in(reference[1]) or self.environ.get(reference[1]) or reference[0]
 
     def _path(self, value: object) -> str | None:
         text = self._text(value)

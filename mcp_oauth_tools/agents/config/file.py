@@ -11,11 +11,11 @@ import yaml
 from ...codes import Failure, Reason
 from ...errors import McpOAuthError
 from ...files import yaml_text
-from ...files.edits import Changes, UnsafeEdit
+from ...files.edits import Changes, UnsafeEdit, at
 from ...files.folder import MIB
 from ...redact import Redactor
 from ...store.home import Home
-from .entry import WrittenEntry
+from .entry import Lookup, WrittenEntry
 
 NAME = "config.yaml"
 KEY_FILE = ".env"
@@ -27,13 +27,18 @@ _MERGE = f"Merge the lines below into {NAME}, with no key given twice."
 
 
 class Config:
-    def __init__(self, home: Home, given: Mapping[str, str], managed: Path | None) -> None:
+    def __init__(
+        self, home: Home, given: Mapping[str, str], managed: Path | None, built_in: Lookup
+    ) -> None:
         """Never raises: a broken config must not stand between anyone and a login.
 
-        The files in `managed` are an administrator's, and override the home's own.
+        The files in `managed` are an administrator's, and override the home's own. `built_in`
+        gives the variables that the agent itself defines.
         """
         self.home = home
         self.environ = dict(given)
+        self._built_in = built_in
+        self.document: dict[str, Any] = {}  # The home's own file.
         self.entries: dict[str, WrittenEntry] = {}
         self.error: McpOAuthError | None = None
         self.repeats_servers = False  # Of two `mcp_servers` keys, YAML keeps only the last.
@@ -49,15 +54,19 @@ class Config:
         for folder in filter(None, (home.path, managed)):
             self.environ |= _variables_in(home, folder / KEY_FILE, given)
         text = _text(home, home.path / NAME)
-        own = _servers(text, home.path / NAME)
-        imposed = _servers(_text(home, managed / NAME), managed / NAME) if managed else {}
+        self.document = _document(text, home.path / NAME)
+        overriding = _document(_text(home, managed / NAME), managed / NAME) if managed else {}
+        own, imposed = _servers(self.document), _servers(overriding)
         self.entries = {
-            name: WrittenEntry(raw, self.environ)
+            name: self.written(raw)
             for name, raw in _overlay(own, imposed, depth=3).items()
             if isinstance(raw, dict)
         }
         self.repeats_servers = len(re.findall(r"^mcp_servers *:", text, re.MULTILINE)) > 1
         self._managed_names = imposed.keys()
+
+    def written(self, raw: Mapping[str, Any]) -> WrittenEntry:
+        return WrittenEntry(raw, self.environ, self._built_in)
 
     def require_editable(self, name: str) -> None:
         if self.error:
@@ -130,7 +139,7 @@ def _text(home: Home, path: Path) -> str:
         raise _invalid(path, "it is not saved as UTF-8") from None
 
 
-def _servers(text: str, path: Path) -> dict[str, Any]:
+def _document(text: str, path: Path) -> dict[str, Any]:
     try:
         document = yaml_text.load(text)
     except yaml.MarkedYAMLError as error:
@@ -139,10 +148,13 @@ def _servers(text: str, path: Path) -> dict[str, Any]:
         raise _invalid(path, "it has a character or a value that YAML does not allow") from None
     if not isinstance(document or {}, dict):
         raise _invalid(path, "its top level is not a mapping")
-    servers = (document or {}).get(SECTION) or {}
-    if not isinstance(servers, dict):
+    if not isinstance((document or {}).get(SECTION) or {}, dict):
         raise _invalid(path, "mcp_servers is not a mapping from names to servers")
-    return {str(name): entry for name, entry in servers.items()}
+    return document or {}
+
+
+def _servers(document: dict[str, Any]) -> dict[str, Any]:
+    return {str(name): entry for name, entry in at(document, (SECTION,)).items()}
 
 
 def _syntax_fault(error: yaml.MarkedYAMLError, text: str) -> str:

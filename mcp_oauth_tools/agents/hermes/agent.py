@@ -19,10 +19,13 @@ from ..entry import Entry
 from ..launch import can_run, launch_command
 from . import findings, homes, token_files
 from .refresh_findings import faults
+from .release import STATELESS_PROTOCOL, Release
+from .variables import editor_variable, is_gateways_alone
 
 ID = "hermes"
 
 _MANAGED_DIR = "HERMES_MANAGED_DIR"
+_AT_THE_MACHINE = ("", "local", "cli", "tui", "desktop")  # Of its platforms.
 
 
 class Hermes(Configured):
@@ -32,7 +35,6 @@ class Hermes(Configured):
         config=NAME,
         home_variable="HERMES_HOME",
         key_file=KEY_FILE,
-        reload="Run /reload-mcp in the chat.",
     )
 
     new_entry: ClassVar = {"timeout": 180, "connect_timeout": 60}
@@ -49,12 +51,23 @@ class Hermes(Configured):
     def _managed_folder(self) -> Path:
         return Path(self.given_environ.get(_MANAGED_DIR, "").strip() or "/etc/hermes")
 
+    @cached_property
+    def release(self) -> Release:
+        return Release(self.home, self.given_environ)
+
+    def _built_in(self, variable: str) -> str | None:
+        return editor_variable(variable, self.home, self.release, self.given_environ)
+
+    def _is_hidden(self, variable: str) -> bool:
+        return is_gateways_alone(variable, self.config, self.release)
+
     def variables_for(self, name: str) -> Sequence[str]:
         return [*super().variables_for(name), _MANAGED_DIR]
 
     def _proxy_for(self, plan: Plan, situation: Situation) -> Sequence[str] | None:
         """An entry that is there is the user's, and is moved unasked only if it cannot work."""
-        is_unfit = situation.dialect == "stateless" or any(faults(situation, Entry(url=plan.url)))
+        is_foreign = situation.dialect == "stateless" and not self.release.has(STATELESS_PROTOCOL)
+        is_unfit = is_foreign or any(faults(self.release, situation, Entry(url=plan.url)))
         command = launch_command(self.home, "proxy", plan.name, self.given_environ)
         is_better = is_unfit and plan.name not in self.names and can_run(self.home, command[0])
         return command if plan.options.needs_proxy or is_better else None
@@ -77,7 +90,7 @@ class Hermes(Configured):
 
     def findings(self, situation: Situation) -> Iterator[Finding]:
         yield from super().findings(situation)
-        yield from findings.about(self.config, situation)
+        yield from findings.about(self.config, self.release, situation)
 
     def findings_of_replacing(self, old: Login, plan: Plan) -> list[Finding]:
         entry = self.entry(plan.name)
@@ -87,12 +100,21 @@ class Hermes(Configured):
         message = "The issuer or token endpoint changed, and Hermes remembers the old one."
         return [Finding.of(Notice.RESTART_NEEDED, message, "Restart the gateway.")]
 
-    def how_to_pick_up(self, findings: Sequence[Finding]) -> str:
+    @property
+    def how_to_reload(self) -> str:
+        return f"Run {self._reload}."
+
+    def how_to_pick_up(self, findings: Sequence[Finding], is_new: bool) -> str:
         if any(finding.code is Notice.RESTART_NEEDED for finding in findings):
-            return "Restart the gateway: /reload-mcp would keep the old provider's metadata."
-        return (
-            f"{self.words.reload} Restart the gateway only if a real call still fails after that."
-        )
+            restart = f"Restart the gateway of the {self.home.profile} profile"
+            return f"{restart}: /reload-mcp would keep the old provider's metadata."
+        if is_new:
+            return self.how_to_reload
+        return f"Nothing to do. If the gateway still says not connected, run {self._reload}."
+
+    @property
+    def _reload(self) -> str:
+        return f"/reload-mcp in the {self.home.profile} profile's chat"
 
     def may_be_refreshing(self, entry: Entry) -> bool:
         """Hermes keeps gateway.pid while it runs, and the root's gateway can serve every profile.
@@ -103,6 +125,10 @@ class Hermes(Configured):
         return entry.is_direct_login and any(
             os.path.lexists(path / "gateway.pid") for path in folders
         )
+
+    @property
+    def is_in_chat(self) -> bool:
+        return self.given_environ.get("HERMES_SESSION_PLATFORM", "") not in _AT_THE_MACHINE
 
     def route(self, is_remote: bool, has_ssh_terminal: bool) -> Route:
         from .routes import best_route

@@ -1,19 +1,21 @@
 """What keeps Hermes from using a good login: its files, its config, and its protocols."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ...codes import Failure, Notice
 from ...errors import MEND, Finding, McpOAuthError
 from ...files.edits import Changes
 from ...store.home import Home
 from ..agent import Situation
+from ..config.entry import variables
 from ..config.file import Config, by_hand
 from ..entry import Entry
 from .refresh_findings import connect_command, of_refreshing, of_token_life
-from .release import KNOWN_VERSION
+from .release import SSE_FALLBACK, STATELESS_PROTOCOL, Ability, Release
 
 
-def about(config: Config, seen: Situation) -> Iterator[Finding]:
+def about(config: Config, release: Release, seen: Situation) -> Iterator[Finding]:
     home, entry, login = config.home, seen.entry, seen.login
     uses_tokens = login.tokens is not None and not seen.uses_key
     if uses_tokens:
@@ -22,9 +24,9 @@ def about(config: Config, seen: Situation) -> Iterator[Finding]:
     if login.tokens and not (login.options.no_config or has_address or config.error):
         yield _not_in_config(config, seen)
     if entry and entry.is_direct:
-        yield from _of_protocol(home, seen, entry)
+        yield from _of_protocol(home, release, seen, entry)
         if uses_tokens:
-            yield from _of_direct_login(home, seen, entry)
+            yield from _of_direct_login(home, release, seen, entry)
 
 
 def client_conflict(entry: Entry, client_id: str, secret: str | None) -> McpOAuthError | None:
@@ -55,6 +57,12 @@ def _of_token_files(home: Home, seen: Situation) -> Iterator[Finding]:
     elif login.metadata is None and login.plan:
         message = "The metadata file is missing or corrupt, so Hermes may refresh at a guessed URL."
         yield Finding.of(Notice.METADATA_MISSING, message, MEND, mend)
+    if login.has_raw_issuer:
+        message = (
+            "The token file spells the issuer as the provider does. A later Hermes spells it "
+            "otherwise, takes it for another, and deletes the refresh token."
+        )
+        yield Finding.of(Notice.ISSUER_SPELLING, message, MEND, mend)
     if login.erased_refresh_token:
         message = "Hermes erased the refresh token, so the login will end at its next expiry."
         yield Finding.of(Notice.REFRESH_TOKEN_ERASED, message, MEND, mend)
@@ -72,19 +80,32 @@ def _not_in_config(config: Config, seen: Situation) -> Finding:
     return Finding.of(Notice.NOT_IN_CONFIG, message, remedy)
 
 
-def _of_protocol(home: Home, seen: Situation, entry: Entry) -> Iterator[Finding]:
+def _of_protocol(home: Home, release: Release, seen: Situation, entry: Entry) -> Iterator[Finding]:
     is_sse = seen.dialect == "sse"
     if seen.dialect == "stateless":
-        message = f"The server speaks only MCP 2026-07-28, which Hermes {KNOWN_VERSION} cannot."
-        yield _use_proxy(home, seen.name, Notice.PROTOCOL_UNSUPPORTED, message)
+        message = f"The server speaks only MCP 2026-07-28, which {release.title} cannot."
+        finding = _use_proxy(home, seen.name, Notice.PROTOCOL_UNSUPPORTED, message)
+        doubt = "The server speaks only MCP 2026-07-28."
+        yield from _unless_able(release, STATELESS_PROTOCOL, finding, doubt)
     elif seen.dialect and is_sse != entry.uses_sse:
         kind = "the old HTTP+SSE transport" if is_sse else "streamable HTTP"
         remedy = by_hand(seen.name, {("transport",): "sse" if is_sse else None}, seen.redactor)
         message = f"The server speaks {kind}, and config.yaml says otherwise."
-        yield Finding.of(Notice.TRANSPORT_MISMATCH, message, remedy)
+        finding = Finding.of(Notice.TRANSPORT_MISMATCH, message, remedy)
+        yield from _unless_able(release, SSE_FALLBACK, finding, message) if is_sse else [finding]
 
 
-def _of_direct_login(home: Home, seen: Situation, entry: Entry) -> Iterator[Finding]:
+def _unless_able(release: Release, ability: Ability, error: Finding, fact: str) -> list[Finding]:
+    """Where the release may have the ability, the error is only a warning about the `fact`."""
+    if (is_able := release.has(ability)) is not None:
+        return [] if is_able else [error]
+    message = f"{fact} Hermes copes with that from {ability.since} on, and this one may not."
+    return [replace(error, severity="warning", message=message)]
+
+
+def _of_direct_login(
+    home: Home, release: Release, seen: Situation, entry: Entry
+) -> Iterator[Finding]:
     login = seen.login
     if login.options.needs_proxy:
         message = "Hermes cannot use this kind of login by itself."
@@ -96,10 +117,15 @@ def _of_direct_login(home: Home, seen: Situation, entry: Entry) -> Iterator[Find
             Notice.AUTH_MISSING, message, by_hand(seen.name, {("auth",): "oauth"}, seen.redactor)
         )
     client = login.plan.client if login.plan else login.client
-    if client and (conflict := client_conflict(entry, client.client_id, client.client_secret)):
+    is_comparable = not (variables(entry.client_id) or variables(entry.client_secret))
+    if (
+        is_comparable
+        and client
+        and (conflict := client_conflict(entry, client.client_id, client.client_secret))
+    ):
         yield Finding.of(Notice.CONFIG_CLIENT_MISMATCH, conflict.message, conflict.remedy)
     if login.refresh_token:
-        yield from of_refreshing(home, seen, entry)
+        yield from of_refreshing(home, release, seen, entry)
         yield from of_token_life(home, seen)
 
 

@@ -9,7 +9,7 @@ from ...models import Habits
 from ...store.home import Home
 from ..agent import Situation
 from ..entry import Entry
-from .release import KNOWN_VERSION
+from .release import KEEPS_REFRESH_TOKEN, TAKES_ANY_SUCCESS, Release
 
 _KEEPALIVE_IS_RUNNING_WITHIN = 2 * clock.HOUR
 _SHORTEST_LIFE_FOR_A_SCHEDULE = clock.MINUTE
@@ -20,26 +20,26 @@ def connect_command(home: Home, name: str) -> str:
     return home.command("connect", name, "--to", "hermes")
 
 
-def of_refreshing(home: Home, seen: Situation, entry: Entry) -> Iterator[Finding]:
-    if found := list(faults(seen, entry)):
+def of_refreshing(home: Home, release: Release, seen: Situation, entry: Entry) -> Iterator[Finding]:
+    if found := list(faults(release, seen, entry)):
         kept_alive = seen.now - (seen.journal.kept_alive_at or 0)
         yield Finding.of(
             Notice.HERMES_REFRESH_RISK,
-            f"Hermes {KNOWN_VERSION} may get a refresh wrong: {'; '.join(found)}.",
+            f"{release.title} may get a refresh wrong: {'; '.join(found)}.",
             "Move it to the proxy, so that Hermes never has to refresh.",
             connect_command(home, seen.name),
             severity="info" if 0 <= kept_alive < _KEEPALIVE_IS_RUNNING_WITHIN else "warning",
         )
 
 
-def faults(seen: Situation, entry: Entry) -> Iterator[str]:
+def faults(release: Release, seen: Situation, entry: Entry) -> Iterator[str]:
     """What Hermes would do wrong in refreshing this login by this direct entry."""
     login, resource = seen.login, seen.resource
     if not login.refresh_token:
         return
     if resource and entry.url and login.metadata and resource != entry.url.partition("#")[0]:
         yield f"it would send the configured URL as the resource, not {seen.redactor.url(resource)}"
-    yield from _faults_with(seen.journal.habits)
+    yield from _faults_with(release, seen.journal.habits)
     basic = login.client is not None and login.client.method == "client_secret_basic"
     if basic and entry.client_id:
         yield "it would send the secret in the form, where this client uses Basic"
@@ -49,9 +49,9 @@ def faults(seen: Situation, entry: Entry) -> Iterator[str]:
         yield "it would take no lock, while other agents use the same login"
 
 
-def _faults_with(habits: Habits) -> Iterator[str]:
+def _faults_with(release: Release, habits: Habits) -> Iterator[str]:
     discards = "it would discard the provider's reply, which has"
-    if habits.status != 200:
+    if habits.status != 200 and not release.has(TAKES_ANY_SUCCESS):
         yield f"{discards} status {habits.status}"
     if habits.is_not_json:
         yield f"{discards} a form or broken JSON"
@@ -59,7 +59,7 @@ def _faults_with(habits: Habits) -> Iterator[str]:
         yield f"{discards} a scope that is a list"
     if habits.has_odd_token_type:
         yield f"{discards} a token type other than Bearer"
-    if habits.omits_refresh_token:
+    if habits.omits_refresh_token and not release.has(KEEPS_REFRESH_TOKEN):
         yield "it would erase the refresh token, which the provider does not repeat"
     if habits.needs_scope:
         yield "it would leave out the scope, which this provider may need"

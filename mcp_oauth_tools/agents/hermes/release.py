@@ -1,3 +1,84 @@
-"""The version of Hermes whose behaviour our findings describe, and that the tests run."""
+"""Which Hermes is installed, and what that release can do."""
 
-KNOWN_VERSION = "0.19.0"
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from ...errors import McpOAuthError
+from ...files.user_files import expand_user
+from ...store.home import Home
+from . import homes
+
+# Where its installer puts it for root, and where its Docker image has it.
+_SYSTEM_PLACES = ("/usr/local/lib/hermes-agent/venv/bin", "/opt/hermes/.venv/bin")
+_METADATA = "lib/python3*/site-packages/hermes_agent-*.dist-info"
+
+
+class Ability(NamedTuple):
+    last_without: str  # The last release that is known to lack it.
+    since: str  # The first that is known to have it.
+
+
+# Only 0.19.0 was run. The others are dated by the pull requests in Hermes' repository.
+EDITOR_VARIABLES = Ability("0.20.0", "0.20.1")
+STATELESS_PROTOCOL = Ability("0.20.1", "0.20.5")
+SSE_FALLBACK = Ability("0.21.1", "0.21.2")
+KEEPS_REFRESH_TOKEN = Ability("0.21.1", "0.21.2")
+TAKES_ANY_SUCCESS = Ability("0.19.0", "0.21.2")  # Such as a 201 from the token endpoint.
+
+
+class Release:
+    """It is looked for only once a finding depends on it, and no program is run for that."""
+
+    def __init__(self, home: Home, environ: Mapping[str, str]) -> None:
+        self._home = home
+        self._environ = environ
+
+    @cached_property
+    def program(self) -> Path | None:
+        return next(self._programs(), None)
+
+    @cached_property
+    def version(self) -> str | None:
+        """Of the first program alone. Another that is lying about may be any age."""
+        prefix = self.program and Path(os.path.realpath(self.program)).parent.parent
+        names = (path.name for path in prefix.glob(_METADATA)) if prefix else ()
+        found = (re.match(r"hermes_agent-(\d+\.\d+\.\d+)", name) for name in names)
+        return next((each[1] for each in found if each), None)
+
+    def has(self, ability: Ability) -> bool | None:
+        """None where that is not known."""
+        if self.version is None:
+            return None
+        own, last_without, since = map(_numbers, (self.version, *ability))
+        return False if own <= last_without else own >= since or None
+
+    @property
+    def title(self) -> str:
+        return f"Hermes {self.version}" if self.version else "Hermes"
+
+    def _programs(self) -> Iterator[Path]:
+        root = homes.root_of(self._home.path)
+        checkout = [root / "hermes-agent" / name / "bin" for name in ("venv", ".venv")]
+        on_path = filter(os.path.isabs, os.get_exec_path(self._environ))
+        others = (*on_path, expand_user("~/.local/bin", self._environ), *_SYSTEM_PLACES)
+        folders = (*self._of_the_gateway(), *checkout, *map(Path, others))
+        programs = (folder / "hermes" for folder in folders)
+        return (each for each in programs if os.path.isfile(each) and os.access(each, os.X_OK))
+
+    def _of_the_gateway(self) -> Iterator[Path]:
+        """gateway.pid has the command line of the one that runs."""
+        with suppress(McpOAuthError, ValueError, TypeError, LookupError):
+            file = self._home.read(self._home.path / "gateway.pid")
+            started_as = Path(json.loads(file.data if file else b"")["argv"][0])
+            if started_as.is_absolute():
+                yield started_as.parent
+
+
+def _numbers(version: str) -> list[int]:
+    return list(map(int, version.split(".")))

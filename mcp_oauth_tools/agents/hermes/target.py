@@ -20,13 +20,13 @@ class HermesTarget(Target):
     program = "hermes"
     section = (SECTION,)
     remote_keys = REMOTE_KEYS
-    pick_up = Hermes.words.reload
     new_entry = Hermes.new_entry
     timeout = "timeout", 1
     variable = VARIABLE.pattern
 
     def __init__(self, hermes: Hermes) -> None:
         self._hermes = hermes
+        self.pick_up = hermes.how_to_reload
         self.id, profile = hermes.id, hermes.home.profile
         self.title = "Hermes" if profile == "default" else f"Hermes ({profile})"
 
