@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from copy import deepcopy
 from pathlib import Path
 from statistics import median
@@ -13,7 +14,16 @@ from statistics import median
 import httpx
 import yaml
 
-from tests.interop.programs import HERMES, HERMES_ENV, MCP_REMOTE, NODE, free_port, serving
+from tests.interop.gateway import Gateway, link_in
+from tests.interop.programs import (
+    HERMES,
+    HERMES_ENV,
+    HERMES_PYTHON,
+    MCP_REMOTE,
+    NODE,
+    free_port,
+    serving,
+)
 from tests.support.home import COMMAND, Home, approve
 from tests.support.provider import Provider
 from tests.support.stdio_client import StdioClient
@@ -229,6 +239,38 @@ def proxy_calls(folder, origin):
         report("proxy, MiB with 500 calls at once", resident(client.process, "VmHWM"), 100, "peak")
 
 
+def plugin_calls(folder, origin):
+    home = gateway(folder, origin, 1)
+    home.run("setup")
+    script = Path(__file__).with_name("in_hermes.py")
+    ours, plain, started = map(float, home.run(script, program=[HERMES_PYTHON]).out.split()[-3:])
+    report("plugin, ms added to a call", ours - plain, 5, f"{ours:.2f} against {plain:.2f}")
+    report("plugin, processes started by 1,000 calls", started, 0, "by an audit hook")
+
+
+def plugin_dead_logins(folder):
+    """From the model's call to the link in its result, in a real gateway."""
+    home, provider = Home(Path(tempfile.mkdtemp(dir=folder)) / "hermes"), Provider()
+    chat, times = Gateway(home), []
+
+    def script(_):
+        provider.revoke_grants()
+        started = time.perf_counter()
+        view = yield "mcp__notes__echo", {}
+        times.append(time.perf_counter() - started)
+        links.append(link_in(view.result))
+
+    with closing(chat):
+        chat.run("setup")
+        links = [home.authorize("notes", provider.url)]
+        chat.start()
+        for _ in range(5):
+            chat.ask(approve(links[-1]), "notes is connected")
+            chat.take_turn(script)
+    provider.stop()
+    report("plugin, s to the link for a grant just revoked", max(times), 5, "slowest of 5")
+
+
 def main():
     port = free_port()
     origin = f"http://127.0.0.1:{port}"
@@ -243,6 +285,8 @@ def main():
         long_keepalive(folder, origin)
         proxy_starts(folder, f"http://localhost:{port}")
         proxy_calls(folder, f"http://localhost:{port}")
+        plugin_calls(folder, origin)
+        plugin_dead_logins(folder)
     sys.exit(bool(misses))
 
 

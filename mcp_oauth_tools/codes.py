@@ -255,6 +255,8 @@ class Failure(_Code):
     CANCELLED = "cancelled", Exit.FAILED
     CONFIG_NOT_EDITED = "config_not_edited", Exit.FAILED
     NO_AGENT = "no_agent", Exit.FAILED
+    SETUP_FAILED = "setup_failed", Exit.FAILED
+    ALERT_FAILED = "alert_failed", Exit.FAILED
 
 
 class Notice(_Code):
@@ -322,6 +324,15 @@ class Notice(_Code):
     LEFTOVERS = "leftovers", "warning"
     NOT_REVOKED = "not_revoked", "warning"
     TOKEN_OUTLIVES_LOGOUT = "token_outlives_logout", "warning"
+    PLUGIN_OUTDATED = "plugin_outdated", "warning"
+    PLUGIN_NOT_LOADED = "plugin_not_loaded", "warning"
+    PLUGIN_LIMITED = "plugin_limited", "warning"
+    KEEPALIVE_STOPPED = "keepalive_stopped", "warning"
+    NOT_SCHEDULED = "not_scheduled", "warning"
+    NOT_LINGERING = "not_lingering", "warning"
+    NO_ALERTS = "no_alerts", "warning"
+    ALERTS_HAVE_LINKS = "alerts_have_links", "warning"
+    ALERT_UNDELIVERED = "alert_undelivered", "warning"
 
 
 Code = Reason | Failure  # Of an error.

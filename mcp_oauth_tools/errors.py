@@ -63,6 +63,10 @@ class McpOAuthError(Exception):
             return self.code.exit
         return self.verdict.exit() if self.verdict else Exit.FAILED
 
+    def as_finding(self) -> "Finding":
+        """For a command that goes on after it."""
+        return Finding(self.code, "error", self.message, self.remedy, self.command)
+
     def __str__(self) -> str:
         parts = (self.message, self.remedy, self.command, self.authorize_url)
         return " ".join(part for part in parts if part)

@@ -143,13 +143,17 @@ class Tokens(Model, extra="allow"):
     def claimed_expiry(self) -> float | None:
         return _moment(self.claims.get("exp")) or None
 
-    def is_due(self, now: float, ahead: float = 0) -> bool:
-        """Expired, or about to: within `ahead` seconds, but never before half its life."""
+    def due_at(self, ahead: float = 0) -> float | None:
+        """`ahead` seconds before it expires, but never before half its life."""
         if self.access_token is None:
-            return True
+            return 0
         if self.expires_at is None:
-            return False
-        return now >= self.expires_at - min(ahead, (self.expires_in or math.inf) / 2)
+            return None
+        return self.expires_at - min(ahead, (self.expires_in or math.inf) / 2)
+
+    def is_due(self, now: float, ahead: float = 0) -> bool:
+        due_at = self.due_at(ahead)
+        return due_at is not None and now >= due_at
 
 
 class Client(Model, extra="allow"):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from ..errors import Finding, McpOAuthError
 from ..files.folder import File, Folder
@@ -16,6 +16,9 @@ from ..store.options import Options
 from ..store.records import Plan
 from ..store.store import stem_of
 from .entry import Entry
+
+if TYPE_CHECKING:
+    from .additions import ChatScheduler, Plugin
 
 
 class Wording(NamedTuple):
@@ -80,6 +83,19 @@ class Agent(ABC):
     @abstractmethod
     def skills(self) -> Folder:
         """Where a skill goes by default."""
+
+    @property
+    def version(self) -> str | None:
+        return None
+
+    @property
+    def plugin(self) -> "Plugin | None":
+        """None where it has no chat."""
+        return None
+
+    @cached_property
+    def cron(self) -> "ChatScheduler | None":
+        return None
 
     @abstractmethod
     def make_home(self) -> None: ...
@@ -189,6 +205,10 @@ class Agent(ABC):
     @abstractmethod
     def how_to_reload(self) -> str:
         """A sentence: how the person has the running agent read its config again."""
+
+    @property
+    @abstractmethod
+    def how_to_restart(self) -> str: ...
 
     @abstractmethod
     def how_to_pick_up(self, findings: Sequence[Finding], is_new: bool) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 from ..files.edits import Syntax, UnsafeEdit, at
+from ..files.folder import Folder
 from .target import Raw, Target, by_reference
 
 
@@ -90,6 +91,10 @@ class ClaudeCode(_JsonTarget):
     @property
     def file(self) -> Path:
         return self._path("CLAUDE_CONFIG_DIR", "~") / ".claude.json"
+
+    @property
+    def skills(self) -> Folder:
+        return Folder.at(self._path("CLAUDE_CONFIG_DIR", "~/.claude")) / "skills"
 
     def local_entries(self) -> Iterator[tuple[str, str, Raw]]:
         for folder, project in at(self.document, ("projects",)).items():

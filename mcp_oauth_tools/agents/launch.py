@@ -7,13 +7,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import clock
+from .. import clock, redact
+from ..codes import Notice
+from ..errors import Finding
 from ..files.user_files import expand_user
 from ..store.home import Home
 
 USUAL_REQUEST_TIMEOUT = 5 * clock.MINUTE  # Of a proxy whose command line gives none.
 
 _SCRIPT = "mcp-oauth"
+_CACHE = re.compile(r"/(?:\.cache|Caches|archive-v\d+)/")  # Where uvx and `pipx run` put us.
 
 
 class Proxied(NamedTuple):
@@ -30,7 +33,13 @@ def launch_command(
     """How another program starts us. It passes on few variables, so all is spelt out."""
     options = ("--home", str(home.path), *options)
     words = [*options, "--", name] if name.startswith("-") else [name, *options]
-    return [*_program(home, environ), verb, *words]
+    return [*own_program(home, environ), verb, *words]
+
+
+def if_temporary(program: str) -> list[Finding]:
+    message = redact.printable(f"{program} is in a cache, and may be deleted.")
+    remedy = "Install mcp-oauth with `pipx install` or `uv tool install`, and run this again."
+    return [Finding.of(Notice.PROGRAM_TEMPORARY, message, remedy)] if _CACHE.search(program) else []
 
 
 def can_run(home: Home, program: str) -> bool:
@@ -42,7 +51,7 @@ def can_run(home: Home, program: str) -> bool:
     return owner is None or all(owner.may(each.stat(), os.X_OK) for each in on_the_way)
 
 
-def _program(home: Home, environ: Mapping[str, str]) -> list[str]:
+def own_program(home: Home, environ: Mapping[str, str]) -> list[str]:
     """pipx and uv may move our environment at an upgrade, and keep their symlink where it is."""
     script = Path(sys.executable).with_name(_SCRIPT)
     if not os.access(script, os.X_OK):

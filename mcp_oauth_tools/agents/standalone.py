@@ -14,6 +14,7 @@ from .agent import Agent, Route, Situation, Wording
 from .config.file import KEY_FILE, NAME
 from .configured import Configured
 from .entry import Entry
+from .target import shared_skills
 
 _MARK = ".standalone"  # An agent may start the proxy without XDG_STATE_HOME.
 
@@ -38,11 +39,12 @@ class Standalone(Configured):
         key_file=KEY_FILE,
     )
     how_to_reload = "A running agent picks this up by itself."
+    how_to_restart = "Restart the agent."
     id = None
 
     @property
     def skills(self) -> Folder:
-        return Folder.at(absolute("~/.agents/skills", self.given_environ))
+        return shared_skills(self.given_environ)
 
     def make_home(self) -> None:
         super().make_home()

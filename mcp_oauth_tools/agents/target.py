@@ -67,6 +67,15 @@ class Target(ABC):
         path = os.pathsep.join(os.get_exec_path(self.environ))
         return os.path.exists(self.file) or shutil.which(self.program, path=path) is not None
 
+    @property
+    def version(self) -> str | None:
+        return None
+
+    @property
+    def skills(self) -> Folder:
+        """The folder in which it looks for the user's skills."""
+        return shared_skills(self.environ)
+
     # Its file.
 
     @cached_property
@@ -168,3 +177,7 @@ class Target(ABC):
 def by_reference(raw: Raw, names: Sequence[str]) -> Raw:
     """`passing_on`, for an agent that expands variables in an entry's `env`."""
     return {"env": {**{name: f"${{{name}}}" for name in names}, **at(raw, ("env",))}}
+
+
+def shared_skills(environ: Mapping[str, str]) -> Folder:
+    return Folder.at(user_files.absolute("~/.agents", environ)) / "skills"

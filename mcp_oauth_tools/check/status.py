@@ -14,6 +14,7 @@ from ..servers.uses import by_login
 from ..store import pending
 from ..store.journal import Event
 from . import file_findings, findings
+from .care import Care, care_of
 from .case import Case
 from .disk import read_disk
 from .evidence import Evidence, OnDisk
@@ -109,6 +110,8 @@ class Overview:
     """The removed servers whose grants may be alive."""
     skipped: list[Skipped]
     """The entries that have no login to speak of."""
+    homes: list[Care]
+    """For each home, whether the plugin is loaded and when keepalive last ran."""
 
     @property
     def exit_code(self) -> Exit:
@@ -120,7 +123,7 @@ def overview(rosters: list[Roster], name: str | None) -> Overview:
     first = rosters[0]
     is_first_visit = first.agent.id is None and not (name or first.home.flags or first.home.owner)
     if is_first_visit and not by_login(first.agent):
-        return Overview([], [], [], [])
+        return Overview([], [], [], [], [care_of(first.agent)])
     servers, skipped = select(rosters, [name] if name else [], follow=True)
     removed = [] if name else [server for roster in rosters for server in roster.leftovers()]
     shown = {(server.name, server.home.profile) for server in removed}
@@ -132,6 +135,7 @@ def overview(rosters: list[Roster], name: str | None) -> Overview:
             for each in removed
         ],
         [each for each in skipped if (each.name, each.profile) not in shown],
+        [care_of(roster.agent) for roster in rosters],
     )
 
 
@@ -141,7 +145,7 @@ def _status(server: Server, with_history: bool) -> Status:
     tokens = None if disk.uses_key else login.tokens
     url = (entry.url if entry else None) or login.url
     grant = (login.options.grant or "authorization-code") if tokens else None
-    reason, checked_at = _known_reason(server, disk)
+    reason, checked_at = known_reason(server, disk)
     verdict = reason.verdict if reason else None
     ruling = Ruling(reason or Reason.REFRESH_SKIPPED, "")
     found = findings.collect(Case(server, Mode(), Evidence(disk, login, url), ruling, journal))
@@ -210,7 +214,7 @@ def _replaced_grants(server: Server, disk: OnDisk) -> list[ReplacedGrant]:
     return []
 
 
-def _known_reason(server: Server, disk: OnDisk) -> tuple[Reason | None, float | None]:
+def known_reason(server: Server, disk: OnDisk) -> tuple[Reason | None, float | None]:
     login, entry, last = disk.login, server.entry, disk.journal.last
     if disk.error:
         return reason_of(disk.error), None

@@ -3,7 +3,7 @@
 import click
 
 from ..codes import Exit
-from ..login.routes import Environment, inspect
+from ..login.routes import AgentFound, Environment, inspect
 from . import render
 from .common import OFFLINE, Command, Run, example, has_terminal, shared
 from .output import Output
@@ -12,7 +12,7 @@ from .output import Output
 @click.command(cls=Command, epilog=example("mcp-oauth env"))
 @shared(*OFFLINE)
 def env(run: Run) -> int:
-    """Say whether this machine is remote, where the home is, and how best to log in."""
+    """Say whether this machine is remote, what is set up, and how best to log in."""
     run.show(inspect(run.roster().agent, has_terminal()), _show_environment)
     return Exit.DONE
 
@@ -28,7 +28,14 @@ def _show_environment(out: Output, found: Environment) -> None:
         "Tokens": f"{found.token_folder}, {owner}",
         "Dashboard": found.dashboard_running and f"running, {address}",
         "Route": found.route,
+        "Agents": ", ".join(map(_agent, found.agents)) or "none found",
+        **render.care(found.plugin, found.keepalive),
     }
     render.facts(out, facts, indent=0)
+    render.findings(out, found.findings)
     out.line()
     render.next_step(out, found.next_step)
+
+
+def _agent(found: AgentFound) -> str:
+    return " ".join(filter(None, (found.agent, found.version, "(with the skill)" * found.skill)))

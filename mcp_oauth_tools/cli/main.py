@@ -35,12 +35,14 @@ COMMANDS = {
         "proxy": ("share", "Serve a remote server over stdio, with the stored login"),
     },
     "Set up": {
+        "setup": ("setup", "Install the skill, Hermes' plugin and the keepalive schedule"),
         "env": ("env", "Describe this machine, and which route to take"),
         "skill": ("skill", "Install the agent skill"),
         "demo": ("demo", "Watch a login and each kind of failure, offline"),
     },
 }
 _ALL = {name: entry for group in COMMANDS.values() for name, entry in group.items()}
+_HIDDEN = {"plugin": ("plugin", "")}
 
 
 class _Commands(click.Group):
@@ -48,9 +50,9 @@ class _Commands(click.Group):
         return list(_ALL)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _ALL:
+        if (entry := (_ALL | _HIDDEN).get(cmd_name)) is None:
             return None
-        module = startup.load(f"{__package__}.{_ALL[cmd_name][0]}")
+        module = startup.load(f"{__package__}.{entry[0]}")
         command: click.Command = getattr(module, cmd_name.replace("-", "_"))
         return command
 

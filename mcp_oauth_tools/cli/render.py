@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from .. import clock
+from ..agents.additions import PluginState
+from ..check.care import KeepaliveState
 from ..check.report import Report, title
 from ..codes import Verdict
 from ..errors import Finding, NextStep
@@ -169,3 +171,25 @@ def skipped(out: Output, passed_over: Sequence[Skipped]) -> None:
 
 def _why(found: Report) -> Piece:
     return Piece(f"but {found.blocker.code}", "red") if found.blocker else Piece(found.reason)
+
+
+def ago(moment: float | None) -> str:
+    return f"{clock.span(clock.now() - moment)} ago" if moment else "-"
+
+
+def care(plugin: PluginState | None, keepalive: KeepaliveState) -> dict[str, str | None]:
+    """As facts."""
+    ran = (
+        f"last ran {ago(keepalive.last_run_at)}" if keepalive.last_run_at else "no run is on record"
+    )
+    by = f"scheduled by {keepalive.scheduler}, " if keepalive.scheduler else ""
+    alerts = f", alerts go to {keepalive.deliver}" if keepalive.deliver else ""
+    return {"Plugin": _plugin(plugin) if plugin else None, "Keepalive": by + ran + alerts}
+
+
+def _plugin(state: PluginState) -> str:
+    if state.loaded:
+        return "loaded"
+    if not state.installed:
+        return "not installed (see `mcp-oauth setup`)"
+    return "installed, not loaded" if state.enabled else "installed, switched off"

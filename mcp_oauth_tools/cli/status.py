@@ -4,6 +4,7 @@ import click
 
 from .. import clock
 from ..agents import known
+from ..check.care import Care
 from ..check.report import title
 from ..check.status import Overview, Status, overview
 from ..codes import Notice, Reason
@@ -35,6 +36,8 @@ def status(run: Run, name: str | None) -> int:
         _show(run.out, found, in_full=bool(name))
     else:
         _welcome(run.out, rosters[0])
+    if not (run.as_json or name):
+        _show_care(run.out, found.homes)
     return found.exit_code
 
 
@@ -59,6 +62,15 @@ def _show(out: Output, found: Overview, in_full: bool) -> None:
     render.skipped(out, found.skipped)
 
 
+def _show_care(out: Output, homes: list[Care]) -> None:
+    for care in homes:
+        out.line()
+        if len(homes) > 1:
+            out.line(Piece(care.profile, "bold"))
+        render.facts(out, render.care(care.plugin, care.keepalive), indent=0)
+        render.findings(out, care.findings)
+
+
 def _show_all(out: Output, rows: list[Status]) -> None:
     out.table(
         ("SERVER", "LAST VERDICT", "CHECKED", "EXPIRES", "USED BY"),
@@ -66,7 +78,7 @@ def _show_all(out: Output, rows: list[Status]) -> None:
             (
                 title(r.name, r.profile),
                 render.verdict(r.verdict),
-                _ago(r.checked_at),
+                render.ago(r.checked_at),
                 render.expiry(r.expires_at, r.verdict),
                 ", ".join(r.agents) or "-",
             )
@@ -88,7 +100,7 @@ def _show_all(out: Output, rows: list[Status]) -> None:
 
 def _show_one(out: Output, row: Status) -> None:
     checked = Piece(
-        f"  ({row.reason}, checked {_ago(row.checked_at)})" if row.checked_at else "", "dim"
+        f"  ({row.reason}, checked {render.ago(row.checked_at)})" if row.checked_at else "", "dim"
     )
     out.line(
         Piece(title(row.name, row.profile), "bold"),
@@ -133,7 +145,3 @@ def _replaced(row: Status) -> str:
     count = len(row.replaced_grants)
     grants = "1 earlier grant" if count == 1 else f"{count} earlier grants"
     return f"{grants} may still be alive at the provider, until logout."
-
-
-def _ago(moment: float | None) -> str:
-    return f"{clock.span(clock.now() - moment)} ago" if moment else "-"

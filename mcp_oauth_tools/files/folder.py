@@ -135,6 +135,23 @@ class Folder(NamedTuple):
                 with suppress(FileNotFoundError):
                     os.unlink(each, dir_fd=folder)
 
+    def remove_if_empty(self) -> None:
+        parent = self._replace(parts=self.parts[:-1])
+        with suppress(OSError), parent._open() as folder:
+            os.rmdir(self.parts[-1], dir_fd=folder)
+
+    def is_locked(self, name: str) -> bool:
+        """Whether some process holds `lock` on this file. Asking takes it from no one."""
+        with self._explained(name, "read"), suppress(FileNotFoundError), self._open() as folder:
+            descriptor = self._descriptor(folder, name, os.O_RDONLY)
+            try:
+                fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return True
+            finally:
+                os.close(descriptor)
+        return False
+
     def make_private(self) -> None:
         with self._explained("", "write"), self._open(create=True) as folder:
             status = os.fstat(folder)

@@ -5,10 +5,22 @@ import pwd
 import sys
 from dataclasses import dataclass
 
+from ..agents import known
+from ..agents.additions import PluginState
 from ..agents.agent import Agent
-from ..errors import NextStep
+from ..agents.target import Target
+from ..check.care import KeepaliveState, care_of
+from ..errors import Finding, NextStep
 
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")
+
+
+@dataclass(frozen=True)
+class AgentFound:
+    agent: str
+    file: str
+    version: str | None
+    skill: bool
 
 
 @dataclass(frozen=True)
@@ -23,6 +35,10 @@ class Environment:
     dashboard_running: bool
     dashboard_url: str | None
     route: str
+    agents: list[AgentFound]
+    plugin: PluginState | None
+    keepalive: KeepaliveState
+    findings: list[Finding]
     next_step: NextStep
 
 
@@ -42,7 +58,7 @@ def inspect(agent: Agent, has_terminal: bool) -> Environment:
     signs = [sign for sign, present in seen.items() if present]
 
     route = agent.route(bool(signs), over_ssh and has_terminal and not agent.is_in_chat)
-    status, owner = home.tokens.status(), home.owner
+    status, owner, care = home.tokens.status(), home.owner, care_of(agent)
     return Environment(
         remote=bool(signs),
         signs=signs,
@@ -54,8 +70,17 @@ def inspect(agent: Agent, has_terminal: bool) -> Environment:
         dashboard_running=route.dashboard_running,
         dashboard_url=route.dashboard_url,
         route=route.name,
+        agents=[_described(target) for target in known.targets(agent) if target.is_found],
+        plugin=care.plugin,
+        keepalive=care.keepalive,
+        findings=care.findings,
         next_step=NextStep(route.advice),
     )
+
+
+def _described(target: Target) -> AgentFound:
+    has_skill = os.path.exists(target.skills.path / "mcp-oauth/SKILL.md")
+    return AgentFound(target.label, str(target.file), target.version, has_skill)
 
 
 def _user_name(uid: int) -> str:

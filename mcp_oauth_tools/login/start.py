@@ -23,6 +23,8 @@ from .plan import Request, make_plan
 _REUSE_FOR = 12 * clock.HOUR
 _LEAST_LIFE_LEFT = 2 * clock.MINUTE
 
+WHEN_DONE = "Tell me when you are done."
+
 
 @dataclass(frozen=True)
 class Started:
@@ -158,9 +160,7 @@ def _describe(server: Server, link: Link, findings: list[Finding]) -> Started:
     opening = f"To connect {server.name}, open this link and approve:\n\n```\n{link.url}\n```\n\n"
     if link.user_code:
         life = clock.span(link.expires_at - clock.now())
-        message = (
-            f"{opening}The code is `{link.user_code}`, good for {life}. Tell me when you are done."
-        )
+        message = f"{opening}The code is `{link.user_code}`, good for {life}. {WHEN_DONE}"
         step = NextStep(
             "Once the person has approved, finish the login.",
             server.command("exchange", "--device"),

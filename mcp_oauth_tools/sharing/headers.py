@@ -1,17 +1,14 @@
 """The answer to another client's header hook."""
 
 import time
-from dataclasses import replace
 
-from .. import interrupts, threads, urls
+from .. import interrupts, urls
 from ..codes import Failure, Reason
 from ..errors import McpOAuthError
 from ..mcp.outcome import Probe
-from ..mcp.probe import probe
-from ..servers.connection import connect
 from ..servers.server import Server
-from ..transport.settings import Resend
 from .credential import Credential, Signer, is_expired
+from .quick_probe import quick_probe
 
 # Codex and Claude Code allow 10 s, from which our own start-up has to be taken.
 _BUDGET = 8.0
@@ -45,7 +42,7 @@ def headers(server: Server) -> dict[str, str]:
 
 def _fit_to_send(credential: Credential, signer: Signer, deadline: float) -> Signer:
     def ask_server(signer: Signer) -> Probe | None:
-        return _quick_probe(credential, signer, min(_PROBE_BUDGET, deadline - time.monotonic()))
+        return quick_probe(credential, signer, min(_PROBE_BUDGET, deadline - time.monotonic()))
 
     def still_works(signer: Signer) -> bool:
         return (outcome := ask_server(signer)) is not None and outcome.accepted
@@ -55,12 +52,6 @@ def _fit_to_send(credential: Credential, signer: Signer, deadline: float) -> Sig
     patience = deadline - time.monotonic()
     if outcome and outcome.rejected:
         return credential.replacing(signer, patience)
-    if outcome and outcome.error and outcome.code is Reason.INSUFFICIENT_SCOPE:
-        raise replace(
-            credential.as_verdict(outcome.error), command=credential.server.command("diagnose")
-        )
-    if outcome and outcome.accepted:
-        credential.note_acceptance()
     return credential.fresh(patience, still_works)
 
 
@@ -73,16 +64,3 @@ def require_bearer(credential: Credential) -> None:
             "Connect the client through the proxy.",
             credential.server.command("proxy", "--print-config", "json"),
         )
-
-
-def _quick_probe(credential: Credential, signer: Signer, patience: float) -> Probe | None:
-    """On a thread, because the budget covers several exchanges and the DNS lookups before them."""
-    outcomes = []
-    http = connect(credential.server, credential.url, resend_429=Resend.NEVER)
-
-    def run() -> None:
-        with http:
-            outcomes.append(probe(http, signer, credential.server.prefers_sse))
-
-    threads.spawn(run).join(max(patience, 0))
-    return outcomes[0] if outcomes else None

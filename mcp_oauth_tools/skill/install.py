@@ -1,25 +1,18 @@
 """Installs the agent skill from the package."""
 
-from collections.abc import Iterator
+import re
+import shlex
 from dataclasses import dataclass
 from importlib import resources
-from importlib.resources.abc import Traversable
-from pathlib import Path
 
 from ..codes import Failure
 from ..errors import McpOAuthError
+from ..files.bundle import Bundle, Files, packaged
 from ..files.folder import Folder
-from ..files.record import Record
-from ..models import digest
 
 NAME = "mcp-oauth"
-_MANIFEST = ".installed.json"
 
-
-class _Manifest(Record):
-    """What we wrote last time, which tells an old version of a file from someone's edit."""
-
-    digests: dict[str, str]
+_START = "## Start\n"
 
 
 @dataclass(frozen=True)
@@ -29,43 +22,55 @@ class Installed:
     unchanged: list[str]
 
 
-def install(target: Folder, force: bool) -> Installed:
-    files = _packaged_files()
-    manifest = _Manifest.load_if_whole(target, _MANIFEST)
-    ours = manifest.digests if manifest else {}
-    present = {
-        name: file.data for name in files if (file := _place(target, name).read(Path(name).name))
-    }
-    stale = [name for name, data in files.items() if present.get(name) != data]
-    edited = [name for name in stale if name in present and digest(present[name]) != ours.get(name)]
-    if edited and not force:
-        raise McpOAuthError(
-            Failure.SKILL_EDITED,
-            f"{', '.join(edited)} in {target.path} has been edited, so nothing was installed.",
-            "Save the edits elsewhere, then add --force to overwrite them.",
-            needs_person=True,
+def install(
+    target: Folder, force: bool = False, program: list[str] | None = None, dry_run: bool = False
+) -> Installed:
+    """`program` is the command line to pin. Without one, an earlier pin stays."""
+    bundle = Bundle(target)
+    program = program or (bundle.manifest.program if bundle.manifest else None)
+    files = _files(program)
+    if not force:
+        _require_unedited(
+            bundle, files, "Save the edits elsewhere, then run `skill install --force`."
         )
-    for name in stale:
-        mode = 0o755 if name.startswith("scripts/") else 0o644
-        _place(target, name).write(Path(name).name, files[name], mode)
-    digests = {name: digest(data) for name, data in files.items()}
-    target.write(_MANIFEST, _Manifest(digests=digests).encode())
+    stale = bundle.stale(files)
+    if not dry_run:
+        bundle.write(files, program)
     return Installed(str(target.path), stale, [name for name in files if name not in stale])
 
 
-def _place(target: Folder, name: str) -> Folder:
-    folder, _, _ = name.rpartition("/")
-    return target / folder if folder else target
+def uninstall(target: Folder, dry_run: bool) -> bool:
+    """Returns whether it was there."""
+    bundle = Bundle(target)
+    if bundle.manifest is None:
+        return False
+    files = _files(bundle.manifest.program)
+    _require_unedited(bundle, files, "Delete the folder yourself, if the edits are not needed.")
+    if not dry_run:
+        bundle.remove(files)
+    return True
 
 
-def _packaged_files() -> dict[str, bytes]:
-    """In a checkout these are symlinks to the skill at its root."""
-    return dict(_walk(resources.files(__package__) / "files", ""))
+def _require_unedited(bundle: Bundle, files: Files, remedy: str) -> None:
+    if edited := bundle.edited(files):
+        message = (
+            f"{', '.join(edited)} in {bundle.folder.path} has been edited, so it was left as it is."
+        )
+        raise McpOAuthError(Failure.SKILL_EDITED, message, remedy, needs_person=True)
 
 
-def _walk(folder: Traversable, prefix: str) -> Iterator[tuple[str, bytes]]:
-    for each in sorted(folder.iterdir(), key=lambda each: each.name):
-        if each.is_file():
-            yield prefix + each.name, each.read_bytes()
-        elif each.name != "__pycache__":  # An installer may compile the script.
-            yield from _walk(each, f"{prefix}{each.name}/")
+def _files(program: list[str] | None) -> Files:
+    files = packaged(resources.files(__package__) / "files")  # In a checkout, these are symlinks.
+    if program:
+        files["SKILL.md"] = _pinned(files["SKILL.md"].decode(), shlex.join(program)).encode()
+    return files
+
+
+def _pinned(text: str, command: str) -> str:
+    """A service's PATH often lacks the command."""
+    note = (
+        f"On this machine the command is `{command}`. Wherever a command on these pages or in "
+        "the output begins with `mcp-oauth`, put that in its place."
+    )
+    text = re.sub(r"(?m)^mcp-oauth(?= )", lambda _: command, text)
+    return text.replace(_START, f"{_START}\n{note}\n", 1)

@@ -1,7 +1,8 @@
 """Tells the operator of each change of verdict exactly once."""
 
+import re
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from .. import clock
@@ -9,6 +10,8 @@ from ..check.report import title
 from ..codes import Code, Notice, Reason, Verdict
 from ..errors import McpOAuthError, NextStep
 from ..login.start import Started, link_for_person
+from ..servers.roster import Roster
+from ..servers.server import Server
 from ..store.journal import Audience, News
 from .outcome import Upkeep
 
@@ -61,6 +64,18 @@ def announce(
         deliver(change := _describe(upkeep, heard.verdict, link, failure))
         store.journal.note(lambda past: past.but(told={**past.told, audience: told}))
         return change
+
+
+def forget_undelivered(roster: Roster, servers: list[Server]) -> None:
+    """Where the agent's cron could not deliver what the last pass printed, it is news again."""
+    with suppress(McpOAuthError):
+        job = roster.agent.cron.job if roster.agent.cron else None
+        # With several chats, the others would hear it at every pass.
+        if job and job.delivery_error and not re.search(r",|^all$", job.deliver or ""):
+            for server in (each for each in servers if each.agent is roster.agent):
+                server.store.journal.note(
+                    lambda past: past.but(told={**past.told, "output": News()})
+                )
 
 
 def _is_same(heard: News, news: News) -> bool:

@@ -1,7 +1,7 @@
 """One keepalive pass: refresh early, check the rest, and tell of what has changed."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,8 +14,9 @@ from ..servers import fleet, worker
 from ..servers.roster import Roster
 from ..servers.selection import Skipped, select
 from ..servers.server import Server
+from ..store import schedule
 from . import metrics
-from .alerts import Change, announce
+from .alerts import Change, announce, forget_undelivered
 from .outcome import Upkeep
 from .timing import Timing
 from .visit import Visit, is_due
@@ -61,9 +62,12 @@ def make_pass(
     metrics_file: Path | None = None,
 ) -> Pass:
     """`hook` and `output` are two audiences, and each hears of every change once."""
+    began_at = clock.now()
     servers, skipped = select(rosters, list(names))
     for roster in rosters:
         retire_spares(roster)
+        if output:
+            forget_undelivered(roster, servers)
     visited = {(server.home.real_path, server.name) for server in servers}
     errors: list[McpOAuthError] = []
 
@@ -85,6 +89,10 @@ def make_pass(
         due = [server for server in servers if is_due(server, timing)]
         begun = dict(zip(map(id, due), fleet.each(due, begin), strict=True))
         upkeeps = fleet.each(servers, finish)
+    for roster in rosters:
+        with suppress(McpOAuthError):
+            if roster.home.state.status():
+                schedule.update(roster.home, lambda past: past.noting_pass(began_at))
     if metrics_file:
         with _collecting(errors):
             metrics.write(metrics_file, upkeeps)

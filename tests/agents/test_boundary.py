@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 
 from tests.support.home import ROOT
 
@@ -35,4 +36,14 @@ def test_the_environment_is_read_only_where_a_caller_comes_in():
         for name, node in nodes_outside()
         if isinstance(node, ast.Attribute) and ast.unparse(node) in ("os.environ", "os.getenv")
     }
-    assert reads == {"api.py", "cli/common.py", "cli/output.py", "demo/story.py", "startup.py"}
+    ours = {"api.py", "cli/common.py", "cli/output.py", "demo/story.py", "startup.py"}
+    assert reads == {*ours, "agents/hermes/plugin/command.py"}
+
+
+def test_the_plugin_needs_only_the_standard_library():
+    nodes = [node for name, node in nodes_outside() if name.startswith("agents/hermes/plugin/")]
+    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    parts = [node for node in nodes if isinstance(node, ast.ImportFrom)]
+    modules += [node.module for node in parts if not node.level]
+    assert {name.partition(".")[0] for name in modules} <= sys.stdlib_module_names
+    assert {node.level for node in parts} == {0, 1}

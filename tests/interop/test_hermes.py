@@ -22,7 +22,6 @@ from tests.interop.programs import (
     hermes_python,
 )
 from tests.support.home import BIN, COMMAND, approve, until
-from tests.support.manual import example_under
 from tests.support.provider import new_secret
 
 
@@ -154,7 +153,10 @@ def test_links_and_reports_survive_its_redactor(home, provider):
     assert damaged != control
 
 
-def test_the_skill_is_valid_safe_and_listed(home):
+@pytest.mark.parametrize("is_pinned", [False, True])
+def test_the_skill_is_valid_safe_and_listed(home, is_pinned):
+    if is_pinned:
+        home.run("setup")
     folder = home.json("skill", "install").json["path"]
     assert subprocess.run([BIN / "agentskills", "validate", folder]).returncode == 0
     code = "import pathlib, sys; from tools.skills_guard import scan_skill; "
@@ -162,19 +164,6 @@ def test_the_skill_is_valid_safe_and_listed(home):
     scan = hermes_python(home, code, folder)
     assert scan.startswith("safe "), scan
     assert "mcp-oauth" in hermes(home, "skills", "list")
-
-
-@pytest.mark.usefixtures("logged_in")
-def test_the_documented_cron_job(home, provider):
-    setup = example_under("docs/unattended.md", "Hermes' own cron")
-    env = {"PATH": f"{home.env['PATH']}:{HERMES.parent}", **HERMES_ENV}
-    assert home.run("-ec", setup, program=["bash"], env=env).code == 0
-    (job,) = json.loads((home.path / "cron/jobs.json").read_text())["jobs"]
-    provider.revoke_grants()
-    code = "import json, sys, cron.scheduler as s; print(s.run_job(json.load(sys.stdin))[2])"
-    first, second = (hermes_python(home, code, stdin=json.dumps(job)) for _ in range(2))
-    assert f"{provider.origin}/authorize?" in first
-    assert second.strip() == "[SILENT]"
 
 
 # Stops the command once the test has created the file `spent`, as a message from the person does.

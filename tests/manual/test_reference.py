@@ -92,7 +92,13 @@ def test_every_command_that_a_page_shows_exists(home):
 
 def test_every_field(home, provider):
     callback = approve(home.authorize("notes", provider.url))
-    arguments = {"discover": [provider.url], "exchange": [callback], "env": [], "skill install": []}
+    arguments = {
+        "discover": [provider.url],
+        "exchange": [callback],
+        "env": [],
+        "skill install": [],
+        "setup": ["--dry-run"],
+    }
     rows = {row[0].strip("`"): code_words(row[1]) for row in rows_under(JSON, "Output")}
     for name in sorted(rows.keys() & {*NAMES}, key=lambda name: name != "exchange"):
         assert list(home.json(*name.split(), *arguments.get(name, ["notes"])).json) == rows[name]

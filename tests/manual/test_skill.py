@@ -44,7 +44,7 @@ class Agent:
             started = self._shell(report["next_step"]["command"] + " --json")
             assert started.code == 4
             return f"{do}\n{self._react(started)}"
-        return do
+        return report["next_step"]["message"] if "`next_step.message`" in do else do
 
     def _run_under(self, heading, **more):
         words = {**self._words, **more}

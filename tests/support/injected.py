@@ -84,3 +84,8 @@ def see_only_processes_of(user):
             return process.environ().get("HOME") == str(user)
 
     psutil.process_iter = lambda *names: filter(is_theirs, every(*names))
+
+
+def assume_that_the_owner_can_run_us():
+    """The checkout may be in root's home."""
+    assign("setup.set_up", can_run=lambda *_: True)

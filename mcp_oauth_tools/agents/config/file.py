@@ -68,7 +68,7 @@ class Config:
     def written(self, raw: Mapping[str, Any]) -> WrittenEntry:
         return WrittenEntry(raw, self.environ, self._built_in)
 
-    def require_editable(self, name: str) -> None:
+    def require_editable(self, name: str | None) -> None:
         if self.error:
             raise self.error
         managed = self.environ.get("HERMES_MANAGED", "").strip() or name in self._managed_names

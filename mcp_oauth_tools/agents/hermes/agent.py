@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from ...codes import Notice
 from ...errors import Finding
@@ -22,9 +22,14 @@ from .refresh_findings import faults
 from .release import STATELESS_PROTOCOL, Release
 from .variables import editor_variable, is_gateways_alone
 
+if TYPE_CHECKING:
+    from .cron import HermesCron
+    from .plugin_files import PluginFiles
+
 ID = "hermes"
 
 _MANAGED_DIR = "HERMES_MANAGED_DIR"
+_HOLDS_CALLS = "MCP_OAUTH_HOLDS_CALLS"  # Our plugin sets it while Hermes cannot be refreshing.
 _AT_THE_MACHINE = ("", "local", "cli", "tui", "desktop")  # Of its platforms.
 
 
@@ -54,6 +59,22 @@ class Hermes(Configured):
     @cached_property
     def release(self) -> Release:
         return Release(self.home, self.given_environ)
+
+    @property
+    def version(self) -> str | None:
+        return self.release.version
+
+    @property
+    def plugin(self) -> "PluginFiles":
+        from .plugin_files import PluginFiles
+
+        return PluginFiles(self)
+
+    @cached_property
+    def cron(self) -> "HermesCron":
+        from .cron import HermesCron
+
+        return HermesCron(self.home, self.release, self.given_environ)
 
     def _built_in(self, variable: str) -> str | None:
         return editor_variable(variable, self.home, self.release, self.given_environ)
@@ -95,7 +116,8 @@ class Hermes(Configured):
     def findings_of_replacing(self, old: Login, plan: Plan) -> list[Finding]:
         entry = self.entry(plan.name)
         is_proxied = plan.options.needs_proxy or (entry and entry.proxied)
-        if is_proxied or not (old.metadata and differs(old.metadata, plan.metadata)):
+        has_moved = old.metadata and differs(old.metadata, plan.metadata)
+        if is_proxied or not has_moved or self.plugin.connects_servers:
             return []
         message = "The issuer or token endpoint changed, and Hermes remembers the old one."
         return [Finding.of(Notice.RESTART_NEEDED, message, "Restart the gateway.")]
@@ -104,10 +126,15 @@ class Hermes(Configured):
     def how_to_reload(self) -> str:
         return f"Run {self._reload}."
 
+    @property
+    def how_to_restart(self) -> str:
+        return f"Restart the gateway of the {self.home.profile} profile."
+
     def how_to_pick_up(self, findings: Sequence[Finding], is_new: bool) -> str:
         if any(finding.code is Notice.RESTART_NEEDED for finding in findings):
-            restart = f"Restart the gateway of the {self.home.profile} profile"
-            return f"{restart}: /reload-mcp would keep the old provider's metadata."
+            return f"{self.how_to_restart} /reload-mcp would keep the old provider's metadata."
+        if is_new and self.plugin.connects_servers:
+            return "Nothing to do: the gateway connects it by itself, within seconds."
         if is_new:
             return self.how_to_reload
         return f"Nothing to do. If the gateway still says not connected, run {self._reload}."
@@ -121,6 +148,8 @@ class Hermes(Configured):
 
         The pid itself would say nothing in another container.
         """
+        if self.given_environ.get(_HOLDS_CALLS):
+            return False
         folders = (self.home.path, homes.root_of(self.home.path))
         return entry.is_direct_login and any(
             os.path.lexists(path / "gateway.pid") for path in folders

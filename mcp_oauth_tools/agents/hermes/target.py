@@ -10,6 +10,7 @@ import yaml
 
 from ...files import yaml_text
 from ...files.edits import Syntax, UnsafeEdit
+from ...files.folder import Folder
 from ..config.entry import REMOTE_KEYS, VARIABLE, WrittenEntry
 from ..config.file import NAME, SECTION, SIZE_LIMIT
 from ..target import Raw, Target, by_reference
@@ -37,6 +38,14 @@ class HermesTarget(Target):
     @property
     def file(self) -> Path:
         return self._hermes.home.path / NAME
+
+    @property
+    def skills(self) -> Folder:
+        return self._hermes.skills
+
+    @property
+    def version(self) -> str | None:
+        return self._hermes.version
 
     @property
     def syntax(self) -> Syntax:

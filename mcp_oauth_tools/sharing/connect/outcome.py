@@ -53,8 +53,7 @@ def attempted(target: Target, work: Callable[[], AgentChange]) -> AgentChange:
     try:
         return work()
     except (McpOAuthError, UnsafeEdit) as error:
-        failure = as_error(target, error)
-    finding = Finding(failure.code, "error", failure.message, failure.remedy, failure.command)
+        finding = as_error(target, error).as_finding()
     return AgentChange(target.label, str(target.file), False, [finding])
 
 

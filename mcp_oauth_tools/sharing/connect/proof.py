@@ -1,8 +1,8 @@
 """Starts an entry as an agent would, and lists its tools."""
 
 import subprocess
-from typing import Any
 
+from ...agents.programs import PASSED_ON_BY_ALL, as_owner
 from ...codes import Code, Failure, Reason
 from ...errors import TRY_LATER, McpOAuthError
 from ...files.edits import at
@@ -11,7 +11,6 @@ from ...servers.server import Server
 from ..proxy.failures import LIVE
 from .proposal import Proposal
 
-_PASSED_ON_BY_ALL = ("HOME", "PATH", "LANG")
 _PATIENCE_IN_TIMEOUTS = 8
 _CODES: dict[str, Code] = {code.value: code for code in (*Reason, *Failure)}
 
@@ -20,13 +19,8 @@ def prove(server: Server, proposal: Proposal) -> None:
     """Raises unless the server itself has answered."""
     target, entry = proposal.target, proposal.after
     given = server.agent.given_environ
-    environ = {name: given[name] for name in _PASSED_ON_BY_ALL if name in given}
-    as_owner: dict[str, Any] = {}
-    if owner := server.home.folder.guest_of:  # Their entry must not run with root's rights.
-        as_owner = {"user": owner.uid, "group": owner.gid, "extra_groups": []}
-        environ["HOME"] = str(server.home.path)
-    for name, value in at(entry, (target.env_key,)).items():
-        environ[str(name)] = target.expanded(str(value))
+    environ = {name: given[name] for name in PASSED_ON_BY_ALL if name in given}
+    own = {str(name): target.expanded(str(v)) for name, v in at(entry, (target.env_key,)).items()}
     live = {"_meta": {LIVE: True}}
     asked = [
         messages.request(1, "initialize", messages.HELLO),
@@ -38,12 +32,10 @@ def prove(server: Server, proposal: Proposal) -> None:
         done = subprocess.run(
             target.command_of(entry),
             input=b"".join(messages.encode(each) + b"\n" for each in asked),
-            env=environ,
-            cwd="/",
             capture_output=True,
             timeout=patience,
             check=False,
-            **as_owner,
+            **as_owner(server.home, environ, own),
         )
     except subprocess.TimeoutExpired:
         raise McpOAuthError(

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ... import clock, redact, urls
 from ...agents.config.entry import variables_of
-from ...agents.launch import USUAL_REQUEST_TIMEOUT, launch_command, proxied_by
+from ...agents.launch import USUAL_REQUEST_TIMEOUT, if_temporary, launch_command, proxied_by
 from ...agents.target import Raw, Target
 from ...codes import Failure, Notice, Reason
 from ...errors import Finding, McpOAuthError
@@ -22,8 +22,6 @@ from ...store.connections import Connection
 from ...store.home import Home
 from ...store.store import Store
 from . import tool_filter
-
-_CACHE = re.compile(r"/(?:\.cache|Caches|archive-v\d+)/")  # Where uvx and `pipx run` put us.
 
 
 class Proposal(NamedTuple):
@@ -75,10 +73,7 @@ def propose(server: Server, url: str, target: Target, to_print: bool = False) ->
         kept = server.store.connections.load().set_aside.get(target.id, {})
         wanted, findings = {**wanted, **target.new_entry, **filtering, **kept}, [*findings, *lost]
     findings += _of_own_login(server, target)
-    if _CACHE.search(command[0]):
-        message = f"The entry starts {command[0]}, which is in a cache and may be deleted."
-        remedy = "Install mcp-oauth with `pipx install` or `uv tool install`, and connect again."
-        findings.append(Finding.of(Notice.PROGRAM_TEMPORARY, redact.printable(message), remedy))
+    findings += if_temporary(command[0])
 
     keys = {key: value for key, value in wanted.items() if value != (raw or {}).get(key)}
     keys |= {key: None for key in leaving if key in (raw or {}) and key not in wanted}

@@ -1,0 +1,152 @@
+"""Stands around each tool call, so that one on a dead login is answered and does not hang."""
+
+import functools
+import json
+import re
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from . import seams
+from .command import Answer, Command, spawn
+from .watcher import Watcher
+
+_SILENCE = 2
+# Hermes rounds a token's life down, and the request has yet to reach the server.
+_EXPIRY_MARGIN = 2
+_POLL = 0.05
+# Hermes' own words for a call that got no answer, as opposed to a tool's error.
+_UNANSWERED = re.compile(r'\{"error": "MCP (?:server \'|call failed: (?!McpError))')
+
+
+class _Call:
+    def __init__(self, name: str) -> None:
+        self.thread = threading.get_ident()
+        self.session = seams.session_of(name)
+        self.lock = threading.Lock()
+        self.has_ended = threading.Event()
+        self.is_checked = False
+        self.verdict: Answer | None = None  # Why it was stopped.
+
+    def settle(self, verdict: Answer) -> None:
+        with self.lock:
+            self.is_checked = True
+            if verdict["stop"]:
+                self.verdict = verdict
+                if not self.has_ended.is_set():
+                    seams.set_interrupt(True, self.thread)
+
+    def end(self) -> None:
+        with self.lock:
+            self.has_ended.set()
+            if self.verdict:
+                seams.set_interrupt(False, self.thread)
+
+
+class Calls:
+    def __init__(self, command: Command, watcher: Watcher) -> None:
+        self._command = command
+        self._watcher = watcher
+
+    def around(
+        self, tool_name: str, args: Any, next_call: Callable[[Any], Any], **_: object
+    ) -> Any:
+        """If this raises, Hermes makes the call itself, or keeps the result that it already has."""
+        if (name := self._server_of(tool_name)) is None:
+            return next_call(args)
+        if (verdict := self._ask_first(name)) and verdict["stop"]:
+            return _as_result(verdict["stop"])
+        call, under_way = _Call(name), self._watcher.calls[name]
+        spawn(partial(self._watch, name, call))
+        under_way.add(call)  # Not before: if no thread can be had, nothing would take it out.
+        try:
+            result = next_call(args)
+            if not call.is_checked and _UNANSWERED.match(str(result)):
+                call.end()
+                _wait_for(partial(self._check, name, call))
+        finally:
+            call.end()
+            under_way.discard(call)
+        # An answer that came in time is the answer, whatever the check has found.
+        if call.verdict is None or not str(result).startswith('{"error":'):
+            return result
+        if call.verdict["is_mended"]:
+            _wait_for(partial(self._watcher.connect, name))
+        return _as_result(call.verdict["stop"])
+
+    def _server_of(self, tool_name: str) -> str | None:
+        """Of a tool whose server Hermes itself signs in to."""
+        if not tool_name.startswith("mcp__"):
+            return None
+        servers = self._watcher.servers
+        names = [name for name in servers if tool_name.startswith(_prefix_of(name))]
+        return names[0] if len(names) == 1 and servers[names[0]]["is_direct"] else None
+
+    def _ask_first(self, name: str) -> Answer | None:
+        """Only where the login is known to be dead, or Hermes would refresh it for this call."""
+        verdicts: list[Answer] = []
+
+        def is_doubtful() -> bool:
+            server = self._watcher.servers[name]
+            return server["is_logged_out"] or _is_expiring(server["token_file"])
+
+        def ask() -> None:
+            with self._watcher.locks[name]:
+                if is_doubtful():
+                    is_idle = seams.session_of(name) is not None
+                    verdicts.append(self._command.ask("call", name, holds_calls=is_idle))
+                    if verdicts[0]["is_mended"]:
+                        self._watcher.connect(name)
+
+        if is_doubtful() and not _wait_for(ask):
+            return {"stop": "The call was interrupted before it was sent."}
+        return next(iter(verdicts), None)
+
+    def _watch(self, name: str, call: _Call) -> None:
+        """A 401 breaks Hermes' connection and leaves the call waiting, so that ends the wait."""
+        deadline = time.monotonic() + _SILENCE
+        while not call.has_ended.wait(_POLL):
+            if time.monotonic() >= deadline or seams.session_of(name) is not call.session:
+                self._check(name, call)
+                return
+
+    def _check(self, name: str, call: _Call) -> None:
+        with self._watcher.locks[name]:
+            # Calls that were sent together share the one check, since a second would see it mended.
+            together: list[Any] = list(self._watcher.calls[name])
+            if call.is_checked or call not in together:
+                return
+            was_dropped = seams.session_of(name) is not call.session
+            verdict = self._command.ask("dropped-call" if was_dropped else "silent-call", name)
+            for each in together:
+                if not each.is_checked and (verdict["stop"] or each is call):
+                    each.settle(verdict)
+
+
+@functools.cache
+def _prefix_of(name: str) -> str:
+    return f"mcp__{re.sub(r'[^A-Za-z0-9_]', '_', name)}__"
+
+
+def _is_expiring(token_file: str | None) -> bool:
+    """By the file itself, as Hermes will judge it."""
+    with suppress(OSError, ValueError, TypeError, KeyError):
+        expires_at = json.loads(Path(token_file or "").read_bytes())["expires_at"]
+        return bool(time.time() >= expires_at - _EXPIRY_MARGIN)
+    return False
+
+
+def _wait_for(work: Callable[[], object]) -> bool:
+    """Returns False if the person interrupts the turn first. The work then goes on."""
+    thread = spawn(work)
+    while thread.is_alive() and not seams.is_interrupted():
+        thread.join(_POLL)
+    return not thread.is_alive()
+
+
+def _as_result(text: str) -> str:
+    return json.dumps({"error": text}, ensure_ascii=False)

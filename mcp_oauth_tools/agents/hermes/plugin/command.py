@@ -1,0 +1,75 @@
+"""Asks the installed command. mcp_oauth_tools/chat/ has its side."""
+
+import contextvars
+import json
+import logging
+import os
+import subprocess
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+PINNED = "pinned.json"
+HOLDS_CALLS = "MCP_OAUTH_HOLDS_CALLS"  # Set where Hermes cannot be refreshing for itself.
+
+_PATIENCE = 300  # Each wait of the command's has a shorter limit of its own.
+
+Answer = dict[str, Any]
+
+log = logging.getLogger("mcp-oauth")
+
+
+class Unanswered(Exception):
+    pass
+
+
+class Command:
+    def __init__(self, folder: Path) -> None:
+        pinned = json.loads((folder / PINNED).read_bytes())
+        self._program: list[str] = pinned["program"]
+        self.edition: str = pinned["edition"]
+        self.home = folder.parent.parent
+
+    def ask(
+        self,
+        ask: str,
+        text: str = "",
+        holds_calls: bool = False,
+        patience: float | None = _PATIENCE,
+    ) -> Answer:
+        """It blocks. The text goes on standard input, since it may be a paste."""
+        # Hermes' own libraries must not take the place of ours.
+        environ = {n: v for n, v in os.environ.items() if n not in ("PYTHONPATH", "PYTHONHOME")}
+        try:
+            done = subprocess.run(
+                [*self._program, "plugin", ask, "--home", str(self.home)],
+                input=text.encode(errors="replace"),
+                capture_output=True,
+                env=environ | {HOLDS_CALLS: "1" * holds_calls},
+                cwd="/",
+                timeout=patience,
+                # Hermes may take a new child for an MCP server, and later kill its whole group.
+                start_new_session=True,
+                check=True,
+            )
+            return dict(json.loads(done.stdout))
+        except (OSError, ValueError, subprocess.SubprocessError) as error:
+            log.warning("%s did not answer %s: %s", self._program[0], ask, error)
+            raise Unanswered from None
+
+
+def spawn(work: Callable[[], object]) -> threading.Thread:
+    """On a thread that keeps Hermes' context, and that neither holds up its exit nor crashes."""
+
+    def guarded() -> None:
+        try:
+            work()
+        except Unanswered:
+            pass
+        except Exception:
+            log.exception("The plugin failed")
+
+    thread = threading.Thread(target=contextvars.copy_context().run, args=[guarded], daemon=True)
+    thread.start()
+    return thread

@@ -1,0 +1,157 @@
+"""Keeps the command's survey of the home current, and does what that says is due."""
+
+import os
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+from . import seams
+from .command import Answer, Command, Unanswered, log, spawn
+
+Tell = Callable[[str], None]
+
+_WATCHED = ("mcp-tokens", "mcp-oauth", "config.yaml", ".env")
+_TICK = 0.5
+_SURVEY_LIFE = 300  # A change can fall within one tick of the file system's clock.
+_FIRST_PAUSE, _LONGEST_PAUSE = 2, 1800
+_MOST_REFRESHES = 4
+
+
+class Watcher:
+    def __init__(self, command: Command) -> None:
+        self._command = command
+        self.servers: dict[str, Answer] = {}
+        # Held around whatever refreshes, checks or connects that server.
+        self.locks: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
+        self.calls: defaultdict[str, set[object]] = defaultdict(set)  # Those under way.
+        self._context: str | None = None
+        self._stamp: object = None
+        self._surveying = threading.Lock()
+        self._refreshing = threading.Semaphore(_MOST_REFRESHES)
+        self._unstarted = threading.Lock()
+        self._has_surveyed = False
+        self._editions: dict[str, str | None] = {}  # Of the logins that Hermes has.
+        self._tries: dict[tuple[str, str], tuple[object, float, int]] = {}
+        self._jobs: dict[tuple[str, str], threading.Thread] = {}
+        self._waiting: dict[str, Tell] = {}  # The chats that were given a device code.
+
+    def start(self) -> None:
+        if self._unstarted.acquire(blocking=False):
+            spawn(self._watch)
+
+    def look(self) -> None:
+        """It runs the command only if the files have changed."""
+        with self._surveying:
+            if (stamp := self._current_stamp()) == self._stamp:
+                return
+            self._stamp, self._context = stamp, None
+            survey = self._command.ask("survey")
+            self.servers, self._context = survey["servers"], survey["context"]
+            for name, server in self.servers.items():
+                if not (self._has_surveyed and server["edition"]):
+                    self._editions[name] = server["edition"]
+            self._has_surveyed = True
+
+    def context_for_model(self, **_: object) -> Answer | None:
+        self.start()
+        with suppress(Unanswered):
+            self.look()
+        return {"context": self._context} if self._context else None
+
+    def renew_before_hermes_connects(self) -> None:
+        """A token may have expired while the gateway was down."""
+        with suppress(Unanswered):
+            self.look()
+        due = [name for name, server in self.servers.items() if _is_due(server)]
+        for thread in [spawn(partial(self._renew, name, is_starting=True)) for name in due]:
+            thread.join()
+
+    def reply(self, answer: Answer, tell: Tell | None) -> str:
+        """The command's reply as one text, once the servers in it have been connected."""
+        self.start()
+        with suppress(Unanswered):
+            self.look()
+        texts = []
+        for part in answer["parts"]:
+            if tell and part["awaits"]:
+                self._waiting[part["awaits"]] = tell
+            is_true = not part["connects"] or self.connect(part["connects"])
+            texts.append(part["text"] if is_true else part["otherwise"])
+        return "\n\n".join(texts)
+
+    def connect(self, name: str) -> bool:
+        """Whether the server's tools are there, after giving Hermes any login that it lacks."""
+        with self.locks[name]:
+            edition, editions = self.servers.get(name, {}).get("edition"), self._editions
+            # A call that is under way has a connection that works, and would be lost with it.
+            if (editions.get(name) == edition or self.calls[name]) and seams.has_tools(name):
+                return True
+            try:
+                is_connected = seams.connect(name)
+            except Exception:  # The reply is still owed, and then asks for a reload.
+                log.exception("Connecting %s failed", name)
+                return False
+            if is_connected:
+                editions[name] = edition
+            return is_connected
+
+    def _watch(self) -> None:
+        while True:
+            spawn(self._tick).join()
+            time.sleep(_TICK)
+
+    def _tick(self) -> None:
+        self.look()
+        for name, server in self.servers.items():
+            if _is_due(server):
+                self._attempt("renew", name, server["renew_at"], self._renew)
+            edition = server["edition"]
+            if edition != self._editions.get(name) and not self.calls[name]:
+                self._attempt("connect", name, edition, self.connect)
+            if link := server["device_link"]:
+                self._attempt("device", name, link, self._finish_device_login, may_repeat=False)
+
+    def _attempt(
+        self,
+        kind: str,
+        name: str,
+        cause: object,
+        work: Callable[[str], object],
+        may_repeat: bool = True,
+    ) -> None:
+        """One at a time. While the cause stays the same, with growing pauses."""
+        job, (earlier, at, count) = (
+            self._jobs.get((kind, name)),
+            self._tries.get((kind, name), (None, 0, 0)),
+        )
+        count = count if earlier == cause else 0
+        pause = min(_FIRST_PAUSE * 2 ** min(count, 20), _LONGEST_PAUSE)
+        is_early = count and not (may_repeat and time.monotonic() >= at + pause)
+        if not (is_early or (job and job.is_alive())):
+            self._tries[kind, name] = cause, time.monotonic(), count + 1
+            self._jobs[kind, name] = spawn(partial(work, name))
+
+    def _renew(self, name: str, is_starting: bool = False) -> None:
+        with self._refreshing, self.locks[name]:
+            # Without a session, Hermes is trying to connect, and refreshes for that.
+            is_idle = is_starting or (seams.session_of(name) is not None and not self.calls[name])
+            self._command.ask("renew", name, holds_calls=is_idle)
+
+    def _finish_device_login(self, name: str) -> None:
+        text = self.reply(self._command.ask("device", name, patience=None), None)
+        if tell := self._waiting.pop(name, None):
+            tell(text)
+
+    def _current_stamp(self) -> object:
+        stamps: list[object] = [time.time() // _SURVEY_LIFE]
+        for name in _WATCHED:
+            with suppress(OSError):
+                stamps.append(os.stat(self._command.home / name).st_mtime_ns)
+        return stamps
+
+
+def _is_due(server: Answer) -> bool:
+    return server["renew_at"] is not None and time.time() >= server["renew_at"]

@@ -1,0 +1,1 @@
+"""What the plugin in an agent's chat asks of the command, and the words of its replies."""

@@ -1,0 +1,78 @@
+"""Whether a tool call that the agent makes for itself can go on."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from ..errors import McpOAuthError
+from ..oauth.access import Access
+from ..servers.server import Server
+from ..sharing.credential import Credential, is_expired
+from ..sharing.links import Links
+from ..sharing.proxy.failures import in_words
+from ..sharing.quick_probe import quick_probe
+
+_PROBE_PATIENCE = 10
+
+
+class Stage(Enum):
+    UNSENT = auto()
+    SILENT = auto()  # It was sent, and has had no answer.
+    DROPPED = auto()  # And the agent's connection has broken since.
+
+
+@dataclass(frozen=True)
+class CallVerdict:
+    stop: str | None = None  # What the model gets in place of a result.
+    is_mended: bool = False
+
+
+def renew(server: Server) -> CallVerdict:
+    with suppress(McpOAuthError):  # The history has it, and the next call or survey tells it.
+        Credential(server).fresh()
+    return CallVerdict()
+
+
+def judge_call(server: Server, stage: Stage) -> CallVerdict:
+    credential, is_sent = Credential(server), stage is not Stage.UNSENT
+    try:
+        is_mended = _mend(credential, stage)
+    except McpOAuthError as error:
+        return CallVerdict(
+            _for_dead_login(credential, error, is_sent) if error.needs_login else None
+        )
+    stop = (
+        f"{server.name} rejected its token, which has now been renewed. This call was stopped and "
+        "not sent again. If it changes anything, check whether it ran before you repeat it."
+    )
+    return CallVerdict(stop if is_mended and is_sent else None, is_mended)
+
+
+def _mend(credential: Credential, stage: Stage) -> bool:
+    """Returns whether the server had rejected the token."""
+    signer = credential.stored()
+    outcome = None if is_expired(signer) else quick_probe(credential, signer, _PROBE_PATIENCE)
+    if credential.stored() != signer:
+        return False  # Another process has just refreshed, which may be why it was rejected.
+    if outcome and outcome.rejected:
+        credential.replacing(signer)
+        return True
+    if stage is Stage.DROPPED and outcome and outcome.accepted and isinstance(signer, Access):
+        # Some servers check a token only when a tool is called. Then only a refresh can tell.
+        made_up = quick_probe(credential, Access.made_up(), _PROBE_PATIENCE)
+        if made_up and made_up.accepted:
+            credential.replacing(signer)
+    elif outcome is None or stage is Stage.UNSENT:
+        credential.fresh()
+    return False
+
+
+def _for_dead_login(credential: Credential, error: McpOAuthError, is_sent: bool) -> str:
+    fate = "was stopped without an answer" if is_sent else "was not sent"
+    cause = f"{error.message} This call {fate}."
+    if isinstance(link := Links(credential).for_person(error), McpOAuthError):
+        return in_words(replace(link, message=cause))
+    return (
+        f"{cause} Do not retry. Send the person this message, with the link unchanged, and end "
+        f"your turn. The login then finishes without you.\n\n{link.message}"
+    )

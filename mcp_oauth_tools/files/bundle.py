@@ -1,0 +1,73 @@
+"""Copies files of the package into a folder of the user's, and takes them out again."""
+
+from collections.abc import Iterator, Mapping
+from importlib.resources.abc import Traversable
+from pathlib import PurePosixPath
+
+from ..models import digest
+from .folder import Folder
+from .record import Record
+
+_MANIFEST = ".installed.json"
+
+Files = Mapping[str, bytes]  # By their paths within the folder.
+
+
+class Manifest(Record):
+    """What we wrote last time, which tells an old version of a file from someone's edit."""
+
+    digests: dict[str, str]
+    program: list[str] | None = None  # The command line that was pinned in them.
+
+
+class Bundle:
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self.manifest = Manifest.load_if_whole(folder, _MANIFEST)
+        self._ours = self.manifest.digests if self.manifest else {}
+
+    def stale(self, files: Files) -> list[str]:
+        return [name for name, data in files.items() if self._read(name) != data]
+
+    def edited(self, files: Files) -> list[str]:
+        """Those of these files that are there, and are neither these nor what we last wrote."""
+        present = {
+            name: data for name in self.stale(files) if (data := self._read(name)) is not None
+        }
+        return [name for name, data in present.items() if digest(data) != self._ours.get(name)]
+
+    def write(self, files: Files, program: list[str] | None) -> None:
+        for name in self.stale(files):
+            folder, leaf = self._place(name)
+            folder.write(leaf, files[name], 0o755 if name.startswith("scripts/") else 0o644)
+        digests = {name: digest(data) for name, data in files.items()}
+        self.folder.write(_MANIFEST, Manifest(digests=digests, program=program).encode())
+
+    def remove(self, files: Files) -> None:
+        """Whatever else someone has put there stays."""
+        places = [self._place(name) for name in (*files, _MANIFEST)]
+        cache = self.folder / "__pycache__"
+        for folder, leaf in (*places, *((cache, name) for name in cache.names())):
+            folder.remove(leaf)
+        for folder in sorted({cache, *(folder for folder, _ in places)}, reverse=True):
+            folder.remove_if_empty()
+
+    def _read(self, name: str) -> bytes | None:
+        folder, leaf = self._place(name)
+        return file.data if (file := folder.read(leaf)) else None
+
+    def _place(self, name: str) -> tuple[Folder, str]:
+        *parents, leaf = PurePosixPath(name).parts
+        return self.folder._replace(parts=(*self.folder.parts, *parents)), leaf
+
+
+def packaged(folder: Traversable) -> dict[str, bytes]:
+    return dict(_walk(folder, ""))
+
+
+def _walk(folder: Traversable, prefix: str) -> Iterator[tuple[str, bytes]]:
+    for each in sorted(folder.iterdir(), key=lambda each: each.name):
+        if each.is_file():
+            yield prefix + each.name, each.read_bytes()
+        elif each.name != "__pycache__":  # An installer may compile the script.
+            yield from _walk(each, f"{prefix}{each.name}/")

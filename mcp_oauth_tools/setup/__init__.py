@@ -1,0 +1,1 @@
+"""`setup`: the skill, the plugin and the schedule of keepalive."""

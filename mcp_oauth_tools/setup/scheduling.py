@@ -1,0 +1,98 @@
+"""Schedules keepalive by the best means that the machine has."""
+
+import shlex
+
+from .. import clock, redact
+from ..agents.additions import INTERVAL, NOWHERE, Scheduler
+from ..agents.agent import Agent
+from ..codes import Failure, Notice
+from ..errors import Finding, McpOAuthError
+from ..store import schedule
+from ..store.schedule import Schedule
+from .outcome import Done
+from .systemd import SystemdTimer
+
+
+def add(agent: Agent, program: list[str], deliver: str | None, dry_run: bool) -> Done:
+    schedulers = _schedulers(agent)
+    chosen = next((each for each in schedulers if each.is_available), None)
+    if chosen is None:
+        _note(agent, "cron", dry_run)
+        findings = [_line_for_cron(agent, program), _of_alerts(False, deliver)]
+        return Done(None, False, "not scheduled", findings)
+    is_changed = chosen.install(program, deliver, dry_run)
+    for lesser in schedulers[schedulers.index(chosen) + 1 :]:
+        is_changed |= lesser.remove(dry_run)
+    job = chosen.job
+    is_ours = job is None or job.is_ours
+    _note(agent, chosen.name if is_ours else None, dry_run)
+    how = f"every {clock.span(INTERVAL)}, by {chosen.title}" if is_ours else "by a job of your own"
+    alerts = _of_alerts(chosen is agent.cron, deliver or (job.deliver if job else None))
+    return Done(chosen.path, is_changed, f"scheduled {how}", [*chosen.findings(), alerts])
+
+
+def remove(agent: Agent, dry_run: bool) -> Done:
+    removed = [each for each in _schedulers(agent) if each.remove(dry_run)]
+    is_by_cron = Schedule.of(agent.home).scheduler == "cron"
+    if agent.home.state.status() and not dry_run:
+        schedule.update(agent.home, lambda past: past.but(scheduler=None, gaps=()))
+    job = agent.cron.job if agent.cron else None
+    state = "left to a job of your own" if job and not job.is_ours else "unscheduled"
+    state += ". Take its line out of your crontab" * is_by_cron
+    return Done(removed[0].path if removed else None, bool(removed), state)
+
+
+def test_alert(agent: Agent, dry_run: bool) -> Done:
+    job = agent.cron.job if agent.cron else None
+    if dry_run:
+        return Done(None, False, "not sent in a dry run")
+    if not (agent.cron and job and job.deliver):
+        message = "No alert was sent, since keepalive has no chat to send one to."
+        raise McpOAuthError(Failure.ALERT_FAILED, message, "Give --deliver too.")
+    if not job.is_ours:
+        message = "No alert was sent, since the job's script is your own."
+        raise McpOAuthError(
+            Failure.ALERT_FAILED, message, f"Delete {agent.cron.path}, and run this again."
+        )
+    agent.cron.send_test_alert()
+    return Done(None, False, f"sent to {job.deliver}")
+
+
+def _schedulers(agent: Agent) -> list[Scheduler]:
+    timer = SystemdTimer(agent.home, agent.given_environ)
+    return [agent.cron, timer] if agent.cron else [timer]
+
+
+def _note(agent: Agent, scheduler: str | None, dry_run: bool) -> None:
+    if not dry_run and Schedule.of(agent.home).scheduler != scheduler:
+        schedule.update(
+            agent.home, lambda past: past.but(scheduler=scheduler, scheduled_at=clock.now())
+        )
+
+
+def _line_for_cron(agent: Agent, program: list[str]) -> Finding:
+    words = [*program, "keepalive", "--only-changes", "--home", str(agent.home.path)]
+    command = shlex.join(words).replace("%", "\\%")  # crontab(5) takes it for a line break.
+    line = f"*/{INTERVAL // clock.MINUTE} * * * * {command}"
+    message = "This machine has no scheduler that mcp-oauth can set up."
+    return Finding.of(Notice.NOT_SCHEDULED, message, f"Add this line with `crontab -e`.\n{line}")
+
+
+def _of_alerts(has_chat: bool, deliver: str | None) -> Finding:
+    if not has_chat:
+        message = (
+            "No alert will be sent to a chat, since that takes the cron of an agent that has one."
+        )
+        remedy = (
+            "`mcp-oauth status` shows what needs a person. For more, see keepalive's --on-change."
+        )
+        return Finding.of(Notice.NO_ALERTS, message, remedy, severity="error" if deliver else None)
+    if deliver in (None, NOWHERE):
+        remedy = "To hear when a login needs a person, add --deliver with a chat, such as telegram."
+        return Finding.of(Notice.NO_ALERTS, "No alert will be sent.", remedy)
+    message = (
+        f"Alerts go to {redact.printable(deliver or '')}, each with a login link. Whoever "
+        "reads that "
+        "chat can open the link and connect their own account."
+    )
+    return Finding.of(Notice.ALERTS_HAVE_LINKS, message, "Use a chat that only the owner reads.")

@@ -1,0 +1,104 @@
+"""Sets up some homes, or undoes that."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from ..agents.additions import Plugin
+from ..agents.agent import Agent
+from ..agents.launch import can_run, if_temporary, own_program
+from ..codes import Failure, Notice
+from ..errors import McpOAuthError, NextStep
+from ..files.folder import Folder
+from ..servers.uses import targets_found
+from ..skill import install as skill
+from . import scheduling
+from .outcome import Done, Kind, SetupOutcome, SetupPart, attempted, has_failed
+
+
+class Wish(NamedTuple):
+    deliver: str | None = None
+    test_alert: bool = False
+    undo: bool = False
+    dry_run: bool = False
+
+
+def set_up(agents: list[Agent], wish: Wish) -> SetupOutcome:
+    first = agents[0]
+    program = own_program(first.home, first.given_environ)
+    findings = [] if wish.undo else if_temporary(program[0])
+    for agent in agents if not wish.undo else ():
+        _require_home(agent, program)
+    parts = [part for agent in agents for part in _of_home(agent, program, wish)]
+    # A profile may be a public bot, and has no say in what the user's other agents read.
+    others = targets_found(first) if first.home.profile == "default" else []
+    for folder in dict.fromkeys(each.skills for each in others if not each.is_profile):
+        parts.append(attempted("skill", None, partial(_skill, folder, program, wish)))
+    restarts = [a.how_to_restart for a in agents if a.plugin and a.plugin.needs_restart]
+    step = _next_step(agents, wish, parts, restarts)
+    return SetupOutcome(wish.dry_run, parts, bool(restarts), findings, step)
+
+
+def _require_home(agent: Agent, program: list[str]) -> None:
+    home = agent.home
+    if agent.id and home.owner is None:
+        remedy = f"Check --home and {agent.words.home_variable}, or run {agent.words.name} once."
+        raise McpOAuthError(Failure.NO_HOME, f"There is no home at {home.path}.", remedy)
+    if not can_run(home, program[0]):
+        message = f"The owner of {home.path} cannot run {program[0]}."
+        remedy = "Install mcp-oauth where that user can run it, and run setup from there."
+        raise McpOAuthError(Failure.SETUP_FAILED, message, remedy)
+
+
+def _of_home(agent: Agent, program: list[str], wish: Wish) -> list[SetupPart]:
+    works: dict[Kind, Callable[[], Done]] = {}
+    if not (wish.undo or wish.dry_run):
+        agent.make_home()
+    if agent.id:
+        works["skill"] = partial(_skill, agent.skills, program, wish)
+    if agent.plugin:
+        works["plugin"] = partial(_plugin, agent.plugin, program, wish)
+    if wish.undo:
+        works["keepalive"] = partial(scheduling.remove, agent, wish.dry_run)
+    else:
+        works["keepalive"] = partial(scheduling.add, agent, program, wish.deliver, wish.dry_run)
+    if wish.test_alert:
+        works["alert"] = partial(scheduling.test_alert, agent, wish.dry_run)
+    return [attempted(kind, agent.home.profile, work) for kind, work in works.items()]
+
+
+def _skill(skills: Folder, program: list[str], wish: Wish) -> Done:
+    target = skills / skill.NAME
+    if wish.undo:
+        was_there = skill.uninstall(target, wish.dry_run)
+        return Done(target.path, was_there, "removed" if was_there else "not installed")
+    written = skill.install(target, program=program, dry_run=wish.dry_run).written
+    return Done(target.path, bool(written), "installed")
+
+
+def _plugin(plugin: Plugin, program: list[str], wish: Wish) -> Done:
+    if wish.undo:
+        was_there = plugin.remove(wish.dry_run)
+        return Done(plugin.path, was_there, "removed" if was_there else "not installed")
+    return Done(plugin.path, plugin.install(program, wish.dry_run), "installed and enabled")
+
+
+def _next_step(
+    agents: list[Agent], wish: Wish, parts: list[SetupPart], restarts: list[str]
+) -> NextStep:
+    if wish.dry_run and any(part.changed for part in parts):
+        return NextStep("Nothing was changed. To go ahead, leave out --dry-run.")
+    steps = ["Mend the problems, and run this again."] * has_failed(parts) + restarts
+    if any(f.code is Notice.NOT_SCHEDULED for part in parts for f in part.findings):
+        steps.append("Add the line to your crontab.")
+    chats = [agent for agent in agents if agent.plugin and agent.plugin.state.enabled]
+    if chats and not (wish.undo or steps):
+        is_running = all(agent.plugin and agent.plugin.state.loaded for agent in chats)
+        process = chats[0].words.process
+        steps.append(
+            "No restart is needed."
+            if is_running
+            else f"Start the {process}, which loads the plugin and runs the schedule."
+        )
+        steps.append("To add a server, send /mcp-login NAME URL in the chat.")
+    return NextStep(" ".join(steps) or "Nothing to do.", needs_person=bool(restarts))

@@ -1,0 +1,44 @@
+"""When keepalive last ran in a home, and what is meant to run it."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from ..errors import McpOAuthError
+from ..files.record import Record
+from .home import Home
+
+# No server's files can have these names, since a stem has no dot.
+_NAME = ".schedule.json"
+_LOCK = ".schedule.lock"
+_GAPS_KEPT = 4
+_PATIENCE = 10
+
+
+class Schedule(Record):
+    scheduler: str | None = None  # The one that `setup` chose,
+    scheduled_at: float = 0  # and when.
+    last_run_at: float | None = None
+    gaps: tuple[float, ...] = ()  # Between the latest passes.
+
+    @classmethod
+    def of(cls, home: Home) -> "Schedule":
+        with suppress(McpOAuthError):
+            return cls.load(home.state, _NAME) or cls()
+        return cls()
+
+    @property
+    def rhythm(self) -> float | None:
+        """The time between passes, if they have been too regular to be made by hand."""
+        is_regular = len(self.gaps) == _GAPS_KEPT and max(self.gaps) <= 1.5 * min(self.gaps)
+        return max(self.gaps) if is_regular else None
+
+    def noting_pass(self, now: float) -> "Schedule":
+        gaps = [now - self.last_run_at] if self.last_run_at else []
+        return self.but(last_run_at=now, gaps=(*self.gaps, *gaps)[-_GAPS_KEPT:])
+
+
+def update(home: Home, change: Callable[[Schedule], Schedule]) -> None:
+    with home.state.lock(_LOCK, _PATIENCE):
+        home.state.write(
+            _NAME, change(Schedule.load_if_whole(home.state, _NAME) or Schedule()).encode()
+        )
