@@ -13,6 +13,10 @@ from ..sharing.proxy.failures import in_words
 from ..sharing.quick_probe import quick_probe
 
 _PROBE_PATIENCE = 10
+_NOT_REPEATED = (
+    "This call was stopped and not sent again. If it changes anything, check whether it ran "
+    "before you repeat it."
+)
 
 
 class Stage(Enum):
@@ -25,6 +29,7 @@ class Stage(Enum):
 class CallVerdict:
     stop: str | None = None  # What the model gets in place of a result.
     is_mended: bool = False
+    if_lost: str | None = None  # For a call that the agent itself knows will get no answer.
 
 
 def renew(server: Server) -> CallVerdict:
@@ -35,17 +40,20 @@ def renew(server: Server) -> CallVerdict:
 
 def judge_call(server: Server, stage: Stage) -> CallVerdict:
     credential, is_sent = Credential(server), stage is not Stage.UNSENT
+    is_mended, lost = (
+        False,
+        (
+            f"The connection to {server.name} broke before the answer came. Nothing shows that its "
+            f"login is dead, though this tool may need a scope that it lacks. {_NOT_REPEATED}"
+        ),
+    )
     try:
         is_mended = _mend(credential, stage)
     except McpOAuthError as error:
-        return CallVerdict(
-            _for_dead_login(credential, error, is_sent) if error.needs_login else None
-        )
-    stop = (
-        f"{server.name} rejected its token, which has now been renewed. This call was stopped and "
-        "not sent again. If it changes anything, check whether it ran before you repeat it."
-    )
-    return CallVerdict(stop if is_mended and is_sent else None, is_mended)
+        if error.needs_login:
+            return CallVerdict(_for_dead_login(credential, error, is_sent))
+    stop = f"{server.name} rejected its token, which has now been renewed. {_NOT_REPEATED}"
+    return CallVerdict(stop if is_mended and is_sent else None, is_mended, lost)
 
 
 def _mend(credential: Credential, stage: Stage) -> bool:

@@ -253,6 +253,20 @@ def test_a_rejected_token_is_mended_and_a_slow_call_is_left_alone(running, home,
     assert (len(sent), refreshers(provider)) == (1, ["mcp-oauth"] * 2)
 
 
+def test_a_call_whose_connection_breaks_ends_and_one_that_hermes_repeats_goes_on(
+    gateway, home, provider
+):
+    provider.mcp.stateful = True
+    home.login(provider)
+    gateway.start()
+    provider.mcp.sessions.clear()
+    threading.Timer(8, provider.mcp.release.set).start()
+    assert "slow" in call(gateway, word="slow", wait=True)
+    provider.mcp.needs_scope["tools/call"] = "write"
+    assert "broke before the answer" in call(gateway)
+    assert provider.refreshes == []
+
+
 def test_a_paste_and_a_command_during_a_turn(gateway, provider):
     gateway.start()
     callbacks = []

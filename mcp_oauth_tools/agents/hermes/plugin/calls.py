@@ -24,9 +24,8 @@ _UNANSWERED = re.compile(r'\{"error": "MCP (?:server \'|call failed: (?!McpError
 
 
 class _Call:
-    def __init__(self, name: str) -> None:
+    def __init__(self) -> None:
         self.thread = threading.get_ident()
-        self.session = seams.session_of(name)
         self.lock = threading.Lock()
         self.has_ended = threading.Event()
         self.is_checked = False
@@ -60,7 +59,7 @@ class Calls:
             return next_call(args)
         if (verdict := self._ask_first(name)) and verdict["stop"]:
             return _as_result(verdict["stop"])
-        call, under_way = _Call(name), self._watcher.calls[name]
+        call, under_way = _Call(), self._watcher.calls[name]
         spawn(partial(self._watch, name, call))
         under_way.add(call)  # Not before: if no thread can be had, nothing would take it out.
         try:
@@ -97,7 +96,7 @@ class Calls:
         def ask() -> None:
             with self._watcher.locks[name]:
                 if is_doubtful():
-                    is_idle = seams.session_of(name) is not None
+                    is_idle = seams.has_session(name)
                     verdicts.append(self._command.ask("call", name, holds_calls=is_idle))
                     if verdicts[0]["is_mended"]:
                         self._watcher.connect(name)
@@ -107,23 +106,26 @@ class Calls:
         return next(iter(verdicts), None)
 
     def _watch(self, name: str, call: _Call) -> None:
-        """A 401 breaks Hermes' connection and leaves the call waiting, so that ends the wait."""
-        deadline = time.monotonic() + _SILENCE
-        while not call.has_ended.wait(_POLL):
-            if time.monotonic() >= deadline or seams.session_of(name) is not call.session:
+        deadline, stranded = time.monotonic() + _SILENCE, None
+        while not (call.has_ended.wait(_POLL) or call.verdict):
+            request = seams.stranded_request(name)
+            if request is not None and request is not stranded:
+                self._check(name, call, stranded := request)
+            elif time.monotonic() >= deadline and not call.is_checked:
                 self._check(name, call)
-                return
 
-    def _check(self, name: str, call: _Call) -> None:
+    def _check(self, name: str, call: _Call, stranded: object = None) -> None:
         with self._watcher.locks[name]:
             # Calls that were sent together share the one check, since a second would see it mended.
             together: list[Any] = list(self._watcher.calls[name])
-            if call.is_checked or call not in together:
+            if call.verdict or call not in together:
                 return
-            was_dropped = seams.session_of(name) is not call.session
-            verdict = self._command.ask("dropped-call" if was_dropped else "silent-call", name)
+            verdict = self._command.ask("silent-call" if stranded is None else "dropped-call", name)
+            # Hermes may have given that request up meanwhile, and be trying again by itself.
+            is_lost = stranded is not None and seams.awaited_request(name) is stranded
+            verdict["stop"] = verdict["stop"] or (verdict["if_lost"] if is_lost else None)
             for each in together:
-                if not each.is_checked and (verdict["stop"] or each is call):
+                if each is call or (verdict["stop"] and (is_lost or not each.is_checked)):
                     each.settle(verdict)
 
 

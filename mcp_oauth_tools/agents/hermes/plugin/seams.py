@@ -65,8 +65,19 @@ def set_interrupt(is_active: bool, thread: int) -> None:
     _find("set_interrupt", "tools.interrupt")(is_active, thread)
 
 
-def session_of(name: str) -> object:
-    return getattr(_running(name), "session", None)
+def has_session(name: str) -> bool:
+    return getattr(_running(name), "session", None) is not None
+
+
+def awaited_request(name: str) -> object:
+    """Stands for the one that Hermes is waiting on. It sends a server one at a time."""
+    return getattr(_running(name), "_pending_call_context", None)
+
+
+def stranded_request(name: str) -> object:
+    """A 401 or a 403 breaks the connection, and Hermes waits on for its whole time-out."""
+    request = awaited_request(name)
+    return None if has_session(name) else request
 
 
 # A server's connection.

@@ -137,7 +137,7 @@ class Watcher:
     def _renew(self, name: str, is_starting: bool = False) -> None:
         with self._refreshing, self.locks[name]:
             # Without a session, Hermes is trying to connect, and refreshes for that.
-            is_idle = is_starting or (seams.session_of(name) is not None and not self.calls[name])
+            is_idle = is_starting or (seams.has_session(name) and not self.calls[name])
             self._command.ask("renew", name, holds_calls=is_idle)
 
     def _finish_device_login(self, name: str) -> None:
