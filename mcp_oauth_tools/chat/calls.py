@@ -7,7 +7,7 @@ from enum import Enum, auto
 from ..errors import McpOAuthError
 from ..oauth.access import Access
 from ..servers.server import Server
-from ..sharing.credential import Credential, is_expired
+from ..sharing.credential import Credential, Signer, is_expired
 from ..sharing.links import Links
 from ..sharing.proxy.failures import in_words
 from ..sharing.quick_probe import quick_probe
@@ -40,39 +40,41 @@ def renew(server: Server) -> CallVerdict:
 
 def judge_call(server: Server, stage: Stage) -> CallVerdict:
     credential, is_sent = Credential(server), stage is not Stage.UNSENT
-    is_mended, lost = (
-        False,
-        (
-            f"The connection to {server.name} broke before the answer came. Nothing shows that its "
-            f"login is dead, though this tool may need a scope that it lacks. {_NOT_REPEATED}"
-        ),
-    )
+    fate, rejected = _NOT_REPEATED if is_sent else "This call was not sent.", None
     try:
-        is_mended = _mend(credential, stage)
+        if rejected := _rejected_token(credential, stage):
+            credential.replacing(rejected)
+            stop = f"{server.name} rejected its token, which has now been renewed. {fate}"
+            return CallVerdict(stop if is_sent else None, is_mended=True)
     except McpOAuthError as error:
         if error.needs_login:
             return CallVerdict(_for_dead_login(credential, error, is_sent))
-    stop = f"{server.name} rejected its token, which has now been renewed. {_NOT_REPEATED}"
-    return CallVerdict(stop if is_mended and is_sent else None, is_mended, lost)
+        if rejected:
+            cause = f"{server.name} rejected its token, which could not be renewed."
+            return CallVerdict(f"{cause} {in_words(error)} {fate}")
+    lost = (
+        f"The connection to {server.name} broke before the answer came. Nothing shows that its "
+        f"login is dead, though this tool may need a scope that it lacks. {fate}"
+    )
+    return CallVerdict(if_lost=lost)
 
 
-def _mend(credential: Credential, stage: Stage) -> bool:
-    """Returns whether the server had rejected the token."""
+def _rejected_token(credential: Credential, stage: Stage) -> Signer | None:
+    """Where the probe cannot tell, this refreshes, which fails if the grant is dead."""
     signer = credential.stored()
     outcome = None if is_expired(signer) else quick_probe(credential, signer, _PROBE_PATIENCE)
     if credential.stored() != signer:
-        return False  # Another process has just refreshed, which may be why it was rejected.
+        return None  # Another process has just refreshed, which may be why it was rejected.
     if outcome and outcome.rejected:
-        credential.replacing(signer)
-        return True
+        return signer
     if stage is Stage.DROPPED and outcome and outcome.accepted and isinstance(signer, Access):
-        # Some servers check a token only when a tool is called. Then only a refresh can tell.
+        # Some servers check a token only when a tool is called.
         made_up = quick_probe(credential, Access.made_up(), _PROBE_PATIENCE)
         if made_up and made_up.accepted:
             credential.replacing(signer)
     elif outcome is None or stage is Stage.UNSENT:
         credential.fresh()
-    return False
+    return None
 
 
 def _for_dead_login(credential: Credential, error: McpOAuthError, is_sent: bool) -> str:

@@ -61,7 +61,9 @@ def _with_login(watched: Watched, server: Server) -> Watched:
     tokens = disk.login.tokens if entry.is_direct_login else None
     can_renew = tokens and disk.login.refresh_token
     is_logged_out = _is_logged_out(server, disk)
-    way = (disk.journal.logged_in_at, entry.url, entry.uses_oauth, entry.proxied)
+    # The proxy takes up a new login by itself.
+    login = (disk.journal.logged_in_at, *entry.headers.values()) if entry.is_direct else ()
+    way = (*login, entry.url, entry.uses_oauth, entry.proxied)
     return replace(
         watched,
         is_direct=entry.is_direct,

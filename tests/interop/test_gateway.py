@@ -10,6 +10,7 @@ import pytest
 
 from tests.interop.gateway import CHANNEL, MEMBER, OWNER, STRANGER, Gateway, link_in
 from tests.support.home import approve, query_of, until
+from tests.support.replies import Reply
 
 ECHO = "mcp__notes__echo"
 INVITED = "paste it here"
@@ -265,6 +266,61 @@ def test_a_call_whose_connection_breaks_ends_and_one_that_hermes_repeats_goes_on
     provider.mcp.needs_scope["tools/call"] = "write"
     assert "broke before the answer" in call(gateway)
     assert provider.refreshes == []
+
+
+def test_a_token_that_is_rejected_at_the_start_or_on_the_old_transport_is_mended(
+    gateway, home, provider
+):
+    provider.mcp.dialect = "sse"
+    home.login(provider)
+    provider.drop_access_tokens()
+    gateway.start()
+    until(lambda: re.search(r"MCP server 'notes' \S+ registered", gateway.log), 60)
+    assert_tool_works(gateway, provider)
+    provider.drop_access_tokens()
+    assert "has now been renewed" in call(gateway)
+    assert_tool_works(gateway, provider)
+
+
+def test_a_late_refusal_and_one_that_no_refresh_can_mend_do_not_hang(running, provider):
+    def revoke_once_checked(request):
+        if b'"held"' in request.body:
+            time.sleep(6)
+            provider.revoke_grants()
+
+    provider.faults["/mcp"] = revoke_once_checked
+    result = call(running, word="held")
+    assert "REFRESH_DEAD" in result, result
+    paste(running, link_in(result))
+    provider.drop_access_tokens()
+    provider.faults["/token"] = Reply(503, "Down for maintenance")
+    assert "could not be renewed" in call(running)
+
+
+def test_a_new_login_does_not_cut_a_call_through_the_proxy(gateway, home, provider):
+    def log_in_again():
+        until(lambda: provider.mcp.calls, 60)
+        home.login(provider)
+        time.sleep(4)
+        provider.mcp.release.set()
+
+    home.login(provider)
+    home.run("connect", "notes", "--to", "hermes")
+    gateway.start()
+    threading.Thread(target=log_in_again, daemon=True).start()
+    assert "slow" in call(gateway, word="slow", wait=True)
+    assert_tool_works(gateway, provider)
+
+
+def test_a_new_key_brings_the_tools_back(gateway, home, provider):
+    home.run("use-key", "notes", provider.url, stdin=provider.add_key())
+    gateway.start()
+    provider.drop_access_tokens()
+    assert "rejects its API key" in call(gateway)
+    connections = gateway.log.count("(HTTP): registered")
+    home.run("use-key", "notes", stdin=provider.add_key())
+    until(lambda: gateway.log.count("(HTTP): registered") > connections, 60)
+    assert_tool_works(gateway, provider)
 
 
 def test_a_paste_and_a_command_during_a_turn(gateway, provider):

@@ -5,8 +5,8 @@ import json
 import re
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ _EXPIRY_MARGIN = 2
 _POLL = 0.05
 # Hermes' own words for a call that got no answer, as opposed to a tool's error.
 _UNANSWERED = re.compile(r'\{"error": "MCP (?:server \'|call failed: (?!McpError))')
+_CLOSED = '{"error": "MCP call failed: ClosedResourceError'
 
 
 class _Call:
@@ -57,33 +58,43 @@ class Calls:
         """If this raises, Hermes makes the call itself, or keeps the result that it already has."""
         if (name := self._server_of(tool_name)) is None:
             return next_call(args)
+        if not self._watcher.servers[name]["is_direct"]:
+            with self._under_way(name, _Call()):  # The proxy answers for itself.
+                return next_call(args)
         if (verdict := self._ask_first(name)) and verdict["stop"]:
             return _as_result(verdict["stop"])
-        call, under_way = _Call(), self._watcher.calls[name]
-        spawn(partial(self._watch, name, call))
-        under_way.add(call)  # Not before: if no thread can be had, nothing would take it out.
-        try:
+        with self._under_way(name, call := _Call()):
+            spawn(partial(self._watch, name, call))
             result = next_call(args)
             if not call.is_checked and _UNANSWERED.match(str(result)):
                 call.end()
                 _wait_for(partial(self._check, name, call))
-        finally:
-            call.end()
-            under_way.discard(call)
+        if str(result).startswith(_CLOSED):
+            self._watcher.note_broken(name)
         # An answer that came in time is the answer, whatever the check has found.
         if call.verdict is None or not str(result).startswith('{"error":'):
             return result
         if call.verdict["is_mended"]:
+            self._watcher.note_broken(name)
             _wait_for(partial(self._watcher.connect, name))
         return _as_result(call.verdict["stop"])
 
+    @contextmanager
+    def _under_way(self, name: str, call: _Call) -> Iterator[None]:
+        self._watcher.calls[name].add(call)
+        try:
+            if name in self._watcher.connecting:  # Meanwhile Hermes knows none of its tools.
+                _wait_for(partial(self._watcher.wait_until_connected, name))
+            yield
+        finally:
+            call.end()
+            self._watcher.calls[name].discard(call)
+
     def _server_of(self, tool_name: str) -> str | None:
-        """Of a tool whose server Hermes itself signs in to."""
         if not tool_name.startswith("mcp__"):
             return None
-        servers = self._watcher.servers
-        names = [name for name in servers if tool_name.startswith(_prefix_of(name))]
-        return names[0] if len(names) == 1 and servers[names[0]]["is_direct"] else None
+        names = [name for name in self._watcher.servers if tool_name.startswith(_prefix_of(name))]
+        return names[0] if len(names) == 1 else None
 
     def _ask_first(self, name: str) -> Answer | None:
         """Only where the login is known to be dead, or Hermes would refresh it for this call."""

@@ -20,8 +20,10 @@ _POLL = 0.1
 
 
 def is_gateway(argv: Sequence[str]) -> bool:
+    """Where there is no service, `restart` becomes the gateway itself."""
     words = [word for word in argv if not word.startswith("-")]
-    return "gateway" in words and words[words.index("gateway") + 1 :][:1] in ([], ["run"])
+    verb = words[words.index("gateway") + 1 :][:1] if "gateway" in words else None
+    return verb in ([], ["run"], ["restart"])
 
 
 def features_off(ctx: Any) -> set[str]:
@@ -90,6 +92,12 @@ def can_connect() -> bool:
 def has_tools(name: str) -> bool:
     rows = _mcp("get_mcp_status")() if can_connect() else ()
     return any(row["name"] == name and row["connected"] and row["tools"] for row in rows)
+
+
+def is_given_up(name: str) -> bool:
+    """Hermes tries such a server again only rarely, and never with a refresh."""
+    is_parked = getattr(_running(name), "_registered_tool_names", None) == []
+    return not has_session(name) and (is_parked or name in (_mcp("_server_connect_errors") or ()))
 
 
 def connect(name: str) -> bool:

@@ -27,6 +27,7 @@ class Watcher:
         # Held around whatever refreshes, checks or connects that server.
         self.locks: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
         self.calls: defaultdict[str, set[object]] = defaultdict(set)  # Those under way.
+        self.connecting: set[str] = set()
         self._context: str | None = None
         self._stamp: object = None
         self._surveying = threading.Lock()
@@ -85,18 +86,31 @@ class Watcher:
     def connect(self, name: str) -> bool:
         """Whether the server's tools are there, after giving Hermes any login that it lacks."""
         with self.locks[name]:
-            edition, editions = self.servers.get(name, {}).get("edition"), self._editions
-            # A call that is under way has a connection that works, and would be lost with it.
-            if (editions.get(name) == edition or self.calls[name]) and seams.has_tools(name):
-                return True
+            self.connecting.add(name)
             try:
-                is_connected = seams.connect(name)
+                return self._connect(name)
             except Exception:  # The reply is still owed, and then asks for a reload.
                 log.exception("Connecting %s failed", name)
                 return False
-            if is_connected:
-                editions[name] = edition
-            return is_connected
+            finally:
+                self.connecting.discard(name)
+
+    def wait_until_connected(self, name: str) -> None:
+        with self.locks[name]:
+            pass
+
+    def note_broken(self, name: str) -> None:
+        """After a 401 on the old transport, Hermes keeps a session that can send nothing."""
+        self._editions[name] = None
+
+    def _connect(self, name: str) -> bool:
+        edition = self.servers.get(name, {}).get("edition")
+        # A call that is under way has a connection that works, and would be lost with it.
+        if (self._editions.get(name) == edition or self.calls[name]) and seams.has_tools(name):
+            return True
+        if is_connected := seams.connect(name):
+            self._editions[name] = edition
+        return is_connected
 
     def _watch(self) -> None:
         while True:
@@ -108,9 +122,11 @@ class Watcher:
         for name, server in self.servers.items():
             if _is_due(server):
                 self._attempt("renew", name, server["renew_at"], self._renew)
-            edition = server["edition"]
-            if edition != self._editions.get(name) and not self.calls[name]:
-                self._attempt("connect", name, edition, self.connect)
+            edition, token = server["edition"], server["renew_at"]
+            if edition and server["token_file"] and seams.is_given_up(name):
+                self._attempt("connect", name, (edition, token), self._mend_and_connect)
+            elif edition != self._editions.get(name) and not self.calls[name]:
+                self._attempt("connect", name, (edition, token), self.connect)
             if link := server["device_link"]:
                 self._attempt("device", name, link, self._finish_device_login, may_repeat=False)
 
@@ -139,6 +155,11 @@ class Watcher:
             # Without a session, Hermes is trying to connect, and refreshes for that.
             is_idle = is_starting or (seams.has_session(name) and not self.calls[name])
             self._command.ask("renew", name, holds_calls=is_idle)
+
+    def _mend_and_connect(self, name: str) -> None:
+        with self._refreshing, self.locks[name]:
+            if not self._command.ask("call", name)["stop"]:
+                self.connect(name)
 
     def _finish_device_login(self, name: str) -> None:
         text = self.reply(self._command.ask("device", name, patience=None), None)
