@@ -15,6 +15,9 @@ from ..errors import McpOAuthError
 
 MIB = 1024 * 1024
 _LOCK_POLL = 0.02
+# On NFS and SMB a busy lock may be EACCES, and a folder may have no fsync.
+_BUSY = (BlockingIOError, PermissionError)
+_NO_FSYNC_OF_FOLDERS = (errno.EINVAL, errno.ENOTSUP)
 
 
 class Owner(NamedTuple):
@@ -126,7 +129,11 @@ class Folder(NamedTuple):
         """The second half of a write."""
         with self._explained(name, "write"), self._open() as folder:
             os.replace(staged, name, src_dir_fd=folder, dst_dir_fd=folder)
-            os.fsync(folder)
+            try:
+                os.fsync(folder)
+            except OSError as error:
+                if error.errno not in _NO_FSYNC_OF_FOLDERS:
+                    raise
 
     def remove(self, name: str) -> None:
         """Remove a file, and any copy that a killed write left behind."""
@@ -146,7 +153,7 @@ class Folder(NamedTuple):
             descriptor = self._descriptor(folder, name, os.O_RDONLY)
             try:
                 fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
+            except _BUSY:
                 return True
             finally:
                 os.close(descriptor)
@@ -176,7 +183,7 @@ class Folder(NamedTuple):
     def _acquire(self, descriptor: int, name: str, patience: float) -> None:
         deadline = time.monotonic() + patience
         while True:
-            with suppress(BlockingIOError):
+            with suppress(*_BUSY):
                 return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if time.monotonic() >= deadline:
                 raise McpOAuthError(

@@ -1,10 +1,14 @@
 """What a test can change within a forked command, before that starts its work."""
 
 import ctypes
+import errno
+import fcntl
 import importlib
 import os
 import resource
 import signal
+import socket
+import stat
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -89,3 +93,35 @@ def see_only_processes_of(user):
 def assume_that_the_owner_can_run_us():
     """The checkout may be in root's home."""
     assign("setup.set_up", can_run=lambda *_: True)
+
+
+def resolve_names(addresses):
+    """No other name resolves. One whose value is None gets no answer at all."""
+    real = socket.getaddrinfo
+
+    def look_up(host, *args, **options):
+        found = addresses.get(host, [host] if host in ("127.0.0.1", "localhost") else [])
+        if found is None:
+            time.sleep(60)
+        if not found:
+            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+        return [info for each in found for info in real(each, *args, **options)]
+
+    socket.getaddrinfo = look_up
+
+
+def as_on_a_network_file_system():
+    flock, fsync = fcntl.flock, os.fsync
+
+    def lock(descriptor, operation):
+        try:
+            flock(descriptor, operation)
+        except BlockingIOError:
+            raise OSError(errno.EACCES, "Permission denied") from None
+
+    def sync(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, "Invalid argument")
+        fsync(descriptor)
+
+    fcntl.flock, os.fsync = lock, sync
