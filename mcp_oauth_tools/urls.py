@@ -107,14 +107,18 @@ def same_issuer(one: str, other: str) -> bool:
     return one == other or stored_issuer(one).rstrip("/") == stored_issuer(other).rstrip("/")
 
 
-def require_secure(url: str, role: str, redactor: Redactor) -> str:
+def require_web_url(url: str, role: str) -> str:
     if not is_web_url(url):
         raise McpOAuthError(
             Reason.INVALID_URL,
             f"The {role} is not an http(s) URL.",
             "Correct it. A server's URL looks like https://mcp.example.com/mcp.",
         )
-    if not is_secure(url):
+    return url
+
+
+def require_secure(url: str, role: str, redactor: Redactor) -> str:
+    if not is_secure(require_web_url(url, role)):
         raise McpOAuthError(
             Reason.INSECURE_URL,
             f"The {role} {redactor.url(url)} is plain HTTP, where credentials travel in the clear.",

@@ -178,9 +178,7 @@ class Discovery:
         if metadata is None or not urls.is_web_url(metadata.issuer):
             raise _invalid("lacks an issuer or a token endpoint")
         self._check_issuer(metadata.issuer, self.issuer or listed)
-        self.http.guard.check_url(
-            urls.require_secure(metadata.token_endpoint, "token endpoint", self._redactor)
-        )
+        self.http.check(metadata.token_endpoint, "token endpoint")
         if metadata.authorization_endpoint:
             urls.require_secure(
                 metadata.authorization_endpoint, "authorization endpoint", self._redactor

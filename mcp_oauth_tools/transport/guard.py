@@ -18,7 +18,7 @@ def resolve(host: str) -> list[str]:
     try:
         return [str(info[4][0]) for info in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
     except (OSError, UnicodeError):
-        return []  # A proxy may still know the name. Without one, connecting reports the failure.
+        return []
 
 
 class Guard:
@@ -36,39 +36,50 @@ class Guard:
 
     def trust(self, url: str) -> None:
         """For an endpoint that the user named, or that a stored login was made with."""
-        self._trusted.add(urls.origin(urls.require_secure(url, "address", self._redactor)))
+        self._trusted.add(urls.origin(urls.require_web_url(url, "address")))
 
-    def check_url(self, url: str) -> None:
-        urls.require_secure(url, "address", self._redactor)
-        for address in self._resolve(urls.origin(url)[1]):
-            self.check_address(url, address)
-
-    def check_address(self, url: str, address: str) -> None:
-        """Also called with the connected peer, since DNS may answer differently a second time."""
-        ip = _parse(address)
-        if ip.is_link_local:
+    def addresses_of(self, url: str, is_proxied: bool = False) -> list[str]:
+        """Those that we may connect to. There are none where the name does not resolve."""
+        scheme, host, _ = urls.origin(url)
+        found = {address: _parse(address) for address in self._resolve(host)}
+        # A host on a LAN often has a link-local address too. A proxy might choose that one.
+        usable = {address: ip for address, ip in found.items() if not ip.is_link_local}
+        if usable != found and (is_proxied or not usable):
             raise McpOAuthError(
                 Reason.ADDRESS_REFUSED,
                 f"{self._redactor.url(url)} is at a link-local address, where cloud "
                 "credentials live.",
                 "No option allows this. Tell the server's operator.",
             )
-        if ip.is_global:
-            self._server_seen_in_public |= urls.origin(url) == self._server
-        elif not (self.allow_private or urls.origin(url) in self._trusted or self._is_inside()):
+        private = [address for address, ip in usable.items() if not ip.is_global]
+        if scheme == "http" and usable and not private:
+            raise McpOAuthError(
+                Reason.INSECURE_URL,
+                f"{self._redactor.url(url)} is plain HTTP to a public address.",
+                "Use its https:// address. No option allows plain HTTP outside a private network.",
+            )
+        permitted = private if scheme == "http" else list(usable)
+        self._server_seen_in_public |= permitted != private and urls.origin(url) == self._server
+        if private and not (
+            self.allow_private or urls.origin(url) in self._trusted or self._is_inside()
+        ):
             raise McpOAuthError(
                 Reason.ADDRESS_REFUSED,
                 f"A public server points at {self._redactor.url(url)}, which is on a private "
                 "network.",
-                "If that is your own authorization server, name it with --issuer URL. That lets "
-                "this server direct requests into your network, so ask the person first.",
+                "If that is your own authorization server, repeat the login with --issuer and its "
+                "issuer's URL added. That lets this server direct requests into your network, so "
+                "ask the person first.",
                 needs_person=True,
             )
+        return permitted
 
     def _is_inside(self) -> bool:
-        addresses = [_parse(address) for address in self._resolve(self._server[1])]
-        public = self._server_seen_in_public or any(ip.is_global for ip in addresses)
-        return bool(addresses) and not public
+        scheme, host, _ = self._server
+        are_private = [not _parse(address).is_global for address in self._resolve(host)]
+        if scheme == "http":  # Its public addresses are never used.
+            return any(are_private)
+        return bool(are_private) and all(are_private) and not self._server_seen_in_public
 
 
 def _parse(address: str) -> _Address:

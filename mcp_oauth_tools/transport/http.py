@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol, Self
 from urllib.parse import urljoin, urlsplit
 
@@ -15,9 +16,10 @@ from ..codes import Reason
 from ..errors import McpOAuthError
 from ..redact import Secret
 from ..version import VERSION
-from . import failures
+from . import failures, proxies
 from .guard import Guard
 from .pace import Pace
+from .proxies import Proxy
 from .reply import DOCUMENT_LIMIT, Reply
 from .settings import Resend, Settings
 from .watchdog import Watchdog
@@ -25,6 +27,8 @@ from .watchdog import Watchdog
 MAX_REDIRECTS = 5
 _MOST_RESENDS = 6
 _FIRST_OWN_PAUSE = 0.05
+# Where only the proxy can look names up, our own lookup may hang rather than fail.
+_LOOKUP_SHARE_BEHIND_A_PROXY = 0.1
 
 # Cloudflare and CloudFront block a request that has no User-Agent.
 _BASE_HEADERS = {
@@ -32,8 +36,6 @@ _BASE_HEADERS = {
     "Accept": "application/json",
     "Accept-Encoding": "gzip",
 }
-# Shorter than servers keep an idle connection, so that no request goes down a closing one.
-_LIMITS = httpx.Limits(keepalive_expiry=2)
 _UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.LocalProtocolError)
 
 
@@ -56,7 +58,8 @@ class Http:
         self.guard = guard or Guard(settings.server_url, redactor=self.redactor)
         self.watchdog = Watchdog()
         self._cookies = httpx.Cookies()  # Load balancers pin an MCP session with one.
-        self._transports: dict[tuple[str, str | None], httpx.HTTPTransport] = {}
+        self._transports: dict[urls.Origin, tuple[httpx.HTTPTransport, Proxy | None]] = {}
+        self._awaited_proxy: Proxy | None = None  # One that has yet to connect us.
         self._paces: set[Pace] = set()
         self._resends = 0
 
@@ -67,7 +70,7 @@ class Http:
         self.close()
 
     def close(self) -> None:
-        for transport in self._transports.values():
+        for transport, _ in self._transports.values():
             transport.close()
 
     def sibling(self) -> "Http":
@@ -75,6 +78,11 @@ class Http:
         other = Http(self.settings, self.guard)
         other._cookies = self._cookies
         return other
+
+    def check(self, url: str, role: str) -> None:
+        """Raises now what a request to this URL would be refused for."""
+        urls.require_secure(url, role, self.redactor)
+        self._look_up(url, proxies.for_url(url, self.settings.environ))
 
     def fetch(self, method: str, url: str, **request: Any) -> Reply:
         """One exchange whose reply is a small document. It takes the arguments of `open`."""
@@ -129,9 +137,8 @@ class Http:
                         break
                 self.watchdog.reset()
         except httpx.TransportError as error:
-            raise replace(
-                self._explain(error, url), unanswered=not isinstance(error, _UNSENT)
-            ) from None
+            is_unsent = self._awaited_proxy or isinstance(error, _UNSENT)
+            raise replace(self._explain(error, url), unanswered=not is_unsent) from None
         else:
             # To a body that ends when its connection closes, our cut looks like the end.
             if self.watchdog.fired:
@@ -205,17 +212,17 @@ class Http:
             )
         except (httpx.InvalidURL, UnicodeError):
             raise failures.unsendable(self.redactor.url(url)) from None
-        proxy = self.settings.proxy_for(url)
+        (transport, proxy), self._awaited_proxy = self._transport(url), None
         request.extensions = {
             "timeout": {"connect": self.settings.timeout},
-            "trace": lambda event, info: self._observe(url, proxy, event, info),
+            "trace": partial(self._observe, proxy),
         }
         started = time.monotonic()
         if trace := self.settings.trace:
             trace(
                 f"> {method} {self.redactor.url(url)}" + (f" [{', '.join(form)}]" if form else "")
             )
-        response = self._transport(request.url.scheme, proxy).handle_request(request)
+        response = transport.handle_request(request)
         response.request = request
         if "set-cookie" in response.headers:
             self._cookies.extract_cookies(response)
@@ -223,58 +230,54 @@ class Http:
             trace(f"< {response.status_code} in {(time.monotonic() - started) * 1000:.0f} ms")
         return response
 
-    def _check(self, url: str) -> None:
+    def _look_up(self, url: str, proxy: Proxy | None) -> list[str]:
         """A DNS lookup has no socket to cut, so it runs on a thread that can be left behind."""
-        outcome: queue.SimpleQueue[Exception | None] = queue.SimpleQueue()
+        outcome: queue.SimpleQueue[list[str] | Exception] = queue.SimpleQueue()
 
-        def check() -> None:
+        def look_up() -> None:
             try:
-                self.guard.check_url(url)
-                outcome.put(None)
+                outcome.put(self.guard.addresses_of(url, is_proxied=proxy is not None))
             except Exception as error:
                 outcome.put(error)
 
-        threads.spawn(check)
+        threads.spawn(look_up)
+        share = _LOOKUP_SHARE_BEHIND_A_PROXY if proxy else 1
         try:
-            refusal = outcome.get(timeout=self.settings.timeout)
+            found = outcome.get(timeout=self.settings.timeout * share)
         except queue.Empty:
-            raise failures.unresolved(self.redactor.url(url)) from None
-        if refusal:
-            raise refusal
+            return []
+        if isinstance(found, Exception):
+            raise found
+        return found
 
-    def _transport(self, scheme: str, proxy: str | None) -> httpx.HTTPTransport:
-        if (scheme, proxy) not in self._transports:
-            context = self.settings.ssl_context(scheme)
-            try:
-                transport = httpx.HTTPTransport(verify=context, proxy=proxy, limits=_LIMITS)
-            except (ValueError, ImportError, httpx.InvalidURL):
-                raise McpOAuthError(
-                    Reason.PROXY_CONFIG,
-                    "The proxy in HTTPS_PROXY or ALL_PROXY cannot be used.",
-                    "Give an http(s) proxy URL. A SOCKS proxy needs the socksio package.",
-                ) from None
-            self._transports[scheme, proxy] = transport
-        return self._transports[scheme, proxy]
+    def _transport(self, url: str) -> tuple[httpx.HTTPTransport, Proxy | None]:
+        if (origin := urls.origin(url)) not in self._transports:
+            from .dialer import Transport  # Not before startup.py has imported httpcore.
 
-    def _observe(self, url: str, proxy: str | None, event: str, info: dict[str, Any]) -> None:
-        """Checks a new connection, before it is made and after. A reused one needs no lookup."""
+            def addresses() -> list[str]:
+                if not ((found := self._look_up(url, proxy)) or proxy):
+                    raise failures.unresolved(self.redactor.url(url))
+                return found
+
+            proxy = proxies.for_url(url, self.settings.environ)
+            made = Transport(self.settings, origin[0], proxy, addresses, self.watchdog)
+            self._transports[origin] = made, proxy
+        return self._transports[origin]
+
+    def _observe(self, proxy: Proxy | None, event: str, info: dict[str, Any]) -> None:
         if event.endswith("connect_tcp.started"):
-            self._check(url)
-        if not event.endswith(("connect_tcp.complete", "start_tls.complete")):
-            return
-        connection = info["return_value"].get_extra_info("socket")
-        self.watchdog.watch(connection)
-        if proxy is None:
-            try:
-                self.guard.check_address(url, connection.getpeername()[0])
-            except McpOAuthError:
-                connection.close()
-                raise
-            except OSError as error:
-                connection.close()
-                raise httpx.ConnectError(str(error)) from error
+            self._awaited_proxy = proxy
+        elif event in ("proxy.start_tls.started", "socks.start_tls.started"):
+            self._awaited_proxy = None
+        elif event.endswith(
+            "start_tls.complete"
+        ):  # That has put a new socket in the old one's place.
+            self.watchdog.watch(info["return_value"].get_extra_info("socket"))
 
     def _explain(self, error: httpx.TransportError, url: str) -> McpOAuthError:
+        if proxy := self._awaited_proxy:
+            is_silent = self.watchdog.fired or isinstance(error, httpx.TimeoutException)
+            return failures.of_proxy(None if is_silent else error, proxy.url, url, self.redactor)
         if isinstance(error, httpx.ConnectTimeout):
             return failures.timed_out(self.redactor.url(url), self.settings.timeout)
         if self.watchdog.fired:

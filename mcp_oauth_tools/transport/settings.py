@@ -1,21 +1,16 @@
 """How to reach one MCP server and its provider: headers, TLS, proxies and patience."""
 
-import functools
-import os
 import ssl
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
-import httpx
-
-from .. import urls
 from ..codes import Reason
 from ..environment import CA_VARIABLES
 from ..errors import McpOAuthError
 from ..redact import Redactor
+from . import trust
 
 _building = threading.Lock()
 
@@ -44,14 +39,21 @@ class Settings:
     token_user_agent: str | None = None
 
     def ssl_context(self, scheme: str) -> ssl.SSLContext:
+        if scheme == "http" and self.verify is True and not self.client_cert:
+            return trust.in_none()
+        return self._context(self.client_cert)
+
+    def proxy_context(self) -> ssl.SSLContext:
+        """The client's certificate is for the server alone."""
+        return self._context(())
+
+    def _context(self, client_cert: tuple[str, ...]) -> ssl.SSLContext:
         verify = self.verify
-        if scheme == "http" and verify is True and not self.client_cert:
-            return _trusting_none()
         if verify is True:
             verify = next(filter(None, map(self.environ.get, CA_VARIABLES)), True)
         try:
-            with _building:  # Loading the CA bundle takes tens of milliseconds: do it once.
-                return _ssl_context(verify, self.client_cert)
+            with _building:  # Loading the CAs takes tens of milliseconds: do it once.
+                return trust.context(verify, client_cert)
         except OSError as error:
             raise McpOAuthError(
                 Reason.TLS_CONFIG,
@@ -59,38 +61,3 @@ class Settings:
                 f"{self.redactor.quote(error)}.",
                 "Check the entry's ssl_verify, client_cert and client_key, and SSL_CERT_FILE.",
             ) from None
-
-    def proxy_for(self, url: str) -> str | None:
-        # Loopback is the one place for plain HTTP, which a proxy could read.
-        if urls.is_loopback(url):
-            return None
-        proxy = self._variable("https_proxy") or self._variable("all_proxy")
-        _, host, port = urls.origin(url)
-        exempt = {"no": self._variable("no_proxy")}
-        if not proxy or proxy_bypass_environment(f"{host}:{port}", exempt):
-            return None
-        return proxy if "://" in proxy else f"http://{proxy}"
-
-    def _variable(self, name: str) -> str:
-        return self.environ.get(name) or self.environ.get(name.upper(), "")
-
-
-@functools.cache
-def _trusting_none() -> ssl.SSLContext:
-    """httpx wants a context even for plain HTTP, where no CA needs loading."""
-    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-
-
-@functools.cache
-def _ssl_context(verify: bool | str, client_cert: tuple[str, ...]) -> ssl.SSLContext:
-    if isinstance(verify, bool):
-        context = httpx.create_ssl_context(verify=verify, trust_env=False)
-    elif os.path.isdir(verify):
-        context = ssl.create_default_context(capath=verify)
-    else:
-        context = ssl.create_default_context(cafile=verify)
-    if client_cert:
-        certificate, key, passphrase = (*client_cert, "", "")[:3]
-        # Given no passphrase at all, OpenSSL would prompt for one.
-        context.load_cert_chain(certificate, key or None, passphrase)
-    return context

@@ -27,6 +27,8 @@ COMMAND = str(BIN / "mcp-oauth")
 _FOREIGN = (
     *("HERMES_", "RAILWAY_", "SSH_", "SUDO_", "DISPLAY", "WAYLAND_", "NO_COLOR", "PYTEST_"),
     *("XDG_", "CODEX_", "CLAUDE_", "GEMINI_", "OPENCLAW_", "COPILOT_"),
+    *("HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy"),
+    *("SSL_CERT_", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
 )
 
 
@@ -36,7 +38,8 @@ def query_of(url):
 
 def approve(link):
     """What a browser's address bar shows after the person approves."""
-    return httpx.get(link, trust_env=False, verify=False).headers["location"]
+    on_loopback = httpx.URL(link).copy_with(host="127.0.0.1")
+    return httpx.get(on_loopback, trust_env=False, verify=False).headers["location"]
 
 
 def until(condition, patience=30):

@@ -127,6 +127,11 @@ class Provider:
             socket.create_connection(self._http.server_address).close()
         self._serving.join()
 
+    def go_by(self, host):
+        self.origin = self.origin.replace("127.0.0.1", host)
+        self.url = f"{self.origin}/mcp"
+        return self
+
     @property
     def issuer(self):
         return self.origin + self.issuer_path

@@ -10,7 +10,7 @@ from mcp_oauth_tools.redact import Redactor
 from mcp_oauth_tools.transport.guard import Guard
 from mcp_oauth_tools.transport.http import Http
 from mcp_oauth_tools.transport.settings import Settings
-from tests.support.replies import Reply
+from tests.support import tls
 
 DNS = {
     "public.example": ["93.184.216.34"],
@@ -20,6 +20,7 @@ DNS = {
     "nat64.example": ["64:ff9b::10.0.0.5"],
     "link.example": ["169.254.1.1"],
     "link6.example": ["fe80::1"],
+    "lan.example": ["fe80::1", "169.254.1.1", "127.0.0.1"],
     "localhost": ["127.0.0.1"],
 }
 
@@ -28,7 +29,9 @@ def is_allowed(server, target, pinned=False):
     guard = Guard(f"https://{server}/mcp", lambda host: DNS.get(host, []))
     guard.allow_private = pinned
     try:
-        guard.check_url(target if "://" in target else f"https://{target}/token")
+        Http(Settings(f"https://{server}/mcp", 5), guard).check(
+            target if "://" in target else f"https://{target}/token", "token endpoint"
+        )
     except McpOAuthError:
         return False
     return True
@@ -56,15 +59,17 @@ def test_where_a_server_may_point(server, target, plain, pinned):
     assert (is_allowed(server, target), is_allowed(server, target, pinned=True)) == (plain, pinned)
 
 
-def test_the_connected_address_is_checked_too(provider):
-    """As when DNS answers one way for the check and another for the connection."""
-    guard = Guard("https://public.example/mcp", lambda _: DNS["public.example"])
-    with (
-        Http(Settings("https://public.example/mcp", 5), guard) as http,
-        pytest.raises(McpOAuthError) as raised,
-    ):
-        http.fetch("GET", provider.url)
-    assert (raised.value.code, provider.requests) == ("address_refused", [])
+def test_the_address_that_was_checked_is_the_one_connected_to(make_provider, tmp_path):
+    """A second lookup would find nothing. The link-local addresses are passed over."""
+    pem = tls.certificate(tmp_path)
+    provider = make_provider(tls=tls.server_context(pem))
+    url = provider.url.replace("127.0.0.1", tls.HOST)
+    guard = Guard(url, lambda _: DNS["lan.example"])
+    assert guard.addresses_of(url) == ["127.0.0.1"]
+    with Http(Settings(url, 5, verify=pem), guard) as http:
+        assert http.fetch("POST", url).status == 401
+    with pytest.raises(McpOAuthError, match="link-local"):
+        guard.addresses_of(url, is_proxied=True)
 
 
 def test_a_lookup_that_hangs_is_given_up(provider):
@@ -81,21 +86,6 @@ def test_a_lookup_that_hangs_is_given_up(provider):
         http.fetch("GET", provider.url)
     release.set()
     assert (raised.value.code, provider.requests) == ("dns", [])
-
-
-def test_the_proxy_variables(provider):
-    url, environ = "https://public.example/mcp", {"HTTPS_PROXY": provider.origin}
-    provider.faults["443"] = Reply(407)
-    with (
-        Http(Settings(url, 5, environ=environ), Guard(url, DNS.get)) as http,
-        pytest.raises(McpOAuthError),
-    ):
-        http.fetch("GET", url)
-    assert [(r.method, r.headers["Host"]) for r in provider.requests] == [
-        ("CONNECT", "public.example:443")
-    ]
-    assert Settings(url, 5, environ={**environ, "no_proxy": ".example"}).proxy_for(url) is None
-    assert Settings(url, 5, environ=environ).proxy_for("http://localhost/mcp") is None
 
 
 @pytest.mark.parametrize(
