@@ -155,7 +155,7 @@ class Reason(_Code):
     URL_UNKNOWN = "url_unknown", Verdict.SETUP_BROKEN
     URL_CHANGED = "url_changed", Verdict.SETUP_BROKEN, Trait.MENDED_BY_LOGIN
     INVALID_URL = "invalid_url", Verdict.SETUP_BROKEN
-    INSECURE_URL = "insecure_url", Verdict.SETUP_BROKEN
+    INSECURE_URL = "insecure_url", Verdict.SETUP_BROKEN, Trait.NEEDS_JUDGEMENT
     ADDRESS_REFUSED = "address_refused", Verdict.SETUP_BROKEN, Trait.NEEDS_JUDGEMENT
     TOKEN_ENDPOINT_UNKNOWN = "token_endpoint_unknown", Verdict.SETUP_BROKEN
     ENDPOINT_MOVED = "endpoint_moved", Verdict.SETUP_BROKEN, Trait.MENDED_BY_LOGIN
@@ -233,6 +233,7 @@ class Failure(_Code):
     STATE_UNKNOWN = "state_unknown", Exit.FAILED, Trait.PASTE_AGAIN
     NO_PENDING_LOGIN = "no_pending_login", Exit.FAILED
     ACCESS_DENIED = "access_denied", Exit.FAILED, Trait.PASTE_AGAIN | Trait.OAUTH_REFUSAL
+    REQUEST_REFUSED = "request_refused", Exit.FAILED, Trait.PASTE_AGAIN
     CODE_EXPIRED = "code_expired", Exit.FAILED, Trait.PASTE_AGAIN | Trait.OAUTH_REFUSAL
     LINK_EXPIRED = "link_expired", Exit.FAILED, Trait.PASTE_AGAIN
     AUTHORIZATION_PENDING = (
@@ -293,6 +294,7 @@ class Notice(_Code):
     VARIABLE_UNSET = "variable_unset", "error"
     TRANSPORT_MISMATCH = "transport_mismatch", "error", Trait.MENDED_BY_EDIT
     CONFIG_CLIENT_MISMATCH = "config_client_mismatch", "error"
+    CONFIG_NEEDS_QUOTES = "config_needs_quotes", "error"
     PROTOCOL_UNSUPPORTED = "protocol_unsupported", "error"
     PROXY_NEEDED = "proxy_needed", "error"
     HERMES_REFRESH_RISK = "hermes_refresh_risk", "warning", Trait.LEADS_ON
@@ -311,6 +313,7 @@ class Notice(_Code):
     CLOCK_DRIFT = "clock_drift", "warning"
     ISSUER_SLASH = "issuer_slash", "info"
     LEGACY_DISCOVERY = "legacy_discovery", "warning"
+    DPOP_REQUIRED = "dpop_required", "info"
     DEVICE_FLOW_OFFERED = "device_flow_offered", "info"
     ALREADY_FINISHED = "already_finished", "info"
     HOME_CREATED = "home_created", "info"

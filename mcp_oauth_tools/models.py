@@ -193,6 +193,10 @@ class Metadata(Model):
     registration_endpoint: Text = None
     revocation_endpoint: Text = None
     device_authorization_endpoint: Text = None
+    pushed_authorization_request_endpoint: Text = None
+    require_pushed_authorization_requests: Flag = False
+    require_signed_request_object: Flag = False
+    dpop_signing_alg_values_supported: Words = None
     scopes_supported: Words = None
     grant_types_supported: Words = None
     code_challenge_methods_supported: Words = None
@@ -209,6 +213,7 @@ class Habits(Model):
     is_not_json: bool = False
     lists_scope: bool = False
     has_odd_token_type: bool = False
+    nests_token: bool = False
     omits_refresh_token: bool = False
     needs_scope: bool = False
     refuses_resource: bool = False

@@ -3,6 +3,7 @@
 import base64
 import ipaddress
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import parse_qsl, unquote_to_bytes, urlsplit, urlunsplit
 
@@ -49,7 +50,7 @@ def bare(url: str) -> str:
 
 def keys_in(url: str) -> list[redact.Secret]:
     """The credentials in a URL's userinfo and query."""
-    parts = urlsplit(url)
+    parts = urlsplit(url if is_web_url(url) else "")
     named = (value for name, value in parse_qsl(parts.query) if redact.is_secret_name(name))
     return [redact.Secret(key) for key in (parts.password or parts.username, *named) if key]
 
@@ -117,23 +118,40 @@ def require_web_url(url: str, role: str) -> str:
     return url
 
 
-def require_secure(url: str, role: str, redactor: Redactor) -> str:
-    if not is_secure(require_web_url(url, role)):
+def require_secure(url: str, role: str, redactor: Redactor, allows_http: Callable[[], bool]) -> str:
+    if not (is_secure(require_web_url(url, role)) or allows_http()):
         raise McpOAuthError(
             Reason.INSECURE_URL,
             f"The {role} {redactor.url(url)} is plain HTTP, where credentials travel in the clear.",
-            "Use its https:// address. Plain HTTP is allowed on loopback only.",
+            "Use its https:// address. Or, on a private network such as Docker's or a tailnet, "
+            "repeat the login with --allow-http added. For a login that is already stored, run "
+            "diagnose with --write --allow-http. Whoever can listen on that network can then take "
+            "the login: ask the person first.",
+            needs_person=True,
         )
     return url
 
 
-def as_typed(text: str, redactor: Redactor) -> str:
+def over_tls(url: str, known: str) -> str:
+    """Behind a TLS terminator a server often names its own address as http://. Stay on ours."""
+    if not (is_web_url(url) and is_web_url(known)):
+        return url
+    (scheme, host, port), named = origin(known), urlsplit(url)
+    if (scheme, named.scheme, named.hostname) != ("https", "http", host) or named.port not in (
+        None,
+        port,
+    ):
+        return url
+    return root(known) + url[len("http://") + len(named.netloc) :]
+
+
+def as_typed(text: str) -> str:
     """A server's URL as people type or paste it: padded, quoted, capitalised or schemeless."""
     url = text.strip().strip("<>\"'`\u201c\u201d\u2018\u2019\u200b\ufeff").strip()
     # Without a dot or a port this is no host, and may be a key typed in the wrong place.
     if "://" not in url and re.match(r"(?i)localhost\b|[^/]*[.:]", url):
         local = is_web_url(f"http://{url}") and is_loopback(f"http://{url}")
         url = f"{'http' if local else 'https'}://{url}"
-    parts = urlsplit(require_secure(url, "server URL", redactor))
+    parts = urlsplit(require_web_url(url, "server URL"))
     userinfo, at, host = parts.netloc.rpartition("@")
     return urlunsplit(parts._replace(netloc=userinfo + at + host.lower(), fragment=""))

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from mcp_oauth_tools import McpOAuthError
-from tests.support import injected, result
+from tests.support import injected, result, tls
 from tests.support.home import Home
 from tests.support.provider import Provider
 from tests.support.shared_clock import SharedClock
@@ -79,3 +79,15 @@ def root():
     if os.geteuid() != 0:
         assert not os.environ.get("CI"), "CI must run as root, or ownership goes untested"
         pytest.skip("needs root")
+
+
+@pytest.fixture
+def hosted(home, make_provider):
+    """Makes a provider on loopback that the command knows by this name, and by HTTPS."""
+
+    def make(host=tls.HOST, **switches):
+        home.env["SSL_CERT_FILE"] = pem = tls.certificate(home.user, host)
+        home.inject(injected.resolve_names, {host: ["127.0.0.1"]})
+        return make_provider(tls=tls.server_context(pem), **switches).go_by(host)
+
+    return make

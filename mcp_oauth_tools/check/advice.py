@@ -6,7 +6,7 @@ from ..servers.server import Server
 from ..servers.uses import listed, targets_found
 from .case import Case
 
-NEW_SECRET = (
+_NEW_SECRET = (
     "Check the client's id and --auth-method at the provider, and log in with its present secret "
     "on standard input."
 )
@@ -46,7 +46,9 @@ def new_secret_step(server: Server) -> NextStep:
             f"{server.words.config} has the old one, and log in."
         )
         return NextStep(message, server.command("login"), needs_person=True)
-    return NextStep(NEW_SECRET, server.command("login", "--client-secret-stdin"), needs_person=True)
+    return NextStep(
+        _NEW_SECRET, server.command("login", "--client-secret-stdin"), needs_person=True
+    )
 
 
 def _is_new_to_agent(case: Case) -> bool:

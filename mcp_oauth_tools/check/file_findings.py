@@ -87,7 +87,7 @@ def _no_refresh_token(evidence: Evidence, expires_at: float | None) -> Finding:
     return Finding.of(
         Notice.NO_REFRESH_TOKEN,
         f"NO REFRESH TOKEN. {fate}",
-        "If the provider has a scope for lasting access, log in with --add-scope and that scope. "
-        "Otherwise an API key lasts longer: `mcp-oauth use-key`.",
+        "If the provider has a scope or a parameter for lasting access, log in with --add-scope "
+        "SCOPE or --param KEY=VALUE. Otherwise an API key lasts longer: `mcp-oauth use-key NAME`.",
         severity=severity,
     )

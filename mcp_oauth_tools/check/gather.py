@@ -64,7 +64,8 @@ class Gatherer:
         if self.seen.disk.lacks_login:
             if server.agent.config_error and login.binding is None:
                 raise server.agent.config_error
-            server.configured_url()  # A login cannot be the remedy while that is unusable.
+            if url := server.configured_url():  # While that is unusable, a login is no remedy.
+                server.require_secure(url)
             self.seen = self.seen._replace(url=self._mode.mcp_url)
             return
         url = self._mode.mcp_url or server.destination(login)

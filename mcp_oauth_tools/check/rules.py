@@ -143,8 +143,8 @@ def _rejected_when_new(evidence: Evidence) -> Ruling:
         return Ruling(
             Reason.FOREIGN_AUDIENCE,
             "The server rejects the token, which was issued for another audience.",
-            "The provider ignores the resource parameter. Log in with --param audience= and the "
-            "server's API identifier, as Auth0 needs.",
+            "The provider ignores the resource parameter. Repeat the login with --param "
+            "audience=API_ID added, for the server's API identifier, as Auth0 needs.",
         )
     return Ruling(
         Reason.REJECTED_AFTER_LOGIN,

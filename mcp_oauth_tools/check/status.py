@@ -149,7 +149,7 @@ def _status(server: Server, with_history: bool) -> Status:
     verdict = reason.verdict if reason else None
     ruling = Ruling(reason or Reason.REFRESH_SKIPPED, "")
     found = findings.collect(Case(server, Mode(), Evidence(disk, login, url), ruling, journal))
-    last = journal.last
+    last, options = journal.last, login.options.but(allow_http=journal.allows_http(login, url))
     written = not (verdict is Verdict.REFRESH_FIXED and last and last.is_unsaved_fix)
     if verdict and verdict.needs_login and not disk.uses_key:
         step = NextStep("Log in.", server.command("login"))
@@ -174,7 +174,7 @@ def _status(server: Server, with_history: bool) -> Status:
         agents=server.agents,
         exceptions={
             name: server.redactor.url(value) if isinstance(value, str) else value
-            for name, value in login.options.exceptions.items()
+            for name, value in options.exceptions.items()
         },
         replaced_grants=_replaced_grants(server, disk),
         findings=found,

@@ -156,3 +156,8 @@ def read_secret(what: str) -> Secret:
         message = f"{what}: nothing came on standard input."
         raise McpOAuthError(Failure.USAGE, message, "Pipe it in, or redirect it from a file.")
     return Secret(typed.strip())
+
+
+allow_http_option = click.option(
+    "--allow-http", is_flag=True, help="Exception: plain HTTP on a private network."
+)

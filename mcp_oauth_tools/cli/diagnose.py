@@ -8,12 +8,11 @@ from ..check.mode import Mode
 from ..check.report import Report
 from ..codes import Exit
 from ..errors import Finding
-from ..redact import Redactor
 from ..servers import fleet
 from ..servers.selection import Skipped, select
 from ..servers.server import Server
 from . import render
-from .common import ONLINE, Command, Run, example, names_argument, shared
+from .common import ONLINE, Command, Run, allow_http_option, example, names_argument, shared
 from .output import Output, emit_json
 
 
@@ -25,6 +24,7 @@ from .output import Output, emit_json
 @click.option("--write", is_flag=True, help="Save a refreshed token, and mend the login's files.")
 @click.option("--no-refresh", is_flag=True, help="Never call the token endpoint.")
 @click.option("--take-over", is_flag=True, help="Make this copy of a login its holder.")
+@allow_http_option
 @click.option("--mcp-url", metavar="URL", help="Send the token to this URL.")
 @click.option("--token-endpoint", metavar="URL", help="Refresh at this URL.")
 @click.option("--branch", is_flag=True, help="Add a BRANCH=VERDICT line. No NAME then means --all.")
@@ -36,6 +36,7 @@ def diagnose(
     write: bool,
     no_refresh: bool,
     take_over: bool,
+    allow_http: bool,
     mcp_url: str | None,
     token_endpoint: str | None,
     branch: bool,
@@ -51,17 +52,19 @@ def diagnose(
         raise click.UsageError("--mcp-url and --token-endpoint take exactly one server.")
     if write and no_refresh:
         raise click.UsageError("--no-refresh changes no file, so it cannot go with --write.")
-    if take_over and (not write or len(names) != 1 or run.all_profiles):
-        raise click.UsageError("--take-over needs --write, and exactly one server.")
+    for flag in ["--take-over"] * take_over + ["--allow-http"] * allow_http:
+        if not write or len(names) != 1 or run.all_profiles:
+            raise click.UsageError(f"{flag} needs --write, and exactly one server.")
     servers, skipped = select(run.rosters(names), list(names), follow=not take_over)
-    redactor = servers[0].redactor if servers else Redactor()
     mode = Mode(
         is_one_of_many=len(servers) > 1,
         write=write,
         refresh=not no_refresh,
-        mcp_url=mcp_url and urls.as_typed(mcp_url, redactor),
-        token_endpoint=token_endpoint and urls.as_typed(token_endpoint, redactor),
+        mcp_url=mcp_url and urls.as_typed(mcp_url),
+        token_endpoint=token_endpoint and urls.as_typed(token_endpoint),
     )
+    if servers and (allow_http or mcp_url or token_endpoint):
+        _check_addresses(servers[0], mode, allow_http)
     with run.waiting("Checking", len(servers)) as count:
         retired = _take_over(servers[0]) if take_over and servers else []
         reports = fleet.each(servers, lambda each: check(each, mode, retired), count)
@@ -72,6 +75,16 @@ def diagnose(
     for report in reports if branch else ():
         run.out.line(f"BRANCH={report.verdict}", f" {report.name}" if len(reports) > 1 else "")
     return Exit.worst(report.exit_code for report in reports)
+
+
+def _check_addresses(server: Server, mode: Mode, allow_http: bool) -> None:
+    def url() -> str:
+        return mode.mcp_url or server.configured_url() or server.store.load().url or ""
+
+    if allow_http and url():
+        server.allow_http(url())
+    for typed in filter(None, (mode.mcp_url, mode.token_endpoint)):
+        urls.require_secure(typed, "address", server.redactor, lambda: server.allows_http(url()))
 
 
 def _take_over(server: Server) -> list[Finding]:

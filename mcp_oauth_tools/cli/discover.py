@@ -16,6 +16,7 @@ _CONCLUSIONS = {
     "needs_client": Piece(
         "A headless login should work once you have a client for it.", "bold yellow"
     ),
+    "unknown": Piece("A login may work, but the metadata does not show that.", "bold yellow"),
     "not_needed": Piece("This server needs no login.", "bold green"),
     "blocked": Piece("A login will not work as things stand.", "bold red"),
 }

@@ -14,6 +14,7 @@ from ..errors import McpOAuthError, NextStep
 from ..login.device import finish_with_device
 from ..login.log_in import log_in
 from ..login.naming import server_to_log_in
+from ..login.options import Options
 from ..login.paste import finish_with_paste
 from ..login.plan import Request
 from ..login.start import Started, begin, register_client
@@ -84,8 +85,15 @@ def authorize(run: Run, name: str, **given: Any) -> int:
     is_flag=True,
     help="Exception: accept a callback without the promised iss.",
 )
+@login_options.callback_iss
 @shared(*ONLINE)
-def exchange(run: Run, callback: tuple[str, ...], device: bool, allow_missing_iss: bool) -> int:
+def exchange(
+    run: Run,
+    callback: tuple[str, ...],
+    device: bool,
+    allow_missing_iss: bool,
+    callback_iss: str | None,
+) -> int:
     """Finish a login with the address that the person pasted. - reads standard input."""
     if not callback:
         raise click.UsageError(
@@ -97,7 +105,10 @@ def exchange(run: Run, callback: tuple[str, ...], device: bool, allow_missing_is
         if device:
             report = finish_with_device(run.roster(text).server(text), wait)
         else:
-            report = finish_with_paste(run.context.rosters_from_here(), text, allow_missing_iss)
+            allowed = Options(
+                allow_missing_iss=allow_missing_iss or None, callback_iss=callback_iss
+            )
+            report = finish_with_paste(run.context.rosters_from_here(), text, allowed)
     run.show(report, render.logged_in)
     return report.exit_code
 

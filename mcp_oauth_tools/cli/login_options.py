@@ -9,7 +9,7 @@ from click.shell_completion import CompletionItem
 
 from ..login.options import AUTH_METHODS, Options
 from ..login.plan import Request
-from ..store.options import Grant
+from ..store.options import Audience, Grant
 from .common import name_argument, read_secret
 
 _Command = TypeVar("_Command", bound=Callable[..., int])
@@ -48,6 +48,21 @@ exceptions = _together(
         default=None,
         help="Exception: go on though PKCE is not advertised.",
     ),
+    click.option(
+        "--authorization-endpoint",
+        metavar="URL",
+        help="Exception: for a provider with no metadata.",
+    ),
+    click.option("--token-endpoint", metavar="URL", help="Exception: that provider's token URL."),
+    click.option(
+        "--allow-http/--no-allow-http",
+        default=None,
+        help="Exception: plain HTTP on a private network.",
+    ),
+)
+
+callback_iss = click.option(
+    "--callback-iss", metavar="URL", help="Exception: accept this iss in the callback."
 )
 
 interactive = _together(
@@ -80,6 +95,7 @@ interactive = _together(
         default=None,
         help="Exception: accept a callback without the promised iss.",
     ),
+    callback_iss,
 )
 
 unattended = _together(
@@ -91,9 +107,18 @@ unattended = _together(
         "Back to a person: authorization-code.",
     ),
     _file("--private-key", "A PEM key, for private_key_jwt."),
+    click.option("--key-id", metavar="KID", help="The kid by which the provider knows that key."),
+    _file("--certificate", "That key's certificate, to send its x5t#S256."),
+    click.option(
+        "--assertion-audience",
+        type=_OrEmpty(click.Choice(get_args(Audience))),
+        metavar="AUD",
+        help="Of that key's assertions: issuer or token-endpoint.",
+    ),
     _file("--assertion-file", "The JWT for jwt-bearer, read at each renewal."),
     click.option("--idp-issuer", metavar="URL", help="The identity provider, for id-jag."),
     click.option("--idp-client-id", metavar="ID", help="The client there."),
+    _file("--idp-client-secret-file", "That client's secret, if it has one."),
     _file("--id-token-file", "Its ID token, read at each renewal."),
 )
 

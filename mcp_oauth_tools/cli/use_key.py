@@ -5,15 +5,25 @@ import click
 from ..check.report import Report
 from ..login.key import switch_to_key
 from . import render
-from .common import ONLINE, Command, Run, example, name_argument, read_secret, shared
+from .common import (
+    ONLINE,
+    Command,
+    Run,
+    allow_http_option,
+    example,
+    name_argument,
+    read_secret,
+    shared,
+)
 from .output import Output
 
 
 @click.command("use-key", cls=Command, epilog=example("mcp-oauth use-key stripe < key.txt"))
 @name_argument
 @click.argument("url", required=False)
+@allow_http_option
 @shared(*ONLINE)
-def use_key(run: Run, name: str, url: str | None) -> int:
+def use_key(run: Run, name: str, url: str | None, allow_http: bool) -> int:
     """Prove an API key, store it in .env, and switch NAME to it. login switches back.
 
     The key is read from standard input, or from a hidden prompt.
@@ -21,7 +31,7 @@ def use_key(run: Run, name: str, url: str | None) -> int:
     server = run.context.roster(name, url).server(name) if url else run.known_server(name)
     key = read_secret("API key")
     with run.waiting("Trying the key"):
-        report = switch_to_key(server, url, key)
+        report = switch_to_key(server, url, key, allow_http)
     run.show(report, _show_switch)
     return report.exit_code
 

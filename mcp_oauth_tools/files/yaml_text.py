@@ -70,6 +70,17 @@ def load(text: str) -> Any:
     return yaml.load(text, _Loader)
 
 
+def load_as_typed(text: str) -> Any:
+    """With each number as its text. For a text that `load` has taken."""
+
+    class Loader(_Loader):  # type: ignore[misc, valid-type]
+        pass
+
+    for kind in ("int", "float"):
+        Loader.add_constructor(f"tag:yaml.org,2002:{kind}", Loader.construct_scalar)
+    return yaml.load(text, Loader)
+
+
 def dump(data: object, indent: int = 2, flow: bool = False) -> str:
     return yaml.safe_dump(
         data,

@@ -7,7 +7,7 @@ from .. import redact, urls
 from ..codes import Failure, Reason
 from ..errors import McpOAuthError
 from ..models import Client, Metadata
-from ..oauth.client_auth import preferred_method
+from ..oauth.client_auth import SECRET_METHODS, preferred_method
 from ..oauth.grants import (
     AUTHORIZATION_CODE,
     CLIENT_CREDENTIALS,
@@ -15,13 +15,14 @@ from ..oauth.grants import (
     JWT_BEARER,
     REFRESH_TOKEN,
 )
-from ..oauth.registration import register
+from ..oauth.registration import METHODS, lacks_registration, register
 from ..servers.server import Server
 from ..store.options import Options
+from ..store.records import Lessons
 from ..transport.http import Http
+from .offer import Offer, require_guessed_page
 
 DEFAULT_CLIENT_NAME = "mcp-oauth"
-_SECRET_METHODS = ("client_secret_post", "client_secret_basic")
 
 
 @dataclass(frozen=True)
@@ -34,19 +35,25 @@ class Earlier:
     is_unused: bool = False  # `register` made it for the login that is starting now.
 
     def belongs_to(self, metadata: Metadata, is_pinned: bool) -> bool:
-        """Under --issuer the name is only a claim, so the endpoint has to bear it out."""
+        """A name that the user pinned is only a claim, which the endpoint has to bear out."""
         has_moved = not urls.same_origin(self.token_endpoint or "", metadata.token_endpoint)
         return urls.same_issuer(self.issuer, metadata.issuer) and not (is_pinned and has_moved)
 
 
-@dataclass(frozen=True)
+@dataclass
 class ClientChoice:
     server: Server
-    metadata: Metadata
+    offer: Offer
     options: Options
     given: Options
     secret: str | None
     earlier: Earlier | None
+    lessons: Lessons  # This and the next are brought up to date by `obtain`.
+    has_guessed_method: bool = False
+
+    @property
+    def metadata(self) -> Metadata:
+        return self.offer.metadata
 
     def obtain(self, http: Http, redirect_uri: str, scope: str | None) -> Client:
         wanted = Client(
@@ -58,12 +65,14 @@ class ClientChoice:
             token_endpoint_auth_method=self.options.auth_method,
         )
         if self.options.client_id or self.options.grant == "jwt-bearer":
+            if self.offer.is_guessed and not self.options.is_unattended:
+                require_guessed_page(http, self.metadata)
             return self._made_beforehand(wanted, self.options.client_id or "")
         if self.secret or self.options.is_unattended:
             raise McpOAuthError(
                 Failure.CLIENT_NEEDED,
                 "This login needs a client id.",
-                "Add --client-id.",
+                "Repeat the login with --client-id CLIENT_ID added.",
                 is_usage=True,
             )
         document = self.options.client_metadata_url
@@ -82,7 +91,7 @@ class ClientChoice:
 
     def _known(self) -> Client | None:
         """A client's credentials are for its own issuer alone."""
-        if self.earlier and self.earlier.belongs_to(self.metadata, bool(self.options.issuer)):
+        if self.earlier and self.earlier.belongs_to(self.metadata, self.options.pins_provider):
             return self.earlier.client
         return None
 
@@ -111,8 +120,14 @@ class ClientChoice:
             self.server.agent.require_client(entry, client_id, secret)
         if self.options.private_key:
             return wanted.but(client_id=client_id, token_endpoint_auth_method="private_key_jwt")
-        method = self.options.auth_method or preferred_method(self.metadata, _SECRET_METHODS)
+        method = self.options.auth_method or preferred_method(self.metadata, SECRET_METHODS)
         secret = redact.Secret(secret) if secret and method != "none" else None
+        if secret and not (
+            self.options.auth_method or self.metadata.token_endpoint_auth_methods_supported
+        ):
+            self.has_guessed_method = True
+            if known and known.client_id == client_id and known.method in SECRET_METHODS:
+                method = known.method
         client = wanted.but(
             client_id=client_id, client_secret=secret, token_endpoint_auth_method=method
         )
@@ -128,13 +143,35 @@ class ClientChoice:
             if same and known.scope in (None, wanted.scope):
                 return known
         try:
-            return register(http, self.metadata, wanted)
+            return self._register(http, wanted)
         except McpOAuthError as error:
-            if error.code is not Failure.CLIENT_NEEDED:
-                raise
-            if known and known.redirect_uris:  # Hermes or a person set this one up by hand.
+            # Hermes or a person set this one up by hand.
+            is_absent = error.code is Failure.CLIENT_NEEDED or (
+                self.offer.is_guessed and _is_no_answer(error)
+            )
+            if is_absent and known and known.redirect_uris:
                 return known
-            raise self._with_ways_on(error, http.settings.server_url) from None
+            if is_absent and self.offer.is_guessed:
+                require_guessed_page(http, self.metadata)
+                error = lacks_registration(wanted)
+            if is_absent:
+                raise self._with_ways_on(error, http.settings.server_url) from None
+            raise
+
+    def _register(self, http: Http, wanted: Client) -> Client:
+        """Cloudflare 1.3 lists the method `none`, and then registers no public client."""
+        offered = self.metadata.token_endpoint_auth_methods_supported or METHODS
+        methods = [each for each in METHODS if each in offered]
+        if wanted.token_endpoint_auth_method or methods[:1] != ["none"] or len(methods) == 1:
+            return register(http, self.metadata, wanted)
+        if not self.lessons.needs_secret:
+            try:
+                return register(http, self.metadata, wanted)
+            except McpOAuthError as error:
+                if error.code is not Failure.REGISTRATION_REFUSED or error.status in (401, 403):
+                    raise
+        self.lessons = self.lessons.but(needs_secret=True)
+        return register(http, self.metadata, wanted.but(token_endpoint_auth_method=methods[1]))
 
     def _with_ways_on(self, needs_client: McpOAuthError, server_url: str) -> McpOAuthError:
         remedy, entry = needs_client.remedy, self.server.entry
@@ -142,11 +179,16 @@ class ClientChoice:
         if url and not self.server.redactor.is_showable(server_url):
             url, remedy = ["URL"], f"{remedy} Give the same whole URL as URL."
         if self.metadata.client_id_metadata_document_supported:
-            remedy += " This provider also takes a --client-metadata-url in place of an app."
-        flags = ("--client-id", "CLIENT_ID", "--client-secret-stdin")
-        return replace(
-            needs_client, remedy=remedy, command=self.server.command("login", *url, *flags)
-        )
+            remedy += " In place of an app, this provider also takes --client-metadata-url URL."
+        given, app = self.given.flags, ("--client-id", "CLIENT_ID", "--client-secret-stdin")
+        is_showable = given is not None and all(map(self.server.redactor.is_showable, given))
+        command = self.server.command("login", *url, *(given or ()), *app) if is_showable else None
+        return replace(needs_client, remedy=remedy, command=command)
+
+
+def _is_no_answer(error: McpOAuthError) -> bool:
+    """At a guessed path, a 403 or a web page says only that nothing is there."""
+    return error.status in (401, 403) or error.code in (Reason.UNEXPECTED_REPLY, Reason.REDIRECTED)
 
 
 def _document_url(url: str) -> str:

@@ -28,7 +28,9 @@ def finish_with_device(server: Server, wait: bool) -> Report:
                 return activate(server, [ALREADY_FINISHED])
             message = f"No device login to {server.name} is pending."
             raise McpOAuthError(
-                Failure.NO_PENDING_LOGIN, message, "Start one with `authorize --device`."
+                Failure.NO_PENDING_LOGIN,
+                message,
+                "Start one with `mcp-oauth authorize NAME URL --device`.",
             )
         try:
             return _poll_all(server, links, wait)

@@ -21,7 +21,9 @@ from ..servers.sign_in import Key
 from .server_url import choose_url
 
 
-def switch_to_key(server: Server, typed_url: str | None, typed_key: str) -> Report:
+def switch_to_key(
+    server: Server, typed_url: str | None, typed_key: str, allow_http: bool
+) -> Report:
     """The OAuth login, if there is one, stays on disk until `logout`."""
     key, login = _clean(typed_key), server.store.load()
     server.redactor.add(key)
@@ -34,7 +36,8 @@ def switch_to_key(server: Server, typed_url: str | None, typed_key: str) -> Repo
         raise McpOAuthError(
             Failure.URL_HAS_SECRET, message, "Correct them, or take them out of the URL."
         )
-    with connect(server, url) as http:
+    allow_http = allow_http or server.allows_http(url)
+    with connect(server, url, allow_http=allow_http) as http:
         outcome = probe(http, Access(Tokens(access_token=key)), server.prefers_sse)
         if outcome.has(Trait.TURNED_AWAY):
             message = f"The server rejects the key, so nothing was changed. {outcome.detail}"
@@ -50,6 +53,8 @@ def switch_to_key(server: Server, typed_url: str | None, typed_key: str) -> Repo
     agent, journal, findings = server.agent, server.store.journal, server.settle_home()
     variable = agent.store_key(server.name, key, journal.load().key_variable)
     journal.update(lambda past: past.starting_over("key").but(key_variable=variable))
+    if allow_http:
+        server.allow_http(url)
     findings += agent.use_key(server.name, url, variable, outcome.dialect, server.redactor)
     server = server.reloaded()
     # It is the key that was tried, even where the entry could not be changed.

@@ -59,8 +59,8 @@ def log_in(
                 person.show_mistake(error)
     raise McpOAuthError(
         Failure.NO_CALLBACK,
-        "No address was pasted. The link stays good for 24 hours.",
-        "If the provider showed an error about the redirect, log in with another --redirect-uri. "
-        "Otherwise finish with the address in place of the dash.",
+        "No address was pasted. It is awaited for 24 hours.",
+        "If the provider showed an error about the redirect, repeat the login with --redirect-uri "
+        "URI added. Otherwise finish with the address in place of the dash.",
         started.next_step.command,
     )

@@ -6,7 +6,6 @@ from urllib.parse import urlsplit
 from .. import urls
 from ..codes import Failure
 from ..errors import McpOAuthError
-from ..redact import Redactor
 from ..servers.context import Context
 from ..servers.server import Server
 
@@ -22,7 +21,7 @@ def server_to_log_in(context: Context, first: str, url: str | None) -> tuple[Ser
     is_address = "://" in first or re.match(r"\W?[\w-]+(?:[.:][\w-]+)+/", first)
     if url is None and is_address and first not in context.roster().agent.names:
         known = (name for roster in context.rosters() for name in roster.names_at(first))
-        first, url = next(known, None) or name_for(urls.as_typed(first, Redactor())), first
+        first, url = next(known, None) or name_for(urls.as_typed(first)), first
     return context.roster(first, url).server(first), url
 
 

@@ -3,11 +3,17 @@
 from dataclasses import dataclass
 
 from .. import scopes
-from ..codes import Reason, Trait
+from ..codes import Failure, Reason, Trait
 from ..errors import McpOAuthError
 from ..mcp.outcome import Probe
 from ..models import Metadata
+from ..oauth import discovery_faults
 from ..oauth.discovery import Discovery, Resource, default_endpoints
+from ..store.options import Options
+from ..transport import challenge
+from ..transport.http import Http
+
+_NO_SUCH_PATH = (403, 404, 410)  # AWS API Gateway and S3 say 403.
 
 
 @dataclass(frozen=True)
@@ -15,6 +21,8 @@ class Offer:
     resource: Resource
     metadata: Metadata
     scope: str | None
+    is_guessed: bool  # There is no metadata, and the endpoints are the defaults of MCP 2025-03-26.
+    requires_dpop: bool
 
 
 def require_mcp_server(anonymous: Probe) -> None:
@@ -24,12 +32,38 @@ def require_mcp_server(anonymous: Probe) -> None:
         raise anonymous.error
 
 
+def discovery_for(http: Http, anonymous: Probe, options: Options) -> Discovery:
+    return Discovery(http, anonymous.challenge, options.issuer, options.resource, options.endpoints)
+
+
 def read_offer(anonymous: Probe, discovery: Discovery) -> Offer:
     resource = discovery.find_resource()
-    metadata = discovery.find_provider(resource) or _without_metadata(anonymous, discovery)
+    published = discovery.find_provider(resource)
+    metadata = published or _without_metadata(anonymous, discovery)
     # "Scope Selection Strategy": the challenge's, else the resource's, else none.
     scope = scopes.union(anonymous.challenge.get("scope")) or scopes.union(*resource.scopes)
-    return Offer(resource, metadata, scope)
+    asks_for_dpop = challenge.ONLY_DPOP in anonymous.challenge
+    requires_dpop = resource.requires_dpop or (
+        asks_for_dpop and bool(metadata.dpop_signing_alg_values_supported)
+    )
+    algorithms = (resource.dpop_algorithms, metadata.dpop_signing_alg_values_supported)
+    if requires_dpop and any(listed and "ES256" not in listed for listed in algorithms):
+        raise McpOAuthError(
+            Failure.FLOW_UNSUPPORTED,
+            "The server requires DPoP, and does not take ES256, with which we sign.",
+            "Its operator has to allow ES256.",
+        )
+    return Offer(resource, metadata, scope, published is None, requires_dpop)
+
+
+def require_guessed_page(http: Http, metadata: Metadata) -> None:
+    """Rather than send a person to an address that is not there."""
+    reply = http.fetch("GET", metadata.authorization_endpoint or "")
+    if reply.status in _NO_SUCH_PATH:
+        raise discovery_faults.no_metadata(
+            f"The server publishes no OAuth metadata, and lacks the default endpoints: "
+            f"{reply.summary}."
+        )
 
 
 def _without_metadata(anonymous: Probe, discovery: Discovery) -> Metadata:

@@ -39,7 +39,9 @@ class Options(RememberedOptions, extra="forbid"):
     def _usual_if_empty(cls, grant: object) -> object:
         return "authorization-code" if grant == "" else grant
 
-    @field_validator("private_key", "assertion_file", "id_token_file")
+    @field_validator(
+        "private_key", "certificate", "assertion_file", "idp_client_secret_file", "id_token_file"
+    )
     @classmethod
     def _absolute(cls, path: str | None) -> str | None:
         return path and os.path.abspath(path)  # Not resolved: platforms swap the symlink.

@@ -7,15 +7,17 @@ from .. import scopes, urls
 from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError
 from ..mcp.probe import probe
-from ..oauth import authorize
-from ..oauth.discovery import Discovery
-from ..oauth.grants import CLIENT_CREDENTIALS, REFRESH_TOKEN
+from ..models import Metadata
+from ..oauth import authorize, quirks
+from ..oauth.grants import AUTHORIZATION_CODE, CLIENT_CREDENTIALS, REFRESH_TOKEN
+from ..oauth.registration import METHODS
 from ..redact import Redactor
 from ..servers.context import Context
 from ..store.options import Options
 from ..transport.http import Http
 from ..transport.settings import Settings
-from .offer import Offer, read_offer, require_mcp_server
+from .offer import Offer, discovery_for, read_offer, require_guessed_page, require_mcp_server
+from .usable import require_usable
 
 _RULES = {
     "challenge": "A request with no token gets 401 and WWW-Authenticate (RFC 9728 §5.1).",
@@ -39,7 +41,7 @@ class Step:
 @dataclass
 class Outlook:
     url: str
-    login: Literal["works", "needs_client", "not_needed", "blocked"] = "blocked"
+    login: Literal["works", "needs_client", "unknown", "not_needed", "blocked"] = "blocked"
     routes: list[str] = field(default_factory=list)
     refresh_token: Literal["expected", "unknown", "unlikely"] | None = None
     resource: str | None = None
@@ -65,16 +67,23 @@ def discover_login(context: Context, typed_url: str, options: Options) -> Outloo
     agent = context.roster().agent
     entries = filter(None, map(agent.entry, agent.names))
     redactor = Redactor(*(secret for entry in entries for secret in entry.secrets))
-    url = urls.as_typed(typed_url, redactor)
+    url = urls.as_typed(typed_url)
+    redactor.add(*urls.keys_in(url))
     outlook = Outlook(redactor.url(url))
     settings = Settings(
-        url, context.timeout, environ=agent.environ, trace=context.trace, redactor=redactor
+        url,
+        context.timeout,
+        environ=agent.environ,
+        trace=context.trace,
+        redactor=redactor,
+        allows_http=lambda: bool(options.allow_http),
     )
     try:
         with Http(settings) as http:
             found = _walk(http, options, outlook)
-        _describe(found, outlook, redactor)
-        _judge_routes(found, options, outlook)
+            _describe(found, outlook, redactor)
+            _judge_routes(http, found, options, outlook)
+            _judge_client(http, found, outlook)
     except McpOAuthError as error:
         if error.code is Reason.NO_LOGIN_NEEDED:
             outlook.login = "not_needed"
@@ -106,7 +115,7 @@ def _walk(http: Http, options: Options, outlook: Outlook) -> Offer:
     else:
         outlook.note("challenge", url, error=anonymous.error)
     require_mcp_server(anonymous)
-    discovery = Discovery(http, anonymous.challenge, options.issuer, options.resource)
+    discovery = discovery_for(http, anonymous, options)
     try:
         return read_offer(anonymous, discovery)
     finally:
@@ -129,36 +138,65 @@ def _describe(found: Offer, outlook: Outlook, redactor: Redactor) -> None:
         outlook.refresh_token = "expected"
     else:
         outlook.refresh_token = "unlikely" if grants else "unknown"
+    if found.requires_dpop:
+        message = "The server requires DPoP. A login uses it, and agents then need the proxy."
+        outlook.findings.append(Finding.of(Notice.DPOP_REQUIRED, message, "Nothing to do."))
     if not found.resource.issuers:
         message = "The server has no resource metadata, which MCP has required since 2025-06-18."
         remedy = "A login follows MCP 2025-03-26. The operator should publish RFC 9728 metadata."
         outlook.findings.append(Finding.of(Notice.LEGACY_DISCOVERY, message, remedy))
 
 
-def _judge_routes(found: Offer, options: Options, outlook: Outlook) -> None:
+def _judge_routes(http: Http, found: Offer, options: Options, outlook: Outlook) -> None:
     metadata, obstacle = found.metadata, None
     try:
-        authorize.require_code_flow(metadata, bool(options.assume_pkce))
+        if found.is_guessed:
+            require_guessed_page(http, metadata)
+        require_usable(found, options, http.settings.server_url, http.redactor, {})
         outlook.routes.append("paste")
     except McpOAuthError as error:
         obstacle = error
-    outlook.note("pkce", metadata.authorization_endpoint, "S256 will be used.", obstacle)
+    is_of_pkce = obstacle is None or obstacle.code in (
+        Failure.PKCE_UNADVERTISED,
+        Failure.PKCE_UNSUPPORTED,
+    )
+    step = "pkce" if is_of_pkce else "server_metadata"
+    outlook.note(step, metadata.authorization_endpoint, "S256 will be used.", obstacle)
     if metadata.device_authorization_endpoint:
         outlook.routes.append("device")
     if CLIENT_CREDENTIALS in (metadata.grant_types_supported or ()):
         outlook.routes.append("client-credentials")
-    takes_document = metadata.client_id_metadata_document_supported
-    by_document = " It takes a --client-metadata-url." if takes_document else ""
-    if metadata.registration_endpoint:
-        detail = f"Dynamic registration is offered (not tried here).{by_document}"
-        outlook.note("client", metadata.registration_endpoint, detail)
-    elif by_document:
-        outlook.note("client", None, f"There is no dynamic registration.{by_document}")
-    else:
-        remedy = "Make an OAuth app at the provider, and log in with --client-id."
-        lack = McpOAuthError(Failure.CLIENT_NEEDED, "Neither is offered.", remedy)
-        outlook.note("client", None, error=lack)
     if obstacle and not outlook.routes:
         raise obstacle
-    registers = metadata.registration_endpoint and outlook.routes != ["client-credentials"]
-    outlook.login = "works" if registers else "needs_client"
+
+
+def _judge_client(http: Http, found: Offer, outlook: Outlook) -> None:
+    metadata, endpoint = found.metadata, found.metadata.registration_endpoint
+    takes_document = metadata.client_id_metadata_document_supported
+    by_document = " It takes a --client-metadata-url." if takes_document else ""
+    if lack := _why_we_cannot_register(metadata, outlook.routes):
+        remedy = f"Make an OAuth app at the provider, and log in with --client-id.{by_document}"
+        error = None if takes_document else McpOAuthError(Failure.CLIENT_NEEDED, lack, remedy)
+        outlook.note("client", endpoint, f"{lack}{by_document}", error)
+        outlook.login = "needs_client"
+        return
+    http.check(endpoint or "", "registration endpoint")
+    if metadata.require_pushed_authorization_requests:
+        http.check(metadata.pushed_authorization_request_endpoint or "", "endpoint for requests")
+    how = "is guessed" if found.is_guessed else "is offered"
+    outlook.note("client", endpoint, f"Dynamic registration {how} (not tried here).{by_document}")
+    grants = metadata.grant_types_supported or [AUTHORIZATION_CODE]
+    is_sure = "device" in outlook.routes or (AUTHORIZATION_CODE in grants and not found.is_guessed)
+    outlook.login = "works" if is_sure else "unknown"
+
+
+def _why_we_cannot_register(metadata: Metadata, routes: list[str]) -> str | None:
+    if routes == ["client-credentials"]:
+        return "The only route takes a client that was made beforehand."
+    if metadata.registration_endpoint is None:
+        return "There is no dynamic registration."
+    if quirks.of(metadata.issuer).approves_clients:
+        return "This provider registers only clients that it has approved."
+    if {*METHODS}.isdisjoint(metadata.token_endpoint_auth_methods_supported or METHODS):
+        return "A client needs a key or a certificate here, so it has to be made beforehand."
+    return None

@@ -7,20 +7,23 @@ from ..codes import Failure, Reason
 from ..errors import McpOAuthError
 from ..models import digest
 from ..oauth import callback, grants
+from ..oauth.refusal import Refusal
 from ..redact import Redactor
 from ..servers.roster import Roster
 from ..store import pending
+from ..store.options import Options
 from ..store.pending import Link
 from ..store.records import Binding
 from ..store.store import BINDING_SUFFIX
 from .activation import activate
 from .redeem import ALREADY_FINISHED, redeem, with_new_link
+from .retries import without_refused_extra
 
 
 def finish_with_paste(
-    rosters: list[Roster], paste: str, allow_missing_iss: bool = False, only: str | None = None
+    rosters: list[Roster], paste: str, allowed: Options | None = None, only: str | None = None
 ) -> Report:
-    """With `only`, the paste has to be for the server of that name."""
+    """`allowed` has any exceptions that come with it. With `only`, it has to be for that server."""
     response = callback.parse(paste)
     roster, found = _find(rosters, response.state)
     if only is not None and found.plan.name != only:
@@ -35,9 +38,22 @@ def finish_with_paste(
     is_quoted = response.refusal or response.iss not in (None, plan.metadata.issuer)
     redactor = roster.server(plan.name).redactor if is_quoted else Redactor()
     redactor.add(*link.secrets())
-    if allow_missing_iss:
-        plan = plan.but(options=plan.options.but(allow_missing_iss=True))
-    code = response.verified_code(plan.metadata, bool(plan.options.allow_missing_iss), redactor)
+    if allowed:
+        plan = plan.but(options=allowed.over(plan.options))
+
+    def ask_for_less(refusal: Refusal) -> None:
+        if amended := without_refused_extra(plan, refusal):
+            message = (
+                f"The provider refuses the link, and says {refusal.words(redactor)}. The new one "
+                f"leaves out {amended[1]}, which we had added to get a refresh token."
+            )
+            server, code = roster.server(plan.name), Failure.REQUEST_REFUSED
+            raise with_new_link(server, amended[0], code, message, keeps_client=True)
+
+    options = plan.options
+    code = response.verified_code(
+        plan.metadata, bool(options.allow_missing_iss), redactor, options.callback_iss, ask_for_less
+    )
     if not link.is_live:
         raise with_new_link(
             roster.server(plan.name), plan, Failure.LINK_EXPIRED, "That link was over 24 hours old."
@@ -80,6 +96,6 @@ def _find(rosters: list[Roster], state: str) -> tuple[Roster, Link | Binding]:
         Failure.STATE_UNKNOWN,
         "The address matches no pending login. It may have been altered, or be from a link that "
         "expired or that another login replaced.",
-        "Paste the address from the latest link, or start again with `mcp-oauth authorize`.",
+        "Paste the address from the latest link, or start again with `mcp-oauth authorize NAME`.",
         command=rosters[0].home.command("status"),
     )

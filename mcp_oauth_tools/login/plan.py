@@ -3,27 +3,24 @@
 from dataclasses import dataclass, field
 
 from .. import scopes, urls
-from ..codes import Failure
+from ..codes import Failure, Reason
 from ..errors import Finding, McpOAuthError
 from ..mcp.probe import probe
 from ..models import Metadata
-from ..oauth import authorize, device
+from ..oauth import authorize, quirks
 from ..oauth.discovery import Discovery
 from ..servers.connection import connect
 from ..servers.server import Server
 from ..store.login import Login
 from ..store.options import Options
-from ..store.records import Plan
+from ..store.records import Lessons, Plan
 from ..store.store import DEFAULT_REDIRECT_URI
 from ..transport.http import Http
 from .clients import ClientChoice, Earlier
-from .offer import Offer, read_offer, require_mcp_server
-from .server_url import choose_url, require_keyless
-
-_NEEDED_FOR_GRANT = {
-    "jwt-bearer": ("assertion_file",),
-    "id-jag": ("idp_issuer", "idp_client_id", "id_token_file"),
-}
+from .offer import Offer, discovery_for, read_offer, require_mcp_server
+from .retries import lessons_from
+from .server_url import choose_url
+from .usable import require_usable
 
 
 @dataclass(frozen=True)
@@ -49,22 +46,24 @@ def make_plan(
         earlier = None
     variables = server.entry.url_variables if server.entry else {}
 
-    with connect(server, url) as http:
-        found, remembered, findings = _read_offer(server, http, request.options, earlier)
-        options = request.options.over(server.agent.login_options(server.name).over(remembered))
-        _require_usable(options, found.metadata)
-        if not (options.is_unattended or options.device or options.resource):
-            require_keyless(found.resource.identifier, url, variables)
-        add_scope = _added_scope(server, login, request.options, remembered)
-        scope = scopes.union(options.scope or found.scope, add_scope)
-        if not options.is_unattended:
-            scope = authorize.with_offline_access(scope, found.metadata)
-        redirect_uri = urls.require_secure(
-            options.redirect_uri or DEFAULT_REDIRECT_URI, "redirect URI", server.redactor
+    remembered = earlier.options if earlier else Options()
+    if server.allows_http(url):
+        remembered = remembered.but(allow_http=True)
+    allow_http = bool(request.options.over(remembered).allow_http)
+
+    with connect(server, url, allow_http=allow_http) as http:
+        found, remembered, findings = _read_offer(
+            server, http, request.options, earlier, remembered
         )
+        options = request.options.over(server.agent.login_options(server.name).over(remembered))
+        require_usable(found, options, url, server.redactor, variables)
+        lessons = lessons_from(login, pending, found.metadata, request.options)
+        add_scope = _added_scope(server, login, request.options, remembered)
+        scope = _scope(found, options, add_scope, lessons)
+        redirect_uri = _redirect_uri(options, found.metadata, login)
         known = _earlier_client(login, earlier, is_unused=earlier is pending.registered)
         choice = ClientChoice(
-            server, found.metadata, options, request.options, request.client_secret, known
+            server, found, options, request.options, request.client_secret, known, lessons
         )
         client = choice.obtain(http, redirect_uri, scope)
         idp = _find_idp(http, options.idp_issuer) if options.grant == "id-jag" else None
@@ -72,6 +71,7 @@ def make_plan(
     # What the config says is read anew each time, so only what the user gave is remembered.
     # The flow is kept too, since it says how this login is finished.
     kept = request.options.over(remembered).but(add_scope=add_scope, device=options.device)
+    kept = kept.but(dpop=True) if found.requires_dpop else kept
     registered = client.redirect_uris or [redirect_uri]
     if redirect_uri not in registered and not options.redirect_uri:
         redirect_uri = registered[0]
@@ -84,50 +84,54 @@ def make_plan(
         redirect_uri=redirect_uri,
         scope=scope,
         options=kept,
-        dpop_key=_new_dpop_key() if options.dpop else None,
+        dpop_key=_new_dpop_key() if kept.dpop else None,
         idp=idp,
         url_secrets=tuple(variables.values()) or (earlier.url_secrets if earlier else ()),
+        lessons=choice.lessons,
+        has_guessed_method=choice.has_guessed_method,
     )
     return plan, [*server.settle_home(), *findings]
 
 
 def _read_offer(
-    server: Server, http: Http, given: Options, earlier: Plan | None
+    server: Server, http: Http, given: Options, earlier: Plan | None, remembered: Options
 ) -> tuple[Offer, Options, list[Finding]]:
     anonymous = probe(http, None, server.prefers_sse)
     require_mcp_server(anonymous)
 
     def walk(remembered: Options) -> tuple[Offer, Options, list[Finding]]:
-        options = given.over(remembered)
-        issuer = options.issuer and urls.require_secure(options.issuer, "issuer", server.redactor)
-        discovery = Discovery(http, anonymous.challenge, issuer, options.resource)
+        discovery = discovery_for(http, anonymous, given.over(remembered))
         return read_offer(anonymous, discovery), remembered, discovery.findings
 
     if earlier is None:
-        return walk(Options())
-    same_grant = given.grant in (None, earlier.options.grant or "authorization-code")
-    only_exceptions = Options.model_validate(earlier.options.exceptions)
-    found, remembered, findings = walk(earlier.options if same_grant else only_exceptions)
-    if _client_of(earlier).belongs_to(found.metadata, bool(earlier.options.issuer)):
+        return walk(remembered)
+    same_grant = given.grant in (None, remembered.grant or "authorization-code")
+    only_exceptions = Options.model_validate(remembered.exceptions)
+    found, remembered, findings = walk(remembered if same_grant else only_exceptions)
+    if _client_of(earlier).belongs_to(found.metadata, remembered.pins_provider):
         return found, remembered, findings
     # What was granted for one issuer, exceptions above all, does not pass to another.
     return walk(Options())
 
 
-def _require_usable(options: Options, metadata: Metadata) -> None:
-    if reserved := sorted(authorize.RESERVED_PARAMS & (options.params or {}).keys()):
-        message = f"--param cannot set {reserved[0]}, which the login itself decides."
-        raise McpOAuthError(Failure.USAGE, message, "Use its own option, if it has one.")
-    for name in _NEEDED_FOR_GRANT.get(options.grant or "", ()):
-        if not getattr(options, name):
-            message = f"--grant {options.grant} needs --{name.replace('_', '-')}."
-            raise McpOAuthError(Failure.USAGE, message, "Add it.")
-    if options.is_unattended:
-        return
-    if options.device:
-        device.endpoint(metadata)
-    else:
-        authorize.require_code_flow(metadata, bool(options.assume_pkce))
+def _scope(found: Offer, options: Options, add_scope: str | None, lessons: Lessons) -> str | None:
+    if lessons.refuses_offline:
+        return scopes.union(options.scope or scopes.without_offline(found.scope), add_scope)
+    scope = scopes.union(options.scope or found.scope, add_scope)
+    return scope if options.is_unattended else authorize.with_offline_access(scope, found.metadata)
+
+
+def _redirect_uri(options: Options, metadata: Metadata, login: Login) -> str:
+    has_worked = login.plan and login.plan.redirect_uri == DEFAULT_REDIRECT_URI
+    needed = None if has_worked else quirks.of(metadata.issuer).redirect_uri
+    uri = options.redirect_uri or needed or DEFAULT_REDIRECT_URI
+    if not urls.is_secure(urls.require_web_url(uri, "redirect URI")):
+        raise McpOAuthError(
+            Reason.INSECURE_URL,
+            "The redirect URI is plain HTTP, where the code would travel in the clear.",
+            "Use an https:// address, or one on loopback. Nothing has to listen there.",
+        )
+    return uri
 
 
 def _added_scope(server: Server, login: Login, given: Options, remembered: Options) -> str | None:
@@ -157,12 +161,16 @@ def _client_of(plan: Plan, is_unused: bool = False) -> Earlier:
 
 
 def _find_idp(http: Http, issuer: str | None) -> Metadata:
-    issuer = urls.require_secure(issuer or "", "identity provider", http.redactor)
+    issuer = http.require_secure(issuer or "", "identity provider")
     with Http(http.settings) as own:  # The user named this issuer; the MCP server gains no trust.
         metadata = Discovery(own, issuer=issuer).find_issuer([issuer])
     if metadata is None:
         message = f"The identity provider {http.redactor.url(issuer)} publishes no metadata."
-        raise McpOAuthError(Failure.NO_METADATA, message, "Check --idp-issuer.")
+        raise McpOAuthError(
+            Failure.NO_METADATA,
+            message,
+            "Repeat the login with --idp-issuer ISSUER, exactly as its ID tokens name it.",
+        )
     return metadata
 
 

@@ -2,19 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
-from ..check.advice import NEW_SECRET
 from ..check.report import Report
-from ..codes import Code, Notice, Reason
+from ..codes import Code, Notice
 from ..errors import Finding, McpOAuthError
 from ..models import digest
 from ..oauth import token
 from ..oauth.client_auth import Caller, Form
 from ..servers import worker
 from ..servers.caller import caller_for, unattended_grant
-from ..servers.connection import connect
+from ..servers.connection import connect_for
 from ..servers.roster import Roster
 from ..servers.server import Server
 from ..store.login import Login
@@ -23,8 +21,9 @@ from ..store.replaced import Replaced
 from ..store.store import Store
 from .activation import activate
 from .plan import Request
+from .retries import signed_in
 from .server_url import choose_url
-from .start import begin
+from .start import begin, begin_planned
 
 ALREADY_FINISHED = Finding.of(
     Notice.ALREADY_FINISHED,
@@ -46,7 +45,7 @@ def _redeem(
     """The config edit is the worker's too, so that a kill leaves no login half made."""
     server = server.reloaded()
     binding, findings = Binding(plan=plan, state_digest=state and digest(state)), [*found]
-    with server.store.locked(), connect(server, plan.url) as http:
+    with server.store.locked(), connect_for(server, plan) as http:
         old, last = server.store.load(), server.store.journal.load().last
         was_working = old.tokens is not None and (last is None or last.verdict.is_good)
         if state and old.binding and old.binding.state_digest == binding.state_digest:
@@ -54,21 +53,30 @@ def _redeem(
             was_working = False
         else:
             choose_url(server, old, plan.url)  # The config may have changed meanwhile.
-            caller = caller_for(server.home, http, plan)
-            _spend(
-                server.store,
-                binding,
-                _replaced_by_login(server, old),
-                caller,
-                lambda: grant or unattended_grant(server.home, http, plan),
-            )
+            replacing = _replaced_by_login(server, old)
+
+            def spend(tried: Plan) -> None:
+                _spend(
+                    server.store,
+                    binding.but(plan=tried),
+                    replacing,
+                    caller_for(server.home, http, tried),
+                    lambda: grant or unattended_grant(server.home, http, tried),
+                )
+
+            signed_in(server, plan, spend)
             findings += server.agent.findings_of_replacing(old, plan)
     return activate(server, findings, ends_a_lapse=not was_working)
 
 
-def with_new_link(server: Server, plan: Plan, code: Code, message: str) -> McpOAuthError:
+def with_new_link(
+    server: Server, plan: Plan, code: Code, message: str, keeps_client: bool = False
+) -> McpOAuthError:
     try:
-        started = begin(server, Request(url=plan.url), again=plan)
+        if keeps_client:
+            started = begin_planned(server, plan, [])
+        else:
+            started = begin(server, Request(url=plan.url), again=plan)
     except McpOAuthError:
         return McpOAuthError(code, message, "Start the login again.", server.command("login"))
     action = f"enter {started.user_code}" if started.user_code else "paste the address right away"
@@ -94,14 +102,7 @@ def _spend(
 ) -> None:
     plan = binding.plan
     with store.spending(binding, replacing) as save:
-        try:
-            issued = token.request(caller, grant)
-        except McpOAuthError as error:
-            if error.code is Reason.CLIENT_REFUSED and plan.has_given_secret:
-                store.journal.note(lambda past: past.but(refused_client=plan.client.digest))
-                remedy = f"{NEW_SECRET} Use --client-secret-stdin."
-                raise replace(error, remedy=remedy, needs_person=True) from None
-            raise
+        issued = token.request(caller, grant)
         # RFC 6749 §5.1: no scope in the reply means the scope that was asked for.
         scope, issuer = issued.tokens.scope or plan.scope, plan.metadata.issuer
         save(issued.tokens.but(scope=scope, resource=plan.resource, hermes_issuer=issuer))

@@ -43,7 +43,7 @@ def still_alive(cause: str) -> Finding:
 def _ask_provider(server: Server, login: Login, tokens: Tokens, url: str | None) -> bool:
     provider, issuer = login.provider, login.named_issuer
     address = url or (provider.token_endpoint if provider else issuer or server.destination(login))
-    with connect(server, address) as http:
+    with connect(server, address, allow_http=login.options.allow_http or None) as http:
         if provider is None and address == issuer:
             login = login._replace(metadata=Discovery(http).find_issuer([address]))
         caller = Issuer(server, http, login, {}).caller()

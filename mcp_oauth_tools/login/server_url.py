@@ -1,11 +1,10 @@
 """Which URL a name is about to be logged in to."""
 
 import re
-from collections.abc import Mapping
 from contextlib import suppress
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
-from .. import redact, urls
+from .. import urls
 from ..agents import known
 from ..agents.target import Target
 from ..codes import Failure, Reason
@@ -20,11 +19,7 @@ def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | 
     config_error = server.agent.config_error
     server.require_own_files(login, writing=True)
     configured = server.configured_url()
-    url = (
-        urls.as_typed(typed, server.redactor)
-        if typed
-        else configured or (earlier and earlier.url) or login.url
-    )
+    url = urls.as_typed(typed) if typed else configured or (earlier and earlier.url) or login.url
     if not url and (obstacle := config_error or server.kept_elsewhere("login")):
         raise obstacle
     url = url or _in_other_configs(server)
@@ -35,32 +30,18 @@ def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | 
         if configured
         else _other_use(server, login, url)
     ):
-        is_proxied = server.entry and server.entry.proxied
-        undo = (
-            "log out and disconnect it"
-            if is_proxied
-            else f"change its url in {server.words.config}"
-        )
+        undo = f"change its url in {server.words.config}"
+        if server.entry and server.entry.proxied:
+            undo = "log out and disconnect it"
+        elif not configured:
+            undo = "log out of it"
+        moved = f" If the server has moved, {undo} first." * bool(configured or login.url)
         raise McpOAuthError(
             Failure.NAME_TAKEN,
             f"The name {server.name} is taken by {holder}.",
-            f"Choose another name. If the server has moved, {undo} first.",
+            f"Choose another name.{moved}",
         )
     return configured or url
-
-
-def require_keyless(resource: str, url: str, variables: Mapping[str, str]) -> None:
-    """The resource stands in the link, and the link goes through chat."""
-    named = (value for name, value in variables.items() if redact.is_secret_name(name))
-    keys = (key for key in (*urls.keys_in(url), *named) if len(key) >= redact.SHORTEST_SECRET)
-    if any(key in unquote(resource) for key in keys):
-        raise McpOAuthError(
-            Failure.URL_HAS_SECRET,
-            "The link would show the key that is in this server's URL.",
-            "Log in with --device. Or give --resource the URL without its key, which may widen "
-            "where the token is good: ask the person first.",
-            needs_person=True,
-        )
 
 
 def _in_other_configs(server: Server) -> str:
@@ -75,7 +56,7 @@ def _in_other_configs(server: Server) -> str:
                     is_new = not any(urls.same_endpoint(url, each) for each in found)
                     found |= {url: target} if is_new else {}
     if len(found) == 1:
-        return urls.as_typed(next(iter(found)), server.redactor)
+        return urls.as_typed(next(iter(found)))
     message = f"No agent's config and no earlier login has a URL for {server.name}."
     if found:
         places = (f"{urls.root(url)} in {each.title}" for url, each in found.items())

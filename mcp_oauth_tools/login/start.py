@@ -6,17 +6,13 @@ from .. import clock, scopes
 from ..check.advice import new_secret_step
 from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError, NextStep
-from ..oauth import authorize, device, grants
-from ..oauth.client_auth import Form
-from ..servers.caller import caller_for
-from ..servers.connection import connect
 from ..servers.server import Server
-from ..store import pending
 from ..store.journal import Journal
 from ..store.login import Login
 from ..store.options import Options
 from ..store.pending import Link
 from ..store.records import Plan
+from . import new_link
 from .plan import Request, make_plan
 
 # An unattended caller hands out one link for this long, and so registers one client.
@@ -66,7 +62,7 @@ def begin_planned(server: Server, plan: Plan, findings: list[Finding]) -> Starte
     if plan.options.is_unattended:
         message = f"{server.name} logs in with no person, so there is no link to open."
         raise McpOAuthError(Failure.USAGE, message, "Use login.", server.command("login"))
-    link = _device_link(server, plan) if plan.options.device else _browser_link(plan)
+    link = new_link.make(server, plan)
     server.store.pending.put(link)
     if error := server.agent.config_error:
         remedy = f"{error.remedy} The login goes ahead, and will print the lines to add."
@@ -93,6 +89,8 @@ def link_for_person(server: Server, add_scope: str | None = None) -> Started | N
         is_fresh = is_recent and link.expires_at - now > _LEAST_LIFE_LEFT
         is_wide = scopes.includes(link.plan.scope, add_scope)
         if is_fresh and is_wide and link.plan.client.digest not in refused:
+            if link.opens_until:  # It may have been used, or have run out.
+                server.store.pending.put(link := new_link.push(server, link))
             return _describe(server, link, [])
     plan, findings = make_plan(server, Request(options=Options(add_scope=add_scope)))
     if plan.client.digest in refused:
@@ -112,49 +110,6 @@ def _refused_clients(login: Login, journal: Journal) -> set[str | None]:
     return {journal.refused_client}
 
 
-def _asked(plan: Plan) -> Form:
-    asked = grants.wanted(plan.resource, plan.scope, plan.options.params)
-    return {**authorize.provider_params(plan.metadata, plan.scope), **asked}
-
-
-def _browser_link(plan: Plan) -> Link:
-    state, verifier, now = authorize.new_state(), authorize.new_verifier(), clock.now()
-    url = authorize.request_url(
-        plan.metadata.authorization_endpoint or "",
-        plan.client.client_id,
-        plan.redirect_uri,
-        _asked(plan),
-        verifier=verifier,
-        state=state,
-        dpop_key=plan.dpop_key,
-    )
-    return Link(
-        plan=plan,
-        state=state,
-        url=url,
-        verifier=verifier,
-        created_at=now,
-        expires_at=now + pending.LIFE,
-    )
-
-
-def _device_link(server: Server, plan: Plan) -> Link:
-    with connect(server, plan.url) as http:
-        grant = device.start(caller_for(server.home, http, plan), _asked(plan))
-    now = clock.now()
-    return Link(
-        plan=plan,
-        state=authorize.new_state(),
-        url=grant.url,
-        created_at=now,
-        expires_at=now + min(grant.life, pending.LIFE),
-        device_code=grant.device_code,
-        user_code=grant.user_code,
-        interval=grant.interval,
-        next_poll_at=now + grant.interval,
-    )
-
-
 def _describe(server: Server, link: Link, findings: list[Finding]) -> Started:
     # In a code block and alone on its line, or chat formatting eats the URL's underscores.
     opening = f"To connect {server.name}, open this link and approve:\n\n```\n{link.url}\n```\n\n"
@@ -171,6 +126,11 @@ def _describe(server: Server, link: Link, findings: list[Finding]) -> Started:
             f"address from the address bar (it starts with {link.plan.redirect_uri}) and paste it "
             "here right away, because it expires within a minute or so."
         )
+        if link.opens_until:
+            life = clock.span(link.opens_until - clock.now())
+            message = (
+                f"This link works once, for {life}. After that, ask for a new one.\n\n{message}"
+            )
         step = NextStep(
             "Send the message to the person and end the turn. Then run the command with their "
             "paste on standard input, or in single quotes in place of the dash. If the "
@@ -185,7 +145,7 @@ def _describe(server: Server, link: Link, findings: list[Finding]) -> Started:
         redirect_uri=None if link.user_code else link.plan.redirect_uri,
         user_code=link.user_code,
         scope=scopes.shown(link.plan.scope, server.redactor),
-        link_expires_at=link.expires_at,
+        link_expires_at=link.opens_until or link.expires_at,
         message=message,
         findings=findings,
         next_step=step,

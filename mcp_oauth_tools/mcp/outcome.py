@@ -16,6 +16,7 @@ class Probe(NamedTuple):
     challenge: Mapping[str, str] = MappingProxyType({})
     dialect: Dialect | None = None
     tools: int | None = None
+    has_more_tools: bool = False  # On pages that were not counted.
     moved_to: str | None = None
     clock_skew: float | None = None  # Our clock less the server's, in seconds.
 
@@ -40,4 +41,7 @@ class Probe(NamedTuple):
             return self.error.message
         if self.tools is None:
             return "The server accepted it."
-        return f"The server accepted it and listed {self.tools} tool{'s' * (self.tools != 1)}."
+        more = ", with more on later pages" * self.has_more_tools
+        return (
+            f"The server accepted it and listed {self.tools} tool{'s' * (self.tools != 1)}{more}."
+        )

@@ -1,7 +1,8 @@
 """The probe: connect, list the tools, leave. It never calls a tool."""
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -22,7 +23,7 @@ from .streamable import Streamable
 
 _INITIALIZE = messages.request(1, "initialize", messages.HELLO)
 _DISCOVER = messages.request(1, "server/discover")
-_LIST_TOOLS = messages.request(2, "tools/list")
+_MOST_PAGES = 20
 _GOODBYE_TIMEOUT = 3
 
 
@@ -46,17 +47,37 @@ def _probe_in(dialect: Dialect, line: "_ProbeLine") -> Probe:
         with _client(dialect, line) as client:
             if dialect == "stateless":
                 _ask(client, line, messages.stateless(_DISCOVER))
-                spoken, listing = dialect, messages.stateless(_LIST_TOOLS)
+                spoken = dialect
             else:
                 _ask(client, line, _INITIALIZE)
-                spoken, listing = dialect, _LIST_TOOLS
+                spoken = dialect
                 client.send(messages.INITIALIZED)
-            tools = _ask(client, line, listing).get("tools")  # Several ask for a token only here.
+            return _with_tools(client, line, dialect)  # Several ask for a token only here.
     except McpOAuthError as error:
         if spoken and error.code in (Reason.WRONG_URL, Failure.NOT_MCP):
             error = replace(error, code=Reason.UNEXPECTED_REPLY, remedy=TRY_LATER)
         return line.seen._replace(dialect=spoken, error=error)
-    return line.seen._replace(dialect=spoken, tools=len(tools) if isinstance(tools, list) else None)
+
+
+def _with_tools(client: McpClient, line: "_ProbeLine", dialect: Dialect) -> Probe:
+    """The first page is the proof. The others are only counted, as far as that goes."""
+
+    def page(number: int, cursor: object = None) -> tuple[int | None, object]:
+        asked = messages.request(1 + number, "tools/list", {"cursor": cursor} if cursor else None)
+        result = _ask(client, line, messages.stateless(asked) if dialect == "stateless" else asked)
+        tools = result.get("tools")
+        return len(tools) if isinstance(tools, list) else None, result.get("nextCursor")
+
+    deadline = time.monotonic() + line.timeout
+    (count, cursor), seen = page(1), line.seen
+    cursors: list[object] = []
+    with suppress(McpOAuthError):
+        while cursor and cursor not in cursors and time.monotonic() < deadline:
+            if len(cursors := [*cursors, cursor]) == _MOST_PAGES:
+                break
+            more, cursor = page(1 + len(cursors), cursor)
+            count = (count or 0) + (more or 0)
+    return seen._replace(dialect=dialect, tools=count, has_more_tools=bool(cursor))
 
 
 @contextmanager

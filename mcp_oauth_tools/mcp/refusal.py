@@ -112,5 +112,5 @@ def _rejected(said: str) -> McpOAuthError:
 
 
 def _is_someone_elses_gate(reply: Reply) -> bool:
-    offered = {each.scheme for each in challenge.parse(reply.headers.get("www-authenticate", ""))}
+    offered = {each.scheme for each in challenge.parse(challenge.header_in(reply.headers))}
     return reply.challenge is None and bool(offered & {"basic", "digest", "negotiate", "ntlm"})

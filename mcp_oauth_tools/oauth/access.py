@@ -62,5 +62,5 @@ class Access:
         if not self._dpop or "dpop-nonce" not in headers:
             return False
         self._dpop.nonce = headers["dpop-nonce"]
-        params = challenge.for_oauth(headers.get("www-authenticate", "")) or {}
+        params = challenge.for_oauth(challenge.header_in(headers)) or {}
         return status == 401 and params.get("error") == "use_dpop_nonce"

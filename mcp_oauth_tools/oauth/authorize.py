@@ -12,6 +12,7 @@ from ..models import Metadata
 from ..redact import Secret
 from . import quirks
 from .access import Dpop, sha256_url
+from .grants import CLIENT_CREDENTIALS
 
 RESERVED_PARAMS = frozenset(
     {
@@ -26,6 +27,7 @@ RESERVED_PARAMS = frozenset(
         "code_challenge_method",
         "grant_type",
         "dpop_jkt",
+        "request_uri",
     }
 )
 
@@ -53,27 +55,46 @@ def provider_params(metadata: Metadata, scope: str | None) -> dict[str, str]:
 
 def require_code_flow(metadata: Metadata, assume_pkce: bool) -> None:
     if metadata.authorization_endpoint is None:
-        raise McpOAuthError(
-            Failure.FLOW_UNSUPPORTED,
-            "The provider has no authorization endpoint, so there is no link to open.",
-            "Log in with --device or --grant, whichever the provider offers.",
-        )
+        raise _no_link(metadata, "has no authorization endpoint")
+    if metadata.require_signed_request_object:
+        raise _no_link(metadata, "takes only signed requests (RFC 9101), which we do not make")
+    if (
+        metadata.require_pushed_authorization_requests
+        and not metadata.pushed_authorization_request_endpoint
+    ):
+        raise _no_link(metadata, "takes only pushed requests, and names no endpoint for them")
     methods = metadata.code_challenge_methods_supported
     if methods and "S256" not in methods:
         raise McpOAuthError(
             Failure.PKCE_UNSUPPORTED,
             "The provider offers PKCE, but not with S256, the only method that protects a code.",
-            "The provider has to add S256. Until then, use an API key: `mcp-oauth use-key`.",
+            f"The provider has to add S256. {way_without_link(metadata)}",
         )
-    if not methods and not assume_pkce:
+    if not (methods or assume_pkce or quirks.of(metadata.issuer).enforces_pkce):
         raise McpOAuthError(
             Failure.PKCE_UNADVERTISED,
             "The provider does not say that it supports PKCE.",
-            "Cognito and Entra support it without saying so; for them, log in with --assume-pkce. "
-            "If the provider ignores PKCE, whoever sees the pasted address can take the login: "
-            "ask the person first.",
+            "If its documentation says that it does, repeat the login with --assume-pkce added. If "
+            "it ignores PKCE, whoever sees the pasted address can take the login: ask the person "
+            "first.",
             needs_person=True,
         )
+
+
+def way_without_link(metadata: Metadata) -> str:
+    if metadata.device_authorization_endpoint:
+        return "Repeat the login with --device added."
+    if CLIENT_CREDENTIALS in (metadata.grant_types_supported or ()):
+        return (
+            "Make a client at the provider, and run `mcp-oauth login NAME URL --grant "
+            "client-credentials --client-id CLIENT_ID --client-secret-stdin`."
+        )
+    return "Use an API key: `mcp-oauth use-key NAME URL`."
+
+
+def _no_link(metadata: Metadata, fault: str) -> McpOAuthError:
+    message = f"The provider {fault}, so there is no link to open."
+    return McpOAuthError(Failure.FLOW_UNSUPPORTED, message, way_without_link(metadata))
 
 
 def new_state() -> str:
@@ -89,8 +110,7 @@ def new_verifier() -> Secret:
             return Secret(verifier)
 
 
-def request_url(
-    endpoint: str,
+def request_params(
     client_id: str,
     redirect_uri: str,
     asked: Mapping[str, str | None],
@@ -98,9 +118,9 @@ def request_url(
     verifier: str,
     state: str,
     dpop_key: str | None,
-) -> str:
+) -> dict[str, str | None]:
     """RFC 6749 §4.1.1, with PKCE, and with the code bound to any DPoP key (RFC 9449 §10)."""
-    params = {
+    return {
         "response_type": "code",
         "client_id": client_id,
         "redirect_uri": redirect_uri,
@@ -111,7 +131,6 @@ def request_url(
         # Last, so that the URL ends in a character that no chat app takes for punctuation.
         "state": state,
     }
-    return build_url(endpoint, params)
 
 
 def build_url(endpoint: str, params: Mapping[str, str | None]) -> str:

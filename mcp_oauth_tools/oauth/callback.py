@@ -1,14 +1,16 @@
 """The authorization response, as it arrives after a trip through a chat app, a phone or a shell."""
 
 import re
-from dataclasses import dataclass
+import shlex
+from dataclasses import dataclass, replace
 from urllib.parse import unquote, unquote_plus
 
+from .. import urls
 from ..codes import Code, Failure
 from ..errors import McpOAuthError
 from ..models import Metadata
 from ..redact import Redactor, Secret
-from .refusal import Refusal
+from .refusal import OnRefusal, Refusal
 
 PASTE_LIMIT = 64 * 1024
 
@@ -29,6 +31,8 @@ _PARAM = re.compile(r"(?:^|[?&#])(code|state|iss|error|error_description)=([^&#]
 _STATE = re.compile(r"[0-9a-f]{32}\b", re.ASCII)
 _CUT_SHORT = re.compile(r"\u2026|\.\.\.|\*\*\*")
 
+_FAULTS_OF_THE_LINK = ("invalid_request", "unauthorized_client", "unsupported_response_type")
+
 _PASTE_AGAIN = "Paste the whole address from the address bar. In a shell, put it in single quotes."
 
 
@@ -40,32 +44,58 @@ class Callback:
     refusal: Refusal | None
 
     def verified_code(
-        self, metadata: Metadata, allow_missing_iss: bool, redactor: Redactor
+        self,
+        metadata: Metadata,
+        allow_missing_iss: bool,
+        redactor: Redactor,
+        other_iss: str | None = None,
+        on_refusal: OnRefusal = lambda _: None,
     ) -> Secret:
         """RFC 9207 §2.4: nothing in the response is believed before its issuer is."""
         redactor = redactor.including(self.code)
-        if self.iss is not None and self.iss != metadata.issuer:
-            raise McpOAuthError(
-                Failure.ISS_MISMATCH,
-                f"The address is from {redactor.quote(self.iss)}, but the login was started with "
-                f"{redactor.url(metadata.issuer)}. Nothing was sent.",
-                "Open the link again and paste what it leads to. If this repeats, one server may "
-                "be posing as another: stop and tell its operator.",
-            )
+        if self.iss not in (None, metadata.issuer):
+            _require_allowed(self.iss or "", other_iss, metadata, redactor)
         promised = metadata.authorization_response_iss_parameter_supported
         unsigned = self.iss is None and promised and not allow_missing_iss
         if self.code is None:
-            raise _refused(self.refusal, redactor) if self.refusal and not unsigned else _denied()
+            if self.refusal is None or unsigned:
+                raise _denied()
+            on_refusal(self.refusal)
+            raise _refused(self.refusal, redactor)
         if unsigned:
             raise McpOAuthError(
                 Failure.ISS_MISSING,
                 "The provider promises an iss parameter, and the address has none.",
                 "If the address was cut short, paste all of it. If the provider really omits iss "
-                "(Figma does), repeat with --allow-missing-iss. That gives up a check that the "
-                "code is from this provider: ask the person first.",
+                "(Figma does), give the same address to exchange with --allow-missing-iss added. "
+                "That gives up a check that the code is from this provider: ask the person first.",
                 needs_person=True,
             )
         return self.code
+
+
+def _require_allowed(iss: str, allowed: str | None, metadata: Metadata, redactor: Redactor) -> None:
+    """The code goes to the token endpoint. If that is not where it came from, it is a mix-up."""
+    is_near = urls.same_origin(iss, metadata.token_endpoint)
+    if is_near and iss == allowed:
+        return
+    remedy = (
+        "Open the link again and paste what it leads to. If this repeats, one server may be posing "
+        "as another: stop and tell its operator. No option allows this."
+    )
+    if is_near:  # As at monday.com, whose iss lacks the issuer's path.
+        remedy = (
+            "That is on the provider's own origin. If it is how this provider names itself, give "
+            f"the same address to exchange with --callback-iss {shlex.quote(redactor.url(iss))} "
+            "added. That gives up telling the issuers on that origin apart: ask the person first."
+        )
+    raise McpOAuthError(
+        Failure.ISS_MISMATCH,
+        f"The address is from {redactor.quote(iss)}, but the login was started with "
+        f"{redactor.url(metadata.issuer)}. Nothing was sent.",
+        remedy,
+        needs_person=is_near,
+    )
 
 
 def parse(paste: str) -> Callback:
@@ -124,7 +154,7 @@ def _callback(found: dict[str, set[str]]) -> Callback:
         raise McpOAuthError(
             Failure.PASTE_INCOMPLETE,
             "The paste is not a callback address, and the whole address is needed.",
-            f"{_PASTE_AGAIN} For a device login, use `exchange --device NAME`.",
+            f"{_PASTE_AGAIN} For a device login, use `mcp-oauth exchange --device NAME`.",
         )
     if state is None and refusal:
         raise _denied()
@@ -142,7 +172,14 @@ def _bad(code: Code, fault: str) -> McpOAuthError:
 def _refused(refusal: Refusal, redactor: Redactor) -> McpOAuthError:
     if refusal.error in ("invalid_scope", "invalid_target"):
         return refusal.as_error(redactor)
-    return _denied(f" The provider says {refusal.words(redactor)}.")
+    denied = _denied(f" The provider says {refusal.words(redactor)}.")
+    if refusal.error not in _FAULTS_OF_THE_LINK:
+        return denied
+    remedy = (
+        "The same link would be refused again. Go by what the provider says, and check the app's "
+        "settings there, before you repeat the login."
+    )
+    return replace(denied, remedy=remedy)
 
 
 def _denied(says: str = "") -> McpOAuthError:

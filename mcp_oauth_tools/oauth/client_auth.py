@@ -16,6 +16,7 @@ from .refusal import Refusal
 
 Form = Mapping[str, str | None]  # A field without a value is left out.
 
+SECRET_METHODS = ("client_secret_post", "client_secret_basic")
 _JWT_ASSERTION = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 
 
@@ -35,11 +36,21 @@ class Answer:
 
 
 @dataclass(frozen=True)
+class ClientKey:
+    """For private_key_jwt (RFC 7523 §2.2)."""
+
+    pem: str
+    id: str | None = None
+    certificate: str | None = None
+    addresses_endpoint: bool = False
+
+
+@dataclass(frozen=True)
 class Caller:
     http: Http
     metadata: Metadata
     client: Client
-    private_key: str | None = None
+    key: ClientKey | None = None
     dpop: Dpop | None = None
     sends_empty_secret: bool = False
 
@@ -58,7 +69,7 @@ class Caller:
         return answer
 
     def _post_once(self, url: str, form: Form, timeout: float | None) -> Answer:
-        fields, headers = self._credentials()
+        fields, headers = self._credentials(url)
         if user_agent := self.http.settings.token_user_agent:
             headers["User-Agent"] = user_agent
         if self.dpop:
@@ -74,7 +85,7 @@ class Caller:
             document = dict(parse_qsl(reply.body.decode(errors="replace").strip()))
         return Answer(reply, document)
 
-    def _credentials(self) -> tuple[dict[str, str | None], dict[str, str]]:
+    def _credentials(self, url: str) -> tuple[dict[str, str | None], dict[str, str]]:
         client = self.client
         if client.method == "client_secret_basic":
             # Notion refuses a client_id in the body beside Basic.
@@ -87,10 +98,12 @@ class Caller:
         if client.method == "private_key_jwt":
             from .signing import client_assertion
 
+            key = self.key or ClientKey("")
+            # Only ever the issuer or the very address that it is sent to. Were it the published
+            # token endpoint, a provider could name another's there, and pass the assertion on.
+            audience = url if key.addresses_endpoint else self.metadata.issuer
             accepted = self.metadata.token_endpoint_auth_signing_alg_values_supported or []
-            assertion = client_assertion(
-                self.private_key or "", client.client_id, self.metadata.issuer, accepted
-            )
+            assertion = client_assertion(key, client.client_id, audience, accepted)
             return {
                 "client_id": client.client_id,
                 "client_assertion_type": _JWT_ASSERTION,

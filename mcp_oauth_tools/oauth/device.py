@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .. import urls
 from ..codes import Failure
 from ..errors import McpOAuthError
 from ..models import Metadata, Model, Seconds, SecretStr, Text
@@ -40,7 +39,7 @@ def endpoint(metadata: Metadata) -> str:
         raise McpOAuthError(
             Failure.FLOW_UNSUPPORTED,
             "The provider does not offer the device flow.",
-            "Log in with --no-device, by a link and a paste.",
+            "Repeat the login with --no-device added, for a link and a paste.",
         )
     return metadata.device_authorization_endpoint
 
@@ -57,7 +56,7 @@ def start(caller: Caller, params: Mapping[str, str | None]) -> DeviceGrant:
     return DeviceGrant(
         document.device_code,
         document.user_code or "",
-        build_url(urls.require_secure(url or "", "verification address", caller.http.redactor), {}),
+        build_url(caller.http.check_link(url or "", "verification address"), {}),
         document.expires_in or _DEFAULT_LIFE,
         document.interval or _DEFAULT_INTERVAL,
     )

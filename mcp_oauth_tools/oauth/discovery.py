@@ -1,22 +1,27 @@
 """Finds and validates the metadata of a server and of its provider (RFC 9728, RFC 8414)."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
 from .. import urls
-from ..codes import Failure, Notice
+from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError
-from ..models import Metadata, Model, Words
+from ..models import Flag, Metadata, Model, Words
 from ..transport.http import Http
-from . import well_known
+from . import discovery_faults, well_known
 
 MAX_AUTHORIZATION_SERVERS = 10
+_MOST_POINTERS = 5
 
 Stage = Literal["resource_metadata", "server_metadata"]
 _Found = TypeVar("_Found")
 
 _TELL_OPERATOR = "The server's operator has to correct it."
+_OPTIONAL_ENDPOINTS = (
+    *("registration_endpoint", "revocation_endpoint"),
+    *("device_authorization_endpoint", "pushed_authorization_request_endpoint"),
+)
 
 
 class _ResourceDocument(Model):
@@ -25,6 +30,8 @@ class _ResourceDocument(Model):
     resource: Words = None
     authorization_servers: Words = None
     scopes_supported: Words = None
+    dpop_bound_access_tokens_required: Flag = False
+    dpop_signing_alg_values_supported: Words = None
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class Resource:
     identifier: str
     issuers: list[str] = field(default_factory=list)
     scopes: list[str] = field(default_factory=list)
+    requires_dpop: bool = False
+    dpop_algorithms: list[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -45,13 +54,14 @@ class Attempt:
 class Discovery:
     """Fetches the metadata documents, and notes each attempt.
 
-    `issuer` and `resource` are the exceptions that the user granted, if any.
+    `issuer`, `resource` and `endpoints` are the exceptions that the user granted, if any.
     """
 
     http: Http
     challenge: Mapping[str, str] = field(default_factory=dict)
     issuer: str | None = None
     resource: str | None = None
+    endpoints: Mapping[str, str] = field(default_factory=dict)
     attempts: list[Attempt] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
@@ -59,22 +69,23 @@ class Discovery:
         self._redactor = self.http.redactor
         self._url = self.http.settings.server_url
         self.http.guard.allow_private |= bool(self.issuer)
+        self.issuer = self.issuer and urls.over_tls(self.issuer, self._url)
+        self._needs_no_issuer = bool(self.issuer or "token_endpoint" in self.endpoints)
 
     def find_resource(self) -> Resource:
         """Fetch the resource metadata. Where the server has none, the result lists no issuers."""
-        pointer = self.challenge.get("resource_metadata")
-        if pointer and pointer.startswith("/"):
-            pointer = urls.root(self._url) + pointer
-        if pointer and not urls.is_web_url(pointer):
-            pointer = None
-        candidates = well_known.resource_metadata_urls(self._url, pointer)
+        named = self.challenge.get("resource_metadata", "").split()[:_MOST_POINTERS]
+        whole = (urls.root(self._url) * each.startswith("/") + each for each in named)
+        pointers = [urls.over_tls(each, self._url) for each in whole if urls.is_web_url(each)]
+        candidates = well_known.resource_metadata_urls(self._url, pointers)
         found = self._first("resource_metadata", ((url, self._read_resource) for url in candidates))
-        if found is None and pointer and not self.issuer:
+        if found is None and pointers and not self._needs_no_issuer:
             raise McpOAuthError(
                 Failure.NO_METADATA,
-                f"The server names {self._redactor.url(pointer)} as its metadata, but nothing "
+                f"The server names {self._redactor.url(pointers[0])} as its metadata, but nothing "
                 "is there.",
-                _TELL_OPERATOR,
+                discovery_faults.NAME_THE_ISSUER,
+                needs_person=True,
             )
         return found or Resource(self.resource or urls.bare(self._url))
 
@@ -82,15 +93,26 @@ class Discovery:
         """Fetch the provider's metadata. MCP 2025-03-26 allowed there to be none."""
         # That revision has the authorization server on the MCP server's origin.
         issuers = resource.issuers or [urls.root(self._url)]
-        found = (
-            self._find_pinned(self.issuer, issuers) if self.issuer else self.find_issuer(issuers)
-        )
-        if found is None and (resource.issuers or self.issuer):
-            raise McpOAuthError(
-                Failure.NO_METADATA,
-                f"The issuer {self._redactor.url(self.issuer or issuers[0])} publishes no "
-                "metadata.",
-                _TELL_OPERATOR,
+        issuer, found = self.issuer or issuers[0], None
+        for name, url in self.endpoints.items():
+            self.http.guard.trust(url)
+            self.http.check(url, name.replace("_", " "))
+        try:
+            found = (
+                self._find_pinned(self.issuer, issuers)
+                if self.issuer
+                else self._find_listed(issuers)
+            )
+        except McpOAuthError as error:
+            is_passing = error.is_outage and error.code is not Reason.FIREWALL
+            if is_passing or "token_endpoint" not in self.endpoints:
+                raise
+        if found is None and "token_endpoint" in self.endpoints:
+            fields = {"issuer": issuer, "code_challenge_methods_supported": ["S256"]}
+            return Metadata.model_validate(fields | dict(self.endpoints))
+        if found is None and (resource.issuers or self.issuer or self.endpoints):
+            raise discovery_faults.no_metadata(
+                f"The issuer {self._redactor.url(issuer)} publishes no metadata."
             )
         return found
 
@@ -107,8 +129,22 @@ class Discovery:
         )
         return self._first("server_metadata", candidates)
 
+    def _find_listed(self, issuers: list[str]) -> Metadata | None:
+        if all(map(self._has_lost_its_tls, issuers)):
+            raise discovery_faults.published_as_http(self._redactor, None, issuers[0], self._url)
+        return self.find_issuer(issuers)
+
+    def _has_lost_its_tls(self, issuer: str) -> bool:
+        """Whether an HTTPS server names an issuer that we would not reach as it is written."""
+        if urls.over_tls(issuer, self._url) != issuer:
+            return True
+        is_plain = urls.origin(self._url)[0] == "https" and not urls.is_secure(issuer)
+        return is_plain and not self.http.settings.allows_http()
+
     def _find_pinned(self, pinned: str, listed: list[str]) -> Metadata | None:
         """Fetch the metadata of the issuer that the user named, from its own origin if it can."""
+        self.http.require_secure(pinned, "issuer")
+        listed = [urls.over_tls(issuer, pinned) for issuer in listed]
         near = [issuer for issuer in listed if urls.same_origin(issuer, pinned)]
         found = self.find_issuer(list(dict.fromkeys([*near, pinned])))
         return found or self.find_issuer([issuer for issuer in listed if issuer not in near])
@@ -155,41 +191,63 @@ class Discovery:
         if len(listed) > MAX_AUTHORIZATION_SERVERS:
             raise _invalid(f"lists more than the limit of {MAX_AUTHORIZATION_SERVERS} issuers")
         issuers = [issuer for issuer in listed if urls.is_web_url(issuer)]
-        if not issuers and not self.issuer:
-            raise _invalid("lists no usable authorization server")
+        if not (issuers or self._needs_no_issuer):
+            fault = _invalid("lists no usable authorization server")
+            raise replace(fault, remedy=discovery_faults.NAME_THE_ISSUER, needs_person=True)
         names = published.resource or []
         covering = (name for name in names if urls.covers(name, self._url))
         identifier = self.resource or next(covering, None)
         if identifier is None:  # RFC 9728 §3.3
-            raise McpOAuthError(
-                Failure.RESOURCE_MISMATCH,
-                f"The metadata of {self._redactor.url(self._url)} describes another resource: "
-                f"{self._named(names[0]) if names else 'it names none'}.",
-                "If both belong to one service, log in with --resource and that value. The server "
-                "then receives a token that is good for that other resource: ask the person first.",
-                needs_person=True,
-            )
-        return Resource(identifier, issuers, published.scopes_supported or [])
+            raise self._describes_another(names, issuers)
+        return Resource(
+            identifier,
+            issuers,
+            published.scopes_supported or [],
+            published.dpop_bound_access_tokens_required,
+            published.dpop_signing_alg_values_supported,
+        )
+
+    def _describes_another(self, names: list[str], issuers: list[str]) -> McpOAuthError:
+        for name in names:
+            if urls.covers(urls.over_tls(name, self._url), self._url):
+                is_plain = not self._needs_no_issuer and all(map(self._has_lost_its_tls, issuers))
+                issuer = issuers[0] if is_plain else None
+                return discovery_faults.published_as_http(self._redactor, name, issuer, self._url)
+        return discovery_faults.other_resource(self._redactor, next(iter(names), None), self._url)
 
     def _read_metadata(self, document: dict[str, Any], listed: str) -> Metadata:
         if not document.keys() & Metadata.model_fields.keys():
             raise _other_json()
         metadata = Metadata.parse(document)
         if metadata is None or not urls.is_web_url(metadata.issuer):
-            raise _invalid("lacks an issuer or a token endpoint")
-        self._check_issuer(metadata.issuer, self.issuer or listed)
+            fault = discovery_faults.no_metadata(
+                "The metadata lacks an issuer or a token endpoint."
+            )
+            raise replace(fault, code=Failure.INVALID_METADATA)
+        expected = self.issuer or listed
+        self._check_issuer(metadata.issuer, expected)
+        endpoints = {
+            name: url and urls.over_tls(url, expected)
+            for name in ("token_endpoint", "authorization_endpoint", *_OPTIONAL_ENDPOINTS)
+            for url in [getattr(metadata, name)]
+        }
+        # Hermes discards the whole file over one malformed URL.
+        broken = (
+            name for name in _OPTIONAL_ENDPOINTS if not urls.is_web_url(endpoints[name] or "")
+        )
+        metadata = metadata.but(**endpoints | dict.fromkeys(broken) | dict(self.endpoints))
         self.http.check(metadata.token_endpoint, "token endpoint")
         if metadata.authorization_endpoint:
-            urls.require_secure(
-                metadata.authorization_endpoint, "authorization endpoint", self._redactor
-            )
-        optional = ("registration_endpoint", "revocation_endpoint", "device_authorization_endpoint")
-        # Hermes discards the whole file over one malformed URL.
-        broken = [name for name in optional if not urls.is_web_url(getattr(metadata, name) or "")]
-        return metadata.but(**dict.fromkeys(broken))
+            self.http.check_link(metadata.authorization_endpoint, "authorization endpoint")
+        return metadata
 
     def _check_issuer(self, declared: str, expected: str) -> None:
         """RFC 8414 §3.3, but for the slash after a bare origin (Google, JumpCloud)."""
+        over_tls = urls.over_tls(declared, expected)
+        if over_tls != declared and over_tls.rstrip("/") == expected.rstrip("/"):
+            if self.issuer:
+                return
+            raise discovery_faults.published_as_http(self._redactor, None, declared, expected)
         if declared == expected:
             return
         if {declared, expected} == {urls.root(expected), f"{urls.root(expected)}/"}:
@@ -202,22 +260,7 @@ class Discovery:
                 )
             )
             return
-        raise McpOAuthError(
-            Failure.ISSUER_MISMATCH,
-            f"The metadata of {self._redactor.url(expected)} claims to be from "
-            f"{self._named(declared)}.",
-            "If both are your provider's, log in with --issuer and the issuer that it really uses "
-            "(for Entra, the one with your tenant's id). A wrong choice lets one server pose as "
-            "another and take the login: ask the person first.",
-            needs_person=True,
-        )
-
-    def _named(self, identifier: str) -> str:
-        return (
-            self._redactor.url(identifier)
-            if urls.is_web_url(identifier)
-            else self._redactor.quote(identifier)
-        )
+        raise discovery_faults.other_issuer(self._redactor, declared, expected)
 
 
 def default_endpoints(server_url: str) -> Metadata:

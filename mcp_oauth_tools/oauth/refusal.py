@@ -1,7 +1,7 @@
 """An OAuth error reply (RFC 6749 §5.2), and what it means for a grant."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,11 +66,13 @@ class Refusal:
         if self.error == "invalid_target":
             remedy = (
                 "Check the server's URL. If the provider knows the server by another identifier, "
-                "log in with --resource, which widens where the token is good: ask the person."
+                "repeat the login with --resource RESOURCE added. That widens where the token is "
+                "good: ask the person first."
             )
             return Reason.INVALID_TARGET, "does not know this resource", remedy
         if self.error == "invalid_scope":
-            return Reason.INVALID_SCOPE, "refuses the scope", "Log in with a --scope that it knows."
+            remedy = "Repeat the login with --scope SCOPES added, naming only scopes that it knows."
+            return Reason.INVALID_SCOPE, "refuses the scope", remedy
         if self.error == "invalid_grant" or is_dead:
             return Reason.GRANT_REFUSED, "refuses the grant", _LOG_IN
         if self.error in ("invalid_client", "unauthorized_client", "incorrect_client_credentials"):
@@ -88,6 +90,9 @@ class Refusal:
             return Failure.ACCESS_DENIED, "or the person refused", remedy
         remedy = "Try again later; if it lasts, ask them."
         return Reason.PROVIDER_REFUSED, "refuses the request", remedy
+
+
+OnRefusal = Callable[[Refusal], None]  # It may raise an error that has a better way on.
 
 
 def _causes(value: object, depth: int, name: str = "") -> Iterator[tuple[str, str]]:

@@ -1,6 +1,7 @@
 """Dynamic client registration (RFC 7591)."""
 
 import json
+from dataclasses import replace
 from typing import Any
 
 from .. import urls
@@ -9,10 +10,15 @@ from ..errors import McpOAuthError
 from ..models import Client, Metadata
 from ..transport.http import Http
 from ..transport.reply import Reply
-from .client_auth import preferred_method
+from .client_auth import SECRET_METHODS, preferred_method
+from .quirks import LOCALHOST_REDIRECT_URI
 from .refusal import Refusal
 
-_METHODS = ("none", "client_secret_post", "client_secret_basic")
+METHODS = ("none", *SECRET_METHODS)
+_WITH_AN_APP = (
+    "Then repeat the login with --client-id CLIENT_ID --client-secret-stdin added, and the secret "
+    "on standard input. For an app with no secret, leave out --client-secret-stdin."
+)
 
 
 def register(http: Http, metadata: Metadata, wanted: Client) -> Client:
@@ -20,8 +26,8 @@ def register(http: Http, metadata: Metadata, wanted: Client) -> Client:
     redirect_uri = (wanted.redirect_uris or [""])[0]
     endpoint = metadata.registration_endpoint
     if endpoint is None:
-        raise _make_an_app("has no registration endpoint", redirect_uri)
-    method = wanted.token_endpoint_auth_method or preferred_method(metadata, _METHODS)
+        raise lacks_registration(wanted)
+    method = wanted.token_endpoint_auth_method or preferred_method(metadata, METHODS)
     wanted = wanted.but(token_endpoint_auth_method=method)
     # OpenID providers assume "web", which rules out a loopback redirect.
     remote = redirect_uri.startswith("https:") and not urls.is_loopback(redirect_uri)
@@ -43,7 +49,7 @@ def register(http: Http, metadata: Metadata, wanted: Client) -> Client:
     issued = Client.model_validate(fields)
     reply.redactor.add(issued.client_secret)
     if not reply.ok or not issued.client_id:
-        raise _failure(reply, refusal, redirect_uri)
+        raise replace(_failure(reply, refusal, redirect_uri), status=reply.status)
     client = wanted.but(
         client_id=issued.client_id,
         client_secret=issued.client_secret,
@@ -51,6 +57,22 @@ def register(http: Http, metadata: Metadata, wanted: Client) -> Client:
         token_endpoint_auth_method=issued.token_endpoint_auth_method or method,
     )
     return client.but(token_endpoint_auth_method=client.method)
+
+
+def lacks_registration(wanted: Client) -> McpOAuthError:
+    return _make_an_app("has no registration endpoint", (wanted.redirect_uris or [""])[0])
+
+
+def _other_redirect_uri(refused: str) -> str:
+    if refused.startswith("http://127.0.0.1"):
+        return (
+            f"Repeat the login with --redirect-uri {LOCALHOST_REDIRECT_URI} added. Some providers "
+            "take only an https:// address, which has to be one that you control."
+        )
+    return (
+        "Repeat the login with --redirect-uri URI added. Some providers take only 127.0.0.1, and "
+        "some only an https:// address, which has to be one that you control."
+    )
 
 
 def _failure(reply: Reply, refusal: Refusal | None, redirect_uri: str) -> McpOAuthError:
@@ -61,8 +83,7 @@ def _failure(reply: Reply, refusal: Refusal | None, redirect_uri: str) -> McpOAu
         return McpOAuthError(
             Failure.REDIRECT_URI_REFUSED,
             f"The provider refuses the redirect URI {redirect_uri}.{says}",
-            "Log in with another --redirect-uri. Some providers take only localhost in place of "
-            "127.0.0.1, and some only an https:// address that you control.",
+            _other_redirect_uri(redirect_uri),
         )
     if reply.status in (404, 405):
         return _make_an_app(f"has no registration: {reply.summary}", redirect_uri)
@@ -70,15 +91,16 @@ def _failure(reply: Reply, refusal: Refusal | None, redirect_uri: str) -> McpOAu
         return McpOAuthError(
             Failure.REGISTRATION_REFUSED,
             f"The provider registers only clients that it has approved: {reply.summary}.{says}",
-            "Ask the provider to approve this client or to issue a --client-id, or move to an API "
-            "key with `mcp-oauth use-key`. Do not borrow another product's name.",
+            f"Ask the provider to approve this client, or to issue one. {_WITH_AN_APP} Or use an "
+            "API key: `mcp-oauth use-key NAME URL`. Do not borrow another product's name.",
             needs_person=True,
         )
     if refusal:
         return McpOAuthError(
             Failure.REGISTRATION_REFUSED,
             f"The provider refuses the registration.{says}",
-            "Make an OAuth app at the provider and log in with its --client-id.",
+            f"Make an OAuth app at the provider, with the redirect URI {redirect_uri}. "
+            f"{_WITH_AN_APP}",
             needs_person=True,
         )
     return reply.unexpected("a client")
@@ -89,7 +111,6 @@ def _make_an_app(fault: str, redirect_uri: str) -> McpOAuthError:
         Failure.CLIENT_NEEDED,
         f"The provider {fault}.",
         f"Make an OAuth app in the provider's developer settings, with the redirect URI "
-        f"{redirect_uri}. Then log in with its id as CLIENT_ID and its secret on standard input. "
-        "For an app with no secret, leave out --client-secret-stdin.",
+        f"{redirect_uri}. {_WITH_AN_APP}",
         needs_person=True,
     )

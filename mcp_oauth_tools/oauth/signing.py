@@ -3,11 +3,13 @@
 cryptography and joserfc are slow to import, so only a login that signs imports this module.
 """
 
+import base64
 import secrets
 from typing import Any
 
+from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from joserfc import jwt
 from joserfc.jwk import ECKey, RSAKey
@@ -15,35 +17,50 @@ from joserfc.jwk import ECKey, RSAKey
 from .. import clock
 from ..codes import Reason
 from ..errors import McpOAuthError
+from .client_auth import ClientKey
 
 _ASSERTION_LIFE = 120
 _CURVE_ALGORITHMS = {"secp256r1": "ES256", "secp384r1": "ES384", "secp521r1": "ES512"}
 _RSA_ALGORITHMS = ("RS256", "PS256", "RS384", "PS384", "RS512", "PS512")
 
 
-def client_assertion(pem: str, client_id: str, issuer: str, accepted: list[str]) -> str:
+def client_assertion(own: ClientKey, client_id: str, audience: str, accepted: list[str]) -> str:
     try:
-        private = serialization.load_pem_private_key(pem.encode(), password=None)
+        private = serialization.load_pem_private_key(own.pem.encode(), password=None)
     except (ValueError, TypeError, UnsupportedAlgorithm):
         private = None
     key: ECKey | RSAKey
     if isinstance(private, rsa.RSAPrivateKey):
-        key = RSAKey.import_key(pem)
+        key = RSAKey.import_key(private)
         algorithm = next((name for name in _RSA_ALGORITHMS if name in accepted), "RS256")
     elif (
         isinstance(private, ec.EllipticCurvePrivateKey) and private.curve.name in _CURVE_ALGORITHMS
     ):
-        key, algorithm = ECKey.import_key(pem), _CURVE_ALGORITHMS[private.curve.name]
+        key, algorithm = ECKey.import_key(private), _CURVE_ALGORITHMS[private.curve.name]
     else:
         raise McpOAuthError(
             Reason.CREDENTIAL_FILE,
             "The private key is not an unencrypted RSA or NIST-curve key in PEM form.",
-            "Give --private-key such a file.",
+            "Repeat the login with --private-key FILE added, for a file that holds such a key.",
         )
-    # The issuer as the audience, so that no other server can pass the assertion on.
-    claims = {"iss": client_id, "sub": client_id, "aud": issuer, **_fresh()}
+    claims = {"iss": client_id, "sub": client_id, "aud": audience, **_fresh()}
     claims["exp"] = claims["iat"] + _ASSERTION_LIFE
-    return jwt.encode({"alg": algorithm}, claims, key, algorithms=[algorithm])
+    names = {"kid": own.id, "x5t#S256": own.certificate and _thumbprint(own.certificate)}
+    header = {"alg": algorithm} | {name: value for name, value in names.items() if value}
+    return jwt.encode(header, claims, key, algorithms=[algorithm])
+
+
+def _thumbprint(pem: str) -> str:
+    """RFC 7515 §4.1.8."""
+    try:
+        certificate = x509.load_pem_x509_certificate(pem.encode())
+    except ValueError:
+        raise McpOAuthError(
+            Reason.CREDENTIAL_FILE,
+            "The certificate is not one in PEM form.",
+            "Repeat the login with --certificate FILE added, for a file that holds one.",
+        ) from None
+    return base64.urlsafe_b64encode(certificate.fingerprint(hashes.SHA256())).decode().rstrip("=")
 
 
 class ProofKey:

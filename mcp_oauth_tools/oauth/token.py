@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 from .. import clock
 from ..errors import McpOAuthError
@@ -51,7 +52,8 @@ def request(
 
 
 def _issued(answer: Answer, asked_at: float) -> Issued:
-    tokens = Tokens.model_validate({name: answer.fields.get(name) for name in _ISSUED_FIELDS})
+    fields = _user_fields(answer) or answer.fields
+    tokens = Tokens.model_validate({name: fields.get(name) for name in _ISSUED_FIELDS})
     answer.reply.redactor.add(*tokens.secrets())
     if not answer.reply.ok or not (tokens.access_token or tokens.refresh_token):
         raise answer.failure("tokens")
@@ -63,6 +65,12 @@ def _issued(answer: Answer, asked_at: float) -> Issued:
     return Issued(tokens, _habits(answer))
 
 
+def _user_fields(answer: Answer) -> dict[str, Any] | None:
+    """Slack nests the person's token. One beside it is a bot's, which its MCP server refuses."""
+    nested = answer.fields.get("authed_user")
+    return nested if isinstance(nested, dict) and nested.get("access_token") else None
+
+
 def _habits(answer: Answer) -> Habits:
     fields, reply = answer.fields, answer.reply
     return Habits(
@@ -70,4 +78,5 @@ def _habits(answer: Answer) -> Habits:
         is_not_json=parse_json(reply.body) is None,
         lists_scope=isinstance(fields.get("scope"), list),
         has_odd_token_type=str(fields.get("token_type", "bearer")).lower() != "bearer",
+        nests_token=_user_fields(answer) is not None,
     )

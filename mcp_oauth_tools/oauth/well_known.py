@@ -5,17 +5,17 @@ from urllib.parse import urlsplit
 from .. import urls
 
 
-def resource_metadata_urls(server_url: str, from_challenge: str | None) -> list[str]:
+def resource_metadata_urls(server_url: str, from_challenge: list[str]) -> list[str]:
     """RFC 9728 §5.1, then §3.1 with the server's path, then the root."""
     base = f"{urls.root(server_url)}/.well-known/oauth-protected-resource"
     path = urlsplit(server_url).path
     candidates = [
-        from_challenge,
+        *from_challenge,
         base + path if path != "/" else base,
         base + path.rstrip("/"),
         base,
     ]
-    return list(dict.fromkeys(filter(None, candidates)))
+    return list(dict.fromkeys(candidates))
 
 
 def server_metadata_urls(issuer: str) -> list[str]:

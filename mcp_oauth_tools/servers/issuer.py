@@ -56,7 +56,7 @@ class Issuer:
     def successor(self) -> str | None:
         """The issuer that the server uses now, if it is certainly not the stored one."""
         stored, options = self.login.provider, self.login.options
-        if stored is None or options.issuer:
+        if stored is None or options.pins_provider:
             return None
         discovery = Discovery(self.http, self.challenge, resource=options.resource)
         try:
@@ -72,7 +72,8 @@ class Issuer:
 
     def require_same_endpoint(self, stored: Metadata) -> None:
         """For a token endpoint that has stopped speaking OAuth: has its issuer moved it?"""
-        discovery = Discovery(self.http, issuer=self.login.options.issuer)
+        options = self.login.options
+        discovery = Discovery(self.http, issuer=options.issuer, endpoints=options.endpoints)
         try:
             current = discovery.find_issuer([stored.issuer])
         except McpOAuthError:

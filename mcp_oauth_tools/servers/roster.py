@@ -53,7 +53,7 @@ class Roster:
 
     def names_at(self, typed_url: str) -> list[str]:
         """Those of the server at this URL."""
-        url, found = urls.as_typed(typed_url, Redactor()), []
+        url, found = urls.as_typed(typed_url), []
         for name in self.names():
             with suppress(McpOAuthError):
                 server = self.server(name)

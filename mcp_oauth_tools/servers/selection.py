@@ -124,7 +124,8 @@ def _why_skipped(server: Server, named: bool) -> str | None:
         return f"disabled in {server.words.config}"
     if entry and entry.url:
         plain = urls.is_web_url(entry.url) and not urls.is_secure(entry.url)
-        return "plain HTTP, and not OAuth" if plain and not entry.uses_oauth else None
+        is_foreign = plain and not (entry.uses_oauth or server.allows_http(entry.url))
+        return "plain HTTP, and not OAuth" if is_foreign else None
     if server.is_leftover and not named:
         return f"removed from {server.words.name}, with leftovers for logout"
     if store.binding():

@@ -164,11 +164,19 @@ class Server(NamedTuple):
         way = None if self.store.binding() else self.borrowed
         return sign_in.elsewhere(self.name, way, verb) if way else None
 
+    def allows_http(self, url: str) -> bool:
+        return self.store.journal.load().allows_http(self.store.load(), url)
+
+    def allow_http(self, url: str) -> None:
+        self.store.journal.update(lambda past: past.but(plain_http_at=urls.root(url)))
+
+    def require_secure(self, url: str) -> str:
+        return urls.require_secure(url, "server URL", self.redactor, lambda: self.allows_http(url))
+
     def configured_url(self) -> str | None:
         url = self.entry.url if self.entry else None
-        role = f"url of {self.name} in {self.words.config}"
         self.agent.require_set(url)
-        return url and urls.require_secure(url, role, self.redactor)
+        return url and urls.require_web_url(url, f"url of {self.name} in {self.words.config}")
 
     def destination(self, login: Login) -> str:
         """The server's URL, provided that the stored token was issued for it."""
@@ -192,7 +200,7 @@ class Server(NamedTuple):
                     f"{self.redactor.url(configured)}. It was not sent there.",
                     "Put the old URL back, or log in at the new one.",
                 )
-        return configured or urls.require_secure(issued_for or "", "login's URL", self.redactor)
+        return self.require_secure(configured or issued_for or "")
 
     def require_own_files(self, login: Login, writing: bool = False) -> None:
         """Two names can map to one file, and nothing in the token files says whose they are."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError, WrapValidator, model_validator
 
-from .. import clock
+from .. import clock, urls
 from ..codes import Reason, Verdict
 from ..errors import McpOAuthError
 from ..files.folder import Folder
@@ -96,6 +96,8 @@ class Journal(Record):
     setback: Setback | None = None
     trial: Trial | None = None
     refused_client: str | None = None  # The digest of one that a login was refused for.
+    # The server's origin, where --allow-http was given for a key or a login that is not ours.
+    plain_http_at: str | None = None
     lineage: Lineage = Lineage.model_construct()
     # The verdict that a login is dead, and the pause until the next check of one that fails.
     dead: Annotated[Check | None, _UNLESS_UNKNOWN] = None
@@ -131,6 +133,10 @@ class Journal(Record):
     def death_of(self, login: Login) -> Check | None:
         """The verdict that a login is dead, if it was given on this very one."""
         return self.dead if self.dead and self.dead.fingerprint == login.fingerprint else None
+
+    def allows_http(self, login: Login, url: str | None) -> bool:
+        own = login.url if login.options.allow_http else None
+        return any(urls.same_origin(each or "", url or "") for each in (own, self.plain_http_at))
 
     def noting(self, kind: EventKind, **details: Any) -> "Journal":
         events, count = self.events, 1
@@ -169,6 +175,7 @@ class Journal(Record):
             habits=Habits(),
             setback=None,
             refused_client=None,
+            plain_http_at=None,
         )
 
 

@@ -5,6 +5,13 @@ from typing import Literal
 from ..models import Model
 
 Grant = Literal["authorization-code", "client-credentials", "jwt-bearer", "id-jag"]
+Audience = Literal["issuer", "token-endpoint"]
+
+_ENDPOINTS = ("authorization_endpoint", "token_endpoint")
+_EXCEPTIONS = (
+    *("issuer", "resource", "assume_pkce", "allow_missing_iss"),
+    *("callback_iss", *_ENDPOINTS, "allow_http"),
+)
 
 
 class Options(Model):
@@ -36,12 +43,20 @@ class Options(Model):
     """The grant. All but authorization-code need no person."""
     private_key: str | None = None
     """The file of a PEM key, for private_key_jwt."""
+    key_id: str | None = None
+    """The `kid` by which the provider knows that key."""
+    certificate: str | None = None
+    """The file of that key's certificate, for a provider that knows it by `x5t#S256`."""
+    assertion_audience: Audience | Literal[""] | None = None
+    """Whom the key's assertions are addressed to: the issuer, or the token-endpoint."""
     assertion_file: str | None = None
     """The file of the JWT for jwt-bearer, which is read at each renewal."""
     idp_issuer: str | None = None
     """The identity provider, for id-jag."""
     idp_client_id: str | None = None
     """The client at that identity provider."""
+    idp_client_secret_file: str | None = None
+    """The file of that client's secret, if it has one."""
     id_token_file: str | None = None
     """The file of its ID token, which is read at each renewal."""
     issuer: str | None = None
@@ -52,6 +67,14 @@ class Options(Model):
     """A security exception: go on though PKCE is not advertised."""
     allow_missing_iss: bool | None = None
     """A security exception: accept a callback without the promised iss."""
+    callback_iss: str | None = None
+    """A security exception: accept this iss in a callback, on the token endpoint's origin."""
+    authorization_endpoint: str | None = None
+    """A security exception: the link's address, for a provider that publishes no metadata."""
+    token_endpoint: str | None = None
+    """A security exception: that provider's token endpoint."""
+    allow_http: bool | None = None
+    """A security exception: plain HTTP to this server and its provider, on a private network."""
 
     def over(self, earlier: "Options") -> "Options":
         return earlier.but(**self.dump())
@@ -59,8 +82,26 @@ class Options(Model):
     @property
     def exceptions(self) -> dict[str, str | bool]:
         """The departures from the specification that the user allowed for this server."""
-        names = ("issuer", "resource", "assume_pkce", "allow_missing_iss")
-        return {name: value for name in names if (value := getattr(self, name))}
+        return {name: value for name in _EXCEPTIONS if (value := getattr(self, name))}
+
+    @property
+    def flags(self) -> list[str] | None:
+        """As they are typed. None where we may not suggest them: a --param may hold a secret."""
+        given = self.dump()
+        if self.exceptions or self.params or not all(given.values()):
+            return None
+        pairs = ((f"--{name.replace('_', '-')}", value) for name, value in given.items())
+        return [word for pair in pairs for word in pair if word is not True]
+
+    @property
+    def endpoints(self) -> dict[str, str]:
+        """Those that the user named, by their names in RFC 8414."""
+        return {name: value for name in _ENDPOINTS if (value := getattr(self, name))}
+
+    @property
+    def pins_provider(self) -> bool:
+        """Whether it is the user who says where the provider is, and not the server."""
+        return bool(self.issuer or self.token_endpoint)
 
     @property
     def is_unattended(self) -> bool:

@@ -21,6 +21,7 @@ class Link(Model):
     created_at: float
     expires_at: float
     verifier: SecretStr | None = None
+    opens_until: float | None = None  # Of a pushed request, whose paste may still come later.
     # The device flow has these in place of a verifier.
     device_code: SecretStr | None = None
     user_code: str | None = None

@@ -1,8 +1,20 @@
 """What we keep about a login in <home>/mcp-oauth/, since an agent drops fields from its files."""
 
+from collections.abc import Iterator
+
+from .. import urls
 from ..files.record import Record
 from ..models import Client, Metadata, Model, SecretStr
+from ..redact import Secret
 from .options import Options
+
+
+class Lessons(Model):
+    """What a provider has refused in a login, and so is not asked again."""
+
+    needs_secret: bool = False  # It registers no public client.
+    refuses_prompt: bool = False
+    refuses_offline: bool = False
 
 
 class Plan(Model):
@@ -19,6 +31,12 @@ class Plan(Model):
     dpop_key: SecretStr | None = None
     idp: Metadata | None = None
     url_secrets: tuple[SecretStr, ...] = ()  # Masked even once config.yaml has lost the URL.
+    lessons: Lessons = Lessons.model_construct()
+    has_guessed_method: bool = False  # Nobody has said how the client sends its secret.
+
+    def secrets(self) -> Iterator[Secret]:
+        yield from super().secrets()
+        yield from urls.keys_in(self.url)
 
     @property
     def has_given_secret(self) -> bool:

@@ -1,6 +1,7 @@
 """Reads WWW-Authenticate (RFC 9110 §11.6.1), sloppy quoting and several challenges included."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 _PART = re.compile(
@@ -8,6 +9,7 @@ _PART = re.compile(
         (?:\s*=\s*(?:"(?P<quoted>(?:[^"\\]|\\.)*)"?|'(?P<single>[^']*)'|(?P<bare>[^\s,;]*)))?""",
     re.VERBOSE,
 )
+ONLY_DPOP = "only DPoP"  # Among the parameters, where no bearer token is asked for.
 _SCHEMES = ("bearer", "dpop", "basic", "digest", "negotiate", "ntlm")
 
 
@@ -26,7 +28,7 @@ def parse(header: str) -> list[Challenge]:
             if not challenges:
                 challenges.append(Challenge("bearer", {}))
             value = re.sub(r"\\(.)", r"\1", part["quoted"] or "") or part["single"] or part["bare"]
-            challenges[-1].params.setdefault(name.lower(), value or "")
+            _add(challenges[-1].params, name.lower(), value or "")
             in_bare_scope = name.lower() == "scope" and part.lastgroup == "bare"
         elif not challenges or after_comma or name.lower() in _SCHEMES:
             challenges.append(Challenge(name.lower().rstrip(":"), {}))
@@ -36,9 +38,26 @@ def parse(header: str) -> list[Challenge]:
     return challenges
 
 
+def header_in(headers: Mapping[str, str]) -> str:
+    """AWS API Gateway renames the one that a Lambda sets."""
+    names = ("www-authenticate", "x-amzn-remapped-www-authenticate")
+    return ", ".join(filter(None, map(headers.get, names)))
+
+
 def for_oauth(header: str) -> dict[str, str] | None:
     """The parameters of the Bearer and DPoP challenges together, or None if there is neither."""
-    found = [each.params for each in parse(header) if each.scheme in ("bearer", "dpop")]
+    found = [each for each in parse(header) if each.scheme in ("bearer", "dpop")]
     if not found:
         return None
-    return {name: value for params in reversed(found) for name, value in params.items()}
+    params = {ONLY_DPOP: ""} if all(each.scheme == "dpop" for each in found) else {}
+    for each in found:
+        for name, value in each.params.items():
+            _add(params, name, value)
+    return params
+
+
+def _add(params: dict[str, str], name: str, value: str) -> None:
+    """The first value counts. But Sentry names its metadata twice, so there all do, as words."""
+    if name == "resource_metadata" and name in params:
+        params[name] += f" {value}"
+    params.setdefault(name, value)

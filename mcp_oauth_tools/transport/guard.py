@@ -67,9 +67,9 @@ class Guard:
                 Reason.ADDRESS_REFUSED,
                 f"A public server points at {self._redactor.url(url)}, which is on a private "
                 "network.",
-                "If that is your own authorization server, repeat the login with --issuer and its "
-                "issuer's URL added. That lets this server direct requests into your network, so "
-                "ask the person first.",
+                "If that is your own authorization server, repeat the login with --issuer ISSUER "
+                "added. That lets this server direct requests into your network, so ask the person "
+                "first.",
                 needs_person=True,
             )
         return permitted

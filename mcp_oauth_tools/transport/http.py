@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, Self
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 
 import httpx
 
@@ -79,9 +79,18 @@ class Http:
         other._cookies = self._cookies
         return other
 
+    def require_secure(self, url: str, role: str) -> str:
+        return urls.require_secure(url, role, self.redactor, self.settings.allows_http)
+
+    def check_link(self, url: str, role: str) -> str:
+        """For an address that only a browser goes to, and which we therefore cannot guard."""
+        if not urls.is_secure(url):
+            self.check(url, role)
+        return url
+
     def check(self, url: str, role: str) -> None:
         """Raises now what a request to this URL would be refused for."""
-        urls.require_secure(url, role, self.redactor)
+        self.require_secure(url, role)
         self._look_up(url, proxies.for_url(url, self.settings.environ))
 
     def fetch(self, method: str, url: str, **request: Any) -> Reply:
@@ -122,7 +131,7 @@ class Http:
         values = (*(form or {}).values(), *(headers or {}).values())
         sent = (value for value in values if isinstance(value, Secret))
         self.redactor.add(*sent, *(signer.secrets if signer else ()))
-        pace = Pace.of(urls.require_secure(url, "address", self.redactor))
+        pace = Pace.of(self.require_secure(url, "address"))
         self._paces.add(pace)
         try:
             while True:
@@ -200,7 +209,7 @@ class Http:
         content: bytes | None,
         signer: Signer | None,
     ) -> httpx.Response:
-        urls.require_secure(url, "address", self.redactor)
+        self.require_secure(url, "address")
         try:
             merged = httpx.Headers(_BASE_HEADERS)
             if urls.same_origin(url, self.settings.server_url):
@@ -296,9 +305,6 @@ def _redirect_target(method: str, url: str, response: httpx.Response, confined: 
         return None
     if not urls.is_web_url(target):
         return None
-    here, there = urlsplit(url), urlsplit(target)
-    if there.scheme == "http" and there.netloc == here.netloc:
-        # Behind a TLS terminator LiteLLM names its own http:// address. Stay on ours.
-        target = there._replace(scheme=here.scheme).geturl()
+    target = urls.over_tls(target, url)  # LiteLLM needs that.
     may_leave = method == "GET" and not confined
     return target if may_leave or urls.same_origin(url, target) else None

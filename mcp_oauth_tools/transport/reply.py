@@ -62,7 +62,7 @@ class Reply:
 
     @property
     def challenge(self) -> dict[str, str] | None:
-        return challenge.for_oauth(self.headers.get("www-authenticate", ""))
+        return challenge.for_oauth(challenge.header_in(self.headers))
 
     @property
     def date(self) -> float | None:

@@ -37,6 +37,7 @@ class Settings:
     resend_429: Resend = Resend.IF_TOLD
     redactor: Redactor = field(default_factory=Redactor)
     token_user_agent: str | None = None
+    allows_http: Callable[[], bool] = lambda: False  # Asked only once plain HTTP is met.
 
     def ssl_context(self, scheme: str) -> ssl.SSLContext:
         if scheme == "http" and self.verify is True and not self.client_cert:

@@ -5,23 +5,8 @@ import json
 import pytest
 
 from tests.support.home import approve, query_of
-from tests.support.provider import new_secret
+from tests.support.provider import RESOURCE_PATH, RESOURCE_ROOT, SERVER_PATH, new_secret
 from tests.support.replies import Reply, oauth_error, page, rpc_error
-
-RESOURCE_PATH = "/.well-known/oauth-protected-resource/mcp"
-RESOURCE_ROOT = "/.well-known/oauth-protected-resource"
-SERVER_PATH = "/.well-known/oauth-authorization-server"
-
-
-def refusal(home, provider, *args):
-    result = home.json("authorize", "notes", provider.url, *args)
-    assert result.code == 1, result.out
-    return result.error
-
-
-def refreshes(home):
-    home.expire()
-    return home.diagnose("--write").ruling == ("REFRESH_FIXED", "token_expired")
 
 
 class TestChallengeAndDiscovery:
@@ -29,7 +14,7 @@ class TestChallengeAndDiscovery:
         provider.mcp.open_methods = ("*",)
         assert "token_unproven" in home.login(provider).findings
         assert home.diagnose().ruling == ("TOKEN_OK", "unproven")
-        assert refreshes(home)
+        assert home.refreshes()
         assert provider.mcp.calls == []
 
     def test_only_tools_list_asks_for_a_token(self, home, provider):
@@ -57,7 +42,7 @@ class TestChallengeAndDiscovery:
 
     def test_cloudflare_wants_a_user_agent(self, home, provider):
         home.login(provider)
-        assert refreshes(home)
+        assert home.refreshes()
         ours = [request for request in provider.requests if request.path != "/authorize"]
         assert {request.headers["User-Agent"].split("/")[0] for request in ours} == {"mcp-oauth"}
 
@@ -83,7 +68,7 @@ class TestChallengeAndDiscovery:
         current.access_tokens = provider.access_tokens
         provider.resource_metadata["authorization_servers"] = [current.issuer]
         home.login(provider)
-        assert refreshes(home)
+        assert home.refreshes()
         assert provider.seen("/token") == provider.seen(SERVER_PATH) == []
 
     def test_google_lists_its_issuer_with_a_slash(self, home, provider):
@@ -101,7 +86,7 @@ class TestChallengeAndDiscovery:
     def test_atlassian_and_entra_declare_another_issuer(self, home, make_provider, declared):
         provider = make_provider(issuer_path="/common")
         declared = provider.metadata["issuer"] = declared.replace("ORIGIN", provider.origin)
-        error = refusal(home, provider)
+        error = home.refusal(provider)
         assert (error["code"], error["needs_person"], error.get("command")) == (
             "issuer_mismatch",
             True,
@@ -116,33 +101,33 @@ class TestChallengeAndDiscovery:
 
     def test_cognito_does_not_advertise_pkce(self, home, provider):
         provider.metadata["code_challenge_methods_supported"] = None
-        assert "--assume-pkce" in refusal(home, provider)["remedy"]
+        assert "--assume-pkce" in home.refusal(provider)["remedy"]
         home.login(provider, "--assume-pkce")
         assert "--assume-pkce" in home.run("status").out
         provider.metadata["code_challenge_methods_supported"] = ["plain"]
-        assert refusal(home, provider, "--assume-pkce")["code"] == "pkce_unsupported"
+        assert home.refusal(provider, "--assume-pkce")["code"] == "pkce_unsupported"
 
     @pytest.mark.parametrize("path", ["", "/", "/mcp/"])
     def test_a_resource_is_sent_exactly_as_published(self, home, provider, path):
         published = provider.resource_metadata["resource"] = provider.origin + path
         assert (home.login(provider).findings, "url" in home.servers["notes"]) == ({}, False)
-        assert refreshes(home)
+        assert home.refreshes()
         assert provider.seen("/authorize")[0].query["resource"] == published
         assert [request.form["resource"] for request in provider.seen("/token")] == [published] * 2
 
     @pytest.mark.parametrize("other", ["https://tenants.example/mcp", "ORIGIN/mc"])
     def test_a_resource_that_is_someone_elses(self, home, provider, other):
         other = provider.resource_metadata["resource"] = other.replace("ORIGIN", provider.origin)
-        error = refusal(home, provider)
+        error = home.refusal(provider)
         assert (error["code"], error["needs_person"]) == ("resource_mismatch", True)
         home.login(provider, "--resource", other)
-        assert refreshes(home)
+        assert home.refreshes()
 
     def test_default_endpoints_where_there_is_no_metadata_at_all(self, home, provider):
         provider.mcp.challenge = "Bearer"
         provider.faults |= {RESOURCE_PATH: Reply(404), SERVER_PATH: page(200, "Single-page app")}
         home.login(provider)
-        assert refreshes(home)
+        assert home.refreshes()
 
     @pytest.mark.parametrize(
         ("path", "reply", "code"),
@@ -161,7 +146,7 @@ class TestChallengeAndDiscovery:
     def test_but_never_after_an_outage_or_a_mismatch(self, home, provider, path, reply, code):
         provider.mcp.challenge = "Bearer"
         provider.faults |= {RESOURCE_PATH: Reply(404), SERVER_PATH: Reply(404), path: reply}
-        assert refusal(home, provider)["code"] == code
+        assert home.refusal(provider)["code"] == code
 
     @pytest.mark.parametrize(
         ("field", "value", "code"),
@@ -173,7 +158,7 @@ class TestChallengeAndDiscovery:
     )
     def test_an_unsafe_endpoint(self, home, provider, field, value, code):
         provider.metadata[field] = value
-        assert refusal(home, provider)["code"] == code
+        assert home.refusal(provider)["code"] == code
 
     def test_s3_answers_403_for_a_path_that_is_absent(self, home, provider):
         denied = Reply(403, '<?xml version="1.0"?><Error><Code>AccessDenied</Code></Error>')
@@ -184,11 +169,11 @@ class TestChallengeAndDiscovery:
     def test_a_firewall_before_the_metadata_does_not_stop_a_refresh(self, home, provider):
         home.plant(provider)
         provider.faults[RESOURCE_PATH] = page(403)
-        assert refreshes(home)
+        assert home.refreshes()
 
     def test_too_many_authorization_servers(self, home, provider):
         provider.resource_metadata["authorization_servers"] = [provider.issuer] * 11
-        assert "limit of 10" in refusal(home, provider)["message"]
+        assert "limit of 10" in home.refusal(provider)["message"]
 
 
 class TestRegistration:
@@ -196,7 +181,7 @@ class TestRegistration:
     def test_github_has_none(self, home, provider, is_advertised):
         provider.faults["/register"] = Reply(404)
         provider.metadata |= {} if is_advertised else {"registration_endpoint": None}
-        error = refusal(home, provider)
+        error = home.refusal(provider)
         assert "http://127.0.0.1:8765/callback" in error["remedy"]
         started = home.follow(error["command"], stdin=provider.add_client("CLIENT_ID"))
         assert home.json("exchange", approve(started.json["authorize_url"])).code == 0
@@ -208,7 +193,7 @@ class TestRegistration:
 
     def test_figma_has_a_list_of_names(self, home, provider):
         provider.faults["/register"] = Reply(403, "Forbidden")
-        assert "only clients that it has approved" in refusal(home, provider)["message"]
+        assert "only clients that it has approved" in home.refusal(provider)["message"]
         assert len(provider.seen("/register")) == 1
 
     def test_keycloak_registers_no_unknown_scope(self, home, provider):
@@ -237,7 +222,7 @@ class TestRegistration:
         home.configure(url=provider.url, auth="oauth")
         assert "status 201" in home.login(provider).findings["hermes_refresh_risk"]["message"]
         assert home.read("client.json")["token_endpoint_auth_method"] == "client_secret_post"
-        assert refreshes(home)
+        assert home.refreshes()
 
     @pytest.mark.parametrize("count", [1, 2, 3])
     def test_notion_takes_one_method_at_a_time(self, home, provider, count):
@@ -255,7 +240,7 @@ class TestRegistration:
 
     def test_zoom_refuses_the_redirect_uri(self, home, provider):
         provider.faults["/register"] = oauth_error("invalid_redirect_uri")
-        assert "--redirect-uri" in refusal(home, provider)["remedy"]
+        assert "--redirect-uri" in home.refusal(provider)["remedy"]
 
 
 class TestAuthorizeAndCallback:
@@ -317,7 +302,7 @@ class TestTokensAndRefresh:
     def test_github_answers_with_a_form(self, home, provider):
         provider.token_as_form = True
         home.login(provider)
-        assert refreshes(home)
+        assert home.refreshes()
         assert home.read()["expires_in"] == 3600
         assert provider.seen("/token")[0].headers["Accept"] == "application/json"
 
@@ -333,14 +318,40 @@ class TestTokensAndRefresh:
     def test_salesforce_has_its_own_types(self, home, provider, reply, stored):
         home.login(provider)
         provider.token_reply = reply
-        assert refreshes(home)
+        assert home.refreshes()
         assert {name: home.read().get(name) for name in stored} == stored
+
+    @pytest.mark.parametrize("bot", [{}, {"access_token": "for-the-bot", "token_type": "bot"}])
+    def test_slack_nests_the_users_token(self, home, provider, bot):
+        provider.faults["/token"] = lambda request: Reply(
+            200, {"ok": True, **bot, "authed_user": {"id": "U1", **provider.token(request).body}}
+        )
+        assert home.login(provider).ruling == ("TOKEN_OK", "accepted")
+        assert home.refreshes()
+
+    @pytest.mark.parametrize("client_id", ["1234567890123.9876543210980", "0123", "1_000"])
+    def test_a_slack_client_id_that_yaml_takes_for_a_number(self, home, provider, client_id):
+        provider.add_client(client_id, "none")
+        entry = f"{{url: '{provider.url}', auth: oauth, oauth: {{client_id: {client_id}}}}}"
+        home.config.write_text(before := f"mcp_servers:\n  notes: {entry}\n")
+        assert "quotes" in home.login(provider).findings["config_needs_quotes"]["remedy"]
+        assert (home.refreshes(), provider.refreshes[0]["client_id"]) == (True, client_id)
+        home.run("connect", "notes", "--to", "hermes")
+        assert query_of(home.authorize("notes"))["client_id"] == client_id
+        home.run("disconnect", "notes")
+        assert home.config.read_text() == before
+        home.config.write_text(before.replace(client_id, f'"{client_id}"'))
+        assert home.diagnose().findings == {}
+
+    def test_no_refresh_token_names_param(self, home, provider):
+        provider.issues_refresh_token = False
+        assert "--param" in home.login(provider).findings["no_refresh_token"]["remedy"]
 
     def test_google_does_not_repeat_the_refresh_token(self, home, provider):
         provider.rotates = provider.repeats_refresh_token = False
         home.login(provider)
         before = home.read()
-        assert refreshes(home)
+        assert home.refreshes()
         assert [home.read()[name] for name in ("refresh_token", "scope")] == [
             before["refresh_token"],
             "read",
@@ -350,9 +361,9 @@ class TestTokensAndRefresh:
     def test_a_reply_with_only_a_refresh_token_is_saved(self, home, provider):
         home.login(provider)
         provider.token_reply = {"access_token": None}
-        assert not refreshes(home)
+        assert not home.refreshes()
         provider.token_reply = {}
-        assert refreshes(home)
+        assert home.refreshes()
         assert provider.replays == 0
 
     @pytest.mark.parametrize("name", [b"Jos\xe9", b"a\tb", None])
@@ -365,13 +376,13 @@ class TestTokensAndRefresh:
 
         home.login(provider)
         provider.faults["/token"] = sloppy
-        assert refreshes(home)
+        assert home.refreshes()
         assert home.read()["refresh_token"] == provider.grants[0].refresh_token
 
     def test_entra_needs_the_scope_again(self, home, provider):
         home.plant(provider)
         home.edit("meta.json", issuer="https://login.microsoftonline.com/tenant/v2.0")
-        assert refreshes(home)
+        assert home.refreshes()
         assert provider.refreshes[0]["scope"] == "read"
 
     @pytest.mark.parametrize("rejection", [None, rpc_error(200, -32002, "Session expired")])

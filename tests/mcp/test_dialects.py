@@ -46,3 +46,17 @@ def test_an_error_is_found_anywhere_in_a_batch(home, provider):
         client.connect()
         provider.faults["/mcp"] = lambda r: Reply(400, batch) if "id" in r.json else None
         assert client.call()["error"]["code"] == -32602
+
+
+@pytest.mark.parametrize("dialect", ["streamable", "stateless", "sse"])
+@pytest.mark.parametrize(("count", "said"), [(5, "5 tools."), (99, "40 tools, with more on later")])
+def test_paged_tools_are_all_counted_or_said_to_be_more(home, provider, dialect, count, said):
+    provider.mcp.dialect, provider.mcp.page_size = dialect, 2
+    provider.mcp.tools = [{"name": f"tool{number}", "inputSchema": {}} for number in range(count)]
+    assert f"listed {said}" in home.login(provider).json["steps"][0]["detail"]
+
+
+def test_a_later_page_that_fails_is_no_verdict(home, provider):
+    provider.mcp.page_size = 1
+    provider.faults["/mcp"] = lambda request: Reply(500) if b"cursor" in request.body else None
+    assert "1 tool, with more on later" in home.login(provider).json["steps"][0]["detail"]

@@ -30,7 +30,7 @@ def test_a_value_arrives_as_it_was_given(text, prefix):
 
 def test_the_order_of_the_well_known_urls():
     assert well_known.resource_metadata_urls(
-        "https://u:p@a.example/x/mcp?key=1", "https://b.example/m"
+        "https://u:p@a.example/x/mcp?key=1", ["https://b.example/m"]
     ) == [
         "https://b.example/m",
         "https://a.example/.well-known/oauth-protected-resource/x/mcp",

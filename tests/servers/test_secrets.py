@@ -71,13 +71,18 @@ def test_a_key_is_hidden_in_the_lines_to_add_by_hand(home, provider):
 
 
 @pytest.mark.parametrize(
-    "command", [["authorize", "notes"], ["discover"], ["diagnose", "notes", "--mcp-url"]]
+    ("command", "code"),
+    [
+        (["authorize", "notes"], "name_taken"),
+        (["discover"], "insecure_url"),
+        (["diagnose", "notes", "--mcp-url"], "insecure_url"),
+    ],
 )
-def test_an_entrys_key_is_hidden_in_a_typed_url_that_is_refused(home, command):
+def test_an_entrys_key_is_hidden_in_a_typed_url_that_is_refused(home, command, code):
     key = home.env["NOTES_KEY"] = new_secret("key")
     home.configure(url="https://mcp.example/s/${NOTES_KEY}")
     error = home.json(*command, f"http://mcp.example/s/{key}").error
-    assert (error["code"], "/s/[hidden]" in error["message"]) == ("insecure_url", True)
+    assert (error["code"], "/s/[hidden]" in error["message"]) == (code, True)
 
 
 def test_an_entrys_key_is_hidden_in_a_refusal_that_is_pasted(home, provider):

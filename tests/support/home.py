@@ -180,6 +180,15 @@ class Home:
     def diagnose(self, *args, name="notes", **options):
         return self.json("diagnose", name, *args, **options)
 
+    def refusal(self, provider, *args, **options):
+        result = self.json("authorize", "notes", provider.url, *args, **options)
+        assert result.code == 1, result.out
+        return result.error
+
+    def refreshes(self):
+        self.expire()
+        return self.diagnose("--write").ruling == ("REFRESH_FIXED", "token_expired")
+
     def file(self, suffix="json", name="notes"):
         return self.path / "mcp-tokens" / f"{name}.{suffix}"
 

@@ -1,5 +1,6 @@
 """What a test can change within a forked command, before that starts its work."""
 
+import _socket
 import ctypes
 import errno
 import fcntl
@@ -97,7 +98,6 @@ def assume_that_the_owner_can_run_us():
 
 def resolve_names(addresses):
     """No other name resolves. One whose value is None gets no answer at all."""
-    real = socket.getaddrinfo
 
     def look_up(host, *args, **options):
         found = addresses.get(host, [host] if host in ("127.0.0.1", "localhost") else [])
@@ -105,7 +105,7 @@ def resolve_names(addresses):
             time.sleep(60)
         if not found:
             raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
-        return [info for each in found for info in real(each, *args, **options)]
+        return [info for each in found for info in _socket.getaddrinfo(each, *args, **options)]
 
     socket.getaddrinfo = look_up
 

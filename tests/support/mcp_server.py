@@ -32,6 +32,7 @@ class McpServer:
     rejection: Reply | None = None
     latency: float = 0
     tools: list = field(default_factory=lambda: list(TOOLS))
+    page_size: int = 10**6
     forgotten: Reply | None = None  # For a session that it does not know, in place of a 404.
 
     def __post_init__(self):
@@ -168,7 +169,7 @@ class McpServer:
         hello = {"protocolVersion": params.get("protocolVersion"), "serverInfo": identity}
         text = {"type": "text", "text": "Say hello"}
         results = {
-            "tools/list": {"tools": self.tools},
+            "tools/list": self._page_of_tools(int(params.get("cursor") or 0)),
             "resources/list": {"resources": [{"uri": "note://one", "name": "one"}]},
             "resources/read": {"contents": [{"uri": "note://one", "text": "First note"}]},
             "prompts/list": {"prompts": [{"name": "greet"}]},
@@ -189,6 +190,11 @@ class McpServer:
         }
         required = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
         return {**results[method], **required} if method in results else None
+
+    def _page_of_tools(self, start):
+        end = start + self.page_size
+        more = {"nextCursor": str(end)} if end < len(self.tools) else {}
+        return {"tools": self.tools[start:end], **more}
 
     def _call(self, params):
         arguments = params.get("arguments", {})

@@ -19,6 +19,9 @@ from .replies import Reply, oauth_error
 
 DEVICE_CODE = "urn:ietf:params:oauth:grant-type:device_code"
 JWT_BEARER = "urn:ietf:params:oauth:grant-type:jwt-bearer"
+RESOURCE_ROOT = "/.well-known/oauth-protected-resource"
+RESOURCE_PATH = f"{RESOURCE_ROOT}/mcp"
+SERVER_PATH = "/.well-known/oauth-authorization-server"
 
 # Every secret that any provider of this process has made. No output may hold one.
 SECRETS = set()
@@ -86,7 +89,8 @@ class Provider:
     grace: float = 0  # For how long a refresh token that was replaced is forgiven.
     audience: str | None = None  # With one, access tokens are JWTs.
     default_resource: str | None = None  # For a refresh that names none.
-    sends_iss: bool = False
+    sends_iss: bool | str = False
+    refuses_link: object = lambda _: None  # Given its parameters, it may return an error's fields.
     device_answers: list = field(default_factory=list)
     tls: object = None
     now: object = time.time
@@ -102,6 +106,7 @@ class Provider:
         self.may_answer.set()
         self._replaced_at = {}
         self._codes = {}
+        self._pushed = {}
         self.refresh_tokens = {}
         self._lock = threading.Lock()
         self._http = _Server(("127.0.0.1", 0), _Handler)
@@ -191,10 +196,11 @@ class Provider:
         if reply := fault(request) if callable(fault) else fault:
             return reply
         routes = {
-            "/.well-known/oauth-protected-resource/mcp": self._resource_document,
-            f"/.well-known/oauth-authorization-server{self.issuer_path}": self.server_document,
+            RESOURCE_PATH: self._resource_document,
+            SERVER_PATH + self.issuer_path: self.server_document,
             "/register": self._register,
             "/authorize": self._authorize,
+            "/pushed": self._push,
             "/device": self._device,
             "/token": self.token,
             "/revoke": self._revoke,
@@ -233,16 +239,36 @@ class Provider:
             self.clients[client_id]["client_secret"] = reply["client_secret"]
         return Reply(201, reply)
 
+    def require_pushing(self):
+        self.metadata["pushed_authorization_request_endpoint"] = f"{self.origin}/pushed"
+        self.metadata["require_pushed_authorization_requests"] = True
+
+    def _push(self, request):
+        if self._authenticated(request, beside_basic=True) is None:
+            return oauth_error("invalid_client", status=401)
+        if refusal := self.refuses_link(request.form):
+            return Reply(400, refusal)
+        uri = f"urn:ietf:params:oauth:request_uri:{secrets.token_urlsafe(12)}"
+        self._pushed[uri] = request.form
+        return Reply(201, {"request_uri": uri, "expires_in": 90})
+
     def _authorize(self, request):
-        code = new_secret("code")
-        self._codes[code] = request.query
-        answer = {"code": code, "state": request.query["state"]}
-        answer |= {"iss": self.server_document().body["issuer"]} if self.sends_iss else {}
-        return Reply(
-            302, headers={"Location": f"{request.query['redirect_uri']}?{urlencode(answer)}"}
-        )
+        asked, code = request.query, new_secret("code")
+        if self.metadata.get("require_pushed_authorization_requests"):
+            asked = self._pushed.pop(asked.get("request_uri"), {})
+        if "state" not in asked:
+            return oauth_error("invalid_request")
+        self._codes[code] = asked
+        answer = {**(self.refuses_link(asked) or {"code": code}), "state": asked["state"]}
+        if self.sends_iss:
+            answer["iss"] = (
+                self.server_document().body["issuer"] if self.sends_iss is True else self.sends_iss
+            )
+        return Reply(302, headers={"Location": f"{asked['redirect_uri']}?{urlencode(answer)}"})
 
     def _device(self, request):
+        if self._authenticated(request) is None:
+            return oauth_error("invalid_client", status=401)
         code = new_secret("device")
         self._codes[code] = request.form
         answer = {"device_code": code, "user_code": "WDJB-MJHT", "expires_in": 600, "interval": 1}
@@ -290,14 +316,14 @@ class Provider:
     def expire_codes(self):
         self._codes.clear()
 
-    def _authenticated(self, request):
+    def _authenticated(self, request, beside_basic=False):
         form, header = request.form, request.headers.get("Authorization", "")
         if "client_assertion" in form or form.get("grant_type") == JWT_BEARER:
             return form.get("client_id", "")
         client_id, secret = form.get("client_id"), form.get("client_secret")
         method = "client_secret_post" if secret else "none"
         if header.startswith("Basic "):
-            if client_id:
+            if client_id and not beside_basic:
                 return None  # As Notion does.
             client_id, secret = map(unquote, base64.b64decode(header[6:]).decode().split(":"))
             method = "client_secret_basic"

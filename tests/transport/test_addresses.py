@@ -6,7 +6,6 @@ import pytest
 
 from mcp_oauth_tools import urls
 from mcp_oauth_tools.errors import McpOAuthError
-from mcp_oauth_tools.redact import Redactor
 from mcp_oauth_tools.transport.guard import Guard
 from mcp_oauth_tools.transport.http import Http
 from mcp_oauth_tools.transport.settings import Settings
@@ -97,7 +96,7 @@ def test_a_lookup_that_hangs_is_given_up(provider):
     ],
 )
 def test_a_url_as_typed(typed, url):
-    assert urls.as_typed(typed, Redactor()) == url
+    assert urls.as_typed(typed) == url
 
 
 def test_a_name_is_looked_up_for_each_new_connection_and_no_other(provider):

@@ -77,6 +77,7 @@ class WrittenEntry:
             secrets=(
                 client_secret,
                 *in_url.values(),
+                *urls.keys_in(url or ""),
                 *(() if uses_oauth else self._keys_in_path()),
                 *(value for value in headers.values() if isinstance(value, Secret)),
             ),

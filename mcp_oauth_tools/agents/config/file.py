@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Set
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,7 @@ class Config:
         self._built_in = built_in
         self.document: dict[str, Any] = {}  # The home's own file.
         self.entries: dict[str, WrittenEntry] = {}
+        self.unquoted: dict[str, list[str]] = {}  # By server, the `oauth` keys that are numbers.
         self.error: McpOAuthError | None = None
         self.repeats_servers = False  # Of two `mcp_servers` keys, YAML keeps only the last.
         self._may_be_managed = managed is not None
@@ -62,6 +64,7 @@ class Config:
             for name, raw in _overlay(own, imposed, depth=3).items()
             if isinstance(raw, dict)
         }
+        self.unquoted = _unquoted(yaml_text.load(text))
         self.repeats_servers = len(re.findall(r"^mcp_servers *:", text, re.MULTILINE)) > 1
         self._managed_names = imposed.keys()
 
@@ -150,11 +153,30 @@ def _document(text: str, path: Path) -> dict[str, Any]:
         raise _invalid(path, "its top level is not a mapping")
     if not isinstance((document or {}).get(SECTION) or {}, dict):
         raise _invalid(path, "mcp_servers is not a mapping from names to servers")
-    return document or {}
+    return with_clients_as_typed(document or {}, text)
 
 
 def _servers(document: dict[str, Any]) -> dict[str, Any]:
     return {str(name): entry for name, entry in at(document, (SECTION,)).items()}
+
+
+def with_clients_as_typed(document: dict[str, Any], text: str) -> dict[str, Any]:
+    """A Slack client id without quotes reads as a float, which drops half of its digits."""
+    if unquoted := _unquoted(document):
+        typed, document = _servers(yaml_text.load_as_typed(text)), deepcopy(document)
+        for name, raw in _servers(document).items():
+            texts = at(typed, (name, "oauth"))
+            at(raw, ("oauth",)).update({k: texts[k] for k in unquoted.get(name, ()) if k in texts})
+    return document
+
+
+def _unquoted(document: Any) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for name, raw in _servers(document).items():
+        for key in ("client_id", "client_secret"):
+            if type(at(raw, ("oauth",)).get(key)) in (int, float):
+                found.setdefault(name, []).append(key)
+    return found
 
 
 def _syntax_fault(error: yaml.MarkedYAMLError, text: str) -> str:

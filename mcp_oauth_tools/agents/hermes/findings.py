@@ -24,6 +24,12 @@ def about(config: Config, release: Release, seen: Situation) -> Iterator[Finding
     if login.tokens and not (login.options.no_config or has_address or config.error):
         yield _not_in_config(config, seen)
     if entry and entry.is_direct:
+        if entry.uses_oauth and (keys := config.unquoted.get(seen.name)):
+            named = " and ".join(f"oauth.{key}" for key in keys)
+            message = f"Without quotes, YAML reads {named} as a number, which Hermes cannot use."
+            yield Finding.of(
+                Notice.CONFIG_NEEDS_QUOTES, message, "Put it in quotes in config.yaml."
+            )
         yield from _of_protocol(home, release, seen, entry)
         if uses_tokens:
             yield from _of_direct_login(home, release, seen, entry)

@@ -59,6 +59,8 @@ def _faults_with(release: Release, habits: Habits) -> Iterator[str]:
         yield f"{discards} a scope that is a list"
     if habits.has_odd_token_type:
         yield f"{discards} a token type other than Bearer"
+    if habits.nests_token:
+        yield f"{discards} the token within authed_user"
     if habits.omits_refresh_token and not release.has(KEEPS_REFRESH_TOKEN):
         yield "it would erase the refresh token, which the provider does not repeat"
     if habits.needs_scope:

@@ -12,7 +12,7 @@ from ...files import yaml_text
 from ...files.edits import Syntax, UnsafeEdit
 from ...files.folder import Folder
 from ..config.entry import REMOTE_KEYS, VARIABLE, WrittenEntry
-from ..config.file import NAME, SECTION, SIZE_LIMIT
+from ..config.file import NAME, SECTION, SIZE_LIMIT, with_clients_as_typed
 from ..target import Raw, Target, by_reference
 from .agent import Hermes
 
@@ -68,7 +68,7 @@ class HermesTarget(Target):
 
     def parse(self, data: bytes) -> Any:
         try:
-            return super().parse(data)
+            return with_clients_as_typed(super().parse(data), data.decode("utf-8-sig"))
         except yaml.YAMLError:
             raise UnsafeEdit("it does not parse") from None
 

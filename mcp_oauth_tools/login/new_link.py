@@ -1,0 +1,83 @@
+"""Makes the link of a plan: a plain request, a pushed one, or a device code."""
+
+from .. import clock
+from ..errors import McpOAuthError
+from ..oauth import authorize, device, grants, pushed
+from ..oauth.client_auth import Form
+from ..oauth.refusal import Refusal
+from ..redact import Secret
+from ..servers.caller import caller_for
+from ..servers.connection import connect_for
+from ..servers.server import Server
+from ..store import pending
+from ..store.pending import Link
+from ..store.records import Plan
+from .retries import extra_params, signed_in, without_refused_extra
+
+
+def make(server: Server, plan: Plan) -> Link:
+    now = clock.now()
+    link = Link(
+        plan=plan,
+        state=authorize.new_state(),
+        url="",
+        created_at=now,
+        expires_at=now + pending.LIFE,
+    )
+    if plan.options.device:
+        return signed_in(server, plan, lambda tried: _with_code(server, link.but(plan=tried)))
+    link = link.but(verifier=authorize.new_verifier())
+    if plan.metadata.require_pushed_authorization_requests:
+        return push(server, link)
+    return link.but(
+        url=authorize.build_url(plan.metadata.authorization_endpoint or "", _params(link))
+    )
+
+
+def push(server: Server, link: Link) -> Link:
+    """It can be done again. The state stays, so a paste from the earlier URL is still good."""
+    return signed_in(server, link.plan, lambda tried: _pushed(server, link.but(plan=tried)))
+
+
+def _pushed(server: Server, link: Link) -> Link:
+    refusals: list[Refusal] = []
+    with connect_for(server, link.plan) as http:
+        try:
+            made = pushed.push(
+                caller_for(server.home, http, link.plan), _params(link), refusals.append
+            )
+        except McpOAuthError:
+            if refusals and (amended := without_refused_extra(link.plan, refusals[0])):
+                return _pushed(server, link.but(plan=amended[0]))
+            raise
+    return link.but(url=made.url, opens_until=clock.now() + made.life)
+
+
+def _with_code(server: Server, link: Link) -> Link:
+    with connect_for(server, link.plan) as http:
+        grant = device.start(caller_for(server.home, http, link.plan), _asked(link.plan))
+    now = clock.now()
+    return link.but(
+        url=grant.url,
+        expires_at=now + min(grant.life, pending.LIFE),
+        device_code=Secret(grant.device_code),
+        user_code=grant.user_code,
+        interval=grant.interval,
+        next_poll_at=now + grant.interval,
+    )
+
+
+def _asked(plan: Plan) -> Form:
+    return {**extra_params(plan), **grants.wanted(plan.resource, plan.scope, plan.options.params)}
+
+
+def _params(link: Link) -> Form:
+    plan = link.plan
+    return authorize.request_params(
+        plan.client.client_id,
+        plan.redirect_uri,
+        _asked(plan),
+        verifier=link.verifier or "",
+        state=link.state,
+        dpop_key=plan.dpop_key,
+    )

@@ -1,0 +1,107 @@
+"""What a login does when it is refused. It gets past a few refusals unasked, giving up no check."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from .. import scopes, urls
+from ..codes import Reason
+from ..errors import McpOAuthError
+from ..models import Metadata
+from ..oauth import authorize
+from ..oauth.client_auth import SECRET_METHODS
+from ..oauth.refusal import Refusal
+from ..servers.server import Server
+from ..store.login import Login
+from ..store.options import Options
+from ..store.pending import Pending
+from ..store.records import Lessons, Plan
+
+_Result = TypeVar("_Result")
+
+_NOT_ABOUT_THE_REQUEST = ("access_denied", "server_error", "temporarily_unavailable")
+_OTHER_CAUSES = ("redirect", "resource", "challenge", "pkce", "client", "scope", "offline")
+_NAME_THE_KEY = (
+    "Check that the provider has this key for this client. If it tells keys apart, repeat the "
+    "login with --key-id KID or --certificate FILE added. If it wants its token endpoint as the "
+    "audience, add --assertion-audience token-endpoint."
+)
+_ADD_THE_SECRET = (
+    "Check the client's id at the provider. If the app has a secret, repeat the login with "
+    "--client-secret-stdin added, and the secret on standard input."
+)
+_CHECK_THE_SECRET = (
+    "Check the client's id at the provider, and repeat the login with --client-secret-stdin and "
+    "its present secret. If that is the one you gave, add --auth-method METHOD, for the method "
+    "that the app is set up with."
+)
+
+
+def lessons_from(login: Login, pending: Pending, metadata: Metadata, given: Options) -> Lessons:
+    """An attempt has proved nothing yet, so its lessons hold only while no option changes."""
+    attempts = (pending.registered, *(link.plan for link in reversed(pending.links)))
+    alike = (each for each in attempts if each and given.over(each.options) == each.options)
+    for plan in filter(None, (*alike, login.plan)):
+        if urls.same_issuer(plan.metadata.issuer, metadata.issuer):
+            return plan.lessons
+    return Lessons()
+
+
+def without_refused_extra(plan: Plan, refusal: Refusal) -> tuple[Plan, str] | None:
+    """The plan without what we added for a refresh token's sake, and the name of that."""
+    options, lessons = plan.options, plan.lessons
+    if refusal.error in _NOT_ABOUT_THE_REQUEST:
+        return None
+    is_vague = refusal.error == "invalid_request" and not any(map(refusal.mentions, _OTHER_CAUSES))
+    has_our_prompt = "prompt" in extra_params(plan) and "prompt" not in (options.params or {})
+    if has_our_prompt and (is_vague or refusal.mentions("prompt")):
+        return plan.but(lessons=lessons.but(refuses_prompt=True)), "prompt=consent"
+    rest = scopes.without_offline(plan.scope)
+    names_another = not {*scopes.split(rest)}.isdisjoint(
+        re.findall(r"[\w.:/-]*\w", refusal.description)
+    )
+    is_refused = refusal.mentions("offline") or (
+        refusal.error == "invalid_scope" and not names_another
+    )
+    is_the_users = scopes.includes(scopes.union(options.scope, options.add_scope), scopes.OFFLINE)
+    if is_refused and rest != plan.scope and not is_the_users:
+        return plan.but(scope=rest, lessons=lessons.but(refuses_offline=True)), scopes.OFFLINE
+    return None
+
+
+def extra_params(plan: Plan) -> dict[str, str]:
+    params = authorize.provider_params(plan.metadata, plan.scope)
+    return {n: v for n, v in params.items() if not (n == "prompt" and plan.lessons.refuses_prompt)}
+
+
+def _with_either_method(plan: Plan, attempt: Callable[[Plan], _Result]) -> _Result:
+    """Okta lists no methods, and takes only Basic. A refused client has spent nothing."""
+    try:
+        return attempt(plan)
+    except McpOAuthError as error:
+        is_refused = error.code is Reason.CLIENT_REFUSED or (
+            error.status == 401 and not error.is_outage
+        )
+        if not (is_refused and plan.has_guessed_method):
+            raise
+    (other,) = {*SECRET_METHODS} - {plan.client.method}
+    client = plan.client.but(token_endpoint_auth_method=other)
+    return attempt(plan.but(client=client, has_guessed_method=False))
+
+
+def signed_in(server: Server, plan: Plan, attempt: Callable[[Plan], _Result]) -> _Result:
+    """Makes a request as the plan's client, and says what to mend where that is refused."""
+    try:
+        return _with_either_method(plan, attempt)
+    except McpOAuthError as error:
+        if error.code is not Reason.CLIENT_REFUSED:
+            raise
+        if plan.options.private_key:
+            raise replace(error, remedy=_NAME_THE_KEY) from None
+        if not plan.has_given_secret:
+            raise (
+                replace(error, remedy=_ADD_THE_SECRET) if plan.options.client_id else error
+            ) from None
+        server.store.journal.note(lambda past: past.but(refused_client=plan.client.digest))
+        raise replace(error, remedy=_CHECK_THE_SECRET, needs_person=True) from None
