@@ -1,8 +1,10 @@
 // The OpenID-certified oidc-provider, with its own development login pages.
-// Usage: node oidc_provider.mjs NODE_MODULES_PARENT PORT RESOURCE CLIENT_SECRET
+// Usage: node oidc_provider.mjs NODE_MODULES_PARENT PORT RESOURCE CLIENT_SECRET SETTINGS
+// SETTINGS is a JSON object. Its `clients` are added to those below.
 import { createRequire } from 'node:module';
 
-const [tools, port, resource, secret] = process.argv.slice(2);
+const [tools, port, resource, secret, settings] = process.argv.slice(2);
+const { clients = [] } = JSON.parse(settings);
 const { default: Provider, errors } = await import(
   createRequire(`${tools}/`).resolve('oidc-provider')
 );
@@ -19,6 +21,7 @@ const provider = new Provider(`http://127.0.0.1:${port}`, {
       redirect_uris: ['http://127.0.0.1:8765/callback'],
       grant_types: ['authorization_code', 'refresh_token'],
     },
+    ...clients.map((client) => ({ client_secret: secret, ...client })),
   ],
   features: {
     clientCredentials: { enabled: true },
@@ -36,5 +39,12 @@ const provider = new Provider(`http://127.0.0.1:${port}`, {
     },
   },
   rotateRefreshToken: true,
+});
+
+const issued = [];
+provider.on('grant.success', (context) => issued.push(context.body));
+provider.use(async (context, next) => {
+  if (context.path === '/issued') context.body = issued;
+  else await next();
 });
 provider.listen(Number(port), '127.0.0.1');
