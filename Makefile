@@ -9,6 +9,8 @@ OFFLINE := sh tests/interop/offline.sh
 OWN_TESTS := --ignore=tests/interop --ignore=tests/release
 # These run one at a time, since each agent gives its servers only seconds to start.
 CODING_AGENTS := tests/interop/test_coding_agents.py
+FASTMCP_3 := 3.4.18
+FASTMCP_4 := 4.2.12
 export PATH := $(CURDIR)/$(TOOLS)/node/bin:$(PATH)
 
 .PHONY: demo test lint interop release-check versions bench picture
@@ -25,8 +27,9 @@ lint: .venv/dev.stamp
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Hermes and six other agents, oidc-provider, the conformance suite, other proxies and the SDKs.
-interop: .venv/dev.stamp $(TOOLS)/hermes.stamp $(TOOLS)/mcp-proxy.stamp $(TOOLS)/agents.stamp
+# Hermes and six other agents, real servers, the conformance suite, other proxies and the SDKs.
+interop: .venv/dev.stamp $(TOOLS)/hermes.stamp $(TOOLS)/mcp-proxy.stamp $(TOOLS)/agents.stamp \
+		$(TOOLS)/fastmcp-3.stamp $(TOOLS)/fastmcp-4.stamp
 	$(OFFLINE) $(BIN)/python $(PYTEST) tests/interop --ignore=$(CODING_AGENTS)
 	$(OFFLINE) $(BIN)/python -m pytest -q $(CODING_AGENTS)
 
@@ -71,11 +74,17 @@ $(TOOLS)/mcp-proxy.stamp: pyproject.toml | .venv/dev.stamp
 	$(BIN)/uv pip install -q --compile-bytecode -p $(TOOLS)/mcp-proxy mcp-proxy==0.13.0 'mcp<2' -e .
 	touch $@
 
+$(TOOLS)/fastmcp-%.stamp: Makefile | .venv/dev.stamp
+	$(BIN)/uv venv -q --clear $(TOOLS)/fastmcp-$* -p $(BIN)/python
+	$(BIN)/uv pip install -q --compile-bytecode -p $(TOOLS)/fastmcp-$* fastmcp==$(FASTMCP_$*)
+	touch $@
+
+# esbuild and workerd have install scripts, and work without them.
 $(TOOLS)/npm.stamp: tests/interop/package.json
 	mkdir -p $(TOOLS)
 	$(NODE_FITS) || micromamba create -qy -p $(TOOLS)/node -c conda-forge 'nodejs>=24.16,<25'
 	cp $< $(TOOLS)/package.json
-	cd $(TOOLS) && npm install --silent --no-package-lock --no-audit --no-fund
+	cd $(TOOLS) && npm install --silent --no-package-lock --no-audit --no-fund --ignore-scripts
 	touch $@
 
 # Their install scripts are their own programs too, so those run without the network.
