@@ -1,10 +1,10 @@
 // The OpenID-certified oidc-provider, with its own development login pages.
 // Usage: node oidc_provider.mjs NODE_MODULES_PARENT PORT RESOURCE CLIENT_SECRET SETTINGS
-// SETTINGS is a JSON object. Its `clients` are added to those below.
+// SETTINGS is a JSON object. Its `clients` and `features` are added to those below.
 import { createRequire } from 'node:module';
 
 const [tools, port, resource, secret, settings] = process.argv.slice(2);
-const { clients = [] } = JSON.parse(settings);
+const { clients = [], features = {} } = JSON.parse(settings);
 const { default: Provider, errors } = await import(
   createRequire(`${tools}/`).resolve('oidc-provider')
 );
@@ -37,6 +37,7 @@ const provider = new Provider(`http://127.0.0.1:${port}`, {
         return { scope: 'notes', audience: resource, accessTokenFormat: 'opaque' };
       },
     },
+    ...features,
   },
   rotateRefreshToken: true,
 });

@@ -1,6 +1,10 @@
 """Each kind of login, against a certified provider and a server on the official SDK."""
 
+from joserfc.jwk import RSAKey
+
+from tests.interop.certified import certified_with_server
 from tests.interop.programs import assert_hermes_connects
+from tests.support.home import query_of
 
 
 def renews(home, certified):
@@ -70,6 +74,47 @@ def test_dpop_with_nonces_reaches_hermes_through_the_proxy(home, certified):
     assert_hermes_connects(home)
     home.edit(token_type="Bearer")  # Without its key the token is worthless.
     assert home.diagnose("--no-refresh").report["steps"][0]["outcome"] == "failed"
+
+
+def test_a_provider_that_requires_pushed_requests(home):
+    features = {"pushedAuthorizationRequests": {"requirePushedAuthorizationRequests": True}}
+    with certified_with_server(features=features) as certified:
+        assert home.json("discover", certified.url).json["login"] == "works"
+        link = home.authorize("notes", certified.url)
+        assert set(query_of(link)) == {"client_id", "request_uri", "response_type"}
+        result = home.json("exchange", certified.consent(link))
+        certified.note_secrets(home, result.out)
+        assert (result.ruling, result.findings) == (("TOKEN_OK", "accepted"), {})
+        assert renews(home, certified)
+        assert_hermes_connects(home)
+
+
+def test_a_private_key_is_named_among_the_clients_two(home, tmp_path):
+    keys = [RSAKey.generate_key(2048, {"kid": name}) for name in ("old", "new")]
+    client = {
+        "client_id": "keyed",
+        "token_endpoint_auth_method": "private_key_jwt",
+        "jwks": {"keys": [key.as_dict(private=False) for key in keys]},
+        "grant_types": ["client_credentials"],
+        "response_types": [],
+    }
+    pem = tmp_path / "new.pem"
+    pem.touch(mode=0o600)
+    pem.write_bytes(keys[1].as_pem(private=True))
+    options = ["--grant", "client-credentials", "--client-id", "keyed", "--private-key", pem]
+    with certified_with_server(clients=[client]) as certified:
+
+        def login(key_id):
+            return home.json("login", "notes", certified.url, *options, "--key-id", key_id)
+
+        # With no id it would try both keys, so only a wrong one shows that the id is sent.
+        assert login("old").error["code"] == "client_refused"
+        assert login("new").ruling == ("TOKEN_OK", "accepted")
+        assert renews(home, certified)
+        token = home.read()["access_token"]
+        assert certified.is_active(token)
+        assert home.json("logout", "notes").json["revoked"]
+        assert not certified.is_active(token)
 
 
 def test_logout_leaves_a_dead_grant_and_no_secret(home, certified):
