@@ -21,7 +21,9 @@ def load(name: str) -> ModuleType:
     try:
         module = import_module(name)
         if "httpx" in sys.modules:  # Only httpcore's async half uses anyio.
+            sys.modules["socksio"] = None  # type: ignore[assignment]
             _import_without("httpcore", "anyio")
+            del sys.modules["socksio"]  # httpcore tries that again for a SOCKS proxy.
         if "pydantic" in sys.modules:  # Only the search for plugins uses importlib.metadata.
             _import_without("pydantic.plugin._loader", "importlib.metadata")
     finally:

@@ -80,9 +80,8 @@ def _with_either_method(plan: Plan, attempt: Callable[[Plan], _Result]) -> _Resu
     try:
         return attempt(plan)
     except McpOAuthError as error:
-        is_refused = error.code is Reason.CLIENT_REFUSED or (
-            error.status == 401 and not error.is_outage
-        )
+        is_unexplained = error.code in (Reason.PROVIDER_REFUSED, Reason.UNEXPECTED_REPLY)
+        is_refused = error.code is Reason.CLIENT_REFUSED or (is_unexplained and error.status == 401)
         if not (is_refused and plan.has_guessed_method):
             raise
     (other,) = {*SECRET_METHODS} - {plan.client.method}

@@ -5,7 +5,6 @@ from typing import Any
 
 import httpcore
 import httpx
-from socksio import SOCKSError
 
 from .proxies import Proxy
 from .settings import Settings
@@ -35,11 +34,16 @@ class Transport(httpx.HTTPTransport):
             keepalive_expiry=_IDLE_LIFE,
             network_backend=_Dialer(addresses, watchdog, is_proxied=proxy is not None),
         )
+        self._socks_errors: tuple[type[Exception], ...] = ()
+        if proxy and proxy.url.startswith("socks"):
+            from socksio import SOCKSError
+
+            self._socks_errors = (SOCKSError,)
 
     def handle_request(self, request: httpx.Request) -> httpx.Response:
         try:
             return super().handle_request(request)
-        except SOCKSError as error:  # httpcore lets these through.
+        except self._socks_errors as error:  # httpcore lets these through.
             raise httpx.ProxyError("it does not speak SOCKS 5") from error
 
 

@@ -7,9 +7,9 @@ from tests.interop.programs import assert_hermes_connects
 from tests.support import tls, tunnels
 
 
-@pytest.fixture
-def proxy_url():
-    with tunnels.running("http") as url:
+@pytest.fixture(params=["http", "socks5"])
+def proxy_url(request):
+    with tunnels.running(request.param) as url:
         yield url
 
 

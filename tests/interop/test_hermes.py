@@ -90,6 +90,7 @@ def test_an_old_sse_server(home, provider):
 @pytest.mark.parametrize("has_entry", [False, True])
 @pytest.mark.parametrize("fault", ["stateless", "another resource", "status 201"])
 def test_a_server_that_it_would_get_wrong_by_itself(home, provider, fault, has_entry):
+    home.env["PATH"] += f":{HERMES.parent}"  # So that its release is known.
     provider.mcp.dialect = "stateless" if fault == "stateless" else "streamable"
     provider.token_status = 201 if fault == "status 201" else 200
     if fault == "another resource":
@@ -234,3 +235,25 @@ def test_its_own_refresh_is_waited_for_while_its_gateway_runs(home, provider):
     assert home.json("keepalive", program=[COMMAND]).ruling == ("TOKEN_OK", "refreshed_elsewhere")
     assert "✓ Connected" in home.finish(connecting).out
     assert (len(provider.refreshes), provider.replays) == (1, 0)
+
+
+def test_hermes_takes_a_client_id_of_digits_only_in_quotes(home, provider):
+    provider.add_client(client_id := "1234567890123.9876543210980", "none")
+    entry = f"{{url: '{provider.url}', auth: oauth, oauth: {{client_id: {client_id}}}}}"
+    home.config.write_text(f"mcp_servers:\n  notes: {entry}\n")
+    assert "config_needs_quotes" in home.login(provider).findings
+    assert "✓ Connected" not in hermes(home, "mcp", "test", "notes")
+    home.config.write_text(home.config.read_text().replace(client_id, f'"{client_id}"'))
+    home.expire()
+    assert_hermes_connects(home)
+
+
+def test_hermes_refreshes_a_login_whose_issuer_is_published_as_http(home, hosted):
+    provider = hosted("localhost")
+    plain = provider.origin.replace("https", "http")
+    provider.resource_metadata["authorization_servers"] = [plain]
+    provider.metadata |= {"issuer": plain, "token_endpoint": f"{plain}/token"}
+    home.login(provider, "--issuer", provider.origin)
+    home.expire()
+    assert_hermes_connects(home)
+    assert (len(provider.refreshes), home.diagnose().findings) == (1, {})

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.home import approve, query_of
-from tests.support.replies import oauth_error
+from tests.support.replies import oauth_error, times
 
 OWN_APP = ["--client-id", "mine", "--client-secret-stdin"]
 
@@ -75,6 +75,12 @@ class TestOnlyBasic:
             == "client_refused"
         )
         assert self.used_basic(provider) == [False]
+
+    def test_not_for_a_code_that_is_refused_with_a_401(self, home, provider, secret):
+        provider.faults["/token"] = times(1, oauth_error("invalid_grant", status=401))
+        assert (
+            home.login(provider, *OWN_APP, stdin=secret, expect=1).error["code"] == "code_expired"
+        )
 
     def test_never_in_a_refresh(self, home, provider):
         home.login(provider, *OWN_APP, stdin=provider.add_client("mine"))

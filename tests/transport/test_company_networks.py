@@ -1,7 +1,9 @@
 """Proxies and private CAs. Names resolve as each test says, and nothing leaves loopback."""
 
 import re
+import socket
 import ssl
+import threading
 
 import pytest
 
@@ -77,6 +79,18 @@ def test_a_proxy_that_fails_is_named(home, server, provider, scheme, reply, code
     found, message = failure(home, server.url, proxy)
     assert re.fullmatch(code, found)
     assert message.startswith(f"The proxy {proxy} {words}")
+
+
+def test_a_socks_proxy_that_is_none(home, server):
+    def answer():
+        with listener.accept()[0] as connection:
+            connection.recv(99)
+            connection.sendall(b"HTTP/1.1 400 -\r\n\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=answer, daemon=True).start()
+        proxy = f"socks5://127.0.0.1:{listener.getsockname()[1]}"
+        assert "does not speak SOCKS 5" in failure(home, server.url, proxy)[1]
 
 
 def test_a_proxy_that_is_not_there_is_named(home, server, provider):
