@@ -127,6 +127,8 @@ class Evidence(NamedTuple):
         credential = digest(*key) if key else self.before.identity
         # Some verifiers throw at a token that they cannot parse, so a 500 is an answer too.
         if probe and probe.status not in (None, 429, 502, 503, 504):
-            return Trial(credential=credential, was_accepted=probe.accepted)
+            return Trial(
+                credential=credential, was_accepted=probe.accepted, drew_500=probe.status == 500
+            )
         earlier = self.disk.journal.trial
         return earlier if earlier and earlier.credential == credential else None

@@ -41,8 +41,9 @@ def of_files(server: Server, evidence: Evidence) -> Iterator[Finding]:
     if not login.refresh_token and not login.options.is_unattended:
         yield _no_refresh_token(evidence, login.tokens.expires_at)
     if login.dpop_key and login.tokens.token_type != "DPoP":
-        message = "The provider ignored --dpop, so the token is not bound to a key."
-        yield Finding.of(Notice.DPOP_IGNORED, message, "Log in with --no-dpop, or ask them why.")
+        message = "The provider ignored DPoP, so the token is not bound to a key."
+        remedy = "Ask the provider why. If the server does not require DPoP, log in with --no-dpop."
+        yield Finding.of(Notice.DPOP_IGNORED, message, remedy)
     secret_expiry = login.client and login.client.client_secret_expires_at
     if secret_expiry and secret_expiry < evidence.disk.now + 7 * clock.DAY:
         tense = "has expired" if secret_expiry < evidence.disk.now else "expires within a week"

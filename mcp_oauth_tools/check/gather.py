@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from .. import clock, urls
 from ..agents.agent import Wording
-from ..codes import Failure, Reason
+from ..codes import Failure, Reason, Verdict
 from ..errors import McpOAuthError, internal_error
 from ..mcp.outcome import Probe
 from ..mcp.probe import probe
@@ -115,7 +115,7 @@ class Gatherer:
             rejection = McpOAuthError(Failure.REJECTED, "The server rejected a request.", "")
             self.seen = self.seen._replace(stored=Probe(rejection))
         elif tokens.access_token and not (self.seen.renewal or self._is_due(tokens)):
-            self.seen = self.seen._replace(stored=self._probe(http, tokens))
+            self.seen = self.seen._replace(stored=self._as_meant(self._probe(http, tokens)))
         stored = self.seen.stored
         # An outage is never a reason to refresh. The stored expiry is one whatever the server
         # answers, since the TypeScript SDK answers an expired token with a 500.
@@ -128,6 +128,20 @@ class Gatherer:
         elif latest and latest.rejected:
             audience = _foreign_audience(self.seen, (renewal and renewal.tokens) or tokens)
             self.seen = self.seen._replace(foreign_audience=audience)
+
+    def _as_meant(self, outcome: Probe) -> Probe:
+        """The TypeScript SDK's demo answers 500 to every token that it does not know.
+
+        Where this server was seen to do that, a new 500 is worth one refresh, which tells whether
+        the grant is dead. The 500s that follow that are an outage.
+        """
+        trial, last = self.seen.trial, self.seen.disk.journal.last
+        is_new = not (last and last.verdict is Verdict.INCONCLUSIVE)
+        can_tell = self._mode.refresh and self.seen.before.refresh_token
+        if not (outcome.status == 500 and trial and trial.drew_500 and is_new and can_tell):
+            return outcome
+        message = "The server answers 500, as it does to a token that it does not know."
+        return outcome._replace(error=McpOAuthError(Failure.REJECTED, message, ""))
 
     def _is_due(self, tokens: Tokens) -> bool:
         mode = self._mode

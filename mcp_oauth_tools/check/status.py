@@ -195,7 +195,7 @@ def _waiting(roster: Roster) -> list[Waiting]:
             link.plan.name,
             roster.home.profile,
             "device" if link.user_code else "paste",
-            link.expires_at,
+            link.last_moment_to_open,
         )
         for link in latest
     ]

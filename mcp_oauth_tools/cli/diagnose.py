@@ -1,5 +1,7 @@
 """diagnose."""
 
+from functools import partial
+
 import click
 
 from .. import urls
@@ -9,7 +11,8 @@ from ..check.report import Report
 from ..codes import Exit
 from ..errors import Finding
 from ..servers import fleet
-from ..servers.selection import Skipped, select
+from ..servers.connection import connect
+from ..servers.selection import Skipped, select, select_one
 from ..servers.server import Server
 from . import render
 from .common import ONLINE, Command, Run, allow_http_option, example, names_argument, shared
@@ -55,6 +58,8 @@ def diagnose(
     for flag in ["--take-over"] * take_over + ["--allow-http"] * allow_http:
         if not write or len(names) != 1 or run.all_profiles:
             raise click.UsageError(f"{flag} needs --write, and exactly one server.")
+    if allow_http:
+        _allow_http(select_one(run.roster(names[0]), names[0]), mcp_url and urls.as_typed(mcp_url))
     servers, skipped = select(run.rosters(names), list(names), follow=not take_over)
     mode = Mode(
         is_one_of_many=len(servers) > 1,
@@ -63,8 +68,9 @@ def diagnose(
         mcp_url=mcp_url and urls.as_typed(mcp_url),
         token_endpoint=token_endpoint and urls.as_typed(token_endpoint),
     )
-    if servers and (allow_http or mcp_url or token_endpoint):
-        _check_addresses(servers[0], mode, allow_http)
+    for typed in filter(None, (mode.mcp_url, mode.token_endpoint)) if servers else ():
+        is_allowed = partial(_allows_http, servers[0], mode.mcp_url)
+        urls.require_secure(typed, "address", servers[0].redactor, is_allowed)
     with run.waiting("Checking", len(servers)) as count:
         retired = _take_over(servers[0]) if take_over and servers else []
         reports = fleet.each(servers, lambda each: check(each, mode, retired), count)
@@ -77,14 +83,19 @@ def diagnose(
     return Exit.worst(report.exit_code for report in reports)
 
 
-def _check_addresses(server: Server, mode: Mode, allow_http: bool) -> None:
-    def url() -> str:
-        return mode.mcp_url or server.configured_url() or server.store.load().url or ""
+def _url_of(server: Server, typed: str | None) -> str:
+    return typed or server.configured_url() or server.store.load().url or ""
 
-    if allow_http and url():
-        server.allow_http(url())
-    for typed in filter(None, (mode.mcp_url, mode.token_endpoint)):
-        urls.require_secure(typed, "address", server.redactor, lambda: server.allows_http(url()))
+
+def _allows_http(server: Server, typed: str | None) -> bool:
+    return server.allows_http(_url_of(server, typed))
+
+
+def _allow_http(server: Server, typed: str | None) -> None:
+    if url := _url_of(server, typed):
+        with connect(server, url, allow_http=True) as http:
+            http.check(url, "server URL")
+        server.allow_http(url)
 
 
 def _take_over(server: Server) -> list[Finding]:

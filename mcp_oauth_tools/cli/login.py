@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from .. import redact
+from .. import clock, redact
 from ..codes import Exit
 from ..errors import McpOAuthError, NextStep
 from ..login.device import finish_with_device
@@ -190,7 +190,9 @@ class _AtTheTerminal:
 
     def _invite(self, started: Started, instruction: str) -> None:
         render.findings(self._out, started.findings)
-        self._out.line("Open this link in any browser, and approve:\n")
+        left = started.link_expires_at - clock.now()
+        soon = f" within {clock.span(left)}" * (left < clock.HOUR)
+        self._out.line(f"Open this link in any browser{soon}, and approve:\n")
         self._out.line(Piece(started.authorize_url, "cyan"), "\n")
         self._out.prose(instruction)
 

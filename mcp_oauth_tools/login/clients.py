@@ -65,8 +65,6 @@ class ClientChoice:
             token_endpoint_auth_method=self.options.auth_method,
         )
         if self.options.client_id or self.options.grant == "jwt-bearer":
-            if self.offer.is_guessed and not self.options.is_unattended:
-                require_guessed_page(http, self.metadata)
             return self._made_beforehand(wanted, self.options.client_id or "")
         if self.secret or self.options.is_unattended:
             raise McpOAuthError(
@@ -145,33 +143,35 @@ class ClientChoice:
         try:
             return self._register(http, wanted)
         except McpOAuthError as error:
-            # Hermes or a person set this one up by hand.
-            is_absent = error.code is Failure.CLIENT_NEEDED or (
-                self.offer.is_guessed and _is_no_answer(error)
-            )
-            if is_absent and known and known.redirect_uris:
+            is_guess_wrong = self.offer.is_guessed and _is_no_answer(error)
+            if error.code is not Failure.CLIENT_NEEDED and not is_guess_wrong:
+                raise
+            if known and known.redirect_uris:  # Hermes or a person set this one up by hand.
                 return known
-            if is_absent and self.offer.is_guessed:
+            if self.offer.is_guessed:
                 require_guessed_page(http, self.metadata)
-                error = lacks_registration(wanted)
-            if is_absent:
-                raise self._with_ways_on(error, http.settings.server_url) from None
-            raise
+            lack = lacks_registration(wanted) if is_guess_wrong else error
+            raise self._with_ways_on(lack, http.settings.server_url) from None
 
     def _register(self, http: Http, wanted: Client) -> Client:
         """Cloudflare 1.3 lists the method `none`, and then registers no public client."""
         offered = self.metadata.token_endpoint_auth_methods_supported or METHODS
         methods = [each for each in METHODS if each in offered]
-        if wanted.token_endpoint_auth_method or methods[:1] != ["none"] or len(methods) == 1:
+        named = wanted.token_endpoint_auth_method
+        if (named or next(iter(methods), None)) != "none" or not {*methods} - {"none"}:
             return register(http, self.metadata, wanted)
-        if not self.lessons.needs_secret:
+        with_secret = next(each for each in methods if each != "none")
+        if named or not self.lessons.needs_secret:
             try:
                 return register(http, self.metadata, wanted)
             except McpOAuthError as error:
                 if error.code is not Failure.REGISTRATION_REFUSED or error.status in (401, 403):
                     raise
+                if named:
+                    remedy = f"Repeat the login with --auth-method {with_secret} added."
+                    raise replace(error, remedy=remedy, needs_person=False) from None
         self.lessons = self.lessons.but(needs_secret=True)
-        return register(http, self.metadata, wanted.but(token_endpoint_auth_method=methods[1]))
+        return register(http, self.metadata, wanted.but(token_endpoint_auth_method=with_secret))
 
     def _with_ways_on(self, needs_client: McpOAuthError, server_url: str) -> McpOAuthError:
         remedy, entry = needs_client.remedy, self.server.entry
@@ -180,6 +180,8 @@ class ClientChoice:
             url, remedy = ["URL"], f"{remedy} Give the same whole URL as URL."
         if self.metadata.client_id_metadata_document_supported:
             remedy += " In place of an app, this provider also takes --client-metadata-url URL."
+        if self.offer.is_guessed:
+            remedy += " With no metadata, it may take only a key: `mcp-oauth use-key NAME URL`."
         given, app = self.given.flags, ("--client-id", "CLIENT_ID", "--client-secret-stdin")
         is_showable = given is not None and all(map(self.server.redactor.is_showable, given))
         command = self.server.command("login", *url, *(given or ()), *app) if is_showable else None

@@ -56,6 +56,8 @@ class _Tally:
                 return False
             found = [still_alive(error.message)]
         self.revoked.append(all(finding.code is not Notice.NOT_REVOKED for finding in found))
+        if any(each.code is Notice.TOKEN_OUTLIVES_LOGOUT for each in found):  # The latest will do.
+            self.findings = [f for f in self.findings if f.code is not Notice.TOKEN_OUTLIVES_LOGOUT]
         self.findings += found
         return True
 
@@ -102,7 +104,12 @@ def log_out(server: Server, force: bool = False) -> LoggedOut:
                 "still valid."
             )
             tally.findings.append(Finding.of(Notice.NOT_REVOKED, message, AT_THE_PROVIDER))
-        store.journal.update(lambda past: past.starting_over("logout").but(key_variable=None))
+        # A grant that is kept for another try may need the exception then.
+        store.journal.update(
+            lambda past: past.starting_over("logout").but(
+                key_variable=None, plain_http_at=past.plain_http_at if tally.failures else None
+            )
+        )
     if tally.failures:
         message = "The login is removed, but an earlier grant could not be revoked, and was kept."
         raise _failed(server, message, tally)
@@ -125,7 +132,7 @@ def _what_is_left(server: Server) -> NextStep:
     if uses:
         sentences.append(f"That cuts off {listed(uses)}.")
     if is_proxied:
-        sentences.append("Each will offer a new login, until the command takes its entry out.")
+        sentences.append("The proxy will offer a new login, until the command takes its entry out.")
     if entry and not entry.proxied:
         config = server.home.path / words.config
         sentences.append(f"Its entry is still in {config}: remove it if it is no longer wanted.")

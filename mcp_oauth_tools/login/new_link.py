@@ -1,10 +1,12 @@
 """Makes the link of a plan: a plain request, a pushed one, or a device code."""
 
+from collections.abc import Callable
+
 from .. import clock
 from ..errors import McpOAuthError
 from ..oauth import authorize, device, grants, pushed
-from ..oauth.client_auth import Form
-from ..oauth.refusal import Refusal
+from ..oauth.client_auth import Caller, Form
+from ..oauth.refusal import OnRefusal, Refusal
 from ..redact import Secret
 from ..servers.caller import caller_for
 from ..servers.connection import connect_for
@@ -25,7 +27,7 @@ def make(server: Server, plan: Plan) -> Link:
         expires_at=now + pending.LIFE,
     )
     if plan.options.device:
-        return signed_in(server, plan, lambda tried: _with_code(server, link.but(plan=tried)))
+        return _from_provider(server, link, _with_code)
     link = link.but(verifier=authorize.new_verifier())
     if plan.metadata.require_pushed_authorization_requests:
         return push(server, link)
@@ -36,26 +38,34 @@ def make(server: Server, plan: Plan) -> Link:
 
 def push(server: Server, link: Link) -> Link:
     """It can be done again. The state stays, so a paste from the earlier URL is still good."""
-    return signed_in(server, link.plan, lambda tried: _pushed(server, link.but(plan=tried)))
+    return _from_provider(server, link, _pushed)
 
 
-def _pushed(server: Server, link: Link) -> Link:
-    refusals: list[Refusal] = []
-    with connect_for(server, link.plan) as http:
+def _from_provider(
+    server: Server, link: Link, ask: Callable[[Caller, Link, OnRefusal], Link]
+) -> Link:
+    """What it refuses of our extras is left out at once, since no person has been asked yet."""
+
+    def attempt(plan: Plan) -> Link:
+        refusals: list[Refusal] = []
         try:
-            made = pushed.push(
-                caller_for(server.home, http, link.plan), _params(link), refusals.append
-            )
+            return ask(caller_for(server.home, http, plan), link.but(plan=plan), refusals.append)
         except McpOAuthError:
-            if refusals and (amended := without_refused_extra(link.plan, refusals[0])):
-                return _pushed(server, link.but(plan=amended[0]))
+            if refusals and (amended := without_refused_extra(plan, refusals[0])):
+                return attempt(amended[0])
             raise
+
+    with connect_for(server, link.plan) as http:
+        return signed_in(server, link.plan, attempt)
+
+
+def _pushed(caller: Caller, link: Link, on_refusal: OnRefusal) -> Link:
+    made = pushed.push(caller, _params(link), on_refusal)
     return link.but(url=made.url, opens_until=clock.now() + made.life)
 
 
-def _with_code(server: Server, link: Link) -> Link:
-    with connect_for(server, link.plan) as http:
-        grant = device.start(caller_for(server.home, http, link.plan), _asked(link.plan))
+def _with_code(caller: Caller, link: Link, on_refusal: OnRefusal) -> Link:
+    grant = device.start(caller, _asked(link.plan), on_refusal)
     now = clock.now()
     return link.but(
         url=grant.url,

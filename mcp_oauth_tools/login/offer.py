@@ -13,7 +13,7 @@ from ..store.options import Options
 from ..transport import challenge
 from ..transport.http import Http
 
-_NO_SUCH_PATH = (403, 404, 410)  # AWS API Gateway and S3 say 403.
+_NO_SUCH_PATH = (401, 403, 404, 410)  # AWS API Gateway says 403, and a server for keys 401.
 
 
 @dataclass(frozen=True)

@@ -163,6 +163,8 @@ def _judge_routes(http: Http, found: Offer, options: Options, outlook: Outlook) 
     step = "pkce" if is_of_pkce else "server_metadata"
     outlook.note(step, metadata.authorization_endpoint, "S256 will be used.", obstacle)
     if metadata.device_authorization_endpoint:
+        if obstacle:
+            http.check(metadata.device_authorization_endpoint, "device endpoint")
         outlook.routes.append("device")
     if CLIENT_CREDENTIALS in (metadata.grant_types_supported or ()):
         outlook.routes.append("client-credentials")

@@ -17,7 +17,7 @@ from ..store.records import Binding
 from ..store.store import BINDING_SUFFIX
 from .activation import activate
 from .redeem import ALREADY_FINISHED, redeem, with_new_link
-from .retries import without_refused_extra
+from .retries import unlearn, without_refused_extra
 
 
 def finish_with_paste(
@@ -38,8 +38,9 @@ def finish_with_paste(
     is_quoted = response.refusal or response.iss not in (None, plan.metadata.issuer)
     redactor = roster.server(plan.name).redactor if is_quoted else Redactor()
     redactor.add(*link.secrets())
-    if allowed:
-        plan = plan.but(options=allowed.over(plan.options))
+    if allowed:  # An iss that this callback does not have is not checked, and so not kept.
+        iss = allowed.callback_iss if allowed.callback_iss == response.iss else None
+        plan = plan.but(options=allowed.but(callback_iss=iss).over(plan.options))
 
     def ask_for_less(refusal: Refusal) -> None:
         if amended := without_refused_extra(plan, refusal):
@@ -49,6 +50,15 @@ def finish_with_paste(
             )
             server, code = roster.server(plan.name), Failure.REQUEST_REFUSED
             raise with_new_link(server, amended[0], code, message, keeps_client=True)
+        unlearn(roster.server(plan.name), link, refusal)
+        if link.opens_until and refusal.error == "access_denied":
+            raise McpOAuthError(
+                Failure.ACCESS_DENIED,
+                f"The provider or the person refused the login. It says {refusal.words(redactor)}.",
+                "That link worked only once. If this was a slip, start the login again.",
+                roster.server(plan.name).command("login"),
+                needs_person=True,
+            )
 
     options = plan.options
     code = response.verified_code(

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from .. import scopes, urls
-from ..codes import Failure, Reason
+from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError
 from ..mcp.probe import probe
 from ..models import Metadata
@@ -21,6 +21,13 @@ from .offer import Offer, discovery_for, read_offer, require_mcp_server
 from .retries import lessons_from
 from .server_url import choose_url
 from .usable import require_usable
+
+_ENDPOINTS_GUESSED = Finding.of(
+    Notice.LEGACY_DISCOVERY,
+    "The server publishes no OAuth metadata, so its endpoints are guessed.",
+    "If the link leads nowhere, give them with --authorization-endpoint and --token-endpoint.",
+    severity="info",
+)
 
 
 @dataclass(frozen=True)
@@ -57,8 +64,13 @@ def make_plan(
         )
         options = request.options.over(server.agent.login_options(server.name).over(remembered))
         require_usable(found, options, url, server.redactor, variables)
-        lessons = lessons_from(login, pending, found.metadata, request.options)
+        _require_near(request.options.callback_iss, found.metadata)
         add_scope = _added_scope(server, login, request.options, remembered)
+        # What the config says is read anew each time, so only what the user gave is remembered.
+        # The flow is kept too, since it says how this login is finished.
+        kept = request.options.over(remembered).but(add_scope=add_scope, device=options.device)
+        kept = kept.but(dpop=True) if found.requires_dpop else kept
+        lessons = lessons_from(login, pending, found.metadata, kept)
         scope = _scope(found, options, add_scope, lessons)
         redirect_uri = _redirect_uri(options, found.metadata, login)
         known = _earlier_client(login, earlier, is_unused=earlier is pending.registered)
@@ -68,10 +80,7 @@ def make_plan(
         client = choice.obtain(http, redirect_uri, scope)
         idp = _find_idp(http, options.idp_issuer) if options.grant == "id-jag" else None
 
-    # What the config says is read anew each time, so only what the user gave is remembered.
-    # The flow is kept too, since it says how this login is finished.
-    kept = request.options.over(remembered).but(add_scope=add_scope, device=options.device)
-    kept = kept.but(dpop=True) if found.requires_dpop else kept
+    findings += [_ENDPOINTS_GUESSED] * (found.is_guessed and bool(options.client_id))
     registered = client.redirect_uris or [redirect_uri]
     if redirect_uri not in registered and not options.redirect_uri:
         redirect_uri = registered[0]
@@ -112,6 +121,12 @@ def _read_offer(
         return found, remembered, findings
     # What was granted for one issuer, exceptions above all, does not pass to another.
     return walk(Options())
+
+
+def _require_near(callback_iss: str | None, metadata: Metadata) -> None:
+    if callback_iss and not urls.same_origin(callback_iss, metadata.token_endpoint):
+        message = "--callback-iss has to be on the token endpoint's origin."
+        raise McpOAuthError(Failure.USAGE, message, "Leave it out. No option allows another.")
 
 
 def _scope(found: Offer, options: Options, add_scope: str | None, lessons: Lessons) -> str | None:

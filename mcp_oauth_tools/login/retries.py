@@ -15,17 +15,18 @@ from ..oauth.refusal import Refusal
 from ..servers.server import Server
 from ..store.login import Login
 from ..store.options import Options
-from ..store.pending import Pending
+from ..store.pending import Link, Pending
 from ..store.records import Lessons, Plan
 
 _Result = TypeVar("_Result")
 
 _NOT_ABOUT_THE_REQUEST = ("access_denied", "server_error", "temporarily_unavailable")
-_OTHER_CAUSES = ("redirect", "resource", "challenge", "pkce", "client", "scope", "offline")
+_OTHER_CAUSES = ("redirect", "resource", "challenge", "pkce", "client_id", "scope", "offline")
+_WOULD_TAKE = re.compile(r"(?i)(?<!not )\b(?:allowed|supported|valid|available|must be|only)\b")
 _NAME_THE_KEY = (
     "Check that the provider has this key for this client. If it tells keys apart, repeat the "
-    "login with --key-id KID or --certificate FILE added. If it wants its token endpoint as the "
-    "audience, add --assertion-audience token-endpoint."
+    "login with the --key-id KID or the --certificate FILE that it has on record. If it wants its "
+    "token endpoint as the audience, add --assertion-audience token-endpoint."
 )
 _ADD_THE_SECRET = (
     "Check the client's id at the provider. If the app has a secret, repeat the login with "
@@ -38,14 +39,23 @@ _CHECK_THE_SECRET = (
 )
 
 
-def lessons_from(login: Login, pending: Pending, metadata: Metadata, given: Options) -> Lessons:
-    """An attempt has proved nothing yet, so its lessons hold only while no option changes."""
+def lessons_from(login: Login, pending: Pending, metadata: Metadata, options: Options) -> Lessons:
+    """An attempt has proved nothing yet, so its lessons hold only for the same options."""
     attempts = (pending.registered, *(link.plan for link in reversed(pending.links)))
-    alike = (each for each in attempts if each and given.over(each.options) == each.options)
+    alike = (each for each in attempts if each and each.options.dump() == options.dump())
     for plan in filter(None, (*alike, login.plan)):
         if urls.same_issuer(plan.metadata.issuer, metadata.issuer):
             return plan.lessons
     return Lessons()
+
+
+def unlearn(server: Server, link: Link, refusal: Refusal) -> None:
+    """The link was refused without our extras too, so those were not the cause."""
+    lessons = Lessons(needs_secret=link.plan.lessons.needs_secret)
+    if refusal.error not in _NOT_ABOUT_THE_REQUEST and lessons != link.plan.lessons:
+        proved = server.store.load().plan
+        plan = link.plan.but(lessons=proved.lessons if proved else lessons)
+        server.store.pending.put(link.but(plan=plan))
 
 
 def without_refused_extra(plan: Plan, refusal: Refusal) -> tuple[Plan, str] | None:
@@ -55,19 +65,22 @@ def without_refused_extra(plan: Plan, refusal: Refusal) -> tuple[Plan, str] | No
         return None
     is_vague = refusal.error == "invalid_request" and not any(map(refusal.mentions, _OTHER_CAUSES))
     has_our_prompt = "prompt" in extra_params(plan) and "prompt" not in (options.params or {})
-    if has_our_prompt and (is_vague or refusal.mentions("prompt")):
+    if has_our_prompt and (is_vague or refusal.mentions("prompt") or refusal.mentions("consent")):
         return plan.but(lessons=lessons.but(refuses_prompt=True)), "prompt=consent"
     rest = scopes.without_offline(plan.scope)
-    names_another = not {*scopes.split(rest)}.isdisjoint(
-        re.findall(r"[\w.:/-]*\w", refusal.description)
-    )
     is_refused = refusal.mentions("offline") or (
-        refusal.error == "invalid_scope" and not names_another
+        refusal.error == "invalid_scope" and not _blames(refusal, rest)
     )
     is_the_users = scopes.includes(scopes.union(options.scope, options.add_scope), scopes.OFFLINE)
     if is_refused and rest != plan.scope and not is_the_users:
         return plan.but(scope=rest, lessons=lessons.but(refuses_offline=True)), scopes.OFFLINE
     return None
+
+
+def _blames(refusal: Refusal, scope: str | None) -> bool:
+    """Whether it names one of these, and not in a list of those that it would take."""
+    before_list = _WOULD_TAKE.split(refusal.description)[0]
+    return not {*scopes.split(scope)}.isdisjoint(re.findall(r"[\w.:/-]*\w", before_list))
 
 
 def extra_params(plan: Plan) -> dict[str, str]:

@@ -29,7 +29,7 @@ def revoke(server: Server, login: Login, url: str | None) -> list[Finding]:
     if (left := expiry - clock.now()) <= 0:
         return []
     message = (
-        "The access token is a JWT, which a server can check without asking its provider. It may "
+        "An access token is a JWT, which a server can check without asking its provider. It may "
         f"be accepted for another {clock.span(left)}, until {clock.stamp(expiry)}."
     )
     return [Finding.of(Notice.TOKEN_OUTLIVES_LOGOUT, message, "It is gone from this home.")]
@@ -43,7 +43,11 @@ def still_alive(cause: str) -> Finding:
 def _ask_provider(server: Server, login: Login, tokens: Tokens, url: str | None) -> bool:
     provider, issuer = login.provider, login.named_issuer
     address = url or (provider.token_endpoint if provider else issuer or server.destination(login))
-    with connect(server, address, allow_http=login.options.allow_http or None) as http:
+    # A leftover has no server's URL to go by, and the exception covers its provider.
+    allow_http = login.options.allow_http or (
+        url is None and server.store.journal.load().plain_http_at
+    )
+    with connect(server, address, allow_http=bool(allow_http) or None) as http:
         if provider is None and address == issuer:
             login = login._replace(metadata=Discovery(http).find_issuer([address]))
         caller = Issuer(server, http, login, {}).caller()

@@ -1,5 +1,6 @@
 """Starts a login: the link for a person to open, and the pending record that awaits them."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from .. import clock, scopes
@@ -89,9 +90,11 @@ def link_for_person(server: Server, add_scope: str | None = None) -> Started | N
         is_fresh = is_recent and link.expires_at - now > _LEAST_LIFE_LEFT
         is_wide = scopes.includes(link.plan.scope, add_scope)
         if is_fresh and is_wide and link.plan.client.digest not in refused:
-            if link.opens_until:  # It may have been used, or have run out.
-                server.store.pending.put(link := new_link.push(server, link))
-            return _describe(server, link, [])
+            with suppress(McpOAuthError):  # Its client may have been purged since.
+                if link.opens_until:  # It may have been used, or have run out.
+                    server.store.pending.put(link := new_link.push(server, link))
+                return _describe(server, link, [])
+            break
     plan, findings = make_plan(server, Request(options=Options(add_scope=add_scope)))
     if plan.client.digest in refused:
         step = new_secret_step(server)
@@ -128,9 +131,8 @@ def _describe(server: Server, link: Link, findings: list[Finding]) -> Started:
         )
         if link.opens_until:
             life = clock.span(link.opens_until - clock.now())
-            message = (
-                f"This link works once, for {life}. After that, ask for a new one.\n\n{message}"
-            )
+            again = f"After that, ask to log in to {server.name} again."
+            message = f"This link works once, for {life}. {again}\n\n{message}"
         step = NextStep(
             "Send the message to the person and end the turn. Then run the command with their "
             "paste on standard input, or in single quotes in place of the dash. If the "
@@ -145,7 +147,7 @@ def _describe(server: Server, link: Link, findings: list[Finding]) -> Started:
         redirect_uri=None if link.user_code else link.plan.redirect_uri,
         user_code=link.user_code,
         scope=scopes.shown(link.plan.scope, server.redactor),
-        link_expires_at=link.opens_until or link.expires_at,
+        link_expires_at=link.last_moment_to_open,
         message=message,
         findings=findings,
         next_step=step,

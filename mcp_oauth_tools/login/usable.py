@@ -28,9 +28,6 @@ def require_usable(
         if not getattr(options, name):
             message = f"--grant {options.grant} needs --{name.replace('_', '-')}."
             raise McpOAuthError(Failure.USAGE, message, "Add it.")
-    if options.callback_iss and not urls.same_origin(options.callback_iss, metadata.token_endpoint):
-        message = "--callback-iss has to be on the token endpoint's origin."
-        raise McpOAuthError(Failure.USAGE, message, "Leave it out. No option allows another.")
     # The exception may have been for another issuer than the one that was found with it.
     for each in filter(None, (url, metadata.token_endpoint, metadata.authorization_endpoint)):
         urls.require_secure(each, "address", redactor, lambda: bool(options.allow_http))
@@ -39,8 +36,12 @@ def require_usable(
     if options.device:
         device.endpoint(metadata)
         return
+    if options.token_endpoint and metadata.authorization_endpoint is None:
+        message = "The provider does not say where a person approves."
+        remedy = "Repeat the login with --authorization-endpoint URL added."
+        raise McpOAuthError(Failure.NO_METADATA, message, remedy, needs_person=True)
     authorize.require_code_flow(metadata, bool(options.assume_pkce))
-    if not options.resource:
+    if not (options.resource or metadata.require_pushed_authorization_requests):
         require_keyless(found, url, variables)
 
 

@@ -12,7 +12,7 @@ from ..redact import Secret
 from ..transport.http import Http
 from ..transport.reply import Reply
 from .access import Dpop
-from .refusal import Refusal
+from .refusal import OnRefusal, Refusal
 
 Form = Mapping[str, str | None]  # A field without a value is left out.
 
@@ -29,8 +29,9 @@ class Answer:
     def refusal(self) -> Refusal | None:
         return None if self.reply.outage() else Refusal.read(self.fields)
 
-    def failure(self, wanted: str) -> McpOAuthError:
+    def failure(self, wanted: str, on_refusal: OnRefusal = lambda _: None) -> McpOAuthError:
         if refusal := self.refusal:
+            on_refusal(refusal)
             return replace(refusal.as_error(self.reply.redactor), status=self.reply.status)
         return self.reply.outage() or self.reply.unexpected(wanted)
 

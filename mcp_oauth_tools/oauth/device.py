@@ -9,6 +9,7 @@ from ..errors import McpOAuthError
 from ..models import Metadata, Model, Seconds, SecretStr, Text
 from .authorize import build_url
 from .client_auth import Caller
+from .refusal import OnRefusal
 
 SLOW_DOWN_STEP = 5
 _DEFAULT_INTERVAL = 5
@@ -44,12 +45,12 @@ def endpoint(metadata: Metadata) -> str:
     return metadata.device_authorization_endpoint
 
 
-def start(caller: Caller, params: Mapping[str, str | None]) -> DeviceGrant:
+def start(caller: Caller, params: Mapping[str, str | None], on_refusal: OnRefusal) -> DeviceGrant:
     answer = caller.post(endpoint(caller.metadata), params)
     document = _Document.parse(answer.fields)
     # The code goes into a chat message as it is, so it must be nothing but a code.
     if document is None or not re.fullmatch(r"[\w -]{1,32}", document.user_code or ""):
-        raise answer.failure("a device code")
+        raise answer.failure("a device code", on_refusal)
     url = (
         document.verification_uri_complete or document.verification_uri or document.verification_url
     )

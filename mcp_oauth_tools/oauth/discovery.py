@@ -18,6 +18,12 @@ Stage = Literal["resource_metadata", "server_metadata"]
 _Found = TypeVar("_Found")
 
 _TELL_OPERATOR = "The server's operator has to correct it."
+_AS_GOOD_AS_ABSENT = (
+    Failure.INVALID_METADATA,
+    Reason.UNEXPECTED_REPLY,
+    Reason.FIREWALL,
+    Reason.REDIRECTED,
+)
 _OPTIONAL_ENDPOINTS = (
     *("registration_endpoint", "revocation_endpoint"),
     *("device_authorization_endpoint", "pushed_authorization_request_endpoint"),
@@ -69,14 +75,14 @@ class Discovery:
         self._redactor = self.http.redactor
         self._url = self.http.settings.server_url
         self.http.guard.allow_private |= bool(self.issuer)
-        self.issuer = self.issuer and urls.over_tls(self.issuer, self._url)
+        self.issuer = self.issuer and self._over_tls(self.issuer, self._url)
         self._needs_no_issuer = bool(self.issuer or "token_endpoint" in self.endpoints)
 
     def find_resource(self) -> Resource:
         """Fetch the resource metadata. Where the server has none, the result lists no issuers."""
         named = self.challenge.get("resource_metadata", "").split()[:_MOST_POINTERS]
         whole = (urls.root(self._url) * each.startswith("/") + each for each in named)
-        pointers = [urls.over_tls(each, self._url) for each in whole if urls.is_web_url(each)]
+        pointers = [self._over_tls(each, self._url) for each in whole if urls.is_web_url(each)]
         candidates = well_known.resource_metadata_urls(self._url, pointers)
         found = self._first("resource_metadata", ((url, self._read_resource) for url in candidates))
         if found is None and pointers and not self._needs_no_issuer:
@@ -104,8 +110,7 @@ class Discovery:
                 else self._find_listed(issuers)
             )
         except McpOAuthError as error:
-            is_passing = error.is_outage and error.code is not Reason.FIREWALL
-            if is_passing or "token_endpoint" not in self.endpoints:
+            if error.code not in _AS_GOOD_AS_ABSENT or "token_endpoint" not in self.endpoints:
                 raise
         if found is None and "token_endpoint" in self.endpoints:
             fields = {"issuer": issuer, "code_challenge_methods_supported": ["S256"]}
@@ -134,9 +139,15 @@ class Discovery:
             raise discovery_faults.published_as_http(self._redactor, None, issuers[0], self._url)
         return self.find_issuer(issuers)
 
+    def _over_tls(self, url: str, known: str) -> str:
+        """Where plain HTTP is allowed, another port of the same host may really speak it."""
+        secured = urls.over_tls(url, known)
+        is_another_port = secured not in (url, url.replace("http", "https", 1))
+        return url if is_another_port and self.http.settings.allows_http() else secured
+
     def _has_lost_its_tls(self, issuer: str) -> bool:
         """Whether an HTTPS server names an issuer that we would not reach as it is written."""
-        if urls.over_tls(issuer, self._url) != issuer:
+        if self._over_tls(issuer, self._url) != issuer:
             return True
         is_plain = urls.origin(self._url)[0] == "https" and not urls.is_secure(issuer)
         return is_plain and not self.http.settings.allows_http()
@@ -144,7 +155,7 @@ class Discovery:
     def _find_pinned(self, pinned: str, listed: list[str]) -> Metadata | None:
         """Fetch the metadata of the issuer that the user named, from its own origin if it can."""
         self.http.require_secure(pinned, "issuer")
-        listed = [urls.over_tls(issuer, pinned) for issuer in listed]
+        listed = [self._over_tls(issuer, pinned) for issuer in listed]
         near = [issuer for issuer in listed if urls.same_origin(issuer, pinned)]
         found = self.find_issuer(list(dict.fromkeys([*near, pinned])))
         return found or self.find_issuer([issuer for issuer in listed if issuer not in near])
@@ -209,7 +220,7 @@ class Discovery:
 
     def _describes_another(self, names: list[str], issuers: list[str]) -> McpOAuthError:
         for name in names:
-            if urls.covers(urls.over_tls(name, self._url), self._url):
+            if urls.covers(self._over_tls(name, self._url), self._url):
                 is_plain = not self._needs_no_issuer and all(map(self._has_lost_its_tls, issuers))
                 issuer = issuers[0] if is_plain else None
                 return discovery_faults.published_as_http(self._redactor, name, issuer, self._url)
@@ -227,7 +238,7 @@ class Discovery:
         expected = self.issuer or listed
         self._check_issuer(metadata.issuer, expected)
         endpoints = {
-            name: url and urls.over_tls(url, expected)
+            name: url and self._over_tls(url, expected)
             for name in ("token_endpoint", "authorization_endpoint", *_OPTIONAL_ENDPOINTS)
             for url in [getattr(metadata, name)]
         }
@@ -243,7 +254,7 @@ class Discovery:
 
     def _check_issuer(self, declared: str, expected: str) -> None:
         """RFC 8414 §3.3, but for the slash after a bare origin (Google, JumpCloud)."""
-        over_tls = urls.over_tls(declared, expected)
+        over_tls = self._over_tls(declared, expected)
         if over_tls != declared and over_tls.rstrip("/") == expected.rstrip("/"):
             if self.issuer:
                 return

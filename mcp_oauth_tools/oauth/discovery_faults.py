@@ -30,12 +30,16 @@ def no_metadata(message: str) -> McpOAuthError:
 
 def other_resource(redactor: Redactor, named: str | None, server_url: str) -> McpOAuthError:
     value = "RESOURCE added, where that is " + ("the one it names" if named else "the server's URL")
+    has_key = named and redactor.mask(named) != named
+    shows_key = (
+        "Its hidden part is the URL's key, which the link will then show. " if has_key else ""
+    )
     return McpOAuthError(
         Failure.RESOURCE_MISMATCH,
         f"The metadata of {redactor.url(server_url)} describes another resource: "
         f"{_shown(redactor, named) if named else 'it names none'}.",
-        f"If both belong to one service, repeat the login with --resource {value}. The server then "
-        f"receives a token that is good for that other resource: {_ASK}",
+        f"If both belong to one service, repeat the login with --resource {value}. {shows_key}"
+        f"The server then receives a token that is good for that other resource: {_ASK}",
         needs_person=True,
     )
 
@@ -59,8 +63,9 @@ def published_as_http(
         published.append(f"its resource as {redactor.url(resource)}")
         options.append(f"--resource {shlex.quote(redactor.url(resource))}")
     if issuer:
-        if (secured := urls.over_tls(issuer, reached_at)) == issuer:
-            secured = "https" + issuer[len("http") :]
+        as_https, on_same_host = "https" + issuer[len("http") :], urls.over_tls(issuer, reached_at)
+        secured = as_https if on_same_host == issuer else on_same_host
+        if on_same_host != as_https:
             alternative = (
                 " If the issuer has no HTTPS and is on a private network, give --allow-http "
                 "in place of --issuer."

@@ -25,9 +25,7 @@ def push(caller: Caller, params: Form, on_refusal: OnRefusal) -> Pushed:
     metadata = caller.metadata
     answer = caller.post(metadata.pushed_authorization_request_endpoint or "", params)
     if (document := _Document.parse(answer.fields)) is None:
-        if answer.refusal:
-            on_refusal(answer.refusal)
-        raise answer.failure("a request_uri")
+        raise answer.failure("a request_uri", on_refusal)
     query = {
         "client_id": caller.client.client_id,
         "request_uri": document.request_uri,

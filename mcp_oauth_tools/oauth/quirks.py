@@ -40,7 +40,7 @@ _QUIRKS = (
         enforces_pkce=True,
         addresses_endpoint=True,
     ),
-    Quirk(("cognito-idp.*.amazonaws.com",), enforces_pkce=True),
+    Quirk(("cognito-idp.??-*-[0-9].amazonaws.com",), enforces_pkce=True),
     Quirk(("okta.com", "oktapreview.com", "okta-emea.com"), addresses_endpoint=True),
     # Salesforce takes no app with 127.0.0.1, and the firewalls of Motion and Reclaim no link.
     Quirk(("salesforce.com", "motionapp.com", "reclaim.ai"), redirect_uri=LOCALHOST_REDIRECT_URI),

@@ -92,7 +92,7 @@ class Refusal:
         return Reason.PROVIDER_REFUSED, "refuses the request", remedy
 
 
-OnRefusal = Callable[[Refusal], None]  # It may raise an error that has a better way on.
+OnRefusal = Callable[[Refusal], None]  # Hears of it first, and may raise a better error.
 
 
 def _causes(value: object, depth: int, name: str = "") -> Iterator[tuple[str, str]]:

@@ -76,6 +76,7 @@ class Trial(Model):
 
     credential: str  # The digest of the login or key that it was tried for.
     was_accepted: bool
+    drew_500: bool = False
 
 
 class News(Model):

@@ -29,6 +29,10 @@ class Link(Model):
     next_poll_at: float = 0
 
     @property
+    def last_moment_to_open(self) -> float:
+        return self.opens_until or self.expires_at
+
+    @property
     def is_live(self) -> bool:
         return clock.now() < self.expires_at
 

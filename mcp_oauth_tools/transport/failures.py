@@ -10,10 +10,7 @@ from ..codes import Reason
 from ..errors import TRY_LATER, McpOAuthError
 from ..redact import Redactor
 
-_NAME_THE_CA = (
-    "For a private CA, add it to the system's store. Or set SSL_CERT_FILE, or the entry's "
-    "ssl_verify, to it."
-)
+_NAME_THE_CA = "For a private CA, add it to the system's store, or set SSL_CERT_FILE to it."
 
 
 def explain(error: httpx.TransportError, url: str, redactor: Redactor) -> McpOAuthError:
@@ -21,7 +18,8 @@ def explain(error: httpx.TransportError, url: str, redactor: Redactor) -> McpOAu
     if isinstance(error, httpx.LocalProtocolError):
         return unsendable(where)
     if _caused_by(error, ssl.SSLError):
-        return McpOAuthError(Reason.TLS, f"TLS with {where} failed: {why}.", _NAME_THE_CA)
+        remedy = f"{_NAME_THE_CA} The entry's ssl_verify can name it too, and comes first."
+        return McpOAuthError(Reason.TLS, f"TLS with {where} failed: {why}.", remedy)
     if isinstance(error, httpx.ConnectError):
         remedy = "Check the URL and that the server is up, then try again."
         return McpOAuthError(Reason.UNREACHABLE, f"Cannot connect to {where}: {why}.", remedy)

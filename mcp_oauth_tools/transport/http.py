@@ -85,13 +85,12 @@ class Http:
     def check_link(self, url: str, role: str) -> str:
         """For an address that only a browser goes to, and which we therefore cannot guard."""
         if not urls.is_secure(url):
-            self.check(url, role)
+            self._look_up(self.require_secure(url, role), None)
         return url
 
     def check(self, url: str, role: str) -> None:
         """Raises now what a request to this URL would be refused for."""
-        self.require_secure(url, role)
-        self._look_up(url, proxies.for_url(url, self.settings.environ))
+        self._addresses(url, proxies.for_url(self.require_secure(url, role), self.settings.environ))
 
     def fetch(self, method: str, url: str, **request: Any) -> Reply:
         """One exchange whose reply is a small document. It takes the arguments of `open`."""
@@ -239,6 +238,11 @@ class Http:
             trace(f"< {response.status_code} in {(time.monotonic() - started) * 1000:.0f} ms")
         return response
 
+    def _addresses(self, url: str, proxy: Proxy | None) -> list[str]:
+        if not ((found := self._look_up(url, proxy)) or proxy):
+            raise failures.unresolved(self.redactor.url(url))
+        return found
+
     def _look_up(self, url: str, proxy: Proxy | None) -> list[str]:
         """A DNS lookup has no socket to cut, so it runs on a thread that can be left behind."""
         outcome: queue.SimpleQueue[list[str] | Exception] = queue.SimpleQueue()
@@ -263,12 +267,8 @@ class Http:
         if (origin := urls.origin(url)) not in self._transports:
             from .dialer import Transport  # Not before startup.py has imported httpcore.
 
-            def addresses() -> list[str]:
-                if not ((found := self._look_up(url, proxy)) or proxy):
-                    raise failures.unresolved(self.redactor.url(url))
-                return found
-
             proxy = proxies.for_url(url, self.settings.environ)
+            addresses = partial(self._addresses, url, proxy)
             made = Transport(self.settings, origin[0], proxy, addresses, self.watchdog)
             self._transports[origin] = made, proxy
         return self._transports[origin]

@@ -62,8 +62,14 @@ def _parse(named: str) -> Proxy:
         address = f"{f'[{host}]' if ':' in host else host}:{parts.port or _PORTS[scheme]}"
         # With a "/" in the password, part of that would pass for the host.
         is_whole = named.count("@") == parts.netloc.count("@")
-        if is_whole and address.isascii() and urls.is_web_url(f"http://{address}"):
-            user, password = (unquote_to_bytes(p or "") for p in (parts.username, parts.password))
+        user, password = (unquote_to_bytes(each or "") for each in (parts.username, parts.password))
+        fits = scheme != "socks5" or max(len(user), len(password)) < 256  # RFC 1929 §2.
+        if (
+            is_whole
+            and fits
+            and host.encode("idna").decode() == host
+            and urls.is_web_url(f"http://{address}")
+        ):
             return Proxy(f"{scheme}://{address}", (user, password) if user or password else None)
     raise McpOAuthError(
         Reason.PROXY_CONFIG,

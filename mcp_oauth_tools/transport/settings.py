@@ -42,14 +42,13 @@ class Settings:
     def ssl_context(self, scheme: str) -> ssl.SSLContext:
         if scheme == "http" and self.verify is True and not self.client_cert:
             return trust.in_none()
-        return self._context(self.client_cert)
+        return self._context(self.verify, self.client_cert)
 
     def proxy_context(self) -> ssl.SSLContext:
-        """The client's certificate is for the server alone."""
-        return self._context(())
+        """`verify` and the client's certificate are for the server alone."""
+        return self._context(True, ())
 
-    def _context(self, client_cert: tuple[str, ...]) -> ssl.SSLContext:
-        verify = self.verify
+    def _context(self, verify: bool | str, client_cert: tuple[str, ...]) -> ssl.SSLContext:
         if verify is True:
             verify = next(filter(None, map(self.environ.get, CA_VARIABLES)), True)
         try:

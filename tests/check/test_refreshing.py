@@ -224,3 +224,20 @@ class TestSalesforceStatesItsExpiryOnlyInTheJwt:
         home.plant(provider, expires_at=None, expires_in=None)
         os.utime(home.file(), (issued := time.time() + left - 3600, issued))
         assert (home.run("keepalive").code, len(provider.refreshes)) == (0, refreshes)
+
+
+class TestServerThatThrowsAtUnknownTokens:
+    @pytest.fixture(autouse=True)
+    def _known_for_it(self, home, provider):
+        provider.mcp.rejection = Reply(500)
+        home.login(provider)
+        home.diagnose()
+
+    def test_a_revoked_grant_is_dead_before_its_expiry(self, home, provider):
+        provider.revoke_grants()
+        assert [home.diagnose().ruling for _ in range(2)] == [("REFRESH_DEAD", "grant_refused")] * 2
+
+    def test_a_real_outage_costs_one_refresh(self, home, provider):
+        provider.faults["/mcp"] = Reply(500)
+        rulings = {home.diagnose("--write").ruling for _ in range(3)}
+        assert (rulings, len(provider.refreshes)) == ({("INCONCLUSIVE", "server_error")}, 1)

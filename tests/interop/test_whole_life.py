@@ -153,7 +153,7 @@ def a_revocation_behind_our_back_is_noticed(home, server):
         home.edit(**server.refresh(home.grant))
     server.revoke_every_grant()
     assert server.status_for(home.grant) == server.status_once_revoked
-    assert home.diagnose().ruling == server.ruling_once_revoked
+    assert home.diagnose().ruling == DEAD
     home.expire()
     result = home.diagnose()
     assert (result.ruling, result.report["next_step"]["command"]) == (DEAD, "mcp-oauth login notes")

@@ -135,6 +135,14 @@ class TestDiscovery:
         operator.follow("client_needed", APP)
         operator.follow("iss_missing", "exchange with --allow-missing-iss")
 
+    def test_only_one_endpoint_is_named(self, operator, provider):
+        provider.faults[SERVER_PATH] = Reply(404)
+        operator.make_an_app("none")
+        operator.begin(f"--token-endpoint {provider.origin}/token --client-id mine")
+        operator.follow(
+            "no_metadata", "--authorization-endpoint URL", URL=f"{provider.origin}/authorize"
+        )
+
     def test_a_resource_that_is_not_named(self, operator, provider):
         provider.resource_metadata["resource"] = None
         operator.begin().follow("resource_mismatch", "--resource RESOURCE", RESOURCE=provider.url)
@@ -261,6 +269,12 @@ class TestClients:
         provider.faults["/register"] = reply
         operator.make_an_app()
         operator.begin().follow("registration_refused", APP)
+
+    def test_a_public_client_is_refused(self, operator, provider):
+        refusal = oauth_error("invalid_client_metadata")
+        provider.faults["/register"] = lambda request: b'"none"' in request.body and refusal
+        operator.begin("--auth-method none")
+        operator.follow("registration_refused", "--auth-method client_secret_post")
 
     def test_a_metadata_document(self, operator, provider):
         provider.metadata |= {

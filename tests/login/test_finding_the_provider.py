@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support import injected
 from tests.support.home import approve, query_of
 from tests.support.provider import RESOURCE_PATH, RESOURCE_ROOT, SERVER_PATH, new_secret
 from tests.support.replies import Reply, page
@@ -37,15 +38,18 @@ def test_api_gateway_renames_the_challenge(home, provider):
     assert home.login(provider).json["scope"] == "found"
 
 
-@pytest.mark.parametrize("absent", [UNKNOWN_PATH, Reply(404)])
-@pytest.mark.parametrize("client", [[], ["--client-id", "mine"]])
-def test_a_guessed_path_that_is_not_there_is_no_allowlist(home, provider, absent, client):
+@pytest.mark.parametrize("absent", [UNKNOWN_PATH, Reply(404), Reply(401)])
+def test_a_guessed_path_that_is_not_there_is_no_allowlist(home, provider, absent):
     provider.mcp.challenge = "Bearer"
     paths = (RESOURCE_PATH, RESOURCE_ROOT, SERVER_PATH, "/register", "/authorize")
     provider.faults |= dict.fromkeys(paths, absent)
-    error = home.refusal(provider, *client)
+    error = home.refusal(provider)
     assert (error["code"], "approved" in error["message"]) == ("no_metadata", False)
     assert home.json("discover", provider.url).json["login"] == "blocked"
+    assert (
+        "legacy_discovery"
+        in home.json("authorize", "notes", provider.url, "--client-id", "mine").findings
+    )
 
 
 def test_guessed_paths_that_may_be_there(home, provider):
@@ -78,6 +82,19 @@ def test_a_secret_does_not_follow_another_named_token_endpoint(home, provider, m
     link = home.authorize("notes", *endpoints_of(other), "--client-id", "mine")
     assert home.json("exchange", approve(link)).error["code"] == "client_refused"
     assert [each.form.get("client_secret") for each in other.seen("/token")] == [None]
+
+
+def test_named_endpoints_waive_no_check_of_metadata_that_is_there(home, provider):
+    provider.metadata["issuer"] = "https://other.test"
+    assert home.refusal(provider, *endpoints_of(provider))["code"] == "issuer_mismatch"
+
+
+def test_a_token_endpoint_that_does_not_resolve_is_found_before_anyone_approves(home, provider):
+    home.inject(injected.resolve_names, {})
+    provider.metadata["token_endpoint"] = "https://keycloak:8443/token"
+    assert (
+        home.json("discover", provider.url).error["code"] == home.refusal(provider)["code"] == "dns"
+    )
 
 
 def test_an_outage_is_not_taken_for_a_lack_of_metadata(home, provider):
@@ -113,6 +130,9 @@ class TestKeyInTheResource:
         assert "/[hidden]/mcp" in home.json("status").report["exceptions"]["resource"]
         assert "/[hidden]/mcp" in home.run("status", "notes").out
 
+    def test_the_remedy_says_that_the_link_would_show_it(self, home, keyed):
+        assert "the link will then show" in home.json("authorize", "notes", keyed).error["remedy"]
+
     def test_also_for_a_login_that_hermes_made(self, home, provider, keyed):
         home.plant(provider, resource=provider.resource_metadata["resource"])
         home.configure(url=keyed)
@@ -130,6 +150,7 @@ class TestRequirements:
         ]
         assert started["message"].startswith("This link works once, for ")
         assert started["link_expires_at"] < provider.now() + 91
+        assert home.json("status").json["pending"][0]["expires_at"] == started["link_expires_at"]
         assert home.json("exchange", started["authorize_url"]).error["code"] == "paste_is_link"
         assert home.json("exchange", approve(started["authorize_url"])).code == 0
         assert {"state", "code_challenge", "resource"} < {*provider.seen("/pushed")[0].form}
@@ -148,6 +169,17 @@ class TestRequirements:
         assert approve(ask()) != late
         assert home.json("exchange", late).code == 0
         assert len(provider.clients) == 1
+
+        home.run("logout", "notes")
+        ask()
+        provider.clients["client1"] = "purged"
+        assert home.json("exchange", approve(ask())).code == 0
+
+    def test_a_pushed_link_is_not_to_be_opened_again(self, home, provider):
+        provider.require_pushing()
+        state = home.authorize("notes", provider.url) and provider.seen("/pushed")[0].form["state"]
+        error = home.json("exchange", f"http://127.0.0.1/?error=access_denied&state={state}").error
+        assert (error["code"], error["command"]) == ("access_denied", "mcp-oauth login notes")
 
     @pytest.mark.parametrize("is_published", [True, False])
     def test_dpop(self, home, provider, is_published):

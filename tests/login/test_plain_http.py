@@ -4,6 +4,7 @@ import pytest
 
 from tests.support import injected
 from tests.support.home import approve
+from tests.support.replies import Reply, times
 
 HOST, PUBLIC = "notes.docker.test", "93.184.216.34"
 
@@ -82,3 +83,27 @@ def test_with_a_key(home, server):
     assert home.json(*command, stdin=server.add_key()).error["code"] == "insecure_url"
     home.run(*command, "--allow-http", stdin=server.add_key())
     assert home.diagnose().ruling == ("TOKEN_OK", "key_accepted")
+
+
+def test_for_a_key_that_is_already_in_the_config(home, server):
+    home.configure(url=server.url, headers={"Authorization": f"Bearer {server.add_key()}"})
+    assert home.diagnose("--write", "--allow-http").ruling == ("TOKEN_OK", "key_accepted")
+
+
+def test_it_is_not_remembered_for_a_public_address(home, server):
+    home.plant(server)
+    home.configure(url="http://public.test/mcp")
+    assert home.diagnose("--write", "--allow-http").error["code"] == "insecure_url"
+    assert exceptions(home) == {}
+
+
+def test_what_hermes_has_removed_can_still_be_revoked(home, server, make_provider):
+    issuer = make_provider(resource_metadata={"resource": server.url}).go_by(HOST)
+    server.access_tokens = issuer.access_tokens
+    home.plant(issuer)
+    home.configure(url=server.url)
+    home.diagnose("--write", "--allow-http")
+    home.remove_as_hermes()
+    issuer.faults["/revoke"] = times(1, Reply(503))
+    assert [home.run("logout", "notes").code for _ in range(2)] == [1, 0]
+    assert issuer.grants[0].is_revoked

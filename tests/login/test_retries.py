@@ -108,7 +108,9 @@ class TestWhatWeAdded:
                 "read offline_access",
             ),
             (("prompt", "consent", "invalid_request"), "read offline_access"),
+            (("prompt", "consent", "consent_required"), "read offline_access"),
             (("scope", "offline", "invalid_scope"), "read"),
+            (("scope", "offline", "invalid_scope", "Bad. Allowed scopes: read, write"), "read"),
             (("scope", "offline", "invalid_request", "offline_access is not allowed"), "read"),
         ],
     )
@@ -162,8 +164,37 @@ class TestWhatWeAdded:
         assert home.json("exchange", approve(link)).error["code"] == "invalid_scope"
         assert home.login(provider, "--scope", "read").json["scope"] == "read offline_access"
 
+    @pytest.mark.parametrize("is_refused_again", [False, True])
+    def test_a_mistyped_scope_costs_no_later_login_its_refresh_token(
+        self, home, provider, is_refused_again
+    ):
+        home.login(provider)
+        provider.refuses_link = refusing("scope", "typo", "invalid_scope")
+        link = home.login(provider, "--add-scope", "typo", expect=1).json["authorize_url"]
+        if is_refused_again:
+            home.run("exchange", approve(link), expect=1)
+        assert query_of(home.authorize("notes"))["scope"] == "read offline_access"
+
+    def test_nor_does_a_refusal_that_had_another_cause(self, home, provider):
+        provider.refuses_link = refusing("scope", "read", "invalid_scope")
+        link = home.login(provider, expect=1).json["authorize_url"]
+        home.run("exchange", approve(link), expect=1)
+        assert query_of(home.authorize("notes"))["scope"] == "read offline_access"
+
+    def test_a_device_request_is_amended_too(self, home, provider):
+        provider.metadata["device_authorization_endpoint"] = f"{provider.origin}/device"
+        provider.faults["/device"] = lambda request: (
+            b"offline" in request.body and oauth_error("invalid_scope")
+        )
+        assert home.json("authorize", "notes", provider.url, "--device").json["scope"] == "read"
+
 
 class TestCallbackIss:
+    def test_one_that_was_not_needed_is_not_kept(self, home, provider):
+        callback = approve(home.authorize("notes", provider.url))
+        home.run("exchange", callback, "--callback-iss", "https://other.test")
+        assert home.json("status").report["exceptions"] == {}
+
     def test_monday_leaves_out_the_path(self, home, make_provider):
         provider = make_provider(issuer_path="/mcp-auth")
         provider.sends_iss = provider.origin

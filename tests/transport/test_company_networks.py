@@ -41,6 +41,16 @@ def test_a_login_and_a_refresh_through_each_kind_of_proxy(home, server, pem, sch
         assert home.diagnose("--write").ruling == ("REFRESH_FIXED", "token_expired")
 
 
+def test_an_entrys_ssl_verify_is_not_for_the_proxy(home, server, pem):
+    (folder := home.user / "proxy").mkdir()
+    own = tls.certificate(folder)
+    with tunnels.running("https", tls.server_context(own)) as proxy:
+        home.configure(url=server.url, auth="oauth", ssl_verify=False)
+        assert failure(home, server.url, proxy)[0] == "tls"
+        home.configure(ssl_verify=pem)
+        assert home.authorize("notes", env={"HTTPS_PROXY": proxy, "SSL_CERT_FILE": own})
+
+
 def test_behind_a_proxy_a_lookup_that_hangs_is_no_error(home, server):
     home.inject(injected.resolve_names, {tls.HOST: None})
     with tunnels.running("http") as proxy:
@@ -104,7 +114,16 @@ def test_a_proxy_that_is_not_there_is_named(home, server, provider):
     )
 
 
-@pytest.mark.parametrize("proxy", ["socks4://proxy.test", "http://me:1/SECRET@proxy.test", "a b"])
+@pytest.mark.parametrize(
+    "proxy",
+    [
+        "socks4://proxy.test",
+        "http://me:1/SECRET@proxy.test",
+        "a b",
+        "proxy..test",
+        f"socks5://me:{'x' * 256}@proxy.test",
+    ],
+)
 def test_a_proxy_that_cannot_be_used(home, server, proxy):
     proxy = proxy.replace("SECRET", new_secret("password"))
     assert failure(home, server.url, proxy)[0] == "proxy_config"

@@ -35,7 +35,6 @@ class Adapter:
 
     auth_method = "none"
     hermes_needs_proxy = False
-    ruling_once_revoked = ("REFRESH_DEAD", "grant_refused")
     status_once_revoked = 401
     status_after_logout = 401
     logout_findings = ()

@@ -10,7 +10,6 @@ from tests.interop.servers.adapter import Adapter
 class SdkDemo(Adapter):
     # The demo's verifier throws a plain Error, which the middleware cannot tell from a crash.
     status_once_revoked = status_after_logout = 500
-    ruling_once_revoked = ("INCONCLUSIVE", "server_error")
 
     def command(self):
         return NODE, Path(__file__).with_name("typescript_sdk.mjs"), TOOLS, self.port
