@@ -137,10 +137,8 @@ def over_tls(url: str, known: str) -> str:
     if not (is_web_url(url) and is_web_url(known)):
         return url
     (scheme, host, port), named = origin(known), urlsplit(url)
-    if (scheme, named.scheme, named.hostname) != ("https", "http", host) or named.port not in (
-        None,
-        port,
-    ):
+    is_same_place = named.hostname == host and named.port in (None, port)
+    if not (is_same_place and (scheme, named.scheme) == ("https", "http")):
         return url
     return root(known) + url[len("http://") + len(named.netloc) :]
 

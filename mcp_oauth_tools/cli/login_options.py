@@ -7,8 +7,9 @@ from typing import Any, TypeVar, get_args
 import click
 from click.shell_completion import CompletionItem
 
-from ..login.options import AUTH_METHODS, Options
+from ..login.options import Options
 from ..login.plan import Request
+from ..oauth.client_auth import AUTH_METHODS
 from ..store.options import Audience, Grant
 from .common import name_argument, read_secret
 

@@ -7,7 +7,7 @@ from .. import redact, urls
 from ..codes import Failure, Reason
 from ..errors import McpOAuthError
 from ..models import Client, Metadata
-from ..oauth.client_auth import SECRET_METHODS, preferred_method
+from ..oauth.client_auth import AUTH_METHODS, SECRET_METHODS, preferred_method
 from ..oauth.grants import (
     AUTHORIZATION_CODE,
     CLIENT_CREDENTIALS,
@@ -15,7 +15,7 @@ from ..oauth.grants import (
     JWT_BEARER,
     REFRESH_TOKEN,
 )
-from ..oauth.registration import METHODS, lacks_registration, register
+from ..oauth.registration import lacks_registration, register
 from ..servers.server import Server
 from ..store.options import Options
 from ..store.records import Lessons
@@ -155,12 +155,12 @@ class ClientChoice:
 
     def _register(self, http: Http, wanted: Client) -> Client:
         """Cloudflare 1.3 lists the method `none`, and then registers no public client."""
-        offered = self.metadata.token_endpoint_auth_methods_supported or METHODS
-        methods = [each for each in METHODS if each in offered]
+        offered = self.metadata.token_endpoint_auth_methods_supported or AUTH_METHODS
+        with_secret = next((each for each in SECRET_METHODS if each in offered), None)
         named = wanted.token_endpoint_auth_method
-        if (named or next(iter(methods), None)) != "none" or not {*methods} - {"none"}:
+        is_public = (named or preferred_method(self.metadata, AUTH_METHODS)) == "none"
+        if not (is_public and with_secret):
             return register(http, self.metadata, wanted)
-        with_secret = next(each for each in methods if each != "none")
         if named or not self.lessons.needs_secret:
             try:
                 return register(http, self.metadata, wanted)

@@ -8,9 +8,8 @@ from pydantic import ValidationError, field_validator
 from .. import redact
 from ..codes import Failure
 from ..errors import McpOAuthError
+from ..oauth.client_auth import AUTH_METHODS
 from ..store.options import Options as RememberedOptions
-
-AUTH_METHODS = ("none", "client_secret_post", "client_secret_basic")
 
 
 class Options(RememberedOptions, extra="forbid"):

@@ -9,8 +9,8 @@ from ..errors import Finding, McpOAuthError
 from ..mcp.probe import probe
 from ..models import Metadata
 from ..oauth import authorize, quirks
+from ..oauth.client_auth import AUTH_METHODS
 from ..oauth.grants import AUTHORIZATION_CODE, CLIENT_CREDENTIALS, REFRESH_TOKEN
-from ..oauth.registration import METHODS
 from ..redact import Redactor
 from ..servers.context import Context
 from ..store.options import Options
@@ -177,7 +177,7 @@ def _judge_client(http: Http, found: Offer, outlook: Outlook) -> None:
     takes_document = metadata.client_id_metadata_document_supported
     by_document = " It takes a --client-metadata-url." if takes_document else ""
     if lack := _why_we_cannot_register(metadata, outlook.routes):
-        remedy = f"Make an OAuth app at the provider, and log in with --client-id.{by_document}"
+        remedy = "Make an OAuth app at the provider, and log in with --client-id."
         error = None if takes_document else McpOAuthError(Failure.CLIENT_NEEDED, lack, remedy)
         outlook.note("client", endpoint, f"{lack}{by_document}", error)
         outlook.login = "needs_client"
@@ -199,6 +199,6 @@ def _why_we_cannot_register(metadata: Metadata, routes: list[str]) -> str | None
         return "There is no dynamic registration."
     if quirks.of(metadata.issuer).approves_clients:
         return "This provider registers only clients that it has approved."
-    if {*METHODS}.isdisjoint(metadata.token_endpoint_auth_methods_supported or METHODS):
+    if {*AUTH_METHODS}.isdisjoint(metadata.token_endpoint_auth_methods_supported or AUTH_METHODS):
         return "A client needs a key or a certificate here, so it has to be made beforehand."
     return None

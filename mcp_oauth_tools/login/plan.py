@@ -54,7 +54,7 @@ def make_plan(
     variables = server.entry.url_variables if server.entry else {}
 
     remembered = earlier.options if earlier else Options()
-    if server.allows_http(url):
+    if server.store.journal.load().allows_http(login, url):
         remembered = remembered.but(allow_http=True)
     allow_http = bool(request.options.over(remembered).allow_http)
 

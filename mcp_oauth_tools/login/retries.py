@@ -107,13 +107,14 @@ def signed_in(server: Server, plan: Plan, attempt: Callable[[Plan], _Result]) ->
     try:
         return _with_either_method(plan, attempt)
     except McpOAuthError as error:
-        if error.code is not Reason.CLIENT_REFUSED:
+        options = plan.options
+        if error.code is not Reason.CLIENT_REFUSED or not (
+            options.private_key or options.client_id
+        ):
             raise
-        if plan.options.private_key:
+        if options.private_key:
             raise replace(error, remedy=_NAME_THE_KEY) from None
         if not plan.has_given_secret:
-            raise (
-                replace(error, remedy=_ADD_THE_SECRET) if plan.options.client_id else error
-            ) from None
+            raise replace(error, remedy=_ADD_THE_SECRET) from None
         server.store.journal.note(lambda past: past.but(refused_client=plan.client.digest))
         raise replace(error, remedy=_CHECK_THE_SECRET, needs_person=True) from None

@@ -68,7 +68,7 @@ def require_code_flow(metadata: Metadata, assume_pkce: bool) -> None:
         raise McpOAuthError(
             Failure.PKCE_UNSUPPORTED,
             "The provider offers PKCE, but not with S256, the only method that protects a code.",
-            f"The provider has to add S256. {way_without_link(metadata)}",
+            f"The provider has to add S256. {_way_without_link(metadata)}",
         )
     if not (methods or assume_pkce or quirks.of(metadata.issuer).enforces_pkce):
         raise McpOAuthError(
@@ -81,7 +81,7 @@ def require_code_flow(metadata: Metadata, assume_pkce: bool) -> None:
         )
 
 
-def way_without_link(metadata: Metadata) -> str:
+def _way_without_link(metadata: Metadata) -> str:
     if metadata.device_authorization_endpoint:
         return "Repeat the login with --device added."
     if CLIENT_CREDENTIALS in (metadata.grant_types_supported or ()):
@@ -94,7 +94,7 @@ def way_without_link(metadata: Metadata) -> str:
 
 def _no_link(metadata: Metadata, fault: str) -> McpOAuthError:
     message = f"The provider {fault}, so there is no link to open."
-    return McpOAuthError(Failure.FLOW_UNSUPPORTED, message, way_without_link(metadata))
+    return McpOAuthError(Failure.FLOW_UNSUPPORTED, message, _way_without_link(metadata))
 
 
 def new_state() -> str:

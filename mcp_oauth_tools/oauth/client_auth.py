@@ -17,6 +17,7 @@ from .refusal import OnRefusal, Refusal
 Form = Mapping[str, str | None]  # A field without a value is left out.
 
 SECRET_METHODS = ("client_secret_post", "client_secret_basic")
+AUTH_METHODS = ("none", *SECRET_METHODS)  # In the order in which we prefer them.
 _JWT_ASSERTION = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 
 

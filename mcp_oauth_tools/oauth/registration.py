@@ -10,11 +10,10 @@ from ..errors import McpOAuthError
 from ..models import Client, Metadata
 from ..transport.http import Http
 from ..transport.reply import Reply
-from .client_auth import SECRET_METHODS, preferred_method
+from .client_auth import AUTH_METHODS, preferred_method
 from .quirks import LOCALHOST_REDIRECT_URI
 from .refusal import Refusal
 
-METHODS = ("none", *SECRET_METHODS)
 _WITH_AN_APP = (
     "Then repeat the login with --client-id CLIENT_ID --client-secret-stdin added, and the secret "
     "on standard input. For an app with no secret, leave out --client-secret-stdin."
@@ -27,7 +26,7 @@ def register(http: Http, metadata: Metadata, wanted: Client) -> Client:
     endpoint = metadata.registration_endpoint
     if endpoint is None:
         raise lacks_registration(wanted)
-    method = wanted.token_endpoint_auth_method or preferred_method(metadata, METHODS)
+    method = wanted.token_endpoint_auth_method or preferred_method(metadata, AUTH_METHODS)
     wanted = wanted.but(token_endpoint_auth_method=method)
     # OpenID providers assume "web", which rules out a loopback redirect.
     remote = redirect_uri.startswith("https:") and not urls.is_loopback(redirect_uri)

@@ -3,13 +3,12 @@
 cryptography and joserfc are slow to import, so only a login that signs imports this module.
 """
 
-import base64
 import secrets
 from typing import Any
 
 from cryptography import x509
 from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from joserfc import jwt
 from joserfc.jwk import ECKey, RSAKey
@@ -17,6 +16,7 @@ from joserfc.jwk import ECKey, RSAKey
 from .. import clock
 from ..codes import Reason
 from ..errors import McpOAuthError
+from .access import sha256_url
 from .client_auth import ClientKey
 
 _ASSERTION_LIFE = 120
@@ -60,7 +60,7 @@ def _thumbprint(pem: str) -> str:
             "The certificate is not one in PEM form.",
             "Repeat the login with --certificate FILE added, for a file that holds one.",
         ) from None
-    return base64.urlsafe_b64encode(certificate.fingerprint(hashes.SHA256())).decode().rstrip("=")
+    return sha256_url(certificate.public_bytes(serialization.Encoding.DER))
 
 
 class ProofKey:

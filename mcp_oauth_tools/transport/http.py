@@ -278,9 +278,8 @@ class Http:
             self._awaited_proxy = proxy
         elif event in ("proxy.start_tls.started", "socks.start_tls.started"):
             self._awaited_proxy = None
-        elif event.endswith(
-            "start_tls.complete"
-        ):  # That has put a new socket in the old one's place.
+        elif event.endswith("start_tls.complete"):
+            # That has put a new socket in the old one's place.
             self.watchdog.watch(info["return_value"].get_extra_info("socket"))
 
     def _explain(self, error: httpx.TransportError, url: str) -> McpOAuthError:
