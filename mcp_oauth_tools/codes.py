@@ -241,6 +241,7 @@ class Failure(_Code):
         Exit.PERSON_NEEDED,
         Trait.STILL_WAITING | Trait.OAUTH_REFUSAL,
     )
+    ACCOUNT_CHANGED = "account_changed", Exit.FAILED
     NO_CALLBACK = "no_callback", Exit.PERSON_NEEDED
     KEY_MALFORMED = "key_malformed", Exit.FAILED
     REVOCATION_FAILED = "revocation_failed", Exit.FAILED
@@ -307,6 +308,7 @@ class Notice(_Code):
     REFRESH_FAILED = "refresh_failed", "warning"
     GRANT_DEAD = "grant_dead", "error", Trait.AT_EXPIRY
     LOGIN_COPIED = "login_copied", "error", Trait.AT_EXPIRY
+    ACCOUNT_CHANGED = "account_changed", "warning"
     COPY_RETIRED = "copy_retired", "warning"
     KEEPS_REVOKING = "keeps_revoking", "warning"
     URL_REDIRECTS = "url_redirects", "warning"

@@ -79,6 +79,16 @@ def parse_json(data: bytes | str, strict: bool = True) -> Any:
         return None
 
 
+def claims_of(token: str | None) -> dict[str, Any]:
+    """Of a token that is a JWT. Unverified: a hint, and never a basis for trust."""
+    try:
+        _, payload, _ = (token or "").split(".")
+        claims = parse_json(base64.urlsafe_b64decode(f"{payload}=="))
+    except ValueError:
+        return {}
+    return claims if isinstance(claims, dict) else {}
+
+
 class Model(BaseModel):
     # Validation errors would print their input, tokens included.
     model_config = ConfigDict(frozen=True, hide_input_in_errors=True, defer_build=True)
@@ -125,13 +135,7 @@ class Tokens(Model, extra="allow"):
 
     @property
     def claims(self) -> dict[str, Any]:
-        """Of an access token that is a JWT. Unverified: a hint, and never a basis for trust."""
-        try:
-            _, payload, _ = (self.access_token or "").split(".")
-            claims = parse_json(base64.urlsafe_b64decode(f"{payload}=="))
-        except ValueError:
-            return {}
-        return claims if isinstance(claims, dict) else {}
+        return claims_of(self.access_token)
 
     @property
     def audiences(self) -> list[str]:
@@ -192,6 +196,7 @@ class Metadata(Model):
     authorization_endpoint: Text = None
     registration_endpoint: Text = None
     revocation_endpoint: Text = None
+    userinfo_endpoint: Text = None
     device_authorization_endpoint: Text = None
     pushed_authorization_request_endpoint: Text = None
     require_pushed_authorization_requests: Flag = False

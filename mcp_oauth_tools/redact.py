@@ -6,6 +6,7 @@ MASK = "[hidden]"
 SHORTEST_SECRET = 6
 _SHORTEST_FRAGMENT = 12
 _LONGEST_QUOTE = 200
+_LONGEST_LABEL = 80
 
 
 _WORD = re.compile(rf"[\w.~+=%-]{{{_SHORTEST_FRAGMENT},}}")
@@ -71,6 +72,11 @@ class Redactor:
     def is_showable(self, address: str) -> bool:
         """A command may hold a URL only whole: without its query it names another server."""
         return self.url(address) == address
+
+    def label(self, name: str) -> str:
+        """An outside name: short, inert and free of secrets. Put it in quotation marks in prose."""
+        text = self.mask(_MARKUP.sub("", printable(name)).replace('"', "'").replace("://", " "))
+        return text.strip()[:_LONGEST_LABEL] or MASK
 
     def quote(self, words: object) -> str:
         """Outside text: short, inert, free of secrets and in quotation marks."""

@@ -68,11 +68,14 @@ def status(context: Context, _: str) -> Reply:
 
 def paste(context: Context, text: str) -> Reply:
     """Only this home's logins are looked at: another profile's people are not this one's."""
-    return _finished(context, lambda: finish_with_paste([context.roster()], text))
+    return _finished(
+        context, lambda: finish_with_paste([context.roster()], text, keeps_account=True)
+    )
 
 
 def device(context: Context, name: str) -> Reply:
-    return _finished(context, lambda: finish_with_device(context.roster().server(name), wait=True))
+    server = context.roster().server(name)
+    return _finished(context, lambda: finish_with_device(server, wait=True, keeps_account=True))
 
 
 def _log_in(server: Server, url: str | None) -> Part:
@@ -120,7 +123,11 @@ def _state(server: Server, report: Report, more: str) -> Part:
         problem = f"{blocker.message} {_step(report.next_step)}"
         return Part(f"{name} is logged in, but there is a problem. {problem}")
     lacking = f"{name} is logged in, but its tools are not there yet."
-    return Part(f"{name} is connected.{more}", name, f"{lacking} {server.agent.how_to_reload}")
+    return Part(
+        f"{name} is connected{report.as_whom}.{more}",
+        name,
+        f"{lacking} {server.agent.how_to_reload}",
+    )
 
 
 def _invitation(started: Started, cause: str = "") -> Part:

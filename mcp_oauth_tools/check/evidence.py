@@ -7,6 +7,7 @@ from ..errors import McpOAuthError
 from ..mcp.outcome import Dialect, Probe
 from ..models import Tokens, digest
 from ..servers.sign_in import Key, Nothing, SignIn
+from ..store.account import Account
 from ..store.copies import Copies
 from ..store.journal import Journal, Trial
 from ..store.login import Login
@@ -92,6 +93,10 @@ class Evidence(NamedTuple):
     @property
     def before(self) -> Login:
         return self.disk.login
+
+    @property
+    def account(self) -> Account | None:
+        return None if self.disk.uses_key else self.after.account
 
     @property
     def latest(self) -> Probe | None:

@@ -17,6 +17,7 @@ from .mode import Mode, Purpose
 from .use_findings import of_uses
 
 _TOLERATED_DRIFT = 60
+_ACCOUNT_IS_NEWS_FOR = clock.DAY
 _SEVERITIES = ("error", "warning", "info")
 
 
@@ -95,6 +96,18 @@ def _of_history(case: Case) -> Iterator[Finding]:
     if dead and ruling.verdict.is_good:
         message = f"The token works for now, but cannot be renewed: {dead.summary}"
         yield Finding.of(Notice.GRANT_DEAD, message, "Log in again.", server.command("login"))
+    known, account = journal.ownership, evidence.account
+    is_recent = known and evidence.disk.now - known.since < _ACCOUNT_IS_NEWS_FOR
+    if known and known.taken_from and is_recent and account and account.is_same(known.account):
+        now, before = (each.label(server.redactor) for each in (account, known.taken_from))
+        yield Finding.of(
+            Notice.ACCOUNT_CHANGED,
+            f'THE ACCOUNT HAS CHANGED. {server.name} is now logged in as "{now}". The last login '
+            f'was another account, "{before}".',
+            "If that was not meant, log in again as the right one.",
+            server.command("login"),
+            needs_person=True,
+        )
     if not evidence.disk.uses_key and (rhythm := pattern(deaths(journal.events))):
         yield Finding.of(
             Notice.KEEPS_REVOKING,

@@ -23,6 +23,7 @@ def record(server: Server, mode: Mode, evidence: Evidence, ruling: Ruling) -> Jo
             journal = journal.noting_pass(evidence.disk.now)
         if mode.mcp_url or mode.token_endpoint:
             return journal
+        journal = _with_account(journal, server, evidence)
         journal = journal.but(trial=evidence.trial or journal.trial)
         return _with_pause(
             _with_verdict(journal, mode, evidence, ruling), journal, mode, evidence, ruling
@@ -36,6 +37,16 @@ def _with_actions(journal: Journal, home: Home, evidence: Evidence) -> Journal:
     journal = journal.seeing(evidence.before, held_at).seeing(evidence.after, held_at)
     is_restored = any(each.restores_refresh_token for each in evidence.repairs)
     return journal.noting("restore") if is_restored else journal
+
+
+def _with_account(journal: Journal, server: Server, evidence: Evidence) -> Journal:
+    """A JWT also tells of a login that the agent has made by itself."""
+    account, url = evidence.after.account, evidence.url
+    if account is None or url is None:
+        return journal
+    if (last := journal.account_at(url)) and not last.is_same(account):
+        journal = journal.noting("login", account=account.label(server.redactor))
+    return journal.owned_by(account, url)
 
 
 def _with_verdict(journal: Journal, mode: Mode, evidence: Evidence, ruling: Ruling) -> Journal:

@@ -59,6 +59,8 @@ class Report:
     """When the access token expires, in seconds since the epoch."""
     has_refresh_token: bool
     """Whether the login can be renewed."""
+    account: str | None
+    """Whose login it is, where the provider says. It is outside text, and no proof."""
     agents: list[str]
     """The agents that use it, named as for `connect`."""
     _words: Wording = field(repr=False)
@@ -67,6 +69,11 @@ class Report:
     def words(self) -> Wording:
         """How to speak of the agent that the findings are about."""
         return self._words
+
+    @property
+    def as_whom(self) -> str:
+        """The account, as words to put after "logged in". Empty where it is not known."""
+        return f' as "{self.account}"' if self.account else ""
 
     @property
     def exit_code(self) -> Exit:
@@ -108,6 +115,7 @@ def report_on(case: Case, more: Sequence[Finding] = ()) -> Report:
         scope=scopes.shown(tokens.scope, server.redactor) if tokens else None,
         expires_at=tokens.expires_at if tokens else None,
         has_refresh_token=bool(tokens and tokens.refresh_token),
+        account=account.label(server.redactor) if (account := evidence.account) else None,
         agents=server.agents,
         _words=server.words,
     )

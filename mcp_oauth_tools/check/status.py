@@ -58,6 +58,8 @@ class Status:
     """Whether the login can be renewed."""
     scope: str | None
     """The scope of the stored token."""
+    account: str | None
+    """Whose login it is, where the provider says. It is outside text, and no proof."""
     agents: list[str]
     """The agents that use it, named as for `connect`."""
     exceptions: dict[str, str | bool]
@@ -148,7 +150,8 @@ def _status(server: Server, with_history: bool) -> Status:
     reason, checked_at = known_reason(server, disk)
     verdict = reason.verdict if reason else None
     ruling = Ruling(reason or Reason.REFRESH_SKIPPED, "")
-    found = findings.collect(Case(server, Mode(), Evidence(disk, login, url), ruling, journal))
+    seen = Evidence(disk, login, url)
+    found = findings.collect(Case(server, Mode(), seen, ruling, journal))
     last, options = journal.last, login.options.but(allow_http=journal.allows_http(login, url))
     written = not (verdict is Verdict.REFRESH_FIXED and last and last.is_unsaved_fix)
     if verdict and verdict.needs_login and not disk.uses_key:
@@ -171,6 +174,7 @@ def _status(server: Server, with_history: bool) -> Status:
         expires_at=tokens.expires_at if tokens else None,
         has_refresh_token=bool(tokens and tokens.refresh_token),
         scope=scopes.shown(tokens.scope, server.redactor) if tokens else None,
+        account=account.label(server.redactor) if (account := seen.account) else None,
         agents=server.agents,
         exceptions={
             name: server.redactor.url(value) if isinstance(value, str) else value

@@ -77,6 +77,8 @@ def report(out: Output, found: Report) -> None:
         out.line(Piece("The login works for now, but may not last.", "bold red"))
     headline(out, found)
     out.prose(found.summary)
+    if found.account:
+        out.prose(found.account, Piece("Account:", "dim"))
     if found.agents:
         out.prose(", ".join(found.agents), Piece("Used by:", "dim"))
     if found.steps:
@@ -105,7 +107,10 @@ def logged_in(out: Output, found: Report) -> None:
     lasts = expiry(found.expires_at) if found.expires_at else "not stated"
     renewal = ", and a refresh token renews it" if found.has_refresh_token else ""
     scope = found.scope or "the provider's default"
-    facts(out, {"Proof": found.steps[-1].detail, "Scope": scope, "Expires": lasts + renewal})
+    proof = found.steps[-1].detail
+    facts(
+        out, {"Account": found.account, "Proof": proof, "Scope": scope, "Expires": lasts + renewal}
+    )
     _conclusion(out, found)
 
 

@@ -14,6 +14,7 @@ from . import render
 from .common import OFFLINE, Command, Run, example, server_names, shared
 from .output import Output, Piece, emit_json
 
+_WARNINGS_TO_LIST = (Notice.ENTRY_BROKEN, Notice.ACCOUNT_CHANGED)
 _EVENTS = {
     "login": "logged in",
     "refresh": "refreshed",
@@ -89,12 +90,14 @@ def _show_all(out: Output, rows: list[Status]) -> None:
         lead = Piece(f"{title(row.name, row.profile)}:", "bold")
         if not row.written or row.reason is Reason.LOGIN_GONE:
             out.prose(row.next_step.message, lead)
+        if row.account:
+            out.prose(f'logged in as "{row.account}"', lead)
         if row.exceptions:
             out.prose(f"allowed {_exceptions(row)}", lead)
         if row.replaced_grants:
             out.prose(_replaced(row), lead)
         for finding in row.findings:
-            if finding.severity == "error" or finding.code is Notice.ENTRY_BROKEN:
+            if finding.severity == "error" or finding.code in _WARNINGS_TO_LIST:
                 out.prose(finding.message, lead)
 
 
@@ -112,6 +115,7 @@ def _show_one(out: Output, row: Status) -> None:
     facts = {
         "URL": row.url,
         "Login": row.credential and row.credential + renewal,
+        "Account": row.account,
         "Scope": row.scope,
         "Expires": row.expires_at and render.expiry(row.expires_at),
         "Used by": ", ".join(row.agents) or "no agent",
@@ -131,6 +135,8 @@ def _show_one(out: Output, row: Status) -> None:
 def _describe(event: Event) -> Piece:
     if event.kind == "verdict":
         return render.verdict(event.verdict)._replace(text=f"{event.verdict} ({event.reason})")
+    if event.account:
+        return Piece(f'{_EVENTS[event.kind]} as "{event.account}"')
     return Piece(
         _EVENTS[event.kind] + (f" {event.count} times, last then" if event.count > 1 else "")
     )

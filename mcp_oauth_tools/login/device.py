@@ -1,7 +1,8 @@
 """Finishes a device login, by asking the provider whether the person has approved."""
 
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from .. import clock
 from ..check.report import Report
@@ -12,13 +13,13 @@ from ..servers.roster import Roster
 from ..servers.server import Server
 from ..store.pending import Link
 from .activation import activate
-from .redeem import ALREADY_FINISHED, redeem, with_new_link
+from .redeem import ALREADY_FINISHED, Approval, redeem, with_new_link
 
 # Without a terminal we poll once, and wait at most this long for the provider to allow it.
 _LONGEST_SHORT_WAIT = 10
 
 
-def finish_with_device(server: Server, wait: bool) -> Report:
+def finish_with_device(server: Server, wait: bool, keeps_account: bool = False) -> Report:
     """RFC 8628 §3.4 and §3.5. With `wait` it polls until the person has answered."""
     while True:
         links = [link for link in server.store.pending.load().links if link.device_code]
@@ -33,18 +34,23 @@ def finish_with_device(server: Server, wait: bool) -> Report:
                 "Start one with `mcp-oauth authorize NAME URL --device`.",
             )
         try:
-            return _poll_all(server, links, wait)
+            return _poll_all(server, links, wait, partial(_poll, server, keeps_account))
         except McpOAuthError as error:
             if not (wait and error.code.has(Trait.STILL_WAITING | Trait.OUTAGE)):
                 raise
 
 
-def _poll_all(server: Server, links: list[Link], wait: bool) -> Report:
+def _poll_all(
+    server: Server, links: list[Link], wait: bool, poll: Callable[[Link], Report]
+) -> Report:
     """The person may be answering an earlier code than the latest."""
     for link in links[:-1]:
         if link.is_live and link.next_poll_at <= clock.now():
-            with suppress(McpOAuthError):
-                return _poll(server, link)
+            try:
+                return poll(link)
+            except McpOAuthError as error:
+                if error.code is Failure.ACCOUNT_CHANGED:
+                    raise
     link = links[-1]
     delay = min(link.next_poll_at, link.expires_at) - clock.now()
     try:
@@ -54,7 +60,7 @@ def _poll_all(server: Server, links: list[Link], wait: bool) -> Report:
         clock.sleep(delay)
         if not link.is_live:
             raise McpOAuthError(Failure.CODE_EXPIRED, "The device code has expired.", "")
-        return _poll(server, link)
+        return poll(link)
     except McpOAuthError as error:
         if error.code.has(Trait.STILL_WAITING):
             command = server.command("exchange", "--device")
@@ -66,10 +72,10 @@ def _poll_all(server: Server, links: list[Link], wait: bool) -> Report:
         raise
 
 
-def _poll(server: Server, link: Link) -> Report:
+def _poll(server: Server, keeps_account: bool, link: Link) -> Report:
     grant = grants.device_code(link.device_code, link.plan.resource)
     try:
-        return redeem(Roster.of(server), link.plan, grant, link.state)
+        return redeem(Roster.of(server), link.plan, Approval(grant, link.state, keeps_account))
     except McpOAuthError as error:
         slower = error.code is Failure.SLOW_DOWN or error.is_outage
         interval = link.interval + device.SLOW_DOWN_STEP * slower

@@ -37,7 +37,7 @@ def log_in(
     with progress("Asking the server how to log in"):
         plan, findings = make_plan(server, request)
         if plan.options.is_unattended:
-            return redeem(Roster.of(server), plan, grant=None, state=None, found=findings)
+            return redeem(Roster.of(server), plan, approval=None, found=findings)
         # Make the link, and save what it takes to finish.
         started = begin_planned(server, plan, findings)
     if person is None:

@@ -16,12 +16,16 @@ from ..store.pending import Link
 from ..store.records import Binding
 from ..store.store import BINDING_SUFFIX
 from .activation import activate
-from .redeem import ALREADY_FINISHED, redeem, with_new_link
+from .redeem import ALREADY_FINISHED, Approval, redeem, with_new_link
 from .retries import unlearn, without_refused_extra
 
 
 def finish_with_paste(
-    rosters: list[Roster], paste: str, allowed: Options | None = None, only: str | None = None
+    rosters: list[Roster],
+    paste: str,
+    allowed: Options | None = None,
+    only: str | None = None,
+    keeps_account: bool = False,
 ) -> Report:
     """`allowed` has any exceptions that come with it. With `only`, it has to be for that server."""
     response = callback.parse(paste)
@@ -70,7 +74,7 @@ def finish_with_paste(
         )
     grant = grants.authorization_code(code, link.verifier, plan.redirect_uri, plan.resource)
     try:
-        return redeem(roster, plan, grant, link.state)
+        return redeem(roster, plan, Approval(grant, link.state, keeps_account))
     except McpOAuthError as error:
         if error.code is Reason.GRANT_REFUSED:
             cause = "The reply was lost" if error.unanswered else "The code has expired or was used"

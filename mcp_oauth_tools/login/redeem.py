@@ -1,15 +1,16 @@
 """Turns a grant into a stored login, whichever flow produced it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from ..check.report import Report
 from ..codes import Code, Notice
 from ..errors import Finding, McpOAuthError
 from ..models import digest
 from ..oauth import token
-from ..oauth.client_auth import Caller, Form
+from ..oauth.client_auth import Form
 from ..servers import worker
 from ..servers.caller import caller_for, unattended_grant
 from ..servers.connection import connect_for
@@ -18,7 +19,8 @@ from ..servers.server import Server
 from ..store.login import Login
 from ..store.records import Binding, Plan
 from ..store.replaced import Replaced
-from ..store.store import Store
+from ..transport.http import Http
+from . import identity
 from .activation import activate
 from .plan import Request
 from .retries import signed_in
@@ -32,39 +34,35 @@ ALREADY_FINISHED = Finding.of(
 )
 
 
+class Approval(NamedTuple):
+    """A person's answer to a link."""
+
+    grant: Form
+    state: str
+    keeps_account: bool  # Whether it has to be for the same account as the last login.
+
+
 def redeem(
-    roster: Roster, plan: Plan, grant: Form | None, state: str | None, found: Sequence[Finding] = ()
+    roster: Roster, plan: Plan, approval: Approval | None, found: Sequence[Finding] = ()
 ) -> Report:
-    """Without a `grant`, the plan's own is used, which needs no person."""
-    return worker.run(partial(_redeem, plan, grant, state, found), roster, plan.name)
+    """Without an `approval`, the plan's own grant is used, which needs no person."""
+    return worker.run(partial(_redeem, plan, approval, found), roster, plan.name)
 
 
 def _redeem(
-    plan: Plan, grant: Form | None, state: str | None, found: Sequence[Finding], server: Server
+    plan: Plan, approval: Approval | None, found: Sequence[Finding], server: Server
 ) -> Report:
     """The config edit is the worker's too, so that a kill leaves no login half made."""
-    server = server.reloaded()
-    binding, findings = Binding(plan=plan, state_digest=state and digest(state)), [*found]
+    server, findings = server.reloaded(), [*found]
     with server.store.locked(), connect_for(server, plan) as http:
         old, last = server.store.load(), server.store.journal.load().last
         was_working = old.tokens is not None and (last is None or last.verdict.is_good)
-        if state and old.binding and old.binding.state_digest == binding.state_digest:
+        if approval and old.binding and old.binding.state_digest == digest(approval.state):
             findings.append(ALREADY_FINISHED)  # Another process had the same paste.
             was_working = False
         else:
             choose_url(server, old, plan.url)  # The config may have changed meanwhile.
-            replacing = _replaced_by_login(server, old)
-
-            def spend(tried: Plan) -> None:
-                _spend(
-                    server.store,
-                    binding.but(plan=tried),
-                    replacing,
-                    caller_for(server.home, http, tried),
-                    lambda: grant or unattended_grant(server.home, http, tried),
-                )
-
-            signed_in(server, plan, spend)
+            signed_in(server, plan, partial(_spend, server, http, old, approval))
             findings += server.agent.findings_of_replacing(old, plan)
     return activate(server, findings, ends_a_lapse=not was_working)
 
@@ -93,19 +91,31 @@ def _replaced_by_login(server: Server, old: Login) -> Replaced | None:
     return Replaced.of(old, server.store.journal.load(), server.entry.url if server.entry else None)
 
 
-def _spend(
-    store: Store,
-    binding: Binding,
-    replacing: Replaced | None,
-    caller: Caller,
-    grant: Callable[[], Form],
-) -> None:
-    plan = binding.plan
-    with store.spending(binding, replacing) as save:
+def _spend(server: Server, http: Http, old: Login, approval: Approval | None, plan: Plan) -> None:
+    store, caller = server.store, caller_for(server.home, http, plan)
+    binding = Binding(plan=plan, state_digest=digest(approval.state) if approval else None)
+    last = identity.last_account(server, old, plan)
+    is_guarded = bool(approval and approval.keeps_account and last)
+
+    def grant() -> Form:
+        return approval.grant if approval else unattended_grant(server.home, http, plan)
+
+    with store.spending(binding, _replaced_by_login(server, old)) as save:
         issued = token.request(caller, grant)
+        if is_guarded:  # Only here does a request come before the save. The old login is intact.
+            binding = binding.but(account=identity.identify(http, plan, issued))
+            identity.require_same(server, old, binding, issued)
         # RFC 6749 §5.1: no scope in the reply means the scope that was asked for.
         scope, issuer = issued.tokens.scope or plan.scope, plan.metadata.issuer
         save(issued.tokens.but(scope=scope, resource=plan.resource, hermes_issuer=issuer))
-        with suppress(McpOAuthError):
-            store.pending.clear()
-            store.journal.update(lambda past: past.starting_over("login").but(habits=issued.habits))
+    with suppress(McpOAuthError):
+        store.pending.clear()
+        store.journal.update(
+            lambda past: (
+                past.owned_by(last, plan.url).starting_over("login").but(habits=issued.habits)
+            )
+        )
+        if account := binding.account or identity.identify(http, plan, issued):
+            store.write_binding(binding.but(account=account))
+            label = account.label(server.redactor)
+            store.journal.update(lambda past: past.naming_login(label).owned_by(account, plan.url))

@@ -25,7 +25,7 @@ _AS_GOOD_AS_ABSENT = (
     Reason.REDIRECTED,
 )
 _OPTIONAL_ENDPOINTS = (
-    *("registration_endpoint", "revocation_endpoint"),
+    *("registration_endpoint", "revocation_endpoint", "userinfo_endpoint"),
     *("device_authorization_endpoint", "pushed_authorization_request_endpoint"),
 )
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import clock
 from ..errors import McpOAuthError
-from ..models import Habits, Tokens, parse_json
+from ..models import Habits, Tokens, claims_of, parse_json
 from .client_auth import Answer, Caller, Form
 from .refusal import Refusal
 
@@ -22,6 +22,7 @@ _ISSUED_FIELDS = ("access_token", "token_type", "expires_in", "refresh_token", "
 class Issued:
     tokens: Tokens
     habits: Habits
+    id_claims: dict[str, Any]  # Of any ID token, which is not kept.
 
 
 def request(
@@ -54,7 +55,8 @@ def request(
 def _issued(answer: Answer, asked_at: float) -> Issued:
     fields = _user_fields(answer) or answer.fields
     tokens = Tokens.model_validate({name: fields.get(name) for name in _ISSUED_FIELDS})
-    answer.reply.redactor.add(*tokens.secrets())
+    id_token = str(fields.get("id_token") or "")
+    answer.reply.redactor.add(*tokens.secrets(), id_token)
     if not answer.reply.ok or not (tokens.access_token or tokens.refresh_token):
         raise answer.failure("tokens")
     # Some providers say 0 for a token that does not expire.
@@ -62,7 +64,7 @@ def _issued(answer: Answer, asked_at: float) -> Issued:
     if life is None and (expiry := tokens.claimed_expiry):  # As at Salesforce.
         life = max(int(expiry - (answer.reply.date or asked_at)), 0) or None
     tokens = tokens.but(expires_in=life, expires_at=life and asked_at + life)
-    return Issued(tokens, _habits(answer))
+    return Issued(tokens, _habits(answer), claims_of(id_token))
 
 
 def _user_fields(answer: Answer) -> dict[str, Any] | None:

@@ -13,6 +13,7 @@ from ..files.folder import Folder
 from ..files.record import Record
 from ..models import Habits, Model, digest
 from . import migrations
+from .account import Account
 from .lineage import Lineage
 from .login import Login
 
@@ -49,6 +50,8 @@ class Event(Model):
     """Refreshes in a row are one event, or they would crowd out the rest."""
     came_back: bool = False
     """Whether the very login that had been judged dead works again."""
+    account: str | None = None
+    """For a login, whose it is, where the provider says."""
 
 
 class Check(Model):
@@ -79,6 +82,15 @@ class Trial(Model):
     drew_500: bool = False
 
 
+class Ownership(Model):
+    """The last account that a provider revealed. It outlives a logout."""
+
+    server: str  # Its origin, since the name may later go to another server.
+    account: Account
+    taken_from: Account | None = None
+    since: float
+
+
 class News(Model):
     """A verdict that keepalive announces, with whatever makes the same verdict news again."""
 
@@ -86,6 +98,7 @@ class News(Model):
     finding: str | None = None
     logged_in_at: float | None = None  # A new login may have died between two passes.
     lacks_link: bool = False  # An outage prevented one, so it is still owed.
+    taken_over_at: float | None = None  # When another account's login took the last one's place.
 
 
 class Journal(Record):
@@ -96,6 +109,7 @@ class Journal(Record):
     key_variable: str | None = None
     setback: Setback | None = None
     trial: Trial | None = None
+    ownership: Ownership | None = None
     refused_client: str | None = None  # The digest of one that a login was refused for.
     # The server's origin, where --allow-http was given for a key or a login that is not ours.
     plain_http_at: str | None = None
@@ -155,6 +169,27 @@ class Journal(Record):
         """`held_at` is the home's path, unless the login is a copy."""
         lineage = self.lineage.seeing(login)
         return self.but(lineage=lineage.held_at(held_at) if held_at and login.tokens else lineage)
+
+    def naming_login(self, label: str) -> "Journal":
+        """The latest login turns out to be this account's."""
+        at = self.logged_in_at
+        return self.but(
+            events=tuple(e.but(account=label) if e.at == at else e for e in self.events)
+        )
+
+    def account_at(self, url: str) -> Account | None:
+        known = self.ownership
+        return known.account if known and urls.same_origin(known.server, url) else None
+
+    def owned_by(self, account: Account | None, url: str) -> "Journal":
+        last = self.account_at(url)
+        if account is None:
+            return self
+        if self.ownership and last and last.is_same(account):
+            return self.but(ownership=self.ownership.but(account=account))
+        now = clock.now()
+        taken = Ownership(server=urls.root(url), account=account, taken_from=last, since=now)
+        return self.but(ownership=taken)
 
     def setback_of(self, refresh_token: str | None) -> Setback:
         fresh = Setback(token=digest(refresh_token))

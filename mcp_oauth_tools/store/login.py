@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from .. import scopes, urls
 from ..files.folder import File, Owner
 from ..models import Client, Metadata, Tokens, digest, parse_json
+from .account import Account
 from .options import Options
 from .records import Binding, Plan, Spare
 
@@ -124,6 +125,13 @@ class Login(NamedTuple):
     def consent(self) -> str | None:
         """Stands for the person's approval, where we made the login."""
         return self.binding.state_digest if self.binding and self.plan else None
+
+    @property
+    def account(self) -> Account | None:
+        """As it was read at the login, unless the token itself now names another."""
+        noted = self.binding.account if self.binding and self.plan and self.tokens else None
+        claimed = Account.of(self.tokens) if self.tokens and self.tokens.claims else None
+        return noted if noted and (claimed is None or claimed.is_same(noted)) else claimed
 
     @property
     def identity(self) -> str:

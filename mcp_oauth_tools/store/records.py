@@ -6,6 +6,7 @@ from .. import urls
 from ..files.record import Record
 from ..models import Client, Metadata, Model, SecretStr
 from ..redact import Secret
+from .account import Account
 from .options import Options
 
 
@@ -49,6 +50,7 @@ class Binding(Record):
 
     plan: Plan
     state_digest: str | None = None  # Tells a repeated paste from a new one.
+    account: Account | None = None
 
 
 class Spare(Record):

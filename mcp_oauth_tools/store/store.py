@@ -210,6 +210,9 @@ class Store:
         else:
             self.home.tokens.write(self.file_name("metadata"), _metadata_file(document))
 
+    def write_binding(self, binding: Binding) -> None:
+        self.home.state.write(self._binding, binding.encode())
+
     def update_spare(self, login: Login) -> None:
         spare, earlier = login.next_spare(), login.spare
         if earlier and not (spare and spare.digest == earlier.digest):

@@ -6,9 +6,9 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from .. import clock
-from ..check.report import title
+from ..check.report import Report, title
 from ..codes import Code, Notice, Reason, Verdict
-from ..errors import McpOAuthError, NextStep
+from ..errors import Finding, McpOAuthError, NextStep
 from ..login.start import Started, link_for_person
 from ..servers.roster import Roster
 from ..servers.server import Server
@@ -97,7 +97,9 @@ def _news(upkeep: Upkeep) -> News | None:
         return None
     if report.verdict.is_good:
         # A pass that paused and asked nothing has seen only some findings.
-        return News() if report.steps else None
+        known = journal.ownership
+        taken_over_at = known.since if known and known.taken_from else None
+        return News(taken_over_at=taken_over_at) if report.steps else None
     logged_in_at = journal.logged_in_at if report.verdict.needs_login else None
     return News(verdict=report.verdict, logged_in_at=logged_in_at)
 
@@ -111,6 +113,11 @@ def _link(upkeep: Upkeep) -> tuple[Started | None, McpOAuthError | None]:
         return None, error
 
 
+def _account_change(report: Report) -> Finding | None:
+    changes = (each for each in report.findings if each.code is Notice.ACCOUNT_CHANGED)
+    return next(changes, None) if report.verdict.is_good else None
+
+
 def _describe(
     upkeep: Upkeep, previous: Verdict, link: Started | None, failure: McpOAuthError | None
 ) -> Change:
@@ -122,6 +129,9 @@ def _describe(
             step = NextStep(alarm.remedy, alarm.command, alarm.needs_person)
         state = "has a good login, but there is" if report.verdict.is_good else "has"
         lines = [f"{where} {state} a problem. {alarm.message}", step.message]
+    elif change := _account_change(report):
+        step = NextStep(change.remedy, change.command, change.needs_person)
+        alarm, lines = change, [change.message, step.message]
     elif report.verdict.is_good:
         lines = [f"{where} works again."]
     else:

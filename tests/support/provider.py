@@ -68,6 +68,7 @@ class Grant:
     resource: str | None
     refresh_token: str | None = None
     is_revoked: bool = False
+    person: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -91,6 +92,8 @@ class Provider:
     default_resource: str | None = None  # For a refresh that names none.
     sends_iss: bool | str = False
     refuses_link: object = lambda _: None  # Given its parameters, it may return an error's fields.
+    person: dict = field(default_factory=dict)  # The claims of whoever approves next.
+    reveals: str | None = None  # Where they show: "id_token", "access_token" or "userinfo".
     device_answers: list = field(default_factory=list)
     tls: object = None
     now: object = time.time
@@ -161,7 +164,7 @@ class Provider:
 
     def grant(self, client_id, scope="read", resource=None):
         """Tokens as if someone else had logged in."""
-        self.grants.append(Grant(client_id, scope, resource or self.url))
+        self.grants.append(Grant(client_id, scope, resource or self.url, person=self.person))
         return self._tokens(self.grants[-1])
 
     @contextmanager
@@ -204,6 +207,7 @@ class Provider:
             "/device": self._device,
             "/token": self.token,
             "/revoke": self._revoke,
+            "/userinfo": self._userinfo,
             "/mcp": self.mcp.handle,
             "/messages": self.mcp.handle_posted,
         }
@@ -227,6 +231,8 @@ class Provider:
             "grant_types_supported": ["authorization_code", "refresh_token"],
             "code_challenge_methods_supported": ["S256"],
         }
+        if self.reveals == "userinfo":
+            usual["userinfo_endpoint"] = f"{self.origin}/userinfo"
         return Reply(200, _overridden(usual, self.metadata))
 
     def _register(self, request):
@@ -348,8 +354,12 @@ class Provider:
     def _tokens(self, grant, refreshable=True):
         expiry = self.now() + self.token_life
         access = jwt(aud=self.audience, exp=int(expiry)) if self.audience else new_secret("access")
+        if self.reveals == "access_token":
+            access = jwt(**grant.person)
         self.access_tokens[access] = grant, expiry
         tokens = {"access_token": access, "token_type": "Bearer", "expires_in": self.token_life}
+        if self.reveals == "id_token":
+            tokens["id_token"] = jwt(**grant.person)
         if refreshable and self.issues_refresh_token:
             if self.rotates or grant.refresh_token is None:
                 self._replaced_at[grant.refresh_token] = self.now()
@@ -357,6 +367,10 @@ class Provider:
                 self.refresh_tokens[grant.refresh_token] = grant
             tokens["refresh_token"] = grant.refresh_token
         return {**tokens, "scope": grant.scope}
+
+    def _userinfo(self, request):
+        grant = self.grant_of(request.headers.get("Authorization", " ").split(" ")[1])
+        return Reply(200, grant.person) if grant else Reply(401)
 
     def _revoke(self, request):
         if self._authenticated(request) is None:

@@ -49,7 +49,7 @@ def run(credential: Credential, links: Links, need: McpOAuthError | None, argume
     if is_device:
         report = _approved(server)
     elif paste:
-        report = finish_with_paste([Roster.of(server)], paste, only=server.name)
+        report = finish_with_paste([Roster.of(server)], paste, only=server.name, keeps_account=True)
     else:
         report = None
     if report:
@@ -75,7 +75,7 @@ def _paste_in(arguments: object) -> str:
 
 def _approved(server: Server) -> Report | None:
     try:
-        return finish_with_device(server, wait=False)
+        return finish_with_device(server, wait=False, keeps_account=True)
     except McpOAuthError as error:
         if not error.code.has(Trait.STILL_WAITING):
             raise
@@ -85,8 +85,8 @@ def _approved(server: Server) -> Report | None:
 def _outcome(report: Report) -> str:
     if report.verdict.is_good:
         return (
-            f"{report.name} is logged in, and its tools work. If you are not offered them, have "
-            "the person reconnect this server or restart the agent."
+            f"{report.name} is logged in{report.as_whom}, and its tools work. If you are not "
+            "offered them, have the person reconnect this server or restart the agent."
         )
     message = f"The login is saved, but {report.name} is {report.verdict}. {report.summary}"
     raise McpOAuthError(report.reason, message, report.next_step.message, report.next_step.command)

@@ -1,0 +1,78 @@
+"""Whose account a new login is for, and the refusal of one that is another's."""
+
+from contextlib import suppress
+from typing import NoReturn
+
+from .. import urls
+from ..codes import Failure, Notice
+from ..errors import McpOAuthError
+from ..models import digest
+from ..oauth import userinfo
+from ..oauth.access import Access
+from ..oauth.token import Issued
+from ..servers.server import Server
+from ..store.account import Account
+from ..store.journal import Journal
+from ..store.login import Login
+from ..store.pending import Pending
+from ..store.records import Binding, Plan
+from ..store.replaced import Replaced
+from ..transport.http import Http
+from .revocation import revoke
+
+
+def identify(http: Http, plan: Plan, issued: Issued) -> Account | None:
+    """It asks for no scope, and makes a request only where the tokens give no name."""
+    account = Account.of(issued.tokens, issued.id_claims)
+    if (account and account.names) or plan.options.is_unattended or not issued.tokens.access_token:
+        return account
+    told = userinfo.claims(http, plan.metadata, Access(issued.tokens, plan.dpop_key))
+    return Account.of(issued.tokens, issued.id_claims, told)
+
+
+def require_same(server: Server, old: Login, binding: Binding, issued: Issued) -> None:
+    """Whoever has the link can take `openid` out of it. So to reveal nothing is no way past."""
+    new, last = binding.account, last_account(server, old, binding.plan)
+    is_expected_to_say = old.account or (old.binding and old.binding.account) or not old.binding
+    if last and (not last.is_same(new) if new else is_expected_to_say):
+        _refuse(server, last, binding, issued)
+
+
+def last_account(server: Server, old: Login, plan: Plan) -> Account | None:
+    is_same_server = urls.same_origin(old.url or plan.url, plan.url)
+    held = old.account if is_same_server else None
+    return held or server.store.journal.load().account_at(plan.url)
+
+
+def _refuse(server: Server, last: Account, binding: Binding, issued: Issued) -> NoReturn:
+    new, before = binding.account, last.label(server.redactor)
+    cause = "The provider does not say whose account that was, so it may not be"
+    if new:
+        cause = f'That was the account "{new.label(server.redactor)}". It is not'
+    fate = "The new grant was revoked."
+    if not _discard(server, binding, issued):
+        fate = "Take back that approval in the account's settings at the provider."
+    raise McpOAuthError(
+        Failure.ACCOUNT_CHANGED,
+        f'{cause} the one that {server.name} last had, "{before}". Nothing was changed. {fate}',
+        "Log in as the same account. Only the operator can move to another, on the command line.",
+        needs_person=True,
+    )
+
+
+def _discard(server: Server, binding: Binding, issued: Issued) -> bool:
+    """Whether it is revoked. If that fails for now, it is kept for `logout`."""
+    plan, store = binding.plan, server.store
+
+    def without_spent_code(waiting: Pending) -> Pending:
+        others = (e for e in waiting.links if digest(e.state) != binding.state_digest or e.verifier)
+        return waiting.but(links=tuple(others))
+
+    with suppress(McpOAuthError):
+        store.pending.update(without_spent_code)
+    login = Login(issued.tokens, plan.client, plan.metadata, binding)
+    try:
+        return all(f.code is not Notice.NOT_REVOKED for f in revoke(server, login, plan.url))
+    except McpOAuthError:
+        store.replaced.add(Replaced.of(login, Journal(), plan.url))
+        return False
