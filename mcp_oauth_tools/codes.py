@@ -92,6 +92,7 @@ class Trait(Flag):
     STILL_WAITING = auto()  # The person has not yet answered a device login.
     PASTE_AGAIN = auto()  # There is still a good link, so the person can paste again.
     AT_EXPIRY = auto()  # A finding that lets the agent connect until the access token expires.
+    OF_LIFE_LEFT = auto()  # A finding that says how long a login will last.
     LEADS_ON = auto()  # A finding whose command is the next step after a good login.
     MENDED_BY_EDIT = auto()  # A finding that our edit of the agent's config would have ended.
 
@@ -281,7 +282,7 @@ class Notice(_Code):
     METADATA_MISMATCH = "metadata_mismatch", "error", Trait.AT_EXPIRY
     REFRESH_TOKEN_ERASED = "refresh_token_erased", "error", Trait.AT_EXPIRY
     ISSUER_SPELLING = "issuer_spelling", "warning"
-    NO_REFRESH_TOKEN = "no_refresh_token", "warning"
+    NO_REFRESH_TOKEN = "no_refresh_token", "warning", Trait.OF_LIFE_LEFT
     CLIENT_SECRET_EXPIRING = "client_secret_expiring", "warning"
     DPOP_IGNORED = "dpop_ignored", "warning"
     WRITE_UNFINISHED = "write_unfinished", "warning"
@@ -299,7 +300,7 @@ class Notice(_Code):
     PROTOCOL_UNSUPPORTED = "protocol_unsupported", "error"
     PROXY_NEEDED = "proxy_needed", "error"
     HERMES_REFRESH_RISK = "hermes_refresh_risk", "warning", Trait.LEADS_ON
-    TOKEN_SHORT_LIVED = "token_short_lived", "warning"
+    TOKEN_SHORT_LIVED = "token_short_lived", "warning", Trait.OF_LIFE_LEFT
     RESTART_NEEDED = "restart_needed", "warning"
     TLS_UNVERIFIED = "tls_unverified", "warning"
     TOKEN_UNPROVEN = "token_unproven", "info"
@@ -318,6 +319,7 @@ class Notice(_Code):
     DPOP_REQUIRED = "dpop_required", "info"
     DEVICE_FLOW_OFFERED = "device_flow_offered", "info"
     ALREADY_FINISHED = "already_finished", "info"
+    SECRET_REPLACED = "secret_replaced", "info"
     HOME_CREATED = "home_created", "info"
     HOME_ELSEWHERE = "home_elsewhere", "warning"
     ENTRY_BROKEN = "entry_broken", "warning", Trait.LEADS_ON
@@ -327,6 +329,8 @@ class Notice(_Code):
     LOGIN_NEEDED = "login_needed", "warning"
     PROGRAM_TEMPORARY = "program_temporary", "warning"
     LEFTOVERS = "leftovers", "warning"
+    LEFT_TO_DELETE = "left_to_delete", "warning"
+    LOGIN_RENAMED = "login_renamed", "warning"
     NOT_REVOKED = "not_revoked", "warning"
     TOKEN_OUTLIVES_LOGOUT = "token_outlives_logout", "warning"
     PLUGIN_OUTDATED = "plugin_outdated", "warning"

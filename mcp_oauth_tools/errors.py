@@ -1,7 +1,7 @@
 """How we say that something is wrong: an error stops the work, a finding rides along with it."""
 
 from collections.abc import Callable
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from typing import Final, Self
 
 from .codes import Code, Exit, Failure, Notice, Reason, Severity, Trait, Verdict
@@ -38,6 +38,8 @@ class McpOAuthError(Exception):
     """Whether it tells the state of a stored login, and not the fate of one request."""
     is_usage: Final[bool] = False
     """Whether the caller left something out."""
+    to_send: Final[str | None] = None
+    """Words for the person, where those that go with its code would not do."""
 
     @property
     def is_outage(self) -> bool:
@@ -71,8 +73,9 @@ class McpOAuthError(Exception):
         parts = (self.message, self.remedy, self.command, self.authorize_url)
         return " ".join(part for part in parts if part)
 
-    def __reduce__(self) -> tuple[type["McpOAuthError"], tuple[object, ...]]:
-        return type(self), astuple(self)
+    def __reduce__(self) -> tuple[object, ...]:
+        """By name, since the worker may be of a later version than a caller that still runs."""
+        return type(self), (self.code, self.message, self.remedy), vars(self)
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,11 @@ class NextStep:
     """The command for it, which runs as printed and never has a security exception in it."""
     needs_person: bool = False
     """Whether to ask the person before running it."""
+
+    @property
+    def where_to_run(self) -> str:
+        """The command as a sentence, for a person in a chat."""
+        return f"The command for that is `{self.command}`, on the agent's machine."
 
 
 def internal_error(error: Exception, trace: Callable[[str], None] | None) -> McpOAuthError:

@@ -204,6 +204,7 @@ class Metadata(Model):
     dpop_signing_alg_values_supported: Words = None
     scopes_supported: Words = None
     grant_types_supported: Words = None
+    response_types_supported: Words = None
     code_challenge_methods_supported: Words = None
     token_endpoint_auth_methods_supported: Words = None
     token_endpoint_auth_signing_alg_values_supported: Words = None

@@ -174,6 +174,12 @@ class Agent(ABC):
         """Keep an API key where the agent reads it. Returns the variable's name."""
 
     @abstractmethod
+    def drop_entry(self, name: str) -> None: ...
+
+    @abstractmethod
+    def rename_entry(self, name: str, new_name: str) -> None: ...
+
+    @abstractmethod
     def drop_key(self, variable: str) -> None: ...
 
     # Its other homes.

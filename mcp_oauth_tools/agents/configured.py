@@ -128,6 +128,12 @@ class Configured(Agent):
         self.config.assign_variable(variable, key)
         return variable
 
+    def drop_entry(self, name: str) -> None:
+        self.config.edit(name, {(): None}, Redactor())
+
+    def rename_entry(self, name: str, new_name: str) -> None:
+        self.config.rename(name, new_name)
+
     def drop_key(self, variable: str) -> None:
         self.config.assign_variable(variable, None)
 

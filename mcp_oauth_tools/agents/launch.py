@@ -16,6 +16,7 @@ from ..store.home import Home
 USUAL_REQUEST_TIMEOUT = 5 * clock.MINUTE  # Of a proxy whose command line gives none.
 
 _SCRIPT = "mcp-oauth"
+_TAKE_A_VALUE = ("--home", "--profile", "--timeout", "--request-timeout", "--for")
 _CACHE = re.compile(r"/(?:\.cache|Caches|archive-v\d+)/")  # Where uvx and `pipx run` put us.
 
 
@@ -51,6 +52,11 @@ def can_run(home: Home, program: str) -> bool:
     return owner is None or all(owner.may(each.stat(), os.X_OK) for each in on_the_way)
 
 
+def is_gone(home: Home, program: str) -> bool:
+    """A bare name is looked for in the agent's own PATH, which we do not know."""
+    return os.path.isabs(program) and not can_run(home, program)
+
+
 def own_program(home: Home, environ: Mapping[str, str]) -> list[str]:
     """pipx and uv may move our environment at an upgrade, and keep their symlink where it is."""
     script = Path(sys.executable).with_name(_SCRIPT)
@@ -64,6 +70,18 @@ def own_program(home: Home, environ: Mapping[str, str]) -> list[str]:
     return [next((each for each in ours if can_run(home, each)), str(script))]
 
 
+def renamed_in(command: Sequence[str], name: str) -> list[str]:
+    """The command of a proxy, for the login of this name."""
+    proxied, start = proxied_by(command), command.index("proxy") + 1
+    assert proxied
+    at = next(
+        n
+        for n in range(start, len(command))
+        if command[n] == proxied.name and command[n - 1] not in _TAKE_A_VALUE
+    )
+    return [*command[:at], name, *command[at + 1 :]]
+
+
 def proxied_by(command: Sequence[str]) -> Proxied | None:
     if "proxy" not in command or not re.search(r"mcp[-_]oauth", " ".join(command)):
         return None
@@ -72,7 +90,7 @@ def proxied_by(command: Sequence[str]) -> Proxied | None:
         flag, _, value = word.partition("=")
         if flag in ("--home", "--profile"):
             place[flag] = value or next(rest, "")
-        elif flag in ("--timeout", "--request-timeout", "--for"):
+        elif flag in _TAKE_A_VALUE:
             given = [flag, value or next(rest, "")]
             options += given if flag != "--for" else []
         elif word == "--verbose":

@@ -1,25 +1,26 @@
 """What a person in the chat is told. Nothing here replaces a login that works."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
+from .. import phrases
 from ..check.diagnose import diagnose
 from ..check.mode import Mode
 from ..check.report import Report
 from ..codes import Notice, Reason, Trait
 from ..errors import Finding, McpOAuthError, NextStep
 from ..login.device import finish_with_device
+from ..login.invitation import WHEN_DONE, invitation
 from ..login.naming import server_to_log_in
-from ..login.paste import finish_with_paste
+from ..login.paste import Failed, Terms, finish_each
 from ..login.plan import Request
 from ..login.server_url import choose_url
-from ..login.start import WHEN_DONE, Started, begin, link_for_person
+from ..login.several import Need, need_of
+from ..login.start import Started, begin, link_for_person
 from ..servers import fleet
 from ..servers.context import Context
 from ..servers.selection import select
 from ..servers.server import Server
 
-_MODE = Mode(write=True, prove=False)
 _USAGE = "Send /mcp-login NAME, with the server's URL after it if the server is new."
 
 
@@ -46,57 +47,63 @@ def log_in(context: Context, arguments: str) -> Reply:
             "Options, such as a scope or a client, need the command line." if words[1:] else ""
         )
         return Reply([Part(f"{_USAGE} {message}".strip())])
-    return Reply(
-        [_attempted(lambda: _log_in(*server_to_log_in(context, words[0], (*words, None)[1])))]
-    )
+    return Reply(_log_in(*server_to_log_in(context, words[0], (*words, None)[1])))
 
 
 def status(context: Context, _: str) -> Reply:
     servers, _skipped = select([context.roster()], [], follow=True)
-    own = context.roster().home.real_path
+    own, is_many = context.roster().home.real_path, len(servers) > 1
 
-    def about(server: Server) -> Part:
-        report = diagnose(server, _MODE._replace(is_one_of_many=len(servers) > 1))
-        if server.home.real_path != own:  # Its link is not for this profile's people.
-            return Part(
-                f"{report.name} is {report.verdict}. The {report.profile} profile holds it."
-            )
-        return _attempted(lambda: _about(server, report), server.name)
+    def about(server: Server) -> tuple[Part, Started | None]:
+        if server.home.real_path == own:
+            need = need_of(server, is_many)
+            return _about(server, need), need.link
+        # Its link is not for this profile's people.
+        report = diagnose(server, Mode(write=True, prove=False, is_one_of_many=is_many))
+        return Part(
+            f"{report.name} is {report.verdict}. The {report.profile} profile holds it."
+        ), None
 
-    return Reply(fleet.each(servers, about) or [Part(f"There are no logins yet. {_USAGE}")])
+    found = fleet.each(servers, about)
+    parts = [part for part, _ in found] + _invitations([link for _, link in found if link])
+    return Reply(parts or [Part(f"There are no logins yet. {_USAGE}")])
 
 
 def paste(context: Context, text: str) -> Reply:
     """Only this home's logins are looked at: another profile's people are not this one's."""
-    return _finished(
-        context, lambda: finish_with_paste([context.roster()], text, keeps_account=True)
+    outcomes = finish_each([context.roster()], text, Terms(keeps_account=True))
+    return Reply(
+        [
+            failure(each.error, each.name if outcomes[1:] else None)
+            if isinstance(each, Failed)
+            else _finished(context, each)
+            for each in outcomes
+        ]
     )
 
 
 def device(context: Context, name: str) -> Reply:
-    server = context.roster().server(name)
-    return _finished(context, lambda: finish_with_device(server, wait=True, keeps_account=True))
+    report = finish_with_device(context.roster().server(name), wait=True, keeps_account=True)
+    return Reply([_finished(context, report)])
 
 
-def _log_in(server: Server, url: str | None) -> Part:
+def _log_in(server: Server, url: str | None) -> list[Part]:
     login = server.store.load()
     if elsewhere := server.kept_elsewhere("login"):
         raise elsewhere
     choose_url(server, login, url)
     if not (login.tokens or server.uses_key(login)):
         started = None if url else link_for_person(server)
-        return _invitation(started or begin(server, Request(url)))
-    return _about(server, diagnose(server, _MODE), " Its login works, and was left as it is.")
+        return _invitations([started or begin(server, Request(url))])
+    need = need_of(server)
+    about = _about(server, need, " Its login works, and was left as it is.")
+    return [about, *_invitations([need.link] if need.link else [])]
 
 
-def _finished(context: Context, finish: Callable[[], Report]) -> Reply:
-    def about_it() -> Part:
-        report = finish()
-        granted = f" Its scope is {report.scope}." if report.scope else ""
-        warnings = (f" {each.message}" for each in report.findings if _is_for_a_person(each))
-        return _state(context.roster().server(report.name), report, granted + "".join(warnings))
-
-    return Reply([_attempted(about_it)])
+def _finished(context: Context, report: Report) -> Part:
+    granted = f" Its scope is {report.scope}." if report.scope else ""
+    warnings = (f" {each.message}" for each in report.findings if _is_for_a_person(each))
+    return _state(context.roster().server(report.name), report, granted + "".join(warnings))
 
 
 def _is_for_a_person(finding: Finding) -> bool:
@@ -104,15 +111,10 @@ def _is_for_a_person(finding: Finding) -> bool:
     return finding.code in (Notice.NO_REFRESH_TOKEN, Notice.KEEPS_REVOKING, Notice.TLS_UNVERIFIED)
 
 
-def _about(server: Server, report: Report, more: str = "") -> Part:
-    """With a link, if a new login is what it needs."""
-    dying = next((each for each in report.findings if each.code is Notice.GRANT_DEAD), None)
-    if dying or report.reason.has(Trait.NEEDS_LOGIN | Trait.MENDED_BY_LOGIN):
-        last = server.store.journal.load().last
-        if link := link_for_person(server, last.missing_scope if last else None):
-            cause = dying.message if dying else report.summary
-            return _invitation(link, f"{report.name} needs a login. {cause}\n\n")
-    return _state(server, report, more)
+def _about(server: Server, need: Need, more: str = "") -> Part:
+    if need.link:
+        return Part(f"{server.name} needs a login. {need.cause}")
+    return failure(need.error, server.name) if need.error else _state(server, need.report, more)
 
 
 def _state(server: Server, report: Report, more: str) -> Part:
@@ -130,28 +132,25 @@ def _state(server: Server, report: Report, more: str) -> Part:
     )
 
 
-def _invitation(started: Started, cause: str = "") -> Part:
-    text = started.message.removesuffix(f" {WHEN_DONE}")
-    return Part(cause + text, awaits=started.name if started.user_code else None)
-
-
-def _attempted(work: Callable[[], Part], name: str | None = None) -> Part:
-    try:
-        return work()
-    except McpOAuthError as error:
-        return failure(error, name)
+def _invitations(links: list[Started]) -> list[Part]:
+    """The plugin itself sees the end of a device login, so nobody has to say that it is done."""
+    pasted = [each for each in links if not each.user_code]
+    devices = [
+        Part(each.message.replace(f" {WHEN_DONE}", ""), awaits=each.name)
+        for each in links
+        if each.user_code
+    ]
+    return [*devices, Part(invitation(pasted))] if pasted else devices
 
 
 def failure(error: McpOAuthError, name: str | None = None) -> Part:
-    cause = f"{name}: {error.message}" if name else error.message
-    if link := error.authorize_url:
-        return Part(
-            f"{cause} Open this new link, approve, and paste right away:\n\n```\n{link}\n```"
-        )
+    lead = f"{name}: " if name else ""
     if error.code is Reason.URL_UNKNOWN:
-        return Part(f"{cause} {_USAGE}")
-    return Part(f"{cause} {_step(NextStep(error.remedy, error.command))}")
+        return Part(f"{lead}{error.message} {_USAGE}")
+    if (action := phrases.action(error)) and error.code.has(Trait.PASTE_AGAIN):
+        return Part(lead + action)
+    return Part(lead + _step(NextStep(action or f"{error.message} {error.remedy}", error.command)))
 
 
 def _step(step: NextStep) -> str:
-    return step.message + (f"\nOn the command line: `{step.command}`" if step.command else "")
+    return step.message + (f"\n{step.where_to_run}" if step.command else "")

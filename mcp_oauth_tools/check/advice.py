@@ -1,6 +1,6 @@
 """The one thing to do next."""
 
-from ..codes import Reason, Trait, Verdict
+from ..codes import Notice, Reason, Trait, Verdict
 from ..errors import Finding, NextStep
 from ..servers.server import Server
 from ..servers.uses import listed, targets_found
@@ -35,6 +35,8 @@ def next_step(case: Case, findings: list[Finding]) -> NextStep:
     if ruling.reason is Reason.KEY_REJECTED:
         message = "Make a new key at the provider, and give it to this command on standard input."
         return NextStep(message, server.command("use-key"), needs_person=True)
+    if renamed := next((each for each in findings if each.code is Notice.LOGIN_RENAMED), None):
+        return NextStep(f"{renamed.remedy} Otherwise log in.", renamed.command, needs_person=True)
     return _new_login(case)
 
 

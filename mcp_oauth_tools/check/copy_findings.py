@@ -34,14 +34,15 @@ def of_copies(server: Server, disk: OnDisk) -> Iterator[Finding]:
 
 def _ways_out(server: Server, message: str, copy: Home, holder: Home, is_here: bool) -> Finding:
     name = server.name
-    drop = copy.command("logout", name)
     take_over = copy.command("diagnose", name, "--write", "--take-over")
+    command, share = command_to_share(holder, name, copy), "by the command"
+    if "--print-config" in command:
+        share = f"with `{copy.command('logout', name)}`, which revokes nothing, and then the entry "
+        share += "that the command prints"
     remedy = (
-        f"Either share the original: run `{drop}`, which revokes nothing, and give that home the "
-        f"proxy's entry, by the command. Or make the copy the holder, which removes the original: "
-        f"`{take_over}`. Ask the person which."
+        f"Either share the original, {share}. Or make the copy the holder, which removes the "
+        f"original: `{take_over}`. Ask the person which."
     )
-    command = command_to_share(holder, name, copy)
     return Finding.of(
         Notice.LOGIN_COPIED,
         message,

@@ -14,7 +14,7 @@ from .deaths import deaths, pattern
 from .evidence import Evidence
 from .file_findings import of_files
 from .mode import Mode, Purpose
-from .use_findings import of_uses
+from .use_findings import of_renaming, of_uses
 
 _TOLERATED_DRIFT = 60
 _ACCOUNT_IS_NEWS_FOR = clock.DAY
@@ -26,9 +26,11 @@ def collect(case: Case, more: Sequence[Finding] = ()) -> list[Finding]:
     server, evidence = case.server, case.evidence
     found = [*more, *of_copies(server, evidence.disk), *of_files(server, evidence)]
     if case.ruling.reason is not Reason.LOGIN_GONE:
-        found += of_uses(server)
+        found += [*of_uses(server), *of_renaming(server, evidence.after)]
     seen = situation(server, case.mode, evidence, case.journal)
     found += [*server.agent.findings(seen), *_of_server(case), *_of_history(case)]
+    if case.ruling.verdict.is_dead:  # How long it would have lasted is of no interest now.
+        found = [finding for finding in found if not finding.code.has(Trait.OF_LIFE_LEFT)]
     if any(finding.code is Notice.CONFIG_NOT_EDITED for finding in more):
         found = [finding for finding in found if not finding.code.has(Trait.MENDED_BY_EDIT)]
     return sorted(found, key=lambda finding: _SEVERITIES.index(finding.severity))

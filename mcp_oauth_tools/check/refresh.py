@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from .. import clock
 from ..codes import Reason, Trait
 from ..errors import TRY_LATER, McpOAuthError
-from ..models import Tokens
+from ..models import Client, Tokens
 from ..oauth import quirks, token
 from ..oauth.client_auth import Caller
 from ..oauth.refresh_grant import RefreshGrant
@@ -46,6 +46,7 @@ class Refresh:
     challenge: Mapping[str, str]
     install: bool  # Without it, only a rotated refresh token is saved.
     token_endpoint: str | None = None
+    new_client: Client | None = None  # With another secret. It is stored if the provider takes it.
 
     def run(self, server: Server) -> Renewal:
         try:
@@ -60,13 +61,13 @@ class Refresh:
             login = server.store.load()
             if login.tokens is None:
                 raise McpOAuthError(Reason.NO_TOKEN, "The login has just been removed.", "Log in.")
-            if newer := _newer(login, self.seen):
+            if not self.new_client and (newer := _newer(login, self.seen)):
                 return newer
             if not login.refresh_token and not login.options.is_unattended:
                 message = "A refresh is needed, and there is no refresh token."
                 raise McpOAuthError(Reason.NO_REFRESH_TOKEN, message, "Log in again.")
             _claim(server, login)
-            issuer = Issuer(server, http, login, self.challenge)
+            issuer = Issuer(server, http, login, self.challenge, self.new_client)
             caller = issuer.caller(self.token_endpoint)
             if (endpoint := caller.metadata.token_endpoint) in _silent:
                 message = (
@@ -93,7 +94,9 @@ class Refresh:
         login, server = issuer.login, issuer.server
         plan = login.plan if login.options.is_unattended else None
         grant = _refresh_grant(issuer, caller, stored)
-        with server.store.spending() as save:
+        client = self.new_client
+        files = server.store.of_new_secret(login, client, caller.metadata) if client else None
+        with server.store.spending(files) as save:
             try:
                 if plan:
                     issued = token.request(
@@ -102,7 +105,7 @@ class Refresh:
                 else:
                     issued = token.request(caller, grant.form, grant.amend)
             except McpOAuthError as error:
-                if not (plan or self.token_endpoint):
+                if not (plan or self.token_endpoint) and (error.unanswered or not client):
                     setbacks.note(server.store, login, error)
                 raise
             tokens = _merged(stored, issued.tokens, login.refresh_token)

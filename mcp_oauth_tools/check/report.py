@@ -64,6 +64,8 @@ class Report:
     agents: list[str]
     """The agents that use it, named as for `connect`."""
     _words: Wording = field(repr=False)
+    config_change: str | None = None
+    """In words, where a login or a key has just added or changed the server's entry."""
 
     @property
     def words(self) -> Wording:

@@ -40,10 +40,18 @@ def take_over(server: Server) -> list[Finding]:
     return [_retired(server, other.home) for other in retiring]
 
 
+def drop_copy(copy: Server) -> None:
+    """Its token is the holder's own, or one that the holder has spent."""
+    with copy.store.locked():
+        if copy.copies().holder:
+            copy.store.remove()
+            copy.store.journal.note(lambda past: past.starting_over("logout"))
+
+
 def _install(store: Store, login: Login) -> None:
     tokens = login.tokens and login.tokens.but(refresh_token=login.refresh_token)
-    if login.plan and tokens:
-        with store.spending(login.binding) as save:
+    if login.binding and login.plan and tokens:
+        with store.spending(store.of_new_login(login.binding)) as save:
             save(tokens)
         return
     for document in (login.client, login.metadata, tokens):

@@ -1,13 +1,14 @@
 """Findings about the entries by which agents reach a login."""
 
-import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from .. import redact
-from ..agents.launch import can_run
+from .. import redact, urls
+from ..agents.launch import is_gone
 from ..codes import Notice, Reason
 from ..errors import Finding, McpOAuthError
+from ..servers.roster import Roster
 from ..servers.server import Server
 from ..servers.sign_in import Borrowed, SignIn
 from ..servers.uses import listed
@@ -18,12 +19,7 @@ def of_uses(server: Server) -> Iterator[Finding]:
     for use in server.uses:
         if use.lost_home:
             fault = f"names the home {use.lost_home}, which is gone"
-        # A bare name is looked for in the agent's own PATH, which we do not know.
-        elif (
-            use.command
-            and os.path.isabs(use.command[0])
-            and not can_run(server.home, use.command[0])
-        ):
+        elif use.command and is_gone(server.home, use.command[0]):
             fault = f"starts {use.command[0]}, which is gone or which its user cannot run"
         else:
             continue
@@ -51,3 +47,23 @@ def login_gone(server: Server, way: SignIn, login: Login) -> McpOAuthError | Non
         "Log in with the server's URL, and connect again. Or take the entry out, with "
         f"`{server.command('disconnect')}`.",
     )
+
+
+def of_renaming(server: Server, login: Login) -> Iterator[Finding]:
+    """For an entry with no token, whose name someone may have changed in the config."""
+    url = server.entry.url if server.entry and server.entry.uses_oauth else None
+    roster = Roster(server.agent, server.timeout, None)
+    with suppress(McpOAuthError):
+        for name in roster.unlisted() if url and login.tokens is None else ():
+            theirs = roster.server(name).store.load()
+            is_unused = theirs.tokens and not theirs.options.no_config
+            if is_unused and urls.same_endpoint(theirs.url or "", url or ""):
+                yield Finding.of(
+                    Notice.LOGIN_RENAMED,
+                    redact.printable(
+                        f"A login for this URL is kept as {name}, which has no entry."
+                    ),
+                    "If you renamed the entry, move that login here. It needs no new approval.",
+                    redact.printable(server.home.command("rename", name, server.name)),
+                    needs_person=True,
+                )

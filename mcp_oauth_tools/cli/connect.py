@@ -80,7 +80,7 @@ def _show_survey(out: Output, outcome: Outcome) -> None:
 def _show(done: str, out: Output, outcome: Outcome) -> None:
     for each in outcome.agents:
         state = _state(done, each, outcome.dry_run)
-        out.line(Piece(f"{each.agent}:", "bold"), " ", state, Piece(f"  ({each.file})", "dim"))
+        render.agent_change(out, each.agent, state, each.file)
         for line in each.diff if outcome.dry_run else ():
             out.line("  ", Piece(line, "green" if line.startswith("+") else "red"))
         render.findings(out, each.findings, indent=2)

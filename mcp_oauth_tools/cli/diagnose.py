@@ -1,6 +1,7 @@
 """diagnose."""
 
 from functools import partial
+from pathlib import Path
 
 import click
 
@@ -30,6 +31,12 @@ from .output import Output, emit_json
 @allow_http_option
 @click.option("--mcp-url", metavar="URL", help="Send the token to this URL.")
 @click.option("--token-endpoint", metavar="URL", help="Refresh at this URL.")
+@click.option(
+    "--report",
+    "report_file",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write evidence for the provider, with no secret in it.",
+)
 @click.option("--branch", is_flag=True, help="Add a BRANCH=VERDICT line. No NAME then means --all.")
 @shared(*ONLINE, "all-profiles")
 def diagnose(
@@ -42,6 +49,7 @@ def diagnose(
     allow_http: bool,
     mcp_url: str | None,
     token_endpoint: str | None,
+    report_file: Path | None,
     branch: bool,
 ) -> int:
     """Say whether a login works, why not, and what to do next.
@@ -53,6 +61,8 @@ def diagnose(
         raise click.UsageError("Give a server's name, or --all.")
     if (mcp_url or token_endpoint) and (len(names) != 1 or run.all_profiles):
         raise click.UsageError("--mcp-url and --token-endpoint take exactly one server.")
+    if report_file and (len(names) != 1 or run.all_profiles):
+        raise click.UsageError("--report takes exactly one server.")
     if write and no_refresh:
         raise click.UsageError("--no-refresh changes no file, so it cannot go with --write.")
     for flag in ["--take-over"] * take_over + ["--allow-http"] * allow_http:
@@ -73,14 +83,24 @@ def diagnose(
         urls.require_secure(typed, "address", servers[0].redactor, is_allowed)
     with run.waiting("Checking", len(servers)) as count:
         retired = _take_over(servers[0]) if take_over and servers else []
-        reports = fleet.each(servers, lambda each: check(each, mode, retired), count)
+        reports = fleet.each(servers, partial(_check, mode, retired, report_file), count)
     if run.as_json:
         emit_json({"servers": reports, "skipped": skipped})
     else:
         _show(run.out, reports, skipped, in_full=len(names) == 1 and len(reports) == 1)
+    if report_file and reports:
+        run.out.line("\n", f"The evidence is in {report_file}.")
     for report in reports if branch else ():
         run.out.line(f"BRANCH={report.verdict}", f" {report.name}" if len(reports) > 1 else "")
     return Exit.worst(report.exit_code for report in reports)
+
+
+def _check(mode: Mode, found: list[Finding], report_file: Path | None, server: Server) -> Report:
+    if report_file is None:
+        return check(server, mode, found)
+    from ..login.support_file import diagnose_into
+
+    return diagnose_into(report_file, server, lambda traced: check(traced, mode, found))
 
 
 def _url_of(server: Server, typed: str | None) -> str:

@@ -7,7 +7,7 @@ import click
 from .. import redact
 from ..codes import Exit, Failure
 from ..errors import McpOAuthError, internal_error
-from .output import Output, Piece, emit_json
+from .output import Output, Piece, emit_json, failure_fields
 
 
 def report_failure(exception: Exception, argv: list[str]) -> int:
@@ -16,8 +16,7 @@ def report_failure(exception: Exception, argv: list[str]) -> int:
         return Exit.USAGE
     error = _as_error(exception, verbose="--verbose" in argv)
     if "--json" in argv:
-        link = {"authorize_url": error.authorize_url} if error.authorize_url else {}
-        emit_json({"error": error, **link})
+        emit_json(failure_fields(error))
     else:
         show_error(Output(sys.stderr), error)
     return error.exit_code

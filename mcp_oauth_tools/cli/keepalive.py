@@ -106,8 +106,6 @@ def _repeat(one_pass: Callable[[], Exit], every: float) -> Exit:
 def _show_change(run: Run, change: Change) -> None:
     if not run.as_json:
         run.out.line(change.message)
-        if change.next_step.command:
-            run.out.command(change.next_step.command)
 
 
 def _show_pass(out: Output, made: Pass, with_troubles: bool) -> None:

@@ -1,33 +1,33 @@
 """register, authorize, exchange and login."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from .. import clock, redact
+from .. import redact
+from ..check.report import Report
 from ..codes import Exit
-from ..errors import McpOAuthError, NextStep
+from ..errors import NextStep
 from ..login.device import finish_with_device
 from ..login.log_in import log_in
 from ..login.naming import server_to_log_in
 from ..login.options import Options
-from ..login.paste import finish_with_paste
+from ..login.paste import Failed, Terms, finish_each
 from ..login.plan import Request
 from ..login.start import Started, begin, register_client
 from ..servers.server import Server
-from . import login_options, render
-from .common import ONLINE, Command, Run, example, has_terminal, read_input, shared
-from .failure import show_error
-from .output import Output, Piece, emit_json
+from . import login_options, render, several
+from .common import ONLINE, Command, Run, example, has_terminal, name_argument, read_input, shared
+from .output import Output, emit_json
+from .person import AtTheTerminal
 
 _URL = "https://mcp.linear.app/mcp"
 
 
 @click.command(cls=Command, epilog=example(f"mcp-oauth register linear {_URL}"))
+@name_argument
 @login_options.interactive
 @shared(*ONLINE)
 def register(run: Run, name: str, **given: Any) -> int:
@@ -57,13 +57,16 @@ def register(run: Run, name: str, **given: Any) -> int:
 
 
 @click.command(cls=Command, epilog=example(f"mcp-oauth authorize linear {_URL}"))
+@login_options.name_or_all
 @login_options.interactive
 @shared(*ONLINE)
-def authorize(run: Run, name: str, **given: Any) -> int:
+def authorize(run: Run, name: str, everything: bool, **given: Any) -> int:
     """Start a login to NAME, print the link for a person to open, and exit.
 
     URL alone will do, and so will the NAME of an earlier login or of any agent's entry.
     """
+    if _is_for_all(everything, name, given):
+        return several.start_all(run, waits=False)
     server, request = _server_and_request(run, name, **given)
     with run.waiting("Asking the server how to log in"):
         started = begin(server, request)
@@ -94,21 +97,26 @@ def exchange(
     allow_missing_iss: bool,
     callback_iss: str | None,
 ) -> int:
-    """Finish a login with the address that the person pasted. - reads standard input."""
+    """Finish a login with the address that the person pasted. - reads standard input.
+
+    One paste may hold the addresses of several logins.
+    """
     if not callback:
         raise click.UsageError(
             "Give the server's name." if device else "Give the pasted address, or -."
         )
     text = _read_paste() if callback == ("-",) else " ".join(callback)
-    wait = has_terminal()
+    allowed = Options(allow_missing_iss=allow_missing_iss or None, callback_iss=callback_iss)
+    outcomes: list[Report | Failed]
     with run.waiting("Waiting for approval" if device else "Finishing the login"):
         if device:
-            report = finish_with_device(run.roster(text).server(text), wait)
+            outcomes = [finish_with_device(run.roster(text).server(text), has_terminal())]
         else:
-            allowed = Options(
-                allow_missing_iss=allow_missing_iss or None, callback_iss=callback_iss
-            )
-            report = finish_with_paste(run.context.rosters_from_here(), text, allowed)
+            outcomes = finish_each(run.context.rosters_from_here(), text, Terms(allowed))
+    if len(outcomes) > 1:
+        return several.show_finished(run, outcomes)
+    if isinstance(report := outcomes[0], Failed):
+        raise report.error
     run.show(report, render.logged_in)
     return report.exit_code
 
@@ -117,21 +125,25 @@ def exchange(
     cls=Command,
     epilog=example(
         f"mcp-oauth login {_URL}",
+        "mcp-oauth login --all",
         "mcp-oauth login linear --add-scope write",
         "mcp-oauth login ci URL --grant client-credentials --client-id ID \\",
         "    --client-secret-stdin < secret.txt",
     ),
 )
+@login_options.name_or_all
 @login_options.interactive
 @login_options.unattended
 @shared(*ONLINE)
-def login(run: Run, name: str, **given: Any) -> int:
+def login(run: Run, name: str, everything: bool, **given: Any) -> int:
     """Log in to NAME. Without a terminal it prints the link and exits with 4.
 
     URL alone will do, and so will the NAME of an earlier login or of any agent's entry.
     """
+    if _is_for_all(everything, name, given):
+        return several.start_all(run, waits=True)
     server, request = _server_and_request(run, name, **given)
-    outcome = log_in(server, request, _AtTheTerminal() if has_terminal() else None, run.waiting)
+    outcome = log_in(server, request, AtTheTerminal() if has_terminal() else None, run.waiting)
     if isinstance(outcome, Started):
         run.show(outcome, _show_started)
         return Exit.PERSON_NEEDED
@@ -156,47 +168,13 @@ def _read_paste() -> str:
 
 
 def _show_started(out: Output, started: Started) -> None:
-    for line in started.message.split("\n"):
-        if " " in line:
-            out.prose(line)
-        else:
-            out.line(line)
-    out.line()
-    render.findings(out, started.findings)
-    render.next_step(out, started.next_step)
+    several.show_links(out, [started])
 
 
-class _AtTheTerminal:
-    def __init__(self) -> None:
-        self._out = Output(sys.stderr)
-
-    def show_code(self, started: Started) -> None:
-        self._invite(started, f"The code is {started.user_code}")
-
-    @contextmanager
-    def pastes(self, started: Started) -> Iterator[Iterator[str]]:
-        from .callbacks import listening
-
-        with listening(started.redirect_uri or "") as arrivals:
-            self._invite(
-                started,
-                "If the page after that fails to load, paste its whole address here and press "
-                "Enter. Or stop with Ctrl-C, and give it to `mcp-oauth exchange` later.",
-            )
-            yield self._each_on_a_new_line(arrivals)
-
-    def show_mistake(self, error: McpOAuthError) -> None:
-        show_error(self._out, replace(error, command=None))
-
-    def _invite(self, started: Started, instruction: str) -> None:
-        render.findings(self._out, started.findings)
-        left = started.link_expires_at - clock.now()
-        soon = f" within {clock.span(left)}" * (left < clock.HOUR)
-        self._out.line(f"Open this link in any browser{soon}, and approve:\n")
-        self._out.line(Piece(started.authorize_url, "cyan"), "\n")
-        self._out.prose(instruction)
-
-    def _each_on_a_new_line(self, arrivals: Iterator[str]) -> Iterator[str]:
-        for paste in arrivals:
-            self._out.line()
-            yield paste
+def _is_for_all(everything: bool, name: str | None, given: dict[str, Any]) -> bool:
+    source = click.get_current_context().get_parameter_source
+    if everything and (name or any(source(each) is ParameterSource.COMMANDLINE for each in given)):
+        raise click.UsageError("--all takes no name and no option of a login.")
+    if not (everything or name):
+        raise click.UsageError("Give a server's name or URL, or --all.")
+    return everything

@@ -11,7 +11,7 @@ from ..login.options import Options
 from ..login.plan import Request
 from ..oauth.client_auth import AUTH_METHODS
 from ..store.options import Audience, Grant
-from .common import name_argument, read_secret
+from .common import read_secret, server_names
 
 _Command = TypeVar("_Command", bound=Callable[..., int])
 
@@ -66,8 +66,12 @@ callback_iss = click.option(
     "--callback-iss", metavar="URL", help="Exception: accept this iss in the callback."
 )
 
+name_or_all = _together(
+    click.argument("name", required=False, shell_complete=server_names),
+    click.option("--all", "everything", is_flag=True, help="Every login that needs a person."),
+)
+
 interactive = _together(
-    name_argument,
     click.argument("url", required=False),
     click.option("--scope", metavar="SCOPES", help="Ask for exactly these scopes."),
     click.option("--add-scope", metavar="SCOPES", multiple=True, help="Ask for these too."),

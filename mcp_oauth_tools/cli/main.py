@@ -21,6 +21,8 @@ COMMANDS = {
         "register": ("login", "Register a client for the next authorize"),
         "discover": ("discover", "Show whether and how a server can be logged in to"),
         "logout": ("logout", "Revoke a login and remove its files"),
+        "remove": ("remove", "Revoke a login, and take its server away from every agent"),
+        "rename": ("remove", "Give a server another name, and keep its login"),
     },
     "Recover": {
         "diagnose": ("diagnose", "Say why a login fails, and what to do"),

@@ -29,6 +29,13 @@ def _error_fields(error: McpOAuthError) -> dict[str, object]:
     return {name: value for name in names if (value := getattr(error, name)) is not None}
 
 
+def failure_fields(error: McpOAuthError) -> dict[str, object]:
+    from ..phrases import for_person
+
+    beside = {"authorize_url": error.authorize_url, "message": for_person(error)}
+    return {"error": error, **{name: value for name, value in beside.items() if value}}
+
+
 def emit_json(document: object) -> None:
     def plain(value: Any) -> object:
         if isinstance(value, McpOAuthError):

@@ -115,6 +115,9 @@ def logged_in(out: Output, found: Report) -> None:
 
 
 def _conclusion(out: Output, found: Report) -> None:
+    if found.config_change:
+        out.line()
+        out.prose(found.config_change)
     if found.findings:
         out.line()
     findings(out, found.findings, found.next_step)
@@ -166,6 +169,11 @@ def trouble(out: Output, found: Report, titled: bool = True) -> None:
         out.prose(step.message, indent=2)
         if step.command:
             out.command(step.command, indent=4)
+
+
+def agent_change(out: Output, agent: str, state: Piece, file: str) -> None:
+    out.line(Piece(f"{agent}:", "bold"), " ", state)
+    out.line("  ", Piece(file, "dim"))
 
 
 def skipped(out: Output, passed_over: Sequence[Skipped]) -> None:

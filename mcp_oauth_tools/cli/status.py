@@ -111,13 +111,14 @@ def _show_one(out: Output, row: Status) -> None:
         render.verdict(row.verdict),
         checked,
     )
-    renewal = ", with a refresh token" if row.has_refresh_token else ""
+    is_dead = row.verdict and row.verdict.is_dead
+    renewal = ", with a refresh token" if row.has_refresh_token and not is_dead else ""
     facts = {
         "URL": row.url,
         "Login": row.credential and row.credential + renewal,
         "Account": row.account,
         "Scope": row.scope,
-        "Expires": row.expires_at and render.expiry(row.expires_at),
+        "Expires": not is_dead and row.expires_at and render.expiry(row.expires_at),
         "Used by": ", ".join(row.agents) or "no agent",
         "Allowed": _exceptions(row),
         "Replaced": row.replaced_grants and _replaced(row),

@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from . import edits
 from .edits import Changes, KeyPath, UnsafeEdit, assigned, is_as_intended
 
 MAX_DEPTH = 100
@@ -109,6 +110,23 @@ def assign_all(text: str, changes: Changes) -> str:
     with suppress(yaml.YAMLError):
         if is_as_intended(before, load(body), changes):
             return bom + body
+    raise UnsafeEdit("the change would reach other settings, through an alias or a merge")
+
+
+def rename(text: str, path: KeyPath, new_key: str) -> str:
+    """The key's value stays where it is, with its comments."""
+    bom, body = _BOM * text.startswith(_BOM), text.removeprefix(_BOM)
+    key, node = None, _tree(body)
+    for name in path:
+        if node is None or (index := node.find(name)) is None:
+            raise UnsafeEdit("the key comes from an alias or a merge")
+        key, node = node.children[index], node.children[index + 1]
+    assert key
+    renamed = body[: key.start] + dump([new_key], flow=True).strip()[1:-1] + body[key.end :]
+    moved = {path: None, (*path[:-1], new_key): edits.at(load(body), path)}
+    with suppress(yaml.YAMLError):
+        if is_as_intended(load(body), load(renamed), moved):
+            return bom + renamed
     raise UnsafeEdit("the change would reach other settings, through an alias or a merge")
 
 

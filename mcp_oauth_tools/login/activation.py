@@ -1,7 +1,9 @@
 """After a login is stored: prove it with a live request, and put it in the agent's config."""
 
 from contextlib import suppress
+from dataclasses import replace
 
+from .. import redact
 from ..check.diagnose import judge
 from ..check.disk import read_settled
 from ..check.findings import situation
@@ -18,19 +20,31 @@ def activate(server: Server, findings: list[Finding], ends_a_lapse: bool = True)
     # The probe comes first, because it tells which transport the entry needs.
     proving = _as_oauth(server)
     evidence = Gatherer(proving, _MODE, read_settled(proving)).gather()
-    plan, entry_before = evidence.after.plan, server.agent.written(server.name)
+    plan = evidence.after.plan
     if plan and not plan.options.no_config:
         seen = situation(server, _MODE, evidence, evidence.disk.journal)
         findings = [*server.agent.use_login(plan, seen), *findings]
     current = server.reloaded()
-    is_edited = current.agent.written(server.name) != entry_before
-    mode = _MODE._replace(has_new_entry=is_edited, ends_a_lapse=ends_a_lapse)
+    change = config_change(server, current)
+    mode = _MODE._replace(has_new_entry=change is not None, ends_a_lapse=ends_a_lapse)
     if current.is_proxied:
         with suppress(McpOAuthError):
             current.remember_environment()
     if current.uses_key(evidence.after):
         current = _as_oauth(current)
-    return report_on(judge(current, mode, evidence), findings)
+    return replace(report_on(judge(current, mode, evidence), findings), config_change=change)
+
+
+def config_change(before: Server, after: Server) -> str | None:
+    """In words. None where the entry is as it was."""
+    name, words = after.name, after.words
+    if before.agent.written(name) == after.agent.written(name):
+        return None
+    did = "Changed the entry" if before.entry else "Added an entry"
+    change = redact.printable(f"{did} for {name} in {after.home.path / words.config}.")
+    if after.entry and after.entry.proxied and not (before.entry and before.entry.proxied):
+        change += f" It starts our proxy, since {words.name} would not cope with this login alone."
+    return change
 
 
 def _as_oauth(server: Server) -> Server:

@@ -1,6 +1,7 @@
 """Moves a server from OAuth to a static API key."""
 
 import re
+from dataclasses import replace
 
 from .. import urls
 from ..agents.entry import Entry
@@ -18,6 +19,7 @@ from ..redact import Secret
 from ..servers.connection import connect
 from ..servers.server import Server
 from ..servers.sign_in import Key
+from .activation import config_change
 from .server_url import choose_url
 
 
@@ -56,7 +58,7 @@ def switch_to_key(
     if allow_http:
         server.allow_http(url)
     findings += agent.use_key(server.name, url, variable, outcome.dialect, server.redactor)
-    server = server.reloaded()
+    before, server = server, server.reloaded()
     # It is the key that was tried, even where the entry could not be changed.
     disk = read_disk(server)._replace(sign_in=Key(server.entry or Entry()))
     evidence = Evidence(
@@ -68,7 +70,8 @@ def switch_to_key(
         anonymous=anonymous,
         made_up=made_up,
     )
-    return report_on(judge(server, Mode(Purpose.NEW_KEY, has_new_entry=True), evidence), findings)
+    report = report_on(judge(server, Mode(Purpose.NEW_KEY, has_new_entry=True), evidence), findings)
+    return replace(report, config_change=config_change(before, server))
 
 
 def _clean(typed: str) -> Secret:

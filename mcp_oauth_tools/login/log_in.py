@@ -1,7 +1,7 @@
 """A login, from the first request to the proof that it works."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
 from ..check.report import Report
@@ -10,7 +10,8 @@ from ..errors import McpOAuthError
 from ..servers.roster import Roster
 from ..servers.server import Server
 from .device import finish_with_device
-from .paste import finish_with_paste
+from .new_secret import try_stored_grant
+from .paste import Failed, Terms, finish_each, finish_with_paste
 from .plan import Request, make_plan
 from .redeem import redeem
 from .start import Started, begin_planned
@@ -23,18 +24,24 @@ class Person(Protocol):
 
     def show_code(self, started: Started) -> None: ...
 
-    def pastes(self, started: Started) -> AbstractContextManager[Iterator[str]]:
-        """Show the link, and give each address that comes back."""
+    def pastes(self, links: Sequence[Started]) -> AbstractContextManager[Iterator[str]]:
+        """Show the links, and give each address that comes back."""
 
     def show_mistake(self, error: McpOAuthError) -> None: ...
+
+    def show_outcome(self, outcome: Report | Failed) -> None:
+        """Of one login among several."""
 
 
 def log_in(
     server: Server, request: Request, person: Person | None, progress: Progress
 ) -> Report | Started:
     """With no `person` at hand it stops at the link, and a later process takes the last step."""
-    # Find the provider, and settle the scope and the client.
     with progress("Asking the server how to log in"):
+        # A client's new secret may be all that the stored login lacks.
+        if report := try_stored_grant(server, request):
+            return report
+        # Find the provider, and settle the scope and the client.
         plan, findings = make_plan(server, request)
         if plan.options.is_unattended:
             return redeem(Roster.of(server), plan, approval=None, found=findings)
@@ -48,7 +55,7 @@ def log_in(
         person.show_code(started)
         with progress("Waiting for approval"):
             return finish_with_device(server, wait=True)
-    with person.pastes(started) as pastes:
+    with person.pastes([started]) as pastes:
         for paste in pastes:
             try:
                 with progress("Finishing the login"):
@@ -57,10 +64,46 @@ def log_in(
                 if not error.code.has(Trait.PASTE_AGAIN):
                     raise
                 person.show_mistake(error)
-    raise McpOAuthError(
+    raise _no_callback(started)
+
+
+def _no_callback(started: Started) -> McpOAuthError:
+    return McpOAuthError(
         Failure.NO_CALLBACK,
         "No address was pasted. It is awaited for 24 hours.",
         "If the provider showed an error about the redirect, repeat the login with --redirect-uri "
         "URI added. Otherwise finish with the address in place of the dash.",
         started.next_step.command,
     )
+
+
+def finish_several(
+    rosters: list[Roster], links: Sequence[Started], person: Person, progress: Progress
+) -> list[Report | Failed]:
+    """The last word on each login, for as long as the person answers. One costs no other."""
+    outcomes: dict[str | None, Report | Failed] = {}
+    awaited = {each.name for each in links if not each.user_code}
+    pasted = [each for each in links if each.name in awaited]
+    with person.pastes(pasted) if pasted else nullcontext(iter(())) as pastes:
+        for paste in pastes:
+            try:
+                with progress("Finishing"):
+                    found = finish_each(rosters, paste, Terms())
+            except McpOAuthError as error:
+                found = [Failed(None, error)]
+            for each in found:
+                person.show_outcome(each)
+                if isinstance(each, Report) or not each.error.code.has(Trait.PASTE_AGAIN):
+                    outcomes[each.name] = each
+            if awaited <= outcomes.keys():
+                break
+    for link in (each for each in links if each.user_code):
+        roster = next(each for each in rosters if each.home.profile == link.profile)
+        person.show_code(link)
+        try:
+            with progress("Waiting for approval"):
+                outcomes[link.name] = finish_with_device(roster.server(link.name), wait=True)
+        except McpOAuthError as error:
+            outcomes[link.name] = Failed(link.name, error)
+        person.show_outcome(outcomes[link.name])
+    return [outcomes.get(each.name) or Failed(each.name, _no_callback(each)) for each in links]

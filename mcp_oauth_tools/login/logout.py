@@ -38,6 +38,7 @@ class LoggedOut:
 class _Tally:
     server: Server
     force: bool
+    verb: str = "logout"
     revoked: list[bool] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     failures: list[McpOAuthError] = field(default_factory=list)
@@ -71,8 +72,9 @@ class _Tally:
         self.revoked.append(False)
 
 
-def log_out(server: Server, force: bool = False) -> LoggedOut:
-    store, tally = server.store, _Tally(server, force)
+def log_out(server: Server, force: bool = False, verb: str = "logout") -> LoggedOut:
+    """`verb` is the command to repeat after a failure."""
+    store, tally = server.store, _Tally(server, force, verb)
     if not (store.token_stamp or store.has_records) and (other := server.kept_elsewhere("logout")):
         raise other  # To say that there was nothing to remove would hide a grant that is alive.
     with store.locked():
@@ -134,8 +136,8 @@ def _what_is_left(server: Server) -> NextStep:
     if is_proxied:
         sentences.append("The proxy will offer a new login, until the command takes its entry out.")
     if entry and not entry.proxied:
-        config = server.home.path / words.config
-        sentences.append(f"Its entry is still in {config}: remove it if it is no longer wanted.")
+        config, remove = server.home.path / words.config, server.command("remove")
+        sentences.append(f"Its entry is still in {config}, until `{remove}`.")
     if any(not use.command for use in uses):
         sentences.append(server.agent.how_to_reload)
     command = server.command("disconnect") if is_proxied else None
@@ -180,6 +182,6 @@ def _failed(server: Server, message: str, tally: _Tally) -> McpOAuthError:
         f"{message} {error.message}",
         f"{error.remedy} Or add --force to remove it anyway, which leaves the grant alive at the "
         "provider: ask the person first.",
-        server.command("logout") if error.is_outage else None,
+        server.command(tally.verb) if error.is_outage else None,
         needs_person=True,
     )

@@ -23,6 +23,7 @@ class Offer:
     scope: str | None
     is_guessed: bool  # There is no metadata, and the endpoints are the defaults of MCP 2025-03-26.
     requires_dpop: bool
+    asks_for_dpop: bool  # Its challenge names no other scheme, whatever the provider can do.
 
 
 def require_mcp_server(anonymous: Probe) -> None:
@@ -53,7 +54,7 @@ def read_offer(anonymous: Probe, discovery: Discovery) -> Offer:
             "The server requires DPoP, and does not take ES256, with which we sign.",
             "Its operator has to allow ES256.",
         )
-    return Offer(resource, metadata, scope, published is None, requires_dpop)
+    return Offer(resource, metadata, scope, published is None, requires_dpop, asks_for_dpop)
 
 
 def require_guessed_page(http: Http, metadata: Metadata) -> None:

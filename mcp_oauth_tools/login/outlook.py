@@ -69,7 +69,6 @@ def discover_login(context: Context, typed_url: str, options: Options) -> Outloo
     redactor = Redactor(*(secret for entry in entries for secret in entry.secrets))
     url = urls.as_typed(typed_url)
     redactor.add(*urls.keys_in(url))
-    outlook = Outlook(redactor.url(url))
     settings = Settings(
         url,
         context.timeout,
@@ -78,12 +77,18 @@ def discover_login(context: Context, typed_url: str, options: Options) -> Outloo
         redactor=redactor,
         allows_http=lambda: bool(options.allow_http),
     )
+    with Http(settings) as http:
+        return outlook_from(http, options)
+
+
+def outlook_from(http: Http, options: Options) -> Outlook:
+    redactor = http.redactor
+    outlook = Outlook(redactor.url(http.settings.server_url))
     try:
-        with Http(settings) as http:
-            found = _walk(http, options, outlook)
-            _describe(found, outlook, redactor)
-            _judge_routes(http, found, options, outlook)
-            _judge_client(http, found, outlook)
+        found = _walk(http, options, outlook)
+        _describe(found, outlook, redactor)
+        _judge_routes(http, found, options, outlook)
+        _judge_client(http, found, outlook)
     except McpOAuthError as error:
         if error.code is Reason.NO_LOGIN_NEEDED:
             outlook.login = "not_needed"
@@ -188,8 +193,12 @@ def _judge_client(http: Http, found: Offer, outlook: Outlook) -> None:
     how = "is guessed" if found.is_guessed else "is offered"
     outlook.note("client", endpoint, f"Dynamic registration {how} (not tried here).{by_document}")
     grants = metadata.grant_types_supported or [AUTHORIZATION_CODE]
-    is_sure = "device" in outlook.routes or (AUTHORIZATION_CODE in grants and not found.is_guessed)
-    outlook.login = "works" if is_sure else "unknown"
+    has_code = AUTHORIZATION_CODE in grants and "code" in (
+        metadata.response_types_supported or ["code"]
+    )
+    has_route = "device" in outlook.routes or (has_code and not found.is_guessed)
+    is_token_fit = found.requires_dpop or not found.asks_for_dpop
+    outlook.login = "works" if has_route and is_token_fit else "unknown"
 
 
 def _why_we_cannot_register(metadata: Metadata, routes: list[str]) -> str | None:

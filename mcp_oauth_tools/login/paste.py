@@ -1,14 +1,17 @@
 """Finishes a login from the address that a person pasted."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from ..check.report import Report
 from ..codes import Failure, Reason
 from ..errors import McpOAuthError
 from ..models import digest
 from ..oauth import callback, grants
+from ..oauth.callback import Callback
 from ..oauth.refusal import Refusal
 from ..redact import Redactor
+from ..servers import fleet
 from ..servers.roster import Roster
 from ..store import pending
 from ..store.options import Options
@@ -20,16 +23,50 @@ from .redeem import ALREADY_FINISHED, Approval, redeem, with_new_link
 from .retries import unlearn, without_refused_extra
 
 
-def finish_with_paste(
-    rosters: list[Roster],
-    paste: str,
-    allowed: Options | None = None,
-    only: str | None = None,
-    keeps_account: bool = False,
-) -> Report:
-    """`allowed` has any exceptions that come with it. With `only`, it has to be for that server."""
+class Terms(NamedTuple):
+    """On which a paste is taken."""
+
+    allowed: Options | None = None  # Any exceptions that come with it.
+    only: str | None = None  # The server that it has to be for.
+    keeps_account: bool = False
+
+
+class Failed(NamedTuple):
+    """One login of several."""
+
+    name: str | None  # None where nothing says which.
+    error: McpOAuthError
+
+
+def finish_each(rosters: list[Roster], paste: str, terms: Terms) -> list[Report | Failed]:
+    """All at once, since each code is good for about a minute."""
+    responses = callback.parse_each(paste)
+    if len(responses) > 1 and terms.allowed and terms.allowed.exceptions:
+        message = "An exception is for one server, and the paste has several addresses."
+        raise McpOAuthError(Failure.USAGE, message, "Give that server's address alone.")
+
+    def attempt(response: Callback | McpOAuthError) -> Report | Failed:
+        name = None
+        try:
+            if isinstance(response, McpOAuthError):
+                raise response
+            roster, found = _find(rosters, response.state)
+            name = found.plan.name
+            return _finish(roster, found, response, terms)
+        except McpOAuthError as error:
+            return Failed(name, error)
+
+    return fleet.each(responses, attempt) if responses[1:] else [attempt(responses[0])]
+
+
+def finish_with_paste(rosters: list[Roster], paste: str) -> Report:
+    """For a paste that has to be one login's."""
     response = callback.parse(paste)
-    roster, found = _find(rosters, response.state)
+    return _finish(*_find(rosters, response.state), response, Terms())
+
+
+def _finish(roster: Roster, found: Link | Binding, response: Callback, terms: Terms) -> Report:
+    allowed, only, keeps_account = terms
     if only is not None and found.plan.name != only:
         message = f"The address is for another server's login, and not for {only}. It was not used."
         raise McpOAuthError(

@@ -79,8 +79,15 @@ def with_new_link(
         return McpOAuthError(code, message, "Start the login again.", server.command("login"))
     action = f"enter {started.user_code}" if started.user_code else "paste the address right away"
     remedy = f"Have the person open this new link, approve, and {action}."
+    cause = "The provider refused that link" if keeps_client else "That link or code has expired"
     return McpOAuthError(
-        code, message, remedy, started.next_step.command, True, started.authorize_url
+        code,
+        message,
+        remedy,
+        started.next_step.command,
+        needs_person=True,
+        authorize_url=started.authorize_url,
+        to_send=f"{cause}, so here is a new one. {started.message}",
     )
 
 
@@ -100,7 +107,7 @@ def _spend(server: Server, http: Http, old: Login, approval: Approval | None, pl
     def grant() -> Form:
         return approval.grant if approval else unattended_grant(server.home, http, plan)
 
-    with store.spending(binding, _replaced_by_login(server, old)) as save:
+    with store.spending(store.of_new_login(binding, _replaced_by_login(server, old))) as save:
         issued = token.request(caller, grant)
         if is_guarded:  # Only here does a request come before the save. The old login is intact.
             binding = binding.but(account=identity.identify(http, plan, issued))

@@ -88,14 +88,17 @@ def extra_params(plan: Plan) -> dict[str, str]:
     return {n: v for n, v in params.items() if not (n == "prompt" and plan.lessons.refuses_prompt)}
 
 
+def refuses_client(error: McpOAuthError) -> bool:
+    is_unexplained = error.code in (Reason.PROVIDER_REFUSED, Reason.UNEXPECTED_REPLY)
+    return error.code is Reason.CLIENT_REFUSED or (is_unexplained and error.status == 401)
+
+
 def _with_either_method(plan: Plan, attempt: Callable[[Plan], _Result]) -> _Result:
     """Okta lists no methods, and takes only Basic. A refused client has spent nothing."""
     try:
         return attempt(plan)
     except McpOAuthError as error:
-        is_unexplained = error.code in (Reason.PROVIDER_REFUSED, Reason.UNEXPECTED_REPLY)
-        is_refused = error.code is Reason.CLIENT_REFUSED or (is_unexplained and error.status == 401)
-        if not (is_refused and plan.has_guessed_method):
+        if not (refuses_client(error) and plan.has_guessed_method):
             raise
     (other,) = {*SECRET_METHODS} - {plan.client.method}
     client = plan.client.but(token_endpoint_auth_method=other)

@@ -1,7 +1,7 @@
 """Starts a login: the link for a person to open, and the pending record that awaits them."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .. import clock, scopes
 from ..check.advice import new_secret_step
@@ -14,13 +14,12 @@ from ..store.options import Options
 from ..store.pending import Link
 from ..store.records import Plan
 from . import new_link
+from .invitation import invitation
 from .plan import Request, make_plan
 
 # An unattended caller hands out one link for this long, and so registers one client.
 _REUSE_FOR = 12 * clock.HOUR
 _LEAST_LIFE_LEFT = 2 * clock.MINUTE
-
-WHEN_DONE = "Tell me when you are done."
 
 
 @dataclass(frozen=True)
@@ -114,25 +113,12 @@ def _refused_clients(login: Login, journal: Journal) -> set[str | None]:
 
 
 def _describe(server: Server, link: Link, findings: list[Finding]) -> Started:
-    # In a code block and alone on its line, or chat formatting eats the URL's underscores.
-    opening = f"To connect {server.name}, open this link and approve:\n\n```\n{link.url}\n```\n\n"
     if link.user_code:
-        life = clock.span(link.expires_at - clock.now())
-        message = f"{opening}The code is `{link.user_code}`, good for {life}. {WHEN_DONE}"
         step = NextStep(
             "Once the person has approved, finish the login.",
             server.command("exchange", "--device"),
         )
     else:
-        message = (
-            f"{opening}The page that follows will fail to load. That is expected. Copy the whole "
-            f"address from the address bar (it starts with {link.plan.redirect_uri}) and paste it "
-            "here right away, because it expires within a minute or so."
-        )
-        if link.opens_until:
-            life = clock.span(link.opens_until - clock.now())
-            again = f"After that, ask to log in to {server.name} again."
-            message = f"This link works once, for {life}. {again}\n\n{message}"
         step = NextStep(
             "Send the message to the person and end the turn. Then run the command with their "
             "paste on standard input, or in single quotes in place of the dash. If the "
@@ -140,7 +126,7 @@ def _describe(server: Server, link: Link, findings: list[Finding]) -> Started:
             server.home.command("exchange", None, "-"),
             needs_person=True,
         )
-    return Started(
+    started = Started(
         name=server.name,
         profile=server.home.profile,
         authorize_url=link.url,
@@ -148,7 +134,8 @@ def _describe(server: Server, link: Link, findings: list[Finding]) -> Started:
         user_code=link.user_code,
         scope=scopes.shown(link.plan.scope, server.redactor),
         link_expires_at=link.last_moment_to_open,
-        message=message,
+        message="",
         findings=findings,
         next_step=step,
     )
+    return replace(started, message=invitation([started]))

@@ -35,6 +35,8 @@ RESERVED_PARAMS = frozenset(
 _KEY_LIKE_VALUE = re.compile(
     r"e(?=yJ)|(?<![\w%-])(?=AIza|AKIA|gAAAA|[A-Za-z][A-Za-z\d]{1,7}[-_.][\w=-]{10})."
 )
+# What a chat would read as emphasis in a bare link. Within a word, an underscore is none.
+_EMPHASIS = re.compile(r"[*~]|(?<![^\W_])_|_(?![^\W_])")
 # Not every router decodes a path, so there only the commonest shapes are touched.
 _KEY_LIKE_PATH = re.compile(r"e(?=yJ[\w-]{10})|(?<![\w%-])s(?=k[-_][\w-]{10})")
 
@@ -146,6 +148,7 @@ def build_url(endpoint: str, params: Mapping[str, str | None]) -> str:
         for name, value in pairs
     )
     path = _KEY_LIKE_PATH.sub(_escape, parts.path)
+    path, query = (_EMPHASIS.sub(_escape, each) for each in (path, query))
     return parts._replace(path=path, query=query).geturl()
 
 

@@ -25,7 +25,7 @@ _WRAP = re.compile(
 )
 _BETWEEN_ADDRESSES = re.compile(
     r"[\s<>\"`|\u201c-\u201e\u2018\u2019\u00ab\u00bb\u3000-\u303f\uff00-\uffef\U0001f000-\U0001ffff]+"
-    r"|\]\("
+    r"|\]\(|(?<=[0-9A-Za-z,;])(?=https?://[^?#&\s]{1,200}[?#])"  # Two with no space between.
 )
 _PARAM = re.compile(r"(?:^|[?&#])(code|state|iss|error|error_description)=([^&#]*)")
 _STATE = re.compile(r"[0-9a-f]{32}\b", re.ASCII)
@@ -34,6 +34,9 @@ _CUT_SHORT = re.compile(r"\u2026|\.\.\.|\*\*\*")
 _FAULTS_OF_THE_LINK = ("invalid_request", "unauthorized_client", "unsupported_response_type")
 
 _PASTE_AGAIN = "Paste the whole address from the address bar. In a shell, put it in single quotes."
+
+
+_Params = dict[str, set[str]]
 
 
 @dataclass(frozen=True)
@@ -99,28 +102,74 @@ def _require_allowed(iss: str, allowed: str | None, metadata: Metadata, redactor
 
 
 def parse(paste: str) -> Callback:
+    """For a paste that has to be one login's."""
+    return _callback(_merged(_responses(paste)))
+
+
+def parse_each(paste: str) -> list[Callback | McpOAuthError]:
+    """One for each login that the paste answers, or for an address that cannot be used."""
+    by_login: dict[object, list[_Params]] = {}
+    for number, params in enumerate(_responses(paste)):
+        by_login.setdefault(frozenset(params.get("state", ())) or number, []).append(params)
+    outcomes: list[Callback | McpOAuthError] = []
+    for responses in by_login.values() or [[]]:
+        try:
+            outcomes.append(_callback(_merged(responses)))
+        except McpOAuthError as error:
+            outcomes.append(error)
+    return outcomes
+
+
+def _responses(paste: str) -> list[_Params]:
     if len(paste.encode(errors="replace")) > PASTE_LIMIT:
         raise _bad(
             Failure.PASTE_TOO_LARGE, f"is longer than the limit of {PASTE_LIMIT // 1024} KiB"
         )
     addresses = _addresses(paste)
-    responses = [each for each in addresses if not re.search(r"[?&]response_type=", each)]
-    found: dict[str, set[str]] = {}
-    for address in responses:
-        for name, value in _PARAM.findall(address):
-            # A code has no spaces, so a "+" in one is a plus that the provider did not encode.
-            decoded = unquote_plus(value) if name == "error_description" else unquote(value)
-            if name == "state" and (ours := _STATE.match(decoded)):
-                decoded = ours[0]
-            if decoded:
-                found.setdefault(name, set()).add(decoded)
-    if not found and len(responses) < len(addresses):
+    answers = [each for each in addresses if not re.search(r"[?&]response_type=", each)]
+    found: list[_Params] = []
+    for params in filter(None, map(_params_of, answers)):
+        if found and _goes_with(found[-1], params):
+            params = _merged([found.pop(), params])
+        found.append(params)
+    if not found and len(answers) < len(addresses):
         raise McpOAuthError(
             Failure.PASTE_IS_LINK,
             "This is the link to open, not the address that it leads to.",
             "Open it, approve, and paste the address of the page that then fails to load.",
         )
-    return _callback(found)
+    return found
+
+
+def _params_of(address: str) -> _Params:
+    found: _Params = {}
+    for name, value in _PARAM.findall(address):
+        # A code has no spaces, so a "+" in one is a plus that the provider did not encode.
+        decoded = unquote_plus(value) if name == "error_description" else unquote(value)
+        if name == "state" and (ours := _STATE.match(decoded)):
+            decoded = ours[0]
+        if decoded:
+            found.setdefault(name, set()).add(decoded)
+    return found
+
+
+def _goes_with(earlier: _Params, params: _Params) -> bool:
+    """Whether it is the rest of that address, or a copy. Slack adds a shortened one as a label."""
+    return all(
+        any(_may_be_same(value, other) for other in earlier[name])
+        for name in params.keys() & earlier.keys()
+        for value in params[name]
+    )
+
+
+def _may_be_same(one: str, other: str) -> bool:
+    short, long = sorted((_CUT_SHORT.split(each)[0] for each in (one, other)), key=len)
+    return one == other or bool(_CUT_SHORT.search(one + other) and long.startswith(short))
+
+
+def _merged(responses: list[_Params]) -> _Params:
+    names = {name for each in responses for name in each}
+    return {name: {v for each in responses for v in each.get(name, ())} for name in names}
 
 
 def _addresses(paste: str) -> list[str]:
@@ -135,8 +184,7 @@ def _addresses(paste: str) -> list[str]:
     return addresses
 
 
-def _callback(found: dict[str, set[str]]) -> Callback:
-    # Slack follows an address with a shortened copy as its label.
+def _callback(found: _Params) -> Callback:
     whole = {
         name: {v for v in values if not _CUT_SHORT.search(v)} for name, values in found.items()
     }

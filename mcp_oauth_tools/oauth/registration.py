@@ -8,6 +8,7 @@ from .. import urls
 from ..codes import Failure
 from ..errors import McpOAuthError
 from ..models import Client, Metadata
+from ..phrases import NOT_IN_CHAT
 from ..transport.http import Http
 from ..transport.reply import Reply
 from .client_auth import AUTH_METHODS, preferred_method
@@ -93,6 +94,8 @@ def _failure(reply: Reply, refusal: Refusal | None, redirect_uri: str) -> McpOAu
             f"Ask the provider to approve this client, or to issue one. {_WITH_AN_APP} Or use an "
             "API key: `mcp-oauth use-key NAME URL`. Do not borrow another product's name.",
             needs_person=True,
+            to_send="This provider admits only apps that it has approved. Ask it for a client id "
+            f"and secret, or make an API key there. Each is a password. {NOT_IN_CHAT}",
         )
     if refusal:
         return McpOAuthError(
@@ -101,6 +104,7 @@ def _failure(reply: Reply, refusal: Refusal | None, redirect_uri: str) -> McpOAu
             f"Make an OAuth app at the provider, with the redirect URI {redirect_uri}. "
             f"{_WITH_AN_APP}",
             needs_person=True,
+            to_send=_asking_for_an_app(redirect_uri),
         )
     return reply.unexpected("a client")
 
@@ -112,4 +116,13 @@ def _make_an_app(fault: str, redirect_uri: str) -> McpOAuthError:
         f"Make an OAuth app in the provider's developer settings, with the redirect URI "
         f"{redirect_uri}. {_WITH_AN_APP}",
         needs_person=True,
+        to_send=_asking_for_an_app(redirect_uri),
+    )
+
+
+def _asking_for_an_app(redirect_uri: str) -> str:
+    return (
+        "This provider needs an app that you make yourself. In its developer settings, create an "
+        f"OAuth app with the redirect URI `{redirect_uri}`. The login then needs that app's client "
+        f"id, which you can send here. If it also has a secret, that is a password. {NOT_IN_CHAT}"
     )

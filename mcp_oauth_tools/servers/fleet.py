@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from .. import threads
-from .server import Server
 
+_Item = TypeVar("_Item")  # A server, or some other piece of work at one.
 _Result = TypeVar("_Result")
 
 _MOST_THREADS = 128
@@ -15,8 +15,8 @@ _TASKS_PER_THREAD = 3  # Itself, a deadline and a DNS lookup.
 
 
 def each(
-    servers: Sequence[Server],
-    work: Callable[[Server], _Result],
+    servers: Sequence[_Item],
+    work: Callable[[_Item], _Result],
     on_done: Callable[[], None] = lambda: None,
 ) -> list[_Result]:
     """The results in the servers' order."""

@@ -23,10 +23,11 @@ class Issuer:
     http: Http
     login: Login
     challenge: Mapping[str, str]
+    other_client: Client | None = None  # In place of the stored one.
 
     def caller(self, token_endpoint: str | None = None) -> Caller:
         """The client as the login was made. A stored credential goes to no guessed endpoint."""
-        login, client = self.login, self._client()
+        login, client = self.login, self.other_client or self._client()
         if login.issuer_has_changed:
             raise McpOAuthError(
                 Reason.ISSUER_CHANGED,

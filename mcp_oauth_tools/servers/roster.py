@@ -49,7 +49,7 @@ class Roster:
 
     def names(self) -> list[str]:
         """Those of the config in its order, then the others."""
-        return [*self.agent.names, *self._unlisted()]
+        return [*self.agent.names, *self.unlisted()]
 
     def names_at(self, typed_url: str) -> list[str]:
         """Those of the server at this URL."""
@@ -63,7 +63,7 @@ class Roster:
 
     def leftovers(self) -> list[Server]:
         with suppress(McpOAuthError):  # Each server's own check says why the folder is unreadable.
-            return [server for server in map(self.server, self._unlisted()) if server.is_leftover]
+            return [server for server in map(self.server, self.unlisted()) if server.is_leftover]
         return []
 
     def stores_with(self, suffix: str) -> list[Store]:
@@ -73,7 +73,7 @@ class Roster:
         except McpOAuthError:
             return []
 
-    def _unlisted(self) -> list[str]:
+    def unlisted(self) -> list[str]:
         stems = {*stems_in(self.home.tokens, ".json"), *stems_in(self.home.state, *RECORD_SUFFIXES)}
         return list(map(self._name_of, sorted(stems - self.agent.names_by_stem.keys())))
 

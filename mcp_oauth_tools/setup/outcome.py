@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from ..codes import Exit
 from ..errors import Finding, McpOAuthError, NextStep
 
-Kind = Literal["skill", "plugin", "keepalive", "alert"]
+Kind = Literal["skill", "plugin", "keepalive", "alert", "entry"]
 
 
 class Done(NamedTuple):

@@ -12,7 +12,7 @@ from ..errors import McpOAuthError, NextStep
 from ..files.folder import Folder
 from ..servers.uses import targets_found
 from ..skill import install as skill
-from . import scheduling
+from . import entries, scheduling
 from .outcome import Done, Kind, SetupOutcome, SetupPart, attempted, has_failed
 
 
@@ -64,7 +64,8 @@ def _of_home(agent: Agent, program: list[str], wish: Wish) -> list[SetupPart]:
         works["keepalive"] = partial(scheduling.add, agent, program, wish.deliver, wish.dry_run)
     if wish.test_alert:
         works["alert"] = partial(scheduling.test_alert, agent, wish.dry_run)
-    return [attempted(kind, agent.home.profile, work) for kind, work in works.items()]
+    parts = [attempted(kind, agent.home.profile, work) for kind, work in works.items()]
+    return parts if wish.undo else [*parts, *entries.mend(agent, wish.dry_run)]
 
 
 def _skill(skills: Folder, program: list[str], wish: Wish) -> Done:
@@ -89,6 +90,8 @@ def _next_step(
     if wish.dry_run and any(part.changed for part in parts):
         return NextStep("Nothing was changed. To go ahead, leave out --dry-run.")
     steps = ["Mend the problems, and run this again."] * has_failed(parts) + restarts
+    if any(part.part == "entry" and part.changed for part in parts):
+        steps.append("Restart each agent whose entry was changed.")
     if any(f.code is Notice.NOT_SCHEDULED for part in parts for f in part.findings):
         steps.append("Add the line to your crontab.")
     chats = [agent for agent in agents if agent.plugin and agent.plugin.state.enabled]

@@ -43,6 +43,8 @@ def _check(server: Server, rejected: str | None) -> McpOAuthError | None:
 
         mode = Mode(Purpose.CLIENT, write=True, ahead=EXPIRY_MARGIN, rejected=rejected, prove=False)
         report = diagnose(server.reloaded(), mode)
+    except McpOAuthError as error:
+        return error
     except Exception as error:
         return internal_error(error, server.trace)
     if report.verdict.is_good:

@@ -87,12 +87,16 @@ class Replaced(Model):
         return digest(theirs) in self.marks and digest(last) not in marks
 
     def login_beside(self, current: Login) -> Login:
-        """With the client's present secret, if it has had a new one since."""
-        client, issuer = current.client, current.provider and current.provider.issuer
+        grant = self.with_secret_of(current.client, current.provider)
+        return Login(grant.tokens, grant.client, grant.metadata, grant.binding)
+
+    def with_secret_of(self, client: Client | None, provider: Metadata | None) -> "Replaced":
+        """With that client's present secret, if it is the same client."""
         is_same = client and self.client and client.client_id == self.client.client_id
-        if not (is_same and self.metadata and self.metadata.issuer == issuer):
-            client = self.client
-        return Login(self.tokens, client, self.metadata, self.binding)
+        if not (is_same and self.metadata and provider and self.metadata.issuer == provider.issuer):
+            return self
+        binding = self.binding and self.binding.but(plan=self.binding.plan.but(client=client))
+        return self.but(client=client, binding=binding)
 
 
 class _Record(Record):
@@ -112,9 +116,14 @@ class ReplacedFile:
         self._redactor.add(*record.secrets())
         return [grant for grant in record.grants if grant.can_be_alive]
 
-    def content_with(self, *more: Replaced | None) -> bytes | None:
+    def content_with(
+        self, *more: Replaced | None, client: Client | None = None, provider: Metadata | None = None
+    ) -> bytes | None:
+        """`client` is the one that is about to be stored, so that no old secret of its stays."""
         by_token = {
-            grant.tokens.refresh_token or grant.tokens.access_token: grant
+            grant.tokens.refresh_token or grant.tokens.access_token: grant.with_secret_of(
+                client, provider
+            )
             for grant in (*self.load(), *filter(None, more))
         }
         forgotten = [grant for grant in by_token.values() if grant.was_refused][:-_MOST_REFUSED]

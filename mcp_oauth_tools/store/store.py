@@ -10,7 +10,7 @@ from .. import urls
 from ..codes import Reason
 from ..errors import McpOAuthError
 from ..files.folder import File, Folder, stamp_of
-from ..files.record import encode
+from ..files.record import SIZE_LIMIT, encode
 from ..models import Client, Metadata, Model, Tokens, parse_json
 from ..redact import Redactor
 from .home import Home
@@ -33,6 +33,9 @@ RECORD_SUFFIXES = (BINDING_SUFFIX, _SPARE_SUFFIX, _REPLACED_SUFFIX)
 DEFAULT_REDIRECT_URI = "http://127.0.0.1:8765/callback"
 
 _SUFFIXES: dict[Part, str] = {"tokens": ".json", "client": ".client.json", "metadata": ".meta.json"}
+
+
+Files = dict[tuple[Folder, str], bytes | None]  # None removes one.
 
 
 def stem_of(name: str) -> str:
@@ -111,6 +114,13 @@ class Store:
         return any(self.home.state.status(self.stem + suffix) for suffix in RECORD_SUFFIXES)
 
     @property
+    def kept_files(self) -> list[str]:
+        """The names of all that is in our own folder for this login."""
+        ours = re.compile(rf"{re.escape(self.stem)}\.(?:\w+\.json|(?:announce\.)?lock)")
+        shared = ("edit.lock", "connect.lock")
+        return [n for n in self.home.state.names() if ours.fullmatch(n) and n not in shared]
+
+    @property
     def token_stamp(self) -> object:
         """Changes whenever the token file does."""
         status = self.home.tokens.status(self.file_name("tokens"))
@@ -169,26 +179,11 @@ class Store:
             yield
 
     @contextmanager
-    def spending(
-        self, binding: Binding | None = None, replacing: "Replaced | None" = None
-    ) -> Iterator[Callable[[Tokens], None]]:
+    def spending(self, files: Files | None = None) -> Iterator[Callable[[Tokens], None]]:
         """Surrounds a token request. Entering proves that the function it gives can save the reply.
 
-        With `binding`, the tokens are a new login, which replaces the old one as a whole.
+        The `files` change together with the token file, or not at all.
         """
-        files: dict[tuple[Folder, str], bytes | None] = {}
-        if binding:
-            self.home.tokens.make_private()
-            self.home.state.make_private()
-            files = {
-                (self.home.state, self._binding): binding.encode(),
-                (self.home.state, self._spare): None,
-                (self.home.state, self.replaced.name): self.replaced.content_with(replacing),
-                (self.home.tokens, self.file_name("client")): _client_file(binding.plan.client),
-                (self.home.tokens, self.file_name("metadata")): _metadata_file(
-                    binding.plan.metadata
-                ),
-            }
 
         def save(tokens: Tokens) -> None:
             self._transaction.commit(_token_file(tokens))
@@ -196,11 +191,39 @@ class Store:
                 self.update_spare(self.load())
 
         try:
-            self._transaction.begin(files)
+            self._transaction.begin(files or {})
             yield save
         finally:
             with suppress(McpOAuthError):
                 self._transaction.settle()
+
+    def of_new_login(self, binding: Binding, replacing: "Replaced | None" = None) -> Files:
+        """The files by which it replaces the old one as a whole."""
+        self.home.tokens.make_private()
+        self.home.state.make_private()
+        plan = binding.plan
+        return {
+            (self.home.state, self._binding): binding.encode(),
+            (self.home.state, self._spare): None,
+            **self._of_client(plan.client, plan.metadata, replacing),
+        }
+
+    def of_new_secret(self, login: Login, client: Client, provider: Metadata) -> Files:
+        """The files that have a stored login's client in them."""
+        files = self._of_client(client, provider, None)
+        if login.binding and login.plan:
+            binding = login.binding.but(plan=login.plan.but(client=client))
+            files[self.home.state, self._binding] = binding.encode()
+        return files
+
+    def _of_client(self, client: Client, provider: Metadata, replacing: "Replaced | None") -> Files:
+        replaced = self.replaced.content_with(replacing, client=client, provider=provider)
+        return {
+            (self.home.state, self.replaced.name): replaced,
+            (self.home.tokens, self.file_name("client")): _client_file(client),
+            (self.home.tokens, self._backup): None,
+            (self.home.tokens, self.file_name("metadata")): _metadata_file(provider),
+        }
 
     def write(self, document: Tokens | Client | Metadata) -> None:
         if isinstance(document, Tokens):
@@ -234,6 +257,37 @@ class Store:
         self.home.state.remove(self._binding)
         self.catalog.remove()
         self.pending.clear()
+
+    def forget(self) -> None:
+        """After `remove`: the history and the other records too, unless there is a new login."""
+        with self.locked():
+            for name in () if self.token_stamp else self.kept_files:
+                self.home.state.remove(name)
+
+    def move_to(self, other: "Store", name: str) -> None:
+        """Under both locks. At no moment do two names have the token, or its spare."""
+        tokens, state = self.home.tokens, self.home.state
+        if (binding := self.binding()) and self.token_stamp:
+            other.write_binding(binding.but(plan=binding.plan.but(name=name)))
+        if other.stem == self.stem:
+            return
+        self.update_spare(login := self.load())
+        if login.tokens and login.erased_refresh_token:
+            self.write(login.tokens.but(refresh_token=login.refresh_token))
+        other.replaced.add(*self.replaced.load())
+        copied = [(state, f"{self.stem}.history.json"), (state, self.connections.name)]
+        copied += [(tokens, self.file_name(part)) for part in ("client", "metadata")]
+        for folder, old in copied:
+            new = other.stem + old.removeprefix(self.stem)
+            is_stale = not self.token_stamp and folder.status(new)
+            if not is_stale and (file := folder.read(old, SIZE_LIMIT)):
+                folder.write(new, file.data)
+        if self.token_stamp:
+            state.remove(self._spare)
+            tokens.publish(self.file_name("tokens"), other.file_name("tokens"))
+            other.update_spare(other.load())
+        self.remove()
+        self.replaced.keep_only([])
 
     @property
     def _backup(self) -> str:

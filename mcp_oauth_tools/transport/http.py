@@ -3,7 +3,7 @@
 import queue
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, Self
@@ -137,8 +137,8 @@ class Http:
                 sent_at = pace.take_turn()
                 self.watchdog.arm(timeout or self.settings.timeout)
                 response, url = self._follow(method, url, headers or {}, form, content, signer)
-                with closing(response):
-                    reply = Reply(response, url, self.redactor)
+                reply = Reply(response, url, self.redactor)
+                with self._closing(response, reply):
                     reply.is_worth_resending = self._slows_down(pace, reply, sent_at)
                     if not (resend and reply.is_worth_resending):
                         yield reply
@@ -156,6 +156,18 @@ class Http:
                 )
         finally:
             self.watchdog.reset()
+
+    @contextmanager
+    def _closing(self, response: httpx.Response, reply: Reply | None) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            response.close()
+            if trace := self.settings.trace:
+                from .trace import details
+
+                for line in details(response, reply.body if reply else b"", self.redactor):
+                    trace(line)
 
     def _slows_down(self, pace: Pace, reply: Reply, sent_at: float) -> bool:
         asked, settings = reply.retry_after, self.settings
@@ -191,8 +203,8 @@ class Http:
                 target = _redirect_target(method, url, response, confined=bool(signer or headers))
             if target is None:
                 return response, url
-            response.close()
-            url = target
+            with self._closing(response, None):
+                url = target
         raise McpOAuthError(
             Reason.REDIRECTED,
             f"{self.redactor.url(url)} redirects more than the limit of {MAX_REDIRECTS} times.",
@@ -235,6 +247,9 @@ class Http:
         if "set-cookie" in response.headers:
             self._cookies.extract_cookies(response)
         if trace:
+            from .trace import secrets_of
+
+            self.redactor.add(*secrets_of(response))
             trace(f"< {response.status_code} in {(time.monotonic() - started) * 1000:.0f} ms")
         return response
 

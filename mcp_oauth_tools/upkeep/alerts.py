@@ -139,7 +139,9 @@ def _describe(
         lines += [each.message for each in report.findings if each.code is Notice.KEEPS_REVOKING]
         if failure:
             lines.append(f"No link could be made: {failure.message}")
-        lines.append(link.message if link else report.next_step.message)
+        lines.append(f"\n{link.message}" if link else report.next_step.message)
+    if step.command and not link and (alarm or not report.verdict.is_good):
+        lines.append(step.where_to_run)
     return Change(
         name=report.name,
         profile=report.profile,

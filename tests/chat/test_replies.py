@@ -14,10 +14,6 @@ def ask(home, what, text=""):
     return home.run("plugin", what, "--home", home.path, stdin=text, expect=0).json
 
 
-def said(home, what, text=""):
-    return "\n".join(part["text"] for part in ask(home, what, text)["parts"])
-
-
 def link_in(text):
     return re.search(r"(?m)^http\S+$", text)[0]
 
@@ -25,7 +21,7 @@ def link_in(text):
 class TestLogIn:
     @pytest.mark.parametrize("form", ["notes URL", " notes  <URL> ", "notes <URL|a.example/mcp>"])
     def test_as_chats_send_it(self, home, provider, form):
-        link = link_in(said(home, "login", form.replace("URL", provider.url)))
+        link = link_in(home.tell_plugin("login", form.replace("URL", provider.url)))
         (part,) = ask(home, "paste", approve(link))["parts"]
         assert (part["connects"], part["text"]) == (
             "notes",
@@ -36,40 +32,46 @@ class TestLogIn:
         "text", ["", "notes --assume-pkce", "notes URL --issuer x", "\u2014home x", "unknown"]
     )
     def test_it_takes_no_option(self, home, provider, text):
-        assert "Send /mcp-login NAME" in said(home, "login", text.replace("URL", provider.url))
+        assert "Send /mcp-login NAME" in home.tell_plugin(
+            "login", text.replace("URL", provider.url)
+        )
         assert provider.requests == []
 
     @pytest.mark.usefixtures("logged_in")
     def test_a_login_that_works_or_may_work_is_not_replaced(self, home, provider, make_provider):
-        assert "left as it is" in said(home, "login", f"notes {provider.url}")
-        assert "is taken" in said(home, "login", f"notes {make_provider().url}")
+        assert "left as it is" in home.tell_plugin("login", f"notes {provider.url}")
+        assert "is taken" in home.tell_plugin("login", f"notes {make_provider().url}")
         provider.faults["/mcp"] = Reply(503)
         for what in ("login", "status"):
-            assert "Do not log in again" in said(home, what, "notes")
+            assert "Do not log in again" in home.tell_plugin(what, "notes")
         assert home.json("status").json["pending"] == []
 
     def test_nor_is_a_key(self, home, provider):
         home.run("use-key", "notes", provider.url, stdin=provider.add_key())
-        assert "left as it is" in said(home, "login", "notes")
+        assert "left as it is" in home.tell_plugin("login", "notes")
         provider.drop_access_tokens()
-        assert "use-key notes" in said(home, "login", "notes")
+        assert "use-key notes" in home.tell_plugin("login", "notes")
         assert "use-key notes" in ask(home, "silent-call", "notes")["stop"]
 
     @pytest.mark.usefixtures("logged_in")
     def test_a_missing_scope_is_in_the_link(self, home, provider):
         provider.mcp.needs_scope["tools/list"] = "write"
-        assert "connected" in said(home, "paste", approve(link_in(said(home, "login", "notes"))))
+        assert "connected" in home.tell_plugin(
+            "paste", approve(link_in(home.tell_plugin("login", "notes")))
+        )
 
 
 class TestPaste:
     def test_a_late_one_gets_a_new_link(self, home, provider):
         address = approve(home.authorize("notes", provider.url))
         provider.expire_codes()
-        assert "connected" in said(home, "paste", approve(link_in(said(home, "paste", address))))
+        assert "connected" in home.tell_plugin(
+            "paste", approve(link_in(home.tell_plugin("paste", address)))
+        )
 
     def test_another_profiles_is_not_redeemed(self, home, provider):
         address = approve(home.profile("work").authorize("notes", provider.url))
-        assert "no pending login" in said(home, "paste", address)
+        assert "No login is waiting" in home.tell_plugin("paste", address)
         assert provider.seen("/token") == []
 
     def test_a_login_that_hermes_cannot_use_is_not_called_connected(self, home, provider):

@@ -6,21 +6,12 @@ import os
 import resource
 import shutil
 import signal
-from functools import partial
 
 import pytest
 
-from tests.support import injected
 from tests.support.home import COMMAND, Home, approve, until
 
 GATEWAY_UID = 10000
-
-
-def killed_at(home, step, *args):
-    tally = home.path.parent / f"steps-to-{step}"
-    code = home.run(*args, prepare=[partial(injected.cut_power_at_step, step, tally)]).code
-    assert code in (0, -signal.SIGKILL)
-    return code != 0
 
 
 def leftovers(home):
@@ -116,7 +107,7 @@ def test_a_kill_at_each_step_of_a_refresh_loses_nothing(home, provider):
     home.diagnose("--write")
     for step in itertools.count(1):
         provider.drop_access_tokens()
-        if not killed_at(home, step, "diagnose", "notes", "--write"):
+        if not home.killed_at(step, "diagnose", "notes", "--write"):
             break
         assert home.diagnose("--write").code == 0, step
         assert (provider.replays, leftovers(home)) == (0, [])
@@ -128,7 +119,7 @@ def test_a_kill_at_each_step_of_a_login_leaves_the_old_or_the_new(home, provider
     outcomes = []
     for step in itertools.count(1):
         old = home.read("client.json")["client_id"]
-        if not killed_at(home, step, "exchange", approve(home.authorize("notes"))):
+        if not home.killed_at(step, "exchange", approve(home.authorize("notes"))):
             break
         provider.drop_access_tokens()
         result = home.diagnose("--write")  # Only a client and a token that belong together refresh.
@@ -140,7 +131,7 @@ def test_a_kill_at_each_step_of_a_login_leaves_the_old_or_the_new(home, provider
 def test_recovery_never_overwrites_a_newer_token_file(home, provider):
     home.plant(provider)
     for step in itertools.count(1):
-        assert killed_at(home, step, "exchange", approve(home.authorize("notes")))
+        assert home.killed_at(step, "exchange", approve(home.authorize("notes")))
         if home.read("client.json")["client_id"] != "hermes-notes":
             break
         home.diagnose()

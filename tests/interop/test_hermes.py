@@ -154,6 +154,49 @@ def test_links_and_reports_survive_its_redactor(home, provider):
     assert damaged != control
 
 
+# Prints the texts as each of these chats would show them.
+IN_EVERY_CHAT = r"""
+import html, importlib, json, re, sys
+def adapter(platform, name):
+    return getattr(importlib.import_module(f"plugins.platforms.{platform}.adapter"), name)
+def of(kind):
+    return kind.__new__(kind).format_message
+from gateway.platforms.helpers import strip_markdown
+from gateway.platforms.signal_format import markdown_to_signal
+from gateway.platforms.whatsapp_common import WhatsAppBehaviorMixin
+formats = [
+    lambda text: re.sub(r"\\(.)", r"\1", of(adapter("telegram", "TelegramAdapter"))(text)),
+    lambda text: html.unescape(of(adapter("slack", "SlackAdapter"))(text)),
+    lambda text: html.unescape(adapter("matrix", "MatrixAdapter")._markdown_to_html_fallback(text)),
+    lambda text: markdown_to_signal(text)[0],
+    of(adapter("discord", "DiscordAdapter")),
+    of(WhatsAppBehaviorMixin),
+    adapter("irc", "IRCAdapter")._strip_markdown,
+    strip_markdown,
+]
+print(json.dumps([each(text) for text in json.load(sys.stdin) for each in formats]))
+"""
+
+
+def test_a_bare_link_survives_the_formatting_of_its_chats(home, provider):
+    scope = "_a_ __b__ *c* **d** ~~e~~ read_all"
+    started = home.json("authorize", "my_notes", provider.url, "--scope", scope).json
+    link, control = started["authorize_url"], "https://a.example/?scope=__b__"
+    shown = json.loads(
+        hermes_python(home, IN_EVERY_CHAT, stdin=json.dumps([started["message"], control]))
+    )
+    assert [text for text in shown[:8] if link not in text] == []
+    assert any(control not in text for text in shown[8:])
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_it_follows_a_renaming_and_a_removal(home):
+    home.run("rename", "notes", "tracker")
+    assert_hermes_connects(home, "tracker")
+    home.run("remove", "tracker")
+    assert "No MCP servers configured" in hermes(home, "mcp", "list")
+
+
 @pytest.mark.parametrize("is_pinned", [False, True])
 def test_the_skill_is_valid_safe_and_listed(home, is_pinned):
     if is_pinned:

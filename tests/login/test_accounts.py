@@ -23,11 +23,6 @@ def provider(make_provider, reveals):
     return make_provider(reveals=reveals, person=FIRST)
 
 
-def said(home, what, text):
-    answer = home.run("plugin", what, "--home", home.path, stdin=text, expect=0).json
-    return "\n".join(part["text"] for part in answer["parts"])
-
-
 @everywhere
 def test_it_is_shown_and_kept_with_no_extra_scope(home, provider):
     provider.metadata["scopes_supported"] = ["openid", "email", "read"]
@@ -136,18 +131,18 @@ class TestFromInsideAnAgent:
     @everywhere
     def test_the_chat_installs_no_other_account(self, home, provider):
         provider.revoke_grants()
-        link, files = link_in(said(home, "login", "notes")), home.login_files()
+        link, files = link_in(home.tell_plugin("login", "notes")), home.login_files()
         provider.person = SECOND
-        refusal = said(home, "paste", approve(link))
+        refusal = home.tell_plugin("paste", approve(link))
         assert all(words in refusal for words in ("second@", "first@", "command line", "revoked"))
         assert (home.login_files(), provider.grants[-1].is_revoked) == (files, True)
         provider.person = FIRST
-        assert 'connected as "first@example.com"' in said(home, "paste", approve(link))
+        assert 'connected as "first@example.com"' in home.tell_plugin("paste", approve(link))
 
     def test_nor_one_that_hides_its_name(self, home, provider):
         home.run("logout", "notes")
         provider.reveals = None
-        refusal = said(home, "paste", approve(link_in(said(home, "login", "notes"))))
+        refusal = home.tell_plugin("paste", approve(link_in(home.tell_plugin("login", "notes"))))
         assert "does not say whose" in refusal
         assert not home.file().exists()
 
@@ -155,8 +150,8 @@ class TestFromInsideAnAgent:
         provider.reveals = None
         home.login(provider)
         provider.revoke_grants()
-        paste = approve(link_in(said(home, "login", "notes")))
-        assert "notes is connected." in said(home, "paste", paste)
+        paste = approve(link_in(home.tell_plugin("login", "notes")))
+        assert "notes is connected." in home.tell_plugin("paste", paste)
 
     def test_nor_by_the_device_flow(self, home, provider):
         home.inject(injected.shorten_waits)
@@ -164,7 +159,7 @@ class TestFromInsideAnAgent:
         provider.metadata["grant_types_supported"] = [DEVICE_CODE, "refresh_token"]
         home.authorize("notes", "--device")
         provider.person, files = SECOND, home.login_files()
-        assert "Nothing was changed" in said(home, "device", "notes")
+        assert "Nothing was changed" in home.tell_plugin("device", "notes")
         assert (home.login_files(), home.json("status").json["pending"]) == (files, [])
 
     def test_nor_does_the_proxys_tool(self, home, provider):
@@ -181,8 +176,8 @@ class TestFromInsideAnAgent:
     def test_a_grant_that_could_not_be_revoked_is_left_for_logout(self, home, provider):
         provider.revoke_grants()
         provider.person, provider.faults["/revoke"] = SECOND, Reply(503)
-        paste = approve(link_in(said(home, "login", "notes")))
-        assert "Take back that approval" in said(home, "paste", paste)
+        paste = approve(link_in(home.tell_plugin("login", "notes")))
+        assert "Take back that approval" in home.tell_plugin("paste", paste)
         provider.faults.clear()
         home.run("logout", "notes")
         assert provider.grants[-1].is_revoked

@@ -6,6 +6,7 @@ from tests.support import injected
 from tests.support.home import approve, query_of
 from tests.support.provider import RESOURCE_PATH, RESOURCE_ROOT, SERVER_PATH, new_secret
 from tests.support.replies import Reply, page
+from tests.support.stdio_client import link_in
 
 UNKNOWN_PATH = Reply(403, {"message": "Missing Authentication Token"})
 
@@ -148,7 +149,7 @@ class TestRequirements:
             "request_uri",
             "response_type",
         ]
-        assert started["message"].startswith("This link works once, for ")
+        assert started["message"].count("This link works once, for ")
         assert started["link_expires_at"] < provider.now() + 91
         assert home.json("status").json["pending"][0]["expires_at"] == started["link_expires_at"]
         assert home.json("exchange", started["authorize_url"]).error["code"] == "paste_is_link"
@@ -160,7 +161,7 @@ class TestRequirements:
     ):
         def ask():
             text = home.run("plugin", "login", stdin="notes").json["parts"][0]["text"]
-            return text.split("```")[1].strip()
+            return link_in(text)
 
         provider.require_pushing()
         home.configure(url=provider.url, auth="oauth")

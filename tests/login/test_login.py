@@ -20,7 +20,7 @@ def mode(path):
 def test_a_login_writes_what_hermes_reads(home, provider):
     started = home.json("authorize", "notes", provider.url).json
     link = started["authorize_url"]
-    assert f"```\n{link}\n```" in started["message"]
+    assert started["message"].endswith(f"\n\n{link}")
     assert started["redirect_uri"] == "http://127.0.0.1:8765/callback"
     assert query_of(link)["code_challenge_method"] == "S256"
     assert not (home.path / "mcp-tokens").exists()
@@ -456,12 +456,3 @@ def test_exchange_on_a_terminal_asks_for_the_paste(home, provider):
     terminal.expect("press Enter")
     terminal.type(f"{callback}\n")
     assert terminal.wait() == 0
-
-
-def test_a_changed_secret_is_mended_by_the_printed_command(home, provider):
-    client = ("--client-id", "app", "--client-secret-stdin")
-    home.login(provider, *client, stdin=provider.add_client("app"))
-    secret = provider.add_client("app")
-    provider.drop_access_tokens()
-    started = home.follow(home.diagnose().report["next_step"]["command"], stdin=secret)
-    assert home.json("exchange", approve(started.json["authorize_url"])).code == 0

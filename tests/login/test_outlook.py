@@ -56,3 +56,12 @@ class TestDiscover:
             False,
         )
         assert home.json("authorize", "notes", provider.url).error["code"] == "no_login_needed"
+
+
+@pytest.mark.parametrize("doubt", ["no code response", "DPoP that the provider does not list"])
+def test_it_does_not_promise_what_the_metadata_casts_doubt_on(home, provider, doubt):
+    if doubt == "no code response":
+        provider.metadata["response_types_supported"] = ["token"]
+    else:
+        provider.mcp.challenge = "DPoP"
+    assert home.json("discover", provider.url).json["login"] == "unknown"

@@ -50,7 +50,7 @@ def test_every_finding_and_its_severity():
 
 def test_every_error_code_and_its_exit():
     # Each of these becomes another code, a finding or nothing before anyone sees it.
-    shown = {*Failure} - {Failure.CANCELLED, Failure.CONFIG_NOT_EDITED, Failure.SLOW_DOWN}
+    shown = {*Failure} - {Failure.CANCELLED, Failure.SLOW_DOWN}
     assert second_column(JSON, "Errors") == {each: str(each.exit) for each in shown}
     assert first_column("SKILL.md", "Errors") <= shown
 
@@ -96,12 +96,27 @@ def test_every_field(home, provider):
         "discover": [provider.url],
         "exchange": [callback],
         "env": [],
+        "rename": ["notes", "other"],
+        "remove": ["other"],
         "skill install": [],
         "setup": ["--dry-run"],
     }
+    order = {"exchange": -1, "rename": 1, "remove": 2}
     rows = {row[0].strip("`"): code_words(row[1]) for row in rows_under(JSON, "Output")}
-    for name in sorted(rows.keys() & {*NAMES}, key=lambda name: name != "exchange"):
+    for name in sorted(rows.keys() & {*NAMES}, key=lambda name: order.get(name, 0)):
         assert list(home.json(*name.split(), *arguments.get(name, ["notes"])).json) == rows[name]
+
+
+def test_the_whole_report(home, provider, clock):
+    provider.reveals, provider.person = "id_token", {"email": "ops@example.com"}
+    home.login(provider, name="linear")
+    clock.skip(7 * 86400)
+    provider.revoke_grants()
+    real = home.diagnose(name="linear").out.replace(provider.origin, "https://mcp.linear.app")
+    shown = example_under(JSON, "A report")
+    assert json.loads(re.sub(r"\d{10}\.\d+", "0", real)) == json.loads(
+        re.sub(r"\d{10}\.\d+", "0", shown)
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -25,7 +27,7 @@ def test_quirks_go_by_the_issuer(issuer, params):
 def test_a_value_arrives_as_it_was_given(text, prefix):
     url = authorize.build_url("https://a.example/authorize?tenant=x", {"v": prefix + text})
     assert query_of(url) == {"tenant": "x", "v": prefix + text}
-    assert "eyJ" not in url
+    assert not re.search(r"eyJ|[*~]|\W_|_\W|__|_$", url)
 
 
 def test_the_order_of_the_well_known_urls():

@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -16,7 +17,7 @@ import httpx
 import psutil
 import yaml
 
-from . import warm
+from . import injected, warm
 from .provider import SECRETS
 from .result import Result, assert_clean
 
@@ -156,6 +157,18 @@ class Home:
         result = self.finish(self.start(*args, **options), stdin, prints_secret)
         assert expect is None or result.code == expect, result
         return result
+
+    def killed_at(self, step, *args, **options):
+        """Whether the power was cut, just before the command's Nth change to the disk."""
+        cut = partial(injected.cut_power_at_step, step, self.path.parent / f"steps-to-{step}")
+        code = self.run(*args, prepare=[cut], **options).code
+        assert code in (0, -signal.SIGKILL)
+        return code != 0
+
+    def tell_plugin(self, what, text=""):
+        """What the person in the chat is told."""
+        answer = self.run("plugin", what, "--home", self.path, stdin=text, expect=0).json
+        return "\n".join(part["text"] for part in answer["parts"])
 
     def json(self, *args, **options):
         return self.run(*args, "--json", **options)

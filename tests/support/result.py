@@ -62,7 +62,9 @@ class Result:
         document = self.json if self.out.startswith("{\n") else {}
         if "error" in document:
             return _EXIT_OF_ERROR.get(document["error"]["code"], 1)
-        if "authorize_url" in document:
+        if document.get("errors") and "changes" not in document:
+            return 1
+        if "authorize_url" in document or document.get("message"):
             return 4 * self._is_login
         codes = {
             3 * (not report["written"])

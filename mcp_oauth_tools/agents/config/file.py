@@ -96,6 +96,15 @@ class Config:
                 f"The cause: {cause}.", by_hand(name, changes, redactor)
             ) from None
 
+    def rename(self, name: str, new_name: str) -> None:
+        """Raises UnsafeEdit where it cannot."""
+        self.require_editable(name)
+
+        def change(data: bytes) -> bytes:
+            return yaml_text.rename(data.decode(), (SECTION, name), new_name).encode()
+
+        self.home.edit(NAME, change, SIZE_LIMIT, mode=None)
+
     def assign_variable(self, name: str, value: str | None) -> None:
         from ...files import env_file
 

@@ -1,22 +1,24 @@
 """Gives agents a proxied entry for a login, each one proved before it is written."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 
 from ...agents import known
 from ...agents.target import Target
+from ...check.take_over import drop_copy
 from ...codes import Failure, Notice
 from ...errors import Finding, McpOAuthError, NextStep
 from ...files.edits import UnsafeEdit
+from ...servers.roster import Roster
 from ...servers.server import Server
 from ...servers.uses import targets_found
 from ..credential import Credential
 from .choice import other_profiles
 from .outcome import AgentChange, Outcome, attempted, difference
 from .proof import prove
-from .proposal import Proposal, propose
+from .proposal import Proposal, copy_in, propose
 from .text import beside_the_entry, with_entry
 
 
@@ -90,7 +92,18 @@ def _connect(server: Server, url: str, target: Target, dry_run: bool) -> AgentCh
     except (McpOAuthError, UnsafeEdit):
         record.put(target.id, earlier)
         raise
+    _drop_copy(server, target)
     return replace(change, findings=[*change.findings, *unproven], proven=not unproven)
+
+
+def _drop_copy(server: Server, target: Target) -> None:
+    """A cloned profile now borrows the login that it had a copy of. Nothing is revoked."""
+    if home := copy_in(server, target):
+        theirs = Roster(
+            known.holder(server.agent.given_environ, home.path, None), server.timeout, None
+        )
+        with suppress(McpOAuthError):  # It then stays a copy, which each check tells of.
+            drop_copy(theirs.server(server.name))
 
 
 def _tried(server: Server, proposal: Proposal) -> list[Finding]:

@@ -23,11 +23,8 @@ from .text import beside_the_entry, without_entry
 
 def disconnect(server: Server, chosen: Sequence[Target] | None, dry_run: bool) -> Outcome:
     """With none `chosen`, from every agent that has an entry of ours."""
+    require_own_login(server)
     is_lost = any(use.lost_home for use in server.uses)
-    if (borrowed := server.borrowed) and not is_lost:
-        raise sign_in.elsewhere(
-            server.name, borrowed, "disconnect", "--from", server.agent.id or ""
-        )
     record = server.store.connections
     if chosen is None:
         ours = {*record.load().agents, *(use.id for use in server.uses if use.command)}
@@ -36,7 +33,7 @@ def disconnect(server: Server, chosen: Sequence[Target] | None, dry_run: bool) -
     # The holder is last, since it refreshes by itself again once it is back.
     targets = sorted(chosen, key=lambda target: target.id == server.agent.id)
     with nullcontext() if dry_run or not server.home.owner else record.changing():
-        changes = [attempted(t, partial(_disconnect, server, t, dry_run)) for t in targets]
+        changes = [attempted(t, partial(disconnect_from, server, t, dry_run)) for t in targets]
         if not (dry_run or server.reloaded().is_proxied):
             record.update(lambda whole: whole.but(environ={}))
     return Outcome(
@@ -47,6 +44,14 @@ def disconnect(server: Server, chosen: Sequence[Target] | None, dry_run: bool) -
         [],
         how_to_go_on(targets, changes, dry_run),
     )
+
+
+def require_own_login(server: Server) -> None:
+    """An entry that borrows a login is taken out from that login's side."""
+    if (borrowed := server.borrowed) and not any(use.lost_home for use in server.uses):
+        raise sign_in.elsewhere(
+            server.name, borrowed, "disconnect", "--from", server.agent.id or ""
+        )
 
 
 def _is_holders_own(server: Server) -> bool:
@@ -71,7 +76,7 @@ def _set_aside(server: Server, target: Target, raw: Raw) -> None:
     server.store.connections.update(change)
 
 
-def _disconnect(server: Server, target: Target, dry_run: bool) -> AgentChange:
+def disconnect_from(server: Server, target: Target, dry_run: bool) -> AgentChange:
     require_same_user(server, target)
     entries, record = target.entries, server.store.connections
     names = server.proxied_entries(target.id)

@@ -208,9 +208,17 @@ def _command(server: Server, target: Target, raw: Raw) -> list[str]:
     return launch_command(server.home, "proxy", server.name, server.agent.given_environ, *options)
 
 
+def copy_in(server: Server, target: Target) -> Home | None:
+    """The target's home, if that has a copy of this login."""
+    copies, folder = server.copies(), os.path.realpath(target.file.parent)
+    held = () if copies.holder or not target.is_profile else copies.others
+    return next((home for home in held if home.real_path == folder), None)
+
+
 def _of_own_login(server: Server, target: Target) -> Iterator[Finding]:
     home = Home(target.file.parent, ("--home", str(target.file.parent)))
-    if target.is_profile and target.id != server.agent.id and Store(home, server.name).token_stamp:
+    is_other_profile = target.is_profile and target.id != server.agent.id
+    if is_other_profile and Store(home, server.name).token_stamp and not copy_in(server, target):
         message = (
             f"{target.title} has a login of its own for {server.name}, which it no longer uses."
         )

@@ -29,6 +29,18 @@ def with_entry(proposal: Proposal, data: bytes) -> tuple[bytes, Connection]:
     return _encoded_like(data, target.finished(edited, starts_us=True)), connection
 
 
+def with_keys(
+    target: Target, name: str, keys: Raw, connection: Connection | None, data: bytes
+) -> tuple[bytes, Connection | None]:
+    """Changes an entry of ours, with the record that can still undo it."""
+    text = data.decode("utf-8-sig")
+    edited = target.syntax.assign_all(text, _by_key((*target.section, name), keys))
+    if connection and connection.splice and text.count(connection.splice[1]) == 1:
+        original = text.replace(connection.splice[1], connection.splice[0])
+        connection = connection.but(splice=_difference(original, edited))
+    return _encoded_like(data, edited), connection
+
+
 def without_entry(
     target: Target, name: str, connection: Connection | None, data: bytes
 ) -> bytes | None:

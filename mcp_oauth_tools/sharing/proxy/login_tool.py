@@ -8,7 +8,7 @@ from ...check.report import Report
 from ...codes import Failure, Trait
 from ...errors import McpOAuthError
 from ...login.device import finish_with_device
-from ...login.paste import finish_with_paste
+from ...login.paste import Failed, Terms, finish_each
 from ...mcp.messages import Message
 from ...servers.roster import Roster
 from ...servers.server import Server
@@ -49,7 +49,7 @@ def run(credential: Credential, links: Links, need: McpOAuthError | None, argume
     if is_device:
         report = _approved(server)
     elif paste:
-        report = finish_with_paste([Roster.of(server)], paste, only=server.name, keeps_account=True)
+        report = _pasted(server, paste)
     else:
         report = None
     if report:
@@ -71,6 +71,15 @@ def _paste_in(arguments: object) -> str:
     message = f"{LOGIN_TOOL} takes `paste`, which is text, and nothing else."
     remedy = "Only the operator can choose a URL, a scope or an exception, on the command line."
     raise McpOAuthError(Failure.USAGE, message, remedy)
+
+
+def _pasted(server: Server, paste: str) -> Report:
+    """The addresses of other servers are left for their own tools."""
+    outcomes = finish_each([Roster.of(server)], paste, Terms(only=server.name, keeps_account=True))
+    own = next((each for each in outcomes if each.name == server.name), outcomes[0])
+    if isinstance(own, Failed):
+        raise own.error
+    return own
 
 
 def _approved(server: Server) -> Report | None:

@@ -230,8 +230,8 @@ def test_a_rotated_client_secret_gets_no_link(home, provider, start, kept_in):
 
         if kept_in == "the config":
             home.configure(oauth={"client_id": "app", "client_secret": secret})
-        assert home.follow(change["next_step"]["command"], stdin=secret).code == 4
-        log_in(client)
+        assert home.follow(change["next_step"]["command"], stdin=secret).code == 0
+        assert "result" in client.call()
 
 
 def test_nor_does_one_that_is_found_out_at_the_paste(home, provider, start):

@@ -1,0 +1,49 @@
+"""The message that asks a person to open one link, or several. They may be on a phone."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from .. import clock
+
+if TYPE_CHECKING:
+    from .start import Started
+
+WHEN_DONE = "Tell me when you are done."
+IN_APP_BROWSER = (
+    "If a link opens inside this app and you cannot see the address, press and hold the link, and "
+    "open it in your browser."
+)
+
+
+def invitation(logins: Sequence["Started"]) -> str:
+    """What to do comes first, since nobody reads on after tapping. Each link has its own line."""
+    first, is_one = logins[0], len(logins) == 1
+    names = ", ".join(each.name for each in logins)
+    sentences = [f"To connect {names}, open {'the' if is_one else 'each'} link below and approve."]
+    redirects = {each.redirect_uri for each in logins if each.redirect_uri}
+    if redirects:
+        # As code, or a chat would make a second link of it.
+        start = f" (it starts with `{min(redirects)}`)" * (len(redirects) == 1)
+        sentences.append(
+            "The next page will fail to load. That is expected. Copy its whole address"
+            f"{start} and paste it here right away, because it is good for only a minute or so."
+        )
+        sentences += ["Several addresses can go in one message."] * (not is_one)
+    sentences += _particulars(first) if is_one else []
+    sentences += [WHEN_DONE] * any(each.user_code for each in logins)
+    links = [
+        each.authorize_url
+        if is_one
+        else f"{' '.join([f'{each.name}:', *_particulars(each)])}\n{each.authorize_url}"
+        for each in logins
+    ]
+    return "\n\n".join([" ".join(sentences), *[IN_APP_BROWSER] * bool(redirects), *links])
+
+
+def _particulars(login: "Started") -> list[str]:
+    left = login.link_expires_at - clock.now()
+    if login.user_code:
+        return [f"The code is `{login.user_code}`, good for {clock.span(left)}."]
+    if left < clock.HOUR:  # A pushed request.
+        return [f"This link works once, for {clock.span(left)}. After that, ask for a new one."]
+    return []

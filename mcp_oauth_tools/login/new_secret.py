@@ -1,0 +1,83 @@
+"""Gives a stored login its client's new secret, which needs no new consent."""
+
+from dataclasses import replace
+
+from .. import clock, urls
+from ..check.advice import new_secret_step
+from ..check.diagnose import diagnose
+from ..check.mode import Mode
+from ..check.refresh import Refresh
+from ..check.report import Report
+from ..codes import Notice, Reason
+from ..errors import Finding, McpOAuthError
+from ..models import Client
+from ..redact import Secret
+from ..servers.connection import connect
+from ..servers.server import Server
+from ..store.login import Login
+from ..transport.settings import Resend
+from .plan import Request
+from .retries import refuses_client
+
+_REPLACED = Finding.of(
+    Notice.SECRET_REPLACED,
+    "The provider takes the new secret for the stored grant, so nobody has to approve again.",
+    "The old secret is gone from our files.",
+)
+
+
+def try_stored_grant(server: Server, request: Request) -> Report | None:
+    """None where this is no new secret, or the grant is of no use with it. Then log in."""
+    login = server.store.load()
+    client = _with_new_secret(server, login, request)
+    if client is None or login.tokens is None or login.refresh_token is None:
+        return None
+    try:
+        url = server.destination(login)
+    except McpOAuthError:
+        return None
+    if request.url and not urls.same_endpoint(urls.as_typed(request.url), url):
+        return None
+    server.require_own_files(login)
+    if (entry := server.entry) and (entry.is_direct or entry.client_secret):
+        server.agent.require_client(entry, client.client_id, client.client_secret)
+    was_dead = server.store.journal.load().death_of(login) is not None
+    with connect(server, url) as http:
+        refresh = Refresh(
+            login.tokens, clock.now(), url, http.guard, Resend.IF_TOLD, {}, True, new_client=client
+        )
+    if error := refresh.run(server).error:
+        _require_settled(server, error)
+        return None
+    server.store.pending.clear()  # Each link has the old secret beside it.
+    server.store.journal.note(lambda past: past.but(refused_client=None))
+    report = diagnose(server, Mode(write=True, ends_a_lapse=was_dead), [_REPLACED])
+    return None if report.verdict.needs_login else replace(report, written=True)
+
+
+def _with_new_secret(server: Server, login: Login, request: Request) -> Client | None:
+    entry, client = server.entry, login.plan.client if login.plan else login.client
+    secret = request.client_secret or (entry.client_secret if entry else None)
+    server.redactor.add(secret)
+    is_alone = not request.options.dump() and not server.uses_key(login)
+    if not (is_alone and client and client.client_secret) or secret in (None, client.client_secret):
+        return None
+    if server.agent.hides(secret) or (entry and entry.client_id not in (None, client.client_id)):
+        return None
+    server.agent.require_set(secret)
+    return client.but(client_secret=Secret(secret), client_secret_expires_at=None)
+
+
+def _require_settled(server: Server, error: McpOAuthError) -> None:
+    """Raises where a new login would be no better, or is not shown to be needed."""
+    if refuses_client(error):
+        raise McpOAuthError(
+            Reason.CLIENT_REFUSED,
+            f"{error.message} Nothing was changed.",
+            "Check that the secret is whole, and this app's present one. For another app, give "
+            "its --client-id too.",
+            new_secret_step(server).command,
+            needs_person=True,
+        )
+    if error.is_outage or error.code in (Reason.LOCK_TIMEOUT, Reason.WORKER_FAILED):
+        raise error

@@ -1,0 +1,52 @@
+"""Mends the entries whose paths broke when a home or our own program was moved."""
+
+import os
+from contextlib import suppress
+
+from ..agents import known
+from ..agents.agent import Agent
+from ..agents.launch import is_gone, proxied_by
+from ..agents.target import Target
+from ..errors import McpOAuthError
+from ..servers.roster import Roster
+from ..servers.server import DEFAULT_TIMEOUT, Server
+from ..sharing.connect.connect import connect
+from .outcome import SetupPart
+
+
+def mend(agent: Agent, dry_run: bool) -> list[SetupPart]:
+    parts: list[SetupPart] = []
+    for name in Roster(agent, DEFAULT_TIMEOUT, None).names():
+        with suppress(McpOAuthError):  # Its own diagnosis says what is wrong with it.
+            agent = agent.reloaded() if parts else agent
+            parts += _mend(Roster(agent, DEFAULT_TIMEOUT, None).server(name), dry_run)
+    return parts
+
+
+def _mend(server: Server, dry_run: bool) -> list[SetupPart]:
+    """Our record travels with the home, and says which agents were connected to this login."""
+    connected = server.store.connections.load().agents
+    targets = known.targets(server.agent) if connected else []
+    broken = [each for each in targets if each.id in connected and _is_broken(server, each)]
+    return [
+        SetupPart(
+            "entry",
+            server.home.profile,
+            each.file,
+            each.changed,
+            "failed" if each.has_failed else f"connected to {server.name} here",
+            each.findings,
+        )
+        for each in (connect(server, broken, dry_run).agents if broken else ())
+    ]
+
+
+def _is_broken(server: Server, target: Target) -> bool:
+    with suppress(McpOAuthError):
+        for command in map(target.command_of, target.entries.values()):
+            if (proxied := proxied_by(command)) and proxied.name == server.name:
+                home = proxied.place.get("--home", server.home.path)
+                is_here = os.path.realpath(home) == server.home.real_path
+                if not os.path.lexists(home) or (is_here and is_gone(server.home, command[0])):
+                    return True
+    return False

@@ -1,0 +1,102 @@
+"""Takes a server away: its grants, every agent's entry for it, and all that we kept."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from .. import redact
+from ..agents import known
+from ..agents.config.entry import variables_of
+from ..agents.target import Target
+from ..codes import Exit, Failure, Notice
+from ..errors import Finding, McpOAuthError, NextStep
+from ..login.logout import log_out
+from ..servers.server import Server
+from .connect.disconnect import disconnect_from, require_own_login
+from .connect.outcome import AgentChange, attempted
+from .connect.text import without_entry
+
+
+@dataclass(frozen=True)
+class Removed:
+    name: str
+    profile: str
+    revoked: bool
+    removed: bool  # False where a config could not be edited, and there is more to do.
+    agents: list[AgentChange]
+    findings: list[Finding]
+    next_step: NextStep
+
+    @property
+    def exit_code(self) -> Exit:
+        return Exit.DONE if self.removed else Exit.FAILED
+
+
+def remove(server: Server, force: bool) -> Removed:
+    """Revoking comes first, since it needs all the rest. After a kill, the next run goes on."""
+    require_own_login(server)
+    entry, store = server.entry, server.store
+    if entry and not (entry.url or entry.proxied or store.token_stamp or store.kept_files):
+        message = f"{server.name} is a stdio server, of which we hold nothing."
+        raise McpOAuthError(Failure.USAGE, message, f"Take it out of {server.words.config}.")
+    findings = list(_left_to_the_person(server))
+    logged_out = log_out(server, force, verb="remove")
+    targets = known.targets(server.agent)
+    with store.connections.changing():
+        ours = {*store.connections.load().agents, *(use.id for use in server.uses)}
+        others = [each for each in targets if each.id in ours - {server.agent.id}]
+        changes = [attempted(t, partial(disconnect_from, server, t, False)) for t in others]
+        if holder := next((each for each in targets if each.id == server.agent.id), None):
+            others.append(holder)
+            changes.append(attempted(holder, partial(_delete_entries, server, holder)))
+        elif entry:
+            server.agent.drop_entry(server.name)
+    steps = [t.pick_up for t, each in zip(others, changes, strict=True) if each.changed]
+    step = NextStep(" ".join(dict.fromkeys(steps)) or "Nothing is left to do.")
+    if is_done := not any(each.has_failed for each in changes):
+        store.forget()
+    else:  # Our record has what it takes to put that agent's own entry back.
+        step = NextStep("Mend the problems, and run this again.", server.command("remove"))
+    return Removed(
+        server.name,
+        server.home.profile,
+        logged_out.revoked,
+        is_done,
+        [each for each in changes if each.changed or each.findings],
+        [*logged_out.findings, *findings],
+        step,
+    )
+
+
+def _delete_entries(server: Server, holder: Target) -> AgentChange:
+    own = [server.name] if server.name in holder.entries and server.entry else []
+    is_remote = server.entry and (server.entry.url or not server.entry.has_command)
+    names = dict.fromkeys([*(own if is_remote else ()), *server.proxied_entries(holder.id)])
+    for name in names:
+        holder.require_editable(name)
+        holder.rewrite(partial(without_entry, holder, name, None))
+    return AgentChange(holder.label, str(holder.file), bool(names), [])
+
+
+def _left_to_the_person(server: Server) -> Iterator[Finding]:
+    login, entry, words = server.store.load(), server.entry, server.words
+    options = login.options
+
+    def left(message: str, remedy: str) -> Finding:
+        message, remedy = redact.printable(message), f"If nothing else uses it, {remedy}."
+        return Finding.of(Notice.LEFT_TO_DELETE, message, remedy, needs_person=True)
+
+    if client_id := options.client_id or (entry.client_id if entry else None):
+        app = f'The app "{server.redactor.label(client_id)}"'
+        yield left(f"{app} was made by hand, and is still at the provider.", "delete it there")
+    if url := options.client_metadata_url:
+        yield left(f"The client's document is still at {server.redactor.url(url)}.", "take it down")
+    files = (options.private_key, options.assertion_file, options.id_token_file)
+    for path in filter(None, (*files, options.idp_client_secret_file)):
+        yield left(f"The login read a credential from {path}.", "delete that file")
+    ours = server.store.journal.load().key_variable
+    for name in variables_of(server.agent.written(server.name)):
+        if name != ours:
+            yield left(f"The entry used the variable {name}.", f"take it out of {words.key_file}")
+    if entry and entry.has_command and not (entry.url or entry.proxied):
+        yield left(f"{words.config} has a stdio server of this name.", "take it out")

@@ -1,0 +1,110 @@
+"""Gives a server another name, and keeps its login and its agents."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+
+from .. import redact, urls
+from ..agents import known
+from ..agents.launch import renamed_in
+from ..agents.target import Raw, Target
+from ..codes import Exit, Failure, Reason
+from ..errors import McpOAuthError, NextStep
+from ..files.edits import UnsafeEdit
+from ..servers.server import Server
+from .connect.disconnect import require_own_login
+from .connect.outcome import AgentChange, attempted
+from .connect.proposal import require_same_user
+from .connect.text import with_keys
+
+
+@dataclass(frozen=True)
+class Renamed:
+    name: str
+    profile: str
+    agents: list[AgentChange]
+    next_step: NextStep
+
+    @property
+    def exit_code(self) -> Exit:
+        return Exit.FAILED if any(each.has_failed for each in self.agents) else Exit.DONE
+
+
+def rename(old: Server, new: Server) -> Renamed:
+    """Each step is skipped where it is done, by an earlier run or by an edit of the user's."""
+    require_own_login(old)
+    _require_free(old, new)
+    targets = [t for t in known.targets(old.agent) if t.id in {use.id for use in old.uses}]
+    with ExitStack() as locks:
+        locks.enter_context(old.store.connections.changing())
+        for _, store in sorted({each.store.stem: each.store for each in (old, new)}.items()):
+            locks.enter_context(store.locked())
+        _require_free(old.reloaded(), new.reloaded())
+        # The one step that can be refused comes first, while nothing has changed yet.
+        if old.entry:
+            _rename_entry(old, new)
+        old.store.move_to(new.store, new.name)
+        changes = [attempted(t, partial(_redirect, old, new, t)) for t in targets]
+    # A running holder has the token in memory, and would refresh it under the old name.
+    steps = [old.agent.how_to_reload] * bool(old.agent.id) + [each.pick_up for each in targets]
+    step = NextStep(" ".join(dict.fromkeys(steps)) or "Nothing is left to do.")
+    if any(each.has_failed for each in changes):
+        step = NextStep("Mend the problems, and run this again.", old.command("rename", new.name))
+    elif old.store.stem != new.store.stem:
+        old.store.forget()
+    return Renamed(new.name, new.home.profile, changes, step)
+
+
+def _require_free(old: Server, new: Server) -> None:
+    login, theirs = old.store.load(), new.store.load()
+    old.require_own_files(login)
+    addresses = (each.entry.url if each.entry else None for each in (old, new))
+    first, *rest = [*filter(None, (*addresses, login.url, theirs.url))] or [""]
+    is_own_file = old.store.stem == new.store.stem
+    has_login = not is_own_file and (theirs.spare or new.store.token_stamp)
+    sharers = {*new.agent.names_by_stem.get(new.store.stem, ())} - {old.name, new.name}
+    if (
+        (old.entry and new.entry)
+        or (has_login and old.store.token_stamp)
+        or sharers
+        or not all(urls.same_origin(first, each) for each in rest)
+        or (new.entry and not (new.entry.url or new.entry.proxied))
+    ):
+        message = f"The name {new.name} is taken."
+        raise McpOAuthError(Failure.NAME_TAKEN, message, "Choose another, or remove that server.")
+    if copy := next(iter(old.copies().others), None):
+        raise McpOAuthError(
+            Reason.LOGIN_COPIED,
+            redact.printable(f"{copy.path} has this login too, and a new name would hide that."),
+            "See to the copy first, as the diagnosis says.",
+            old.command("diagnose"),
+        )
+
+
+def _rename_entry(old: Server, new: Server) -> None:
+    try:
+        old.agent.rename_entry(old.name, new.name)
+    except UnsafeEdit as error:
+        message = f"{old.home.path / old.words.config} was left as it is. The cause: {error}."
+        remedy = "Change the entry's name there yourself, and run this again."
+        raise McpOAuthError(Failure.CONFIG_NOT_EDITED, message, remedy) from None
+
+
+def _redirect(old: Server, new: Server, target: Target) -> AgentChange:
+    """Another agent's entry keeps its own name, to which its approvals are tied."""
+    require_same_user(old, target)
+    record = new.store.connections
+
+    def change(name: str, keys: Raw, data: bytes) -> bytes:
+        edited, connection = with_keys(
+            target, name, keys, record.load().agents.get(target.id), data
+        )
+        record.put(target.id, connection)
+        return edited
+
+    for name in old.proxied_entries(target.id):
+        keys = target.starting(renamed_in(target.command_of(target.entries[name]), new.name))
+        is_renamed = target.id == old.agent.id and name == old.name
+        target.require_editable(name)
+        target.rewrite(partial(change, new.name if is_renamed else name, keys))
+    return AgentChange(target.label, str(target.file), True, [])
