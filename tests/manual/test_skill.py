@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from tests.support import systemctl
+from tests.support.agents import CONFIGS, started
 from tests.support.home import ROOT, approve
 from tests.support.manual import code_words, example_under, rows_under, text_of
 from tests.support.replies import Reply
@@ -27,23 +29,40 @@ class Agent:
         return self._react(self._run_under("Turn 2: hand over the paste", PASTE=paste))
 
     def investigate(self):
-        return self._react(self._run_under("When a server is not connected"))
+        return self._react(self._run_under("When a call times out, or tools are missing"))
+
+    def mend_all(self):
+        return self._react(self._run_under("Several at once"))
+
+    def watch(self):
+        assert self._run_under("Start").json["keepalive"]["scheduler"] is None
+        return self._pass_on(self._run_under("Keep it alive"))
+
+    def share(self, other):
+        assert f"`{other}`" in text_of(SKILL)
+        return self._pass_on(self._run_under("Share it with an agent", AGENT=other))
+
+    def remove(self):
+        return self._pass_on(self._run_under("Remove a server"))
+
+    def _pass_on(self, result):
+        assert result.code == 0
+        findings = [each["message"] for each in result.json.get("findings", ())]
+        return "\n".join([*findings, result.json["next_step"]["message"]])
 
     def _react(self, result):
         output = result.json
+        if "error" in output:
+            assert "turn 2" in _instruction("Errors", output["error"]["code"])
         if "message" in output:
             return output["message"]
-        if "error" in output:
-            do = _instruction("Errors", output["error"]["code"])
-            fields = {**output, **output["error"]}
-            return "\n".join([do, *(fields[name] for name in code_words(do))])
         report = result.report
         do = _instruction("Verdicts", report["verdict"], exit_code=result.code)
         if "Run `next_step.command`" in do:
             assert not report["next_step"]["needs_person"]
-            started = self._shell(report["next_step"]["command"] + " --json")
-            assert started.code == 4
-            return f"{do}\n{self._react(started)}"
+            link = self._shell(report["next_step"]["command"] + " --json")
+            assert link.code == 4
+            return f"{do}\n{self._react(link)}"
         return report["next_step"]["message"] if "`next_step.message`" in do else do
 
     def _run_under(self, heading, **more):
@@ -111,6 +130,42 @@ def test_an_outage(agent, home, provider):
     assert (home.login_files(), len(provider.seen("/register"))) == (files, 1)
     provider.faults.clear()
     assert "/reload-mcp" in agent.investigate()
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_all_dead_logins_in_two_turns(agent, provider):
+    provider.revoke_grants()
+    assert "/reload-mcp" in agent.take(follows_link_in(agent.mend_all()))
+    assert agent.mend_all() is None
+
+
+def test_connecting_watching_sharing_and_removing(agent, home, provider):
+    agent.take(follows_link_in(agent.connect()))
+
+    systemctl.provide(home)
+    assert "gateway" in agent.watch()
+    home.expire(after=60)
+    (service,) = home.user.rglob("*.service")
+    home.run("-c", re.search("ExecStart=(.*)", service.read_text())[1], program=["sh"])
+    assert len(provider.refreshes) == 1
+
+    assert "session" in agent.share("codex")
+    with started(home, CONFIGS["codex"].entry(home)) as client:
+        client.connect()
+        assert "result" in client.call()
+
+    assert "/reload-mcp" in agent.remove()
+    assert (provider.grants[0].is_revoked, home.secrets_on_disk()) == (True, [])
+    assert (home.json("status").json["servers"], CONFIGS["codex"].file(home).exists()) == (
+        [],
+        False,
+    )
+
+
+def test_its_first_60_characters_say_what_it_is_for():
+    description = re.search("description: (.*)", text_of(SKILL))[1]
+    assert re.match(r"Connect, fix, .*MCP.*OAuth.*\.", description[:60])
+    assert "times out" in description
 
 
 def test_it_is_short_and_names_each_of_its_files():
