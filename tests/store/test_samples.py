@@ -5,18 +5,25 @@ import re
 
 import pytest
 
-from tests.support.home import ROOT
+from tests.support.home import COMMAND, ROOT
 from tests.support.provider import SECRETS, Grant
 
 
+@pytest.fixture
+def written_as():
+    return "format-1"
+
+
 @pytest.fixture(autouse=True)
-def sample(home, provider):
-    folder = ROOT / "tests/samples/format-1"
+def sample(home, provider, written_as):
+    folder = ROOT / "tests/samples" / written_as
     for source in filter(lambda path: path.is_file(), folder.rglob("*")):
         copy = home.path / source.relative_to(folder)
         copy.parent.mkdir(mode=0o700, exist_ok=True)
         copy.touch(mode=0o600)
-        copy.write_text(source.read_text().replace("https://mcp.example", provider.origin))
+        text = source.read_text().replace("https://mcp.example", provider.origin)
+        text = text.replace("/usr/local/bin/mcp-oauth", COMMAND)
+        copy.write_text(text.replace("/opt/data", str(home.path)))
 
 
 def test_every_login_opens(home):
@@ -105,3 +112,33 @@ def test_what_the_first_release_had_announced_is_not_news_again(home, provider, 
     result = home.json("keepalive", "notes", "--only-changes")
     assert result.ruling == ("REFRESH_DEAD", "grant_refused")
     assert [change["previous"] for change in result.json["changes"]] == news
+
+
+@pytest.mark.parametrize("written_as", ["format-1-v0.5"])
+class TestOfVersion05:
+    def test_every_login_opens_with_its_account(self, home):
+        status = home.json("status").json
+        assert [(row["name"], row["verdict"], row["account"]) for row in status["servers"]] == [
+            ("notes", "TOKEN_OK", "second@example.com"),
+            ("shared", "TOKEN_OK", "second@example.com"),
+        ]
+        history = home.json("status", "notes").report["history"]
+        accounts = [event["account"] for event in history if event["kind"] == "login"]
+        assert accounts == ["first@example.com", "second@example.com"]
+
+    def test_its_grant_refreshes_and_the_replaced_one_is_revoked_too(self, home, provider):
+        client = home.read("client.json")
+        provider.add_client("app")
+        provider.clients["app"]["client_secret"] = client["client_secret"]
+        replaced = json.loads((home.path / "mcp-oauth/notes.replaced.json").read_text())
+        for tokens in (home.read(), replaced["grants"][0]["tokens"]):
+            token = tokens["refresh_token"]
+            provider.grants.append(Grant("app", "read", provider.url, token))
+            provider.refresh_tokens[token] = provider.grants[-1]
+        assert home.refreshes()
+        home.run("remove", "notes")
+        assert [grant.is_revoked for grant in provider.grants] == [True, True]
+
+    def test_its_connected_entry_is_put_back(self, home, provider):
+        home.run("disconnect", "shared")
+        assert home.servers["shared"] == home.servers["notes"]
