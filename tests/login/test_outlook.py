@@ -1,5 +1,7 @@
 """discover."""
 
+import pytest
+
 from tests.support.replies import Reply
 
 
