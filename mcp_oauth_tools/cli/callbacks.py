@@ -51,7 +51,7 @@ def _long_lines() -> Iterator[None]:
     """A terminal's own line editing stops at 1,024 bytes on macOS, and Entra's codes are longer."""
     saved = termios.tcgetattr(sys.stdin)
     mode = termios.tcgetattr(sys.stdin)
-    mode[3] &= ~termios.ICANON
+    mode[3] &= ~(termios.ICANON | termios.ECHOCTL)  # Or Enter would show as ^J.
     mode[6][termios.VMIN], mode[6][termios.VTIME] = 1, 0
     termios.tcsetattr(sys.stdin, termios.TCSANOW, mode)
     try:

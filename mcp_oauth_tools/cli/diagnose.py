@@ -88,6 +88,10 @@ def diagnose(
         emit_json({"servers": reports, "skipped": skipped})
     else:
         _show(run.out, reports, skipped, in_full=len(names) == 1 and len(reports) == 1)
+        if sum(each.verdict.needs_login for each in reports) > 1 and not run.all_profiles:
+            run.out.line()
+            run.out.line("For all the links at once:")
+            run.out.command(run.roster().home.command("login", None, "--all"))
     if report_file and reports:
         run.out.line("\n", f"The evidence is in {report_file}.")
     for report in reports if branch else ():

@@ -1,9 +1,10 @@
 """keepalive."""
 
 import gc
+import itertools
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -74,7 +75,7 @@ def keepalive(
     timing = Timing(max(within, 2 * (every or 0)), every)
     patience = run.timeout * _HOOK_PATIENCE_IN_TIMEOUTS
     hook = partial(run_hook, on_change, patience) if on_change else None
-    output = partial(_show_change, run) if only_changes or every else None
+    output = partial(_show_change, run, itertools.count()) if only_changes or every else None
 
     def one_pass() -> Exit:
         made = make_pass(
@@ -103,9 +104,9 @@ def _repeat(one_pass: Callable[[], Exit], every: float) -> Exit:
         return Exit.DONE
 
 
-def _show_change(run: Run, change: Change) -> None:
+def _show_change(run: Run, shown: Iterator[int], change: Change) -> None:
     if not run.as_json:
-        run.out.line(change.message)
+        run.out.line("\n" if next(shown) else "", change.message)
 
 
 def _show_pass(out: Output, made: Pass, with_troubles: bool) -> None:

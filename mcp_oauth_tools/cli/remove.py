@@ -52,7 +52,7 @@ def _with_any_trace(run: Run, name: str) -> Server:
 def _show_removed(out: Output, result: Removed) -> None:
     where = title(result.name, result.profile)
     headline = f"Removed {where}." if result.removed else f"{where} is only partly removed."
-    out.prose("The grant is revoked." * result.revoked, Piece(headline, "bold"))
+    out.line(Piece(headline, "bold"), " The grant is revoked." * result.revoked)
     _show_agents(out, result.agents, "disconnected")
     render.findings(out, result.findings)
     render.next_step(out, result.next_step)

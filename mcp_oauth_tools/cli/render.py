@@ -196,6 +196,8 @@ def care(plugin: PluginState | None, keepalive: KeepaliveState) -> dict[str, str
         f"last ran {ago(keepalive.last_run_at)}" if keepalive.last_run_at else "no run is on record"
     )
     by = f"scheduled by {keepalive.scheduler}, " if keepalive.scheduler else ""
+    if keepalive.scheduler == "cron" and not keepalive.last_run_at:
+        by = "left to your crontab, "  # We only printed its line.
     alerts = f", alerts go to {keepalive.deliver}" if keepalive.deliver else ""
     return {"Plugin": _plugin(plugin) if plugin else None, "Keepalive": by + ran + alerts}
 

@@ -25,8 +25,9 @@ def invitation(logins: Sequence["Started"]) -> str:
         # As code, or a chat would make a second link of it.
         start = f" (it starts with `{min(redirects)}`)" * (len(redirects) == 1)
         sentences.append(
-            "The next page will fail to load. That is expected. Copy its whole address"
-            f"{start} and paste it here right away, because it is good for only a minute or so."
+            f"{'The' if is_one else 'Each time, the'} next page will fail to load. That is "
+            f"expected. Copy its whole address{start} and paste it here right away, "
+            "because it is good for only a minute or so."
         )
         sentences += ["Several addresses can go in one message."] * (not is_one)
     sentences += _particulars(first) if is_one else []

@@ -137,7 +137,7 @@ def _what_is_left(server: Server) -> NextStep:
         sentences.append("The proxy will offer a new login, until the command takes its entry out.")
     if entry and not entry.proxied:
         config, remove = server.home.path / words.config, server.command("remove")
-        sentences.append(f"Its entry is still in {config}, until `{remove}`.")
+        sentences.append(f"Its entry is still in {config}. `{remove}` takes it out.")
     if any(not use.command for use in uses):
         sentences.append(server.agent.how_to_reload)
     command = server.command("disconnect") if is_proxied else None

@@ -88,7 +88,8 @@ def _login(server: Server, report: Report) -> Iterator[str]:
         if resource := login.resource:
             yield f"Resource: {server.redactor.url(resource)}"
         if client := login.client:
-            yield f"Client: {server.redactor.label(client.client_id)}, by {client.method}"
+            yield f"Client id: {server.redactor.label(client.client_id)}"
+            yield f"Client authentication: {client.method}"
 
 
 def _verdict(report: Report) -> Iterator[str]:

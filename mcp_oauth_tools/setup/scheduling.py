@@ -80,9 +80,7 @@ def _line_for_cron(agent: Agent, program: list[str]) -> Finding:
 
 def _of_alerts(has_chat: bool, deliver: str | None) -> Finding:
     if not has_chat:
-        message = (
-            "No alert will be sent to a chat, since that takes the cron of an agent that has one."
-        )
+        message = "Alerts cannot go to a chat, because no agent with a chat runs this schedule."
         remedy = (
             "`mcp-oauth status` shows what needs a person. For more, see keepalive's --on-change."
         )

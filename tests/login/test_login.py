@@ -456,3 +456,4 @@ def test_exchange_on_a_terminal_asks_for_the_paste(home, provider):
     terminal.expect("press Enter")
     terminal.type(f"{callback}\n")
     assert terminal.wait() == 0
+    assert "^J" not in terminal.text

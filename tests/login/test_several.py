@@ -121,3 +121,8 @@ def test_a_proxy_takes_its_own_and_leaves_the_rest(home, providers):
         client.connect()
         assert client.call("mcp_oauth_login", paste=paste)["result"]["isError"] is False
     assert [len(providers[name].grants) for name in NAMES] == [1, 2, 1]
+
+
+def test_other_commands_lead_here_and_keep_their_links_apart(home):
+    assert home.run("diagnose", "--all", expect=4).out.endswith("\n  mcp-oauth login --all\n")
+    assert home.run("keepalive", "--only-changes", expect=4).out.count("\n\ntwo is ") == 1
