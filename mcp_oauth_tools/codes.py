@@ -310,6 +310,7 @@ class Notice(_Code):
     GRANT_DEAD = "grant_dead", "error", Trait.AT_EXPIRY
     LOGIN_COPIED = "login_copied", "error", Trait.AT_EXPIRY
     ACCOUNT_CHANGED = "account_changed", "warning"
+    ACCOUNT_UNKNOWN = "account_unknown", "warning"
     COPY_RETIRED = "copy_retired", "warning"
     KEEPS_REVOKING = "keeps_revoking", "warning"
     URL_REDIRECTS = "url_redirects", "warning"

@@ -1,5 +1,6 @@
 """A holder that names its servers in config.yaml and keeps their keys in .env."""
 
+import os
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -22,6 +23,7 @@ from .agent import Agent, Situation
 from .config.entry import WrittenEntry, variables, variables_of
 from .config.file import KEY_FILE, NAME, Config, by_hand
 from .entry import Entry
+from .launch import proxied_by
 
 if TYPE_CHECKING:
     from ..store.connections import Connection
@@ -36,6 +38,10 @@ class Configured(Agent):
 
     def _built_in(self, variable: str) -> str | None:
         return None
+
+    def _mentions_renamed(self, name: str, new_name: str) -> Changes:
+        """For the settings outside an entry that have its name in them."""
+        return {}
 
     def _is_hidden(self, variable: str) -> bool:
         return False
@@ -109,6 +115,8 @@ class Configured(Agent):
 
         written, proxy = self.config.entries.get(plan.name), self._proxy_for(plan, situation)
         changes = for_login(written, plan, situation.dialect, proxy)
+        if written and (own := self._in_place_of_cloned(plan.name, written.command())):
+            changes = {("args",): own[1:]}
         if ("command",) in changes:
             self._keep_url(plan, written.raw if written else {})
         return self._apply(plan.name, changes, situation.redactor)
@@ -132,7 +140,7 @@ class Configured(Agent):
         self.config.edit(name, {(): None}, Redactor())
 
     def rename_entry(self, name: str, new_name: str) -> None:
-        self.config.rename(name, new_name)
+        self.config.rename(name, new_name, self._mentions_renamed(name, new_name))
 
     def drop_key(self, variable: str) -> None:
         self.config.assign_variable(variable, None)
@@ -151,6 +159,16 @@ class Configured(Agent):
         if entry.verify is False:
             message = "ssl_verify is false, so anyone on the network path can take the token."
             yield Finding.of(Notice.TLS_UNVERIFIED, message, "Set ssl_verify to the CA's file.")
+
+    def _in_place_of_cloned(self, name: str, command: list[str]) -> list[str] | None:
+        """A cloned entry starts the proxy for its original's login, and not for this new one."""
+        proxied = proxied_by(command)
+        if not proxied or proxied.name != name or "--for" in command:
+            return None
+        theirs = proxied.place.get("--home")
+        if theirs is None or os.path.realpath(theirs) == self.home.real_path:
+            return None
+        return [str(self.home.path) if word == theirs else word for word in command]
 
     def _keep_url(self, plan: Plan, raw: Mapping[str, Any]) -> None:
         """The proxy's entry has none, and the next login after a logout needs it."""

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from ..codes import Reason
 from ..errors import McpOAuthError
 from ..files import user_files
-from ..files.edits import KeyPath, Syntax, Unparsable, at
+from ..files.edits import Changes, KeyPath, Syntax, Unparsable, at
 from ..files.folder import MIB, Folder
 
 Raw = Mapping[str, Any]  # An entry, as its file has it.
@@ -120,6 +120,10 @@ class Target(ABC):
     def finished(self, text: str, starts_us: bool) -> str:
         """With any setting outside the entries that ours need, for as long as there is one."""
         return text
+
+    def after_dropping(self, document: Any, name: str) -> Changes:
+        """What has to change outside an entry that goes, so that no limit goes with it."""
+        return {}
 
     # Its entries.
 

@@ -96,7 +96,10 @@ class Evidence(NamedTuple):
 
     @property
     def account(self) -> Account | None:
-        return None if self.disk.uses_key else self.after.account
+        if self.disk.uses_key or self.after.tokens is None:
+            return None
+        is_others = self.disk.journal.has_outlived(self.before)
+        return Account.of(self.after.tokens) if is_others else self.after.account
 
     @property
     def latest(self) -> Probe | None:

@@ -7,6 +7,7 @@ from ..agents.agent import Situation
 from ..codes import Notice, Reason, Trait, Verdict
 from ..errors import Finding
 from ..servers.server import Server
+from ..store.account import Account
 from ..store.journal import Journal
 from .case import Case
 from .copy_findings import of_copies
@@ -101,15 +102,7 @@ def _of_history(case: Case) -> Iterator[Finding]:
     known, account = journal.ownership, evidence.account
     is_recent = known and evidence.disk.now - known.since < _ACCOUNT_IS_NEWS_FOR
     if known and known.taken_from and is_recent and account and account.is_same(known.account):
-        now, before = (each.label(server.redactor) for each in (account, known.taken_from))
-        yield Finding.of(
-            Notice.ACCOUNT_CHANGED,
-            f'THE ACCOUNT HAS CHANGED. {server.name} is now logged in as "{now}". The last login '
-            f'was another account, "{before}".',
-            "If that was not meant, log in again as the right one.",
-            server.command("login"),
-            needs_person=True,
-        )
+        yield account_change(server, known.taken_from, account)
     if not evidence.disk.uses_key and (rhythm := pattern(deaths(journal.events))):
         yield Finding.of(
             Notice.KEEPS_REVOKING,
@@ -118,3 +111,15 @@ def _of_history(case: Case) -> Iterator[Finding]:
             server.command("use-key"),
             needs_person=True,
         )
+
+
+def account_change(server: Server, before: Account, now: Account) -> Finding:
+    old, new = (each.label(server.redactor) for each in (before, now))
+    return Finding.of(
+        Notice.ACCOUNT_CHANGED,
+        f'THE ACCOUNT HAS CHANGED. {server.name} is now logged in as "{new}". The last login was '
+        f'another account, "{old}".',
+        "If that was not meant, log in again as the right one.",
+        server.command("login"),
+        needs_person=True,
+    )

@@ -41,7 +41,9 @@ def _with_actions(journal: Journal, home: Home, evidence: Evidence) -> Journal:
 
 def _with_account(journal: Journal, server: Server, evidence: Evidence) -> Journal:
     """A JWT also tells of a login that the agent has made by itself."""
-    account, url = evidence.after.account, evidence.url
+    account, url = evidence.account, evidence.url
+    if evidence.before.tokens and evidence.disk.journal.has_outlived(evidence.before):
+        journal = journal.but(outlived=evidence.before.identity)
     if account is None or url is None:
         return journal
     if (last := journal.account_at(url)) and not last.is_same(account):

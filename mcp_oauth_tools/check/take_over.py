@@ -1,7 +1,5 @@
 """Makes this home the holder of a login that has been copied, and retires the other copies."""
 
-from contextlib import ExitStack
-
 from ..agents.known import command_to_share
 from ..codes import Notice
 from ..errors import Finding
@@ -9,7 +7,7 @@ from ..servers.server import Server
 from ..store.home import Home
 from ..store.login import Login
 from ..store.replaced import Replaced
-from ..store.store import Store
+from ..store.store import Store, locked_together
 from . import pauses
 
 
@@ -17,35 +15,40 @@ def take_over(server: Server) -> list[Finding]:
     store = server.store
     server.require_own_files(store.load())
     others = [Store(home, server.name, store.patience) for home in server.copies().others]
-    with ExitStack() as locks:
-        # In one order everywhere, so that two of these cannot wait for each other.
-        for each in sorted([store, *others], key=lambda each: each.home.real_path):
-            locks.enter_context(each.locked())
+    with locked_together(store, *others):
         copies = server.copies()
         retiring = [other for other in others if other.home in copies.others]
         holder = next((other for other in retiring if other.home == copies.holder), store)
         kept = holder.load()  # It may have refreshed since the copy was made.
         for each in (store, *retiring):
-            # Most likely spent, but Hermes' own login in a copy looks just the same.
-            if (login := each.load()).refresh_token != kept.refresh_token:
-                store.replaced.add(Replaced.of(login, each.journal.load(), None))
+            _keep_for_logout(store, each, kept)
         if holder is not store:
             _install(store, kept)
         for other in retiring:
-            store.replaced.add(*other.replaced.load())
-            other.replaced.keep_only([])
-            other.remove()
-            other.journal.note(lambda past: past.starting_over("logout"))
+            _retire(store, other)
         store.journal.note(lambda past: pauses.lifted(past).but(dead=None))
     return [_retired(server, other.home) for other in retiring]
 
 
-def drop_copy(copy: Server) -> None:
-    """Its token is the holder's own, or one that the holder has spent."""
-    with copy.store.locked():
-        if copy.copies().holder:
-            copy.store.remove()
-            copy.store.journal.note(lambda past: past.starting_over("logout"))
+def drop_copy(holder: Server, home: Home) -> None:
+    copy = Store(home, holder.name, holder.store.patience)
+    with locked_together(holder.store, copy):
+        if (copies := holder.copies()).holder is None and home in copies.others:
+            _keep_for_logout(holder.store, copy, holder.store.load())
+            _retire(holder.store, copy)
+
+
+def _keep_for_logout(store: Store, copy: Store, kept: Login) -> None:
+    """Its token is most likely spent, but Hermes' own login in a copy looks just the same."""
+    if (login := copy.load()).refresh_token != kept.refresh_token:
+        store.replaced.add(Replaced.of(login, copy.journal.load(), None))
+
+
+def _retire(store: Store, copy: Store) -> None:
+    store.replaced.add(*copy.replaced.load())
+    copy.replaced.keep_only([])
+    copy.remove()
+    copy.journal.note(lambda past: past.starting_over("logout"))
 
 
 def _install(store: Store, login: Login) -> None:

@@ -71,6 +71,8 @@ def diagnose(
     if allow_http:
         _allow_http(select_one(run.roster(names[0]), names[0]), mcp_url and urls.as_typed(mcp_url))
     servers, skipped = select(run.rosters(names), list(names), follow=not take_over)
+    if report_file and skipped and not servers:
+        raise click.UsageError(f"There is nothing to report on: it is {skipped[0].why}.")
     mode = Mode(
         is_one_of_many=len(servers) > 1,
         write=write,

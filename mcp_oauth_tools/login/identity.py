@@ -1,11 +1,12 @@
 """Whose account a new login is for, and the refusal of one that is another's."""
 
 from contextlib import suppress
+from dataclasses import replace
 from typing import NoReturn
 
 from .. import urls
 from ..codes import Failure, Notice
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError
 from ..models import digest
 from ..oauth import userinfo
 from ..oauth.access import Access
@@ -26,16 +27,46 @@ def identify(http: Http, plan: Plan, issued: Issued) -> Account | None:
     account = Account.of(issued.tokens, issued.id_claims)
     if (account and account.names) or plan.options.is_unattended or not issued.tokens.access_token:
         return account
-    told = userinfo.claims(http, plan.metadata, Access(issued.tokens, plan.dpop_key))
+    try:
+        told = userinfo.claims(http, plan.metadata, Access(issued.tokens, plan.dpop_key))
+    except McpOAuthError:
+        if account is None:
+            raise
+        return account
     return Account.of(issued.tokens, issued.id_claims, told)
 
 
-def require_same(server: Server, old: Login, binding: Binding, issued: Issued) -> None:
+def require_same(
+    server: Server, http: Http, old: Login, binding: Binding, issued: Issued
+) -> Account | None:
     """Whoever has the link can take `openid` out of it. So to reveal nothing is no way past."""
-    new, last = binding.account, last_account(server, old, binding.plan)
+    last = last_account(server, old, binding.plan)
     is_expected_to_say = old.account or (old.binding and old.binding.account) or not old.binding
+    try:
+        new = identify(http, binding.plan, issued)
+    except McpOAuthError as error:
+        if not is_expected_to_say:
+            return None
+        _discard(server, binding, issued)
+        message = f"The provider could not say whose account that is. {error.message}"
+        again = "Nothing was changed. In a moment, open the link again and approve."
+        raise replace(
+            error, message=message, remedy="Nothing was changed.", to_send=f"{message} {again}"
+        ) from None
     if last and (not last.is_same(new) if new else is_expected_to_say):
-        _refuse(server, last, binding, issued)
+        _refuse(server, last, binding.but(account=new), issued)
+    return new
+
+
+def if_unknown(server: Server, old: Login) -> list[Finding]:
+    """For a login that has just replaced `old`."""
+    if old.account is None or server.store.load().account:
+        return []
+    message = (
+        f'The last login was "{old.account.label(server.redactor)}". This time the provider did '
+        "not say whose account it is."
+    )
+    return [Finding.of(Notice.ACCOUNT_UNKNOWN, message, "Make sure that the right one approved.")]
 
 
 def last_account(server: Server, old: Login, plan: Plan) -> Account | None:

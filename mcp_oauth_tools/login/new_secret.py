@@ -1,5 +1,6 @@
 """Gives a stored login its client's new secret, which needs no new consent."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from .. import clock, urls
@@ -48,6 +49,12 @@ def try_stored_grant(server: Server, request: Request) -> Report | None:
         )
     if error := refresh.run(server).error:
         _require_settled(server, error)
+    stored = login.plan.client if login.plan else login.client
+    with suppress(McpOAuthError):
+        server.store.connections.replace_secret(
+            stored.client_secret if stored else None, client.client_secret
+        )
+    if error:
         return None
     server.store.pending.clear()  # Each link has the old secret beside it.
     server.store.journal.note(lambda past: past.but(refused_client=None))

@@ -64,6 +64,7 @@ def _redeem(
             choose_url(server, old, plan.url)  # The config may have changed meanwhile.
             signed_in(server, plan, partial(_spend, server, http, old, approval))
             findings += server.agent.findings_of_replacing(old, plan)
+            findings += identity.if_unknown(server, old)
     return activate(server, findings, ends_a_lapse=not was_working)
 
 
@@ -110,8 +111,7 @@ def _spend(server: Server, http: Http, old: Login, approval: Approval | None, pl
     with store.spending(store.of_new_login(binding, _replaced_by_login(server, old))) as save:
         issued = token.request(caller, grant)
         if is_guarded:  # Only here does a request come before the save. The old login is intact.
-            binding = binding.but(account=identity.identify(http, plan, issued))
-            identity.require_same(server, old, binding, issued)
+            binding = binding.but(account=identity.require_same(server, http, old, binding, issued))
         # RFC 6749 §5.1: no scope in the reply means the scope that was asked for.
         scope, issuer = issued.tokens.scope or plan.scope, plan.metadata.issuer
         save(issued.tokens.but(scope=scope, resource=plan.resource, hermes_issuer=issuer))

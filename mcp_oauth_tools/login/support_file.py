@@ -140,6 +140,9 @@ def _names(accounts: list[Account | None]) -> re.Pattern[str]:
 
 def _scrubbed(line: str, server: Server, names: re.Pattern[str]) -> str:
     """Last of all, when every secret of this run is known."""
+    for folder in (server.home.path, server.agent.given_environ.get("HOME", "")):
+        if " " in str(folder):  # The pattern would end at the space.
+            line = line.replace(str(folder), "/home")
     for pattern in (_QUOTATION, _EMAIL, _PATH, names):
         line = pattern.sub(MASK, line)
     return server.redactor.mask(line)

@@ -23,6 +23,8 @@ _WRAP = re.compile(
         (?= (?: (?=\S*[\d&=%]) [\w%&=?.~+/-]+ | [a-f]+ ) [ \t]* (?: [\r\n] | $ ) )""",
     re.VERBOSE,
 )
+# A server's name above its address, which is not the end of the address before it.
+_HEADING = re.compile(r"\n[ \t\r]*\n[\w.-]+[ \t\r]*\n(?=https?://)")
 _BETWEEN_ADDRESSES = re.compile(
     r"[\s<>\"`|\u201c-\u201e\u2018\u2019\u00ab\u00bb\u3000-\u303f\uff00-\uffef\U0001f000-\U0001ffff]+"
     r"|\]\(|(?<=[0-9A-Za-z,;])(?=https?://[^?#&\s]{1,200}[?#])"  # Two with no space between.
@@ -155,6 +157,8 @@ def _params_of(address: str) -> _Params:
 
 def _goes_with(earlier: _Params, params: _Params) -> bool:
     """Whether it is the rest of that address, or a copy. Slack adds a shortened one as a label."""
+    if "state" not in params.keys() & earlier.keys() and {"code", "error"} <= {*params, *earlier}:
+        return False
     return all(
         any(_may_be_same(value, other) for other in earlier[name])
         for name in params.keys() & earlier.keys()
@@ -175,7 +179,7 @@ def _merged(responses: list[_Params]) -> _Params:
 def _addresses(paste: str) -> list[str]:
     text = _ESCAPED.sub("", _AMPERSAND.sub("&", _INVISIBLE.sub("", paste)))
     addresses = []
-    for word in _BETWEEN_ADDRESSES.split(_WRAP.sub("", text)):
+    for word in _BETWEEN_ADDRESSES.split(_WRAP.sub("", _HEADING.sub("\n\n", text))):
         if "state=" not in word and (wrapped := re.search(r"(?i)[^=&?]*state%3D[^&]*", word)):
             word = unquote(wrapped[0])  # A link scanner's address, with ours inside it.
         emphasis = "".join(set(word.lstrip("([{'")[:2]) & set("*_~"))

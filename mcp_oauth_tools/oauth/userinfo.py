@@ -13,13 +13,22 @@ _PATIENCE = 5
 
 
 def claims(http: Http, metadata: Metadata, access: Access) -> dict[str, Any]:
-    """Empty where it does not say, as many do not without the scope `openid`."""
+    """Empty where it does not say, as many do not without `openid`. An outage is raised."""
     endpoint = metadata.userinfo_endpoint or ""
     # Entra's is at Microsoft Graph, which is another resource than the token is for.
-    if any(urls.same_origin(endpoint, each) for each in (metadata.issuer, metadata.token_endpoint)):
-        with suppress(McpOAuthError):
-            timeout = min(http.settings.timeout, _PATIENCE)
-            reply = http.fetch("GET", endpoint, signer=access, timeout=timeout, resend=False)
-            if reply.ok:
-                return reply.json_object() or claims_of(reply.body.decode(errors="replace"))
-    return {}
+    if not any(
+        urls.same_origin(endpoint, own) for own in (metadata.issuer, metadata.token_endpoint)
+    ):
+        return {}
+    with suppress(McpOAuthError):
+        return _ask(http, endpoint, access)
+    return _ask(http, endpoint, access)
+
+
+def _ask(http: Http, endpoint: str, access: Access) -> dict[str, Any]:
+    timeout = min(http.settings.timeout, _PATIENCE)
+    reply = http.fetch("GET", endpoint, signer=access, timeout=timeout, resend=False)
+    if outage := reply.outage():
+        raise outage
+    told = reply.json_object() or claims_of(reply.body.decode(errors="replace"))
+    return told if reply.ok else {}

@@ -201,6 +201,9 @@ class Credential:
         waiting = (
             server.store.pending.load().links if login.plan is None and not server.entry else ()
         )
+        if self._url and not (waiting or server.entry or login.url):
+            message = f"{server.name} has been renamed or removed since this client started."
+            raise McpOAuthError(Reason.LOGIN_GONE, message, "Restart the client.", is_verdict=True)
         url = waiting[-1].plan.url if waiting and not login.tokens else server.destination(login)
         if self._url and not urls.same_server(self._url, url):
             message = f"{server.name} has moved to another URL since this client started."

@@ -12,9 +12,9 @@ from ..codes import Exit, Failure, Notice
 from ..errors import Finding, McpOAuthError, NextStep
 from ..login.logout import log_out
 from ..servers.server import Server
-from .connect.disconnect import disconnect_from, require_own_login
+from .connect.disconnect import connected, disconnect_from, require_own_login
 from .connect.outcome import AgentChange, attempted
-from .connect.text import without_entry
+from .connect.text import limits_kept, without_entry
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,8 @@ class Removed:
 
 def remove(server: Server, force: bool) -> Removed:
     """Revoking comes first, since it needs all the rest. After a kill, the next run goes on."""
+    if error := server.agent.config_error:
+        raise error
     require_own_login(server)
     entry, store = server.entry, server.store
     if entry and not (entry.url or entry.proxied or store.token_stamp or store.kept_files):
@@ -43,8 +45,7 @@ def remove(server: Server, force: bool) -> Removed:
     logged_out = log_out(server, force, verb="remove")
     targets = known.targets(server.agent)
     with store.connections.changing():
-        ours = {*store.connections.load().agents, *(use.id for use in server.uses)}
-        others = [each for each in targets if each.id in ours - {server.agent.id}]
+        others = [each for each in connected(server) if each.id != server.agent.id]
         changes = [attempted(t, partial(disconnect_from, server, t, False)) for t in others]
         if holder := next((each for each in targets if each.id == server.agent.id), None):
             others.append(holder)
@@ -72,10 +73,11 @@ def _delete_entries(server: Server, holder: Target) -> AgentChange:
     own = [server.name] if server.name in holder.entries and server.entry else []
     is_remote = server.entry and (server.entry.url or not server.entry.has_command)
     names = dict.fromkeys([*(own if is_remote else ()), *server.proxied_entries(holder.id)])
+    diff = [line for name in names for line in limits_kept(holder, name)]
     for name in names:
         holder.require_editable(name)
         holder.rewrite(partial(without_entry, holder, name, None))
-    return AgentChange(holder.label, str(holder.file), bool(names), [])
+    return AgentChange(holder.label, str(holder.file), bool(names), [], diff)
 
 
 def _left_to_the_person(server: Server) -> Iterator[Finding]:
@@ -98,5 +100,12 @@ def _left_to_the_person(server: Server) -> Iterator[Finding]:
     for name in variables_of(server.agent.written(server.name)):
         if name != ours:
             yield left(f"The entry used the variable {name}.", f"take it out of {words.key_file}")
+    if server.uses_key(login) and ours is None:
+        yield left("The entry's API key is still valid.", "revoke it at the provider")
+    records = server.store.connections.load().agents
+    for target in connected(server):
+        if target.id != server.agent.id and (own := records.get(target.id)) and own.replaced:
+            message = f"{target.title} gets back its own entry for this server, in {target.file}."
+            yield left(message, "take it out")
     if entry and entry.has_command and not (entry.url or entry.proxied):
         yield left(f"{words.config} has a stdio server of this name.", "take it out")

@@ -1,18 +1,17 @@
 """Gives a server another name, and keeps its login and its agents."""
 
-from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
 from .. import redact, urls
-from ..agents import known
 from ..agents.launch import renamed_in
 from ..agents.target import Raw, Target
 from ..codes import Exit, Failure, Reason
 from ..errors import McpOAuthError, NextStep
 from ..files.edits import UnsafeEdit
 from ..servers.server import Server
-from .connect.disconnect import require_own_login
+from ..store.store import locked_together
+from .connect.disconnect import connected, require_own_login, require_same_file
 from .connect.outcome import AgentChange, attempted
 from .connect.proposal import require_same_user
 from .connect.text import with_keys
@@ -32,17 +31,14 @@ class Renamed:
 
 def rename(old: Server, new: Server) -> Renamed:
     """Each step is skipped where it is done, by an earlier run or by an edit of the user's."""
+    if error := old.agent.config_error:
+        raise error
     require_own_login(old)
     _require_free(old, new)
-    targets = [t for t in known.targets(old.agent) if t.id in {use.id for use in old.uses}]
-    with ExitStack() as locks:
-        locks.enter_context(old.store.connections.changing())
-        for _, store in sorted({each.store.stem: each.store for each in (old, new)}.items()):
-            locks.enter_context(store.locked())
+    targets = connected(old)
+    with old.store.connections.changing(), locked_together(old.store, new.store):
         _require_free(old.reloaded(), new.reloaded())
-        # The one step that can be refused comes first, while nothing has changed yet.
-        if old.entry:
-            _rename_entry(old, new)
+        _rename_entry(old, new)  # It can be refused, so it comes while nothing has changed yet.
         old.store.move_to(new.store, new.name)
         changes = [attempted(t, partial(_redirect, old, new, t)) for t in targets]
     # A running holder has the token in memory, and would refresh it under the old name.
@@ -93,6 +89,7 @@ def _rename_entry(old: Server, new: Server) -> None:
 def _redirect(old: Server, new: Server, target: Target) -> AgentChange:
     """Another agent's entry keeps its own name, to which its approvals are tied."""
     require_same_user(old, target)
+    require_same_file(old, target)
     record = new.store.connections
 
     def change(name: str, keys: Raw, data: bytes) -> bytes:
@@ -102,8 +99,9 @@ def _redirect(old: Server, new: Server, target: Target) -> AgentChange:
         record.put(target.id, connection)
         return edited
 
+    entries = target.entries
     for name in old.proxied_entries(target.id):
-        keys = target.starting(renamed_in(target.command_of(target.entries[name]), new.name))
+        keys = target.starting(renamed_in(target.command_of(entries[name]), new.name))
         is_renamed = target.id == old.agent.id and name == old.name
         target.require_editable(name)
         target.rewrite(partial(change, new.name if is_renamed else name, keys))

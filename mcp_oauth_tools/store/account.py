@@ -36,6 +36,10 @@ class Account(Model):
     def is_same(self, other: "Account") -> bool:
         return not {*self.ids}.isdisjoint(other.ids)
 
+    def fits(self, fuller: "Account") -> bool:
+        """An access token may have only a name, where the ID token beside it had a subject too."""
+        return self.is_same(fuller) or {*self.ids} <= {*fuller.names}
+
     def label(self, redactor: Redactor) -> str:
         return redactor.label((*self.names, *self.ids)[0])
 

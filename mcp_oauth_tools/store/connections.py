@@ -1,5 +1,6 @@
 """What the proxy needs that no agent's config may hold, and what `connect` took out of those."""
 
+import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -13,6 +14,7 @@ from ..files.folder import Folder
 from ..files.record import Record
 from ..models import Model
 
+_SHORTEST_UNIQUE = 12  # A shorter secret might also be some other word of the record.
 _PATIENCE = 10
 _CONNECT_PATIENCE = 120
 
@@ -67,6 +69,16 @@ class ConnectionsFile:
                 self._folder.write(self.name, record.encode())
             else:
                 self._folder.remove(self.name)
+
+    def replace_secret(self, old: str | None, new: str | None) -> None:
+        """It may be a variable's value, or in the text of an entry that we can put back."""
+
+        def change(record: Connections) -> Connections:
+            before, after = (json.dumps(each)[1:-1] for each in (old, new))
+            return Connections.model_validate_json(record.encode().decode().replace(before, after))
+
+        if old and new and len(old) >= _SHORTEST_UNIQUE:
+            self.update(change)
 
     def put(self, agent: str, connection: Connection | None) -> None:
         def change(record: Connections) -> Connections:

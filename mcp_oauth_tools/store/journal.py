@@ -110,6 +110,7 @@ class Journal(Record):
     setback: Setback | None = None
     trial: Trial | None = None
     ownership: Ownership | None = None
+    outlived: str | None = None  # The identity of a login of ours whose files now hold another.
     refused_client: str | None = None  # The digest of one that a login was refused for.
     # The server's origin, where --allow-http was given for a key or a login that is not ours.
     plain_http_at: str | None = None
@@ -170,6 +171,11 @@ class Journal(Record):
         lineage = self.lineage.seeing(login)
         return self.but(lineage=lineage.held_at(held_at) if held_at and login.tokens else lineage)
 
+    def has_outlived(self, login: Login) -> bool:
+        """Whether new tokens have come after its grant ended, as from the agent's own login."""
+        is_reborn = self.dead and self.dead.is_spent and not self.death_of(login)
+        return bool(is_reborn) or self.outlived == login.identity
+
     def naming_login(self, label: str) -> "Journal":
         """The latest login turns out to be this account's."""
         at = self.logged_in_at
@@ -211,6 +217,7 @@ class Journal(Record):
             habits=Habits(),
             setback=None,
             refused_client=None,
+            outlived=None,
             plain_http_at=None,
         )
 

@@ -131,7 +131,7 @@ class Login(NamedTuple):
         """As it was read at the login, unless the token itself now names another."""
         noted = self.binding.account if self.binding and self.plan and self.tokens else None
         claimed = Account.of(self.tokens) if self.tokens and self.tokens.claims else None
-        return noted if noted and (claimed is None or claimed.is_same(noted)) else claimed
+        return noted if noted and (claimed is None or claimed.fits(noted)) else claimed
 
     @property
     def identity(self) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -293,6 +293,16 @@ class Store:
     def _backup(self) -> str:
         """Hermes' copy of a client that it gave up on, secret included."""
         return f"{self.stem}.client.json.bak"
+
+
+@contextmanager
+def locked_together(*stores: Store) -> Iterator[None]:
+    """In one order everywhere, so that two callers cannot wait for each other."""
+    by_place = {(each.home.real_path, each.stem): each for each in stores}
+    with ExitStack() as locks:
+        for place in sorted(by_place):
+            locks.enter_context(by_place[place].locked())
+        yield
 
 
 def _token_file(tokens: Tokens) -> bytes:

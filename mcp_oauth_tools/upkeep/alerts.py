@@ -6,7 +6,8 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from .. import clock
-from ..check.report import Report, title
+from ..check.findings import account_change
+from ..check.report import title
 from ..codes import Code, Notice, Reason, Verdict
 from ..errors import Finding, McpOAuthError, NextStep
 from ..login.start import Started, link_for_person
@@ -58,10 +59,13 @@ def announce(
         if _is_same(heard, news):
             return None
         link, failure = _link(upkeep)
-        told = news.but(lacks_link=failure is not None and failure.is_outage)
+        told = news.but(
+            lacks_link=failure is not None and failure.is_outage,
+            taken_over_at=news.taken_over_at or heard.taken_over_at,
+        )
         if _is_same(heard, told):
             return None
-        deliver(change := _describe(upkeep, heard.verdict, link, failure))
+        deliver(change := _describe(upkeep, heard, link, failure))
         store.journal.note(lambda past: past.but(told={**past.told, audience: told}))
         return change
 
@@ -82,7 +86,7 @@ def _is_same(heard: News, news: News) -> bool:
     """A revoked session whose grant then goes too is still the one death."""
     if heard.verdict.is_dead and news.verdict.is_dead:
         heard = heard.but(verdict=news.verdict)
-    return heard.dump() == news.dump()
+    return heard.dump() == news.but(taken_over_at=news.taken_over_at or heard.taken_over_at).dump()
 
 
 def _news(upkeep: Upkeep) -> News | None:
@@ -113,13 +117,16 @@ def _link(upkeep: Upkeep) -> tuple[Started | None, McpOAuthError | None]:
         return None, error
 
 
-def _account_change(report: Report) -> Finding | None:
-    changes = (each for each in report.findings if each.code is Notice.ACCOUNT_CHANGED)
-    return next(changes, None) if report.verdict.is_good else None
+def _account_change(upkeep: Upkeep, heard: News) -> Finding | None:
+    known = upkeep.journal.ownership
+    if not (known and known.taken_from and upkeep.report.verdict.is_good):
+        return None
+    is_news = known.since != heard.taken_over_at
+    return account_change(upkeep.server, known.taken_from, known.account) if is_news else None
 
 
 def _describe(
-    upkeep: Upkeep, previous: Verdict, link: Started | None, failure: McpOAuthError | None
+    upkeep: Upkeep, heard: News, link: Started | None, failure: McpOAuthError | None
 ) -> Change:
     report, alarm = upkeep.report, upkeep.alarm
     step = link.next_step if link else report.next_step
@@ -129,7 +136,7 @@ def _describe(
             step = NextStep(alarm.remedy, alarm.command, alarm.needs_person)
         state = "has a good login, but there is" if report.verdict.is_good else "has"
         lines = [f"{where} {state} a problem. {alarm.message}", step.message]
-    elif change := _account_change(report):
+    elif change := _account_change(upkeep, heard):
         step = NextStep(change.remedy, change.command, change.needs_person)
         alarm, lines = change, [change.message, step.message]
     elif report.verdict.is_good:
@@ -147,7 +154,7 @@ def _describe(
         profile=report.profile,
         at=clock.now(),
         verdict=Verdict.TOKEN_OK if report.verdict.is_good else report.verdict,
-        previous=previous,
+        previous=heard.verdict,
         reason=alarm.code if alarm else report.reason,
         message="\n".join(lines),
         next_step=step,

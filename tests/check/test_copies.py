@@ -51,10 +51,9 @@ class TestAClone:
     def test_sharing_the_original_as_advised(self, home, provider):
         clone = home.clone()
         finding = home.diagnose("--profile", "clone").findings["login_copied"]
-        logged_out = home.follow(re.search("`(.*?)`", finding["remedy"])[1]).json
-        clone.config.write_text(home.run(*finding["command"].split()[1:]).out)
+        home.follow(finding["command"])
 
-        assert (logged_out["revoked"], provider.seen("/revoke")) == (False, [])
+        assert provider.seen("/revoke") == []
         assert clone.secrets_on_disk() == []
         assert rulings(home) == {"default": ("TOKEN_OK", "accepted")}
         assert_alive(home, provider)
@@ -64,7 +63,7 @@ class TestAClone:
         assert_alive(home, provider)
         remedy = home.diagnose("--profile", "clone").findings["login_copied"]["remedy"]
 
-        result = home.follow(re.findall("`(.*?)`", remedy)[1])
+        result = home.follow(re.search("`(.*?)`", remedy)[1])
 
         assert (result.ruling, list(result.findings)) == (
             ("TOKEN_OK", "accepted"),

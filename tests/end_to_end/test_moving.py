@@ -5,10 +5,12 @@ import shutil
 from itertools import count
 
 import pytest
+import yaml
 
 from tests.support.agents import CONFIGS, started
 from tests.support.home import COMMAND, Home, approve
 from tests.support.manual import example_under
+from tests.support.stdio_client import StdioClient
 
 
 @pytest.fixture(autouse=True)
@@ -82,13 +84,60 @@ def test_a_cloned_profile(home, provider, was_proxied):
 
     (connected,) = follow(home, "Clone a profile")
 
-    assert [each["findings"] for each in connected.json["agents"]] == [[]] * (2 - was_proxied)
+    assert [each["code"] for each in connected.json["agents"][0]["findings"]] == ["copy_retired"]
     assert (clone.login_files(), home.diagnose().findings) == ({}, {})
     assert_works(clone, clone.servers["notes"])
     assert (home.refreshes(), provider.replays) == (True, 0)
 
 
+@pytest.mark.usefixtures("logged_in")
+def test_a_grant_that_only_looked_like_a_copy_is_still_revoked_in_the_end(home, provider):
+    clone = home.clone("work")
+    assert home.refreshes()
+    clone.write({**provider.grant(clone.read("client.json")["client_id"]), "expires_at": 1})
+    home.run("connect", "notes", "--to", "hermes:work")
+    removed = home.json("remove", "notes")
+    assert [grant.is_revoked for grant in provider.grants] == [True, True]
+    assert "its own entry" in removed.findings["left_to_delete"]["message"]
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_clone_of_a_proxied_entry_with_an_account_of_its_own(home, provider):
+    home.run("connect", "notes", "--to", "hermes")
+    clone = home.clone("work")
+    home.login(provider, "--profile", "work")
+    provider.grants[0].is_revoked = True
+    assert_works(clone, clone.servers["notes"])
+
+
 class TestRenaming:
+    @pytest.mark.usefixtures("logged_in")
+    def test_hermes_limits_on_the_server_follow_it(self, home):
+        limits = "platform_toolsets:\n  irc: [web, {0}]\nagent:\n  disabled_toolsets: [mcp-{0}]\n"
+        home.config.write_text(home.config.read_text() + limits.format("notes"))
+        home.run("rename", "notes", "tracker")
+        found = yaml.safe_load(home.config.read_text())
+        assert found.items() > yaml.safe_load(limits.format("tracker")).items()
+
+    @pytest.mark.parametrize("broken", ["hermes", "codex"])
+    @pytest.mark.usefixtures("logged_in")
+    def test_a_config_that_does_not_parse_is_no_success(self, home, broken):
+        home.run("connect", "notes", "--to", "codex")
+        file = home.config if broken == "hermes" else CONFIGS["codex"].file(home)
+        whole = file.read_text()
+        file.write_text(f"{whole}\n[broken")
+        assert home.run("rename", "notes", "tracker").code == 1
+        file.write_text(whole)
+        home.run("rename", "notes", "tracker")
+        assert_works(home, CONFIGS["codex"].entry(home))
+
+    @pytest.mark.usefixtures("logged_in")
+    def test_a_proxy_that_still_runs_asks_for_its_restart(self, home):
+        with StdioClient(home.start("proxy", "notes")) as client:
+            client.connect()
+            home.run("rename", "notes", "tracker")
+            assert "renamed or removed" in client.call()["error"]["message"]
+
     def test_with_its_history_and_its_agents(self, home, provider):
         home.config.write_text(CONFIGS["hermes:work"].sample.replace("URL", provider.url))
         home.login(provider)

@@ -13,7 +13,7 @@ from tests.support.home import approve, query_of, until
 from tests.support.replies import Reply
 
 ECHO = "mcp__notes__echo"
-INVITED = "paste it here"
+INVITED = r"/authorize\?"
 CONNECTED = "notes is (connected|logged in)"
 LOGGED_OUT = "These MCP servers are logged out"
 
@@ -370,3 +370,21 @@ def test_without_the_command_no_call_and_no_message_is_lost(running, home, provi
     assert [each["code"] for each in running.run("env", "--json").json["findings"]] == [
         "plugin_outdated"
     ]
+
+
+def test_two_dead_logins_in_one_paste_and_no_other_account(gateway, home, provider, make_provider):
+    other = make_provider(reveals="id_token", person={"sub": "1", "email": "a@example.com"})
+    home.login(provider)
+    home.login(other, name="mail")
+    gateway.start()
+    provider.revoke_grants()
+    other.revoke_grants()
+    other.person = {"sub": "2", "email": "b@example.com"}
+
+    links = [link_in(gateway.ask("/mcp-status", INVITED)), link_in(gateway.hear(INVITED))]
+    answer = gateway.ask(" ".join(map(approve, links)), "command line")
+
+    assert "notes is connected" in answer
+    assert 'mail: That was the account "b@example.com"' in answer
+    assert_tool_works(gateway, provider)
+    assert home.json("status", "mail").report["account"] == "a@example.com"

@@ -190,10 +190,22 @@ def test_a_bare_link_survives_the_formatting_of_its_chats(home, provider):
 
 
 @pytest.mark.usefixtures("logged_in")
-def test_it_follows_a_renaming_and_a_removal(home):
+def test_it_follows_a_renaming_and_a_removal_and_keeps_its_limits(home):
+    def servers_of_the_chat():
+        code = "from hermes_cli.config import load_config as load; from hermes_cli.tools_config "
+        code += "import _get_platform_tools as tools; print(*tools(load(), 'telegram'))"
+        return {*hermes_python(home, code).split()} & {"notes", "tracker", "private"}
+
+    home.configure("private", url="http://127.0.0.1:1/mcp")
+    home.config.write_text(
+        home.config.read_text() + "platform_toolsets: {telegram: [web, notes]}\n"
+    )
     home.run("rename", "notes", "tracker")
     assert_hermes_connects(home, "tracker")
+    assert servers_of_the_chat() == {"tracker"}
     home.run("remove", "tracker")
+    assert servers_of_the_chat() == set()
+    home.run("remove", "private")
     assert "No MCP servers configured" in hermes(home, "mcp", "list")
 
 

@@ -126,3 +126,17 @@ def test_logout_leaves_a_dead_grant_and_no_secret(home, certified):
     assert home.json("logout", "notes").json["revoked"]
     assert list(map(certified.is_active, tokens)) == [False] * 4
     assert home.secrets_on_disk() == []
+
+
+def test_the_account_shows_only_where_the_scope_has_openid(home, certified):
+    assert certified.login(home).json["account"] is None
+    assert certified.login(home, "--add-scope", "openid").json["account"]
+    assert "account_changed" not in certified.login(home).findings
+
+
+def test_a_mistyped_secret_does_not_end_the_grant(home, certified):
+    app = ("--client-id", "made-beforehand", "--client-secret-stdin")
+    certified.login(home, *app, stdin=certified.secret)
+    mistyped = home.json("login", "notes", "--client-secret-stdin", stdin="not-the-secret")
+    assert mistyped.error["code"] == "client_refused"
+    assert renews(home, certified)

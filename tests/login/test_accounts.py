@@ -4,8 +4,8 @@ import pytest
 
 from tests.support import injected
 from tests.support.home import approve, query_of
-from tests.support.provider import DEVICE_CODE
-from tests.support.replies import Reply
+from tests.support.provider import DEVICE_CODE, jwt
+from tests.support.replies import Reply, times
 from tests.support.stdio_client import StdioClient, link_in, text_of
 
 FIRST = {"sub": "u-1", "email": "first@example.com", "name": "First Account"}
@@ -181,3 +181,43 @@ class TestFromInsideAnAgent:
         provider.faults.clear()
         home.run("logout", "notes")
         assert provider.grants[-1].is_revoked
+
+
+def test_an_access_token_that_has_only_the_name_is_no_other_account(home, provider):
+    provider.reveals, provider.person = "access_token", {"email": FIRST["email"]}
+    provider.token_reply["id_token"] = jwt(**FIRST)
+    assert home.login(provider).findings == {}
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_whoever_hermes_logs_in_after_a_death_is_not_given_the_old_name(home, provider):
+    provider.revoke_grants()
+    home.diagnose()
+    home.write({**provider.grant(home.read("client.json")["client_id"]), "id_token": None})
+    assert [home.diagnose().report["account"] for _ in range(2)] == [None, None]
+    assert home.login(provider).report["account"] == "first@example.com"
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_change_is_announced_once_however_late(home, provider, clock):
+    provider.person = SECOND
+    home.login(provider)
+    clock.skip(2 * 86400)
+    assert "THE ACCOUNT HAS CHANGED" in home.run("keepalive", "--only-changes").out
+    provider.revoke_grants()
+    home.run("keepalive", "--only-changes", expect=4)
+    home.login(provider)
+    assert home.run("keepalive", "--only-changes").out == "notes works again.\n"
+
+
+@pytest.mark.parametrize("reveals", ["userinfo"])
+@pytest.mark.usefixtures("logged_in")
+def test_an_outage_of_userinfo_is_not_taken_for_another_account(home, provider):
+    provider.revoke_grants()
+    link = link_in(home.tell_plugin("login", "notes"))
+    provider.faults["/userinfo"] = times(3, Reply(503))
+    answer = home.tell_plugin("paste", approve(link))
+    assert ("open the link again" in answer, "operator" in answer) == (True, False)
+    assert "notes is connected" in home.tell_plugin("paste", approve(link))
+    provider.faults["/userinfo"] = Reply(503)
+    assert "account_unknown" in home.login(provider).findings

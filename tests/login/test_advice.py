@@ -389,5 +389,13 @@ def test_each_option_that_a_login_names_is_followed_here():
     named = options_in(
         *(f"mcp_oauth_tools/{part}/*.py" for part in ("login", "oauth", "transport", "."))
     )
-    of_other_commands = {"--force", "--write", "--verbose", "--help", "--home", "--profile"}
+    of_other_commands = {
+        "--force",
+        "--write",
+        "--verbose",
+        "--help",
+        "--home",
+        "--profile",
+        "--report",
+    }
     assert named - options_in("tests/login/test_advice.py") <= of_other_commands

@@ -92,3 +92,18 @@ def test_a_power_cut_leaves_one_secret_or_the_other(tmp_path, provider):
             assert give(home, secret).code == 0
         assert (old in home.secrets_on_disk(), home.refreshes()) == (False, True)
     assert step > 5
+
+
+@pytest.mark.parametrize("kept_in", ["config.yaml", "the environment"])
+def test_one_that_the_config_has_for_a_connected_login(home, provider, kept_in):
+    old = home.env["APP_SECRET"] = provider.add_client("app")
+    written = old if kept_in == "config.yaml" else "${APP_SECRET}"
+    home.configure(
+        url=provider.url, auth="oauth", oauth={"client_id": "app", "client_secret": written}
+    )
+    home.login(provider)
+    home.run("connect", "notes", "--to", "codex")
+    new = home.env["APP_SECRET"] = provider.add_client("app")
+    home.config.write_text(home.config.read_text().replace(old, new))
+    assert "secret_replaced" in home.json("login", "notes").findings
+    assert old not in home.secrets_on_disk()

@@ -126,3 +126,10 @@ def test_a_proxy_takes_its_own_and_leaves_the_rest(home, providers):
 def test_other_commands_lead_here_and_keep_their_links_apart(home):
     assert home.run("diagnose", "--all", expect=4).out.endswith("\n  mcp-oauth login --all\n")
     assert home.run("keepalive", "--only-changes", expect=4).out.count("\n\ntwo is ") == 1
+
+
+def test_other_text_does_not_spoil_a_good_address(home, providers):
+    providers["one"].sends_iss = True
+    one, two, _ = callbacks_of(home.json("authorize", "--all").json["message"])
+    paste = f"{one}\n\nsecond2\n{two}\nhttp://127.0.0.1:8765/callback?error=access_denied"
+    assert list(verdicts(home.json("exchange", paste, expect=1))) == ["one", "two"]

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
+from tests.support.home import Home
 from tests.support.provider import SECRETS, new_secret
 from tests.support.replies import Reply
 from tests.support.result import assert_no_secret
@@ -103,3 +104,13 @@ def test_it_is_for_one_server_and_a_plain_file(home, provider, file):
     ):
         assert home.json("diagnose", *words).error["code"] == "usage"
     assert provider.requests == []
+
+
+def test_a_path_with_a_space_and_a_server_that_is_passed_over(tmp_path, provider, file):
+    home = Home(tmp_path / "Zorblat Quux/hermes", prepare=[])
+    home.login(provider)
+    home.configure("local", command="true")
+    assert home.diagnose("--report", file, name="local").error["code"] == "usage"
+    home.file().write_text("{")
+    home.diagnose("--report", file)
+    assert "Quux" not in file.read_text()

@@ -3,6 +3,7 @@
 from itertools import count
 
 import pytest
+import yaml
 
 from tests.support.agents import CONFIGS
 from tests.support.home import Home
@@ -31,7 +32,7 @@ def test_one_command_does_it_all(home, provider, codex):
     home.login(provider)
     home.run("keepalive", "--only-changes")
     result = home.json("remove", "notes").json
-    assert (result["revoked"], result["removed"], result["findings"]) == (True, True, [])
+    assert (result["revoked"], result["removed"], len(result["findings"])) == (True, True, 1)
     assert {each["agent"] for each in result["agents"]} == {
         "hermes",
         "hermes:work",
@@ -50,7 +51,7 @@ def test_nothing_goes_while_the_grant_cannot_be_revoked(home, provider):
     error = home.json("remove", "notes").error
     assert (error["code"], error["command"]) == ("revocation_failed", "mcp-oauth remove notes")
     assert (home.config.read_text(), home.diagnose().ruling[0]) == (config, "TOKEN_OK")
-    assert list(home.json("remove", "notes", "--force").findings) == ["not_revoked"]
+    assert "not_revoked" in home.json("remove", "notes", "--force").findings
     assert ours_in(home) == []
 
 
@@ -119,3 +120,28 @@ def test_after_a_power_cut_the_next_run_finishes(tmp_path, provider):
         assert home.run("remove", "notes").code == 0
         assert (ours_in(home), provider.grants[-1].is_revoked) == ([], True)
     assert step > 4
+
+
+@pytest.mark.parametrize(
+    ("allowed", "left"), [("notes", "no_mcp"), ("notes, other", "notes, other")]
+)
+def test_a_chat_that_had_only_this_server_does_not_get_all_the_others(
+    home, provider, allowed, left
+):
+    home.config.write_text(f"platform_toolsets:\n  irc: [web, {allowed}]\n{OTHER}")
+    home.login(provider)
+    home.run("remove", "notes")
+    toolsets = yaml.safe_load(home.config.read_text())["platform_toolsets"]
+    assert toolsets == {"irc": ["web", *left.split(", ")]}
+
+
+def test_a_key_that_was_written_in_the_entry_is_still_valid(home, provider):
+    home.configure(url=provider.url, headers={"Authorization": f"Bearer {provider.add_key()}"})
+    assert "API key" in home.json("remove", "notes").findings["left_to_delete"]["message"]
+
+
+def test_it_waits_for_our_own_config_to_be_mended(home, provider):
+    home.without_hermes()
+    home.login(provider)
+    home.config.write_text(f"{home.config.read_text()}\n[broken")
+    assert home.json("remove", "notes").error["code"] == "config_invalid"

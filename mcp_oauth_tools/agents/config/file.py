@@ -96,14 +96,18 @@ class Config:
                 f"The cause: {cause}.", by_hand(name, changes, redactor)
             ) from None
 
-    def rename(self, name: str, new_name: str) -> None:
-        """Raises UnsafeEdit where it cannot."""
-        self.require_editable(name)
+    def rename(self, name: str, new_name: str, along: Changes) -> None:
+        """The entry may have its new name already. Raises UnsafeEdit where it cannot be done."""
 
         def change(data: bytes) -> bytes:
-            return yaml_text.rename(data.decode(), (SECTION, name), new_name).encode()
+            text = yaml_text.assign_all(data.decode(), along)
+            if name in self.entries:
+                text = yaml_text.rename(text, (SECTION, name), new_name)
+            return text.encode()
 
-        self.home.edit(NAME, change, SIZE_LIMIT, mode=None)
+        if name in self.entries or along:
+            self.require_editable(name)
+            self.home.edit(NAME, change, SIZE_LIMIT, mode=None)
 
     def assign_variable(self, name: str, value: str | None) -> None:
         from ...files import env_file

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from ...codes import Notice
 from ...errors import Finding
+from ...files.edits import Changes
 from ...files.folder import File, Folder
 from ...store.home import Home
 from ...store.login import Login, Part, differs
@@ -78,6 +79,11 @@ class Hermes(Configured):
 
     def _built_in(self, variable: str) -> str | None:
         return editor_variable(variable, self.home, self.release, self.given_environ)
+
+    def _mentions_renamed(self, name: str, new_name: str) -> Changes:
+        from .toolsets import after_renaming
+
+        return after_renaming(self.config.document, name, new_name)
 
     def _is_hidden(self, variable: str) -> bool:
         return is_gateways_alone(variable, self.config, self.release)

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from ...files import yaml_text
-from ...files.edits import Syntax, UnsafeEdit
+from ...files.edits import Changes, Syntax, UnsafeEdit
 from ...files.folder import Folder
 from ..config.entry import REMOTE_KEYS, VARIABLE, WrittenEntry
 from ..config.file import NAME, SECTION, SIZE_LIMIT, with_clients_as_typed
@@ -77,6 +77,11 @@ class HermesTarget(Target):
 
     def rewrite(self, change: Callable[[bytes], bytes | None]) -> None:
         self._hermes.home.edit(NAME, change, SIZE_LIMIT, mode=None)
+
+    def after_dropping(self, document: Any, name: str) -> Changes:
+        from .toolsets import after_dropping
+
+        return after_dropping(document, name)
 
     def name_for(self, login: str) -> str:
         return login

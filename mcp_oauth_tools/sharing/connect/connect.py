@@ -11,7 +11,6 @@ from ...check.take_over import drop_copy
 from ...codes import Failure, Notice
 from ...errors import Finding, McpOAuthError, NextStep
 from ...files.edits import UnsafeEdit
-from ...servers.roster import Roster
 from ...servers.server import Server
 from ...servers.uses import targets_found
 from ..credential import Credential
@@ -92,18 +91,10 @@ def _connect(server: Server, url: str, target: Target, dry_run: bool) -> AgentCh
     except (McpOAuthError, UnsafeEdit):
         record.put(target.id, earlier)
         raise
-    _drop_copy(server, target)
-    return replace(change, findings=[*change.findings, *unproven], proven=not unproven)
-
-
-def _drop_copy(server: Server, target: Target) -> None:
-    """A cloned profile now borrows the login that it had a copy of. Nothing is revoked."""
-    if home := copy_in(server, target):
-        theirs = Roster(
-            known.holder(server.agent.given_environ, home.path, None), server.timeout, None
-        )
+    if copy := copy_in(server, target):
         with suppress(McpOAuthError):  # It then stays a copy, which each check tells of.
-            drop_copy(theirs.server(server.name))
+            drop_copy(server, copy)
+    return replace(change, findings=[*change.findings, *unproven], proven=not unproven)
 
 
 def _tried(server: Server, proposal: Proposal) -> list[Finding]:

@@ -18,7 +18,7 @@ from . import tool_filter
 from .connect import how_to_go_on
 from .outcome import AgentChange, Outcome, attempted, difference
 from .proposal import require_same_user
-from .text import beside_the_entry, without_entry
+from .text import beside_the_entry, limits_kept, without_entry
 
 
 def disconnect(server: Server, chosen: Sequence[Target] | None, dry_run: bool) -> Outcome:
@@ -27,9 +27,9 @@ def disconnect(server: Server, chosen: Sequence[Target] | None, dry_run: bool) -
     is_lost = any(use.lost_home for use in server.uses)
     record = server.store.connections
     if chosen is None:
-        ours = {*record.load().agents, *(use.id for use in server.uses if use.command)}
-        ours -= {server.agent.id} if _is_holders_own(server) and not is_lost else set()
-        chosen = [target for target in known.targets(server.agent) if target.id in ours]
+        stays = server.agent.id if _is_holders_own(server) and not is_lost else None
+        has_ours = {*record.load().agents, *(use.id for use in server.uses if use.command)}
+        chosen = [each for each in connected(server) if each.id in has_ours - {stays}]
     # The holder is last, since it refreshes by itself again once it is back.
     targets = sorted(chosen, key=lambda target: target.id == server.agent.id)
     with nullcontext() if dry_run or not server.home.owner else record.changing():
@@ -44,6 +44,20 @@ def disconnect(server: Server, chosen: Sequence[Target] | None, dry_run: bool) -
         [],
         how_to_go_on(targets, changes, dry_run),
     )
+
+
+def connected(server: Server) -> list[Target]:
+    """By their configs, or by our record, since a config may not be readable just now."""
+    ids = {*server.store.connections.load().agents, *(use.id for use in server.uses)}
+    return [target for target in known.targets(server.agent) if target.id in ids]
+
+
+def require_same_file(server: Server, target: Target) -> None:
+    """A variable such as CODEX_HOME may have led `connect` to another config."""
+    connection = server.store.connections.load().agents.get(target.id)
+    file = connection.file if connection and not server.proxied_entries(target.id) else None
+    if file and file != str(target.file) and os.path.exists(file):
+        raise UnsafeEdit(f"{target.title} was connected in {file}")
 
 
 def require_own_login(server: Server) -> None:
@@ -81,13 +95,7 @@ def disconnect_from(server: Server, target: Target, dry_run: bool) -> AgentChang
     entries, record = target.entries, server.store.connections
     names = server.proxied_entries(target.id)
     connection = record.load().agents.get(target.id)
-    if (
-        not names
-        and connection
-        and connection.file != str(target.file)
-        and os.path.exists(connection.file)
-    ):
-        raise UnsafeEdit(f"{target.title} was connected in {connection.file}")
+    require_same_file(server, target)
     diff: list[str] = []
     for number, name in enumerate(names):
         target.require_editable(name)
@@ -96,6 +104,7 @@ def disconnect_from(server: Server, target: Target, dry_run: bool) -> AgentChang
         restored = at(target.parse(edited), (*target.section, name))
         diff += difference(entries[name], restored, is_connecting=False)
         diff += beside_the_entry(target, target.data, edited)
+        diff += [] if restored else limits_kept(target, name)
         if not dry_run:
             if not restored and server.home.owner:
                 _set_aside(server, target, entries[name])

@@ -5,6 +5,7 @@ import itertools
 import os
 from contextlib import suppress
 
+from ... import redact
 from ...agents.launch import proxied_by
 from ...agents.target import Raw, Target
 from ...errors import McpOAuthError
@@ -53,6 +54,8 @@ def without_entry(
     edited = _spliced_back(target, text, path, changes, connection)
     if edited is None:
         edited = target.syntax.assign_all(text, changes)
+    if changes == {path: None} and (limits := target.after_dropping(target.parse(data), name)):
+        edited = target.syntax.assign_all(edited, limits)
     left = at(target.parse(edited.encode()), target.section).values()
     starts_us = any(isinstance(raw, dict) and proxied_by(target.command_of(raw)) for raw in left)
     edited = edited if starts_us else target.finished(edited, starts_us=False)
@@ -101,3 +104,9 @@ def beside_the_entry(target: Target, before: bytes, after: bytes) -> list[str]:
     line = target.finished("", starts_us=True).strip()
     was_there, is_there = (line.encode() in data for data in (before, after))
     return [] if was_there == is_there else [f"{'+' if is_there else '-'} {line}"]
+
+
+def limits_kept(target: Target, name: str) -> list[str]:
+    """The lines of a diff for what changes outside an entry that goes."""
+    changes = target.after_dropping(target.document, name).items()
+    return [redact.printable(f"+ {'.'.join(path)}: {value}") for path, value in changes]
