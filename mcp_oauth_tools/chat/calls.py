@@ -84,5 +84,5 @@ def _for_dead_login(credential: Credential, error: McpOAuthError, is_sent: bool)
         return in_words(replace(link, message=cause))
     return (
         f"{cause} Do not retry. Send the person this message, with the link unchanged, and end "
-        f"your turn. The login then finishes without you.\n\n{link.message}"
+        f"your turn. The login then finishes without you.\n\n{link.message}\n"
     )

@@ -54,8 +54,8 @@ def rename(old: Server, new: Server) -> Renamed:
 def _require_free(old: Server, new: Server) -> None:
     login, theirs = old.store.load(), new.store.load()
     old.require_own_files(login)
-    addresses = (each.entry.url if each.entry else None for each in (old, new))
-    first, *rest = [*filter(None, (*addresses, login.url, theirs.url))] or [""]
+    url = login.url or (old.entry.url if old.entry else None)
+    their_url = (new.entry.url if new.entry else None) or theirs.url
     is_own_file = old.store.stem == new.store.stem
     has_login = not is_own_file and (theirs.spare or new.store.token_stamp)
     sharers = {*new.agent.names_by_stem.get(new.store.stem, ())} - {old.name, new.name}
@@ -63,7 +63,7 @@ def _require_free(old: Server, new: Server) -> None:
         (old.entry and new.entry)
         or (has_login and old.store.token_stamp)
         or sharers
-        or not all(urls.same_origin(first, each) for each in rest)
+        or (url and their_url and not urls.same_server(url, their_url))
         or (new.entry and not (new.entry.url or new.entry.proxied))
     ):
         message = f"The name {new.name} is taken."

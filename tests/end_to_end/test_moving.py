@@ -179,6 +179,8 @@ class TestRenaming:
         home.configure("third", command="true")
         for name in ("second", "third", "third_"):
             assert home.json("rename", "notes", name).error["code"] == "name_taken"
+        home.configure("fourth", url=f"{provider.origin}/another")
+        assert home.json("rename", "second", "fourth").error["code"] == "name_taken"
         home.clone()
         assert home.json("rename", "notes", "tracker").error["code"] == "login_copied"
         assert home.refreshes()
