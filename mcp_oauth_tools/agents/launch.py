@@ -16,7 +16,15 @@ from ..store.home import Home
 USUAL_REQUEST_TIMEOUT = 5 * clock.MINUTE  # Of a proxy whose command line gives none.
 
 _SCRIPT = "mcp-oauth"
-_TAKE_A_VALUE = ("--home", "--profile", "--timeout", "--request-timeout", "--for")
+_TAKE_A_VALUE = (
+    "--home",
+    "--profile",
+    "--timeout",
+    "--request-timeout",
+    "--for",
+    "--include-tool",
+    "--exclude-tool",
+)
 _CACHE = re.compile(r"/(?:\.cache|Caches|archive-v\d+)/")  # Where uvx and `pipx run` put us.
 
 

@@ -12,6 +12,7 @@ from ..sharing import headers as helper
 from ..sharing.credential import Credential
 from ..sharing.proxy.relay import Relay
 from ..sharing.proxy.stdio import Stdio
+from ..sharing.proxy.tool_filter import ToolFilter
 from .common import Command, Run, duration, example, name_argument, shared
 from .output import Output
 
@@ -52,9 +53,17 @@ def headers(run: Run, name: str, client: str | None) -> int:
     help="Give up on a silent request (5m).",
 )
 @click.option("--for", "agent", metavar="AGENT", help="Use the headers that connect kept for it.")
+@click.option("--include-tool", multiple=True, metavar="NAME", help="Offer only such tools.")
+@click.option("--exclude-tool", multiple=True, metavar="NAME", help="Do not offer this tool.")
 @shared(*_OPTIONS)
 def proxy(
-    run: Run, name: str, client: str | None, request_timeout: float, agent: str | None
+    run: Run,
+    name: str,
+    client: str | None,
+    request_timeout: float,
+    agent: str | None,
+    include_tool: tuple[str, ...],
+    exclude_tool: tuple[str, ...],
 ) -> int:
     """Be a stdio MCP server that relays to NAME with the stored login."""
     server = run.known_server(name)
@@ -63,7 +72,7 @@ def proxy(
     credential = Credential(server.started_by(agent))
     output, log = sys.stdout.fileno(), sys.stderr.fileno()
     stdio = Stdio(sys.stdin.buffer, output, log, credential.echoes.mask)
-    Relay(credential, request_timeout, stdio).run()
+    Relay(credential, request_timeout, ToolFilter(include_tool, exclude_tool), stdio).run()
     return Exit.DONE
 
 

@@ -33,8 +33,8 @@ class Printed(NamedTuple):
 
 def for_proxy(server: Server, client: str) -> Printed:
     if client in _PLAIN_JSON:
-        program, *args = _launch(server, "proxy")
-        return _plain(server, {"command": program, "args": args})
+        program, *args = _launch(server, "proxy", *tool_filter.carried(server, None).options)
+        return _plain(server, {"command": program, "args": args}, [])
     proposal = _proposal(server, client)
     if proposal.connection.settings or proposal.connection.replaced:
         server.store.connections.put(proposal.target.id, proposal.connection)
@@ -61,20 +61,24 @@ def for_headers(server: Server, client: str) -> Printed:
         )
     if client == "json":
         args = ["-y", "mcp-remote", url, "--header-command", helper, "--no-oauth"]
-        return _plain(server, {"command": "npx", "args": args})
+        return _plain(
+            server, {"command": "npx", "args": args}, tool_filter.lost_by_a_hook(server, None)
+        )
     proposal = _proposal(server, client)
     server.remember_environment(only_adding=True)
     of_stdio = ("type", "command", "args", "env", "env_vars", "cwd")
     kept = {key: value for key, value in _masked(proposal).items() if key not in of_stdio}
     kind = {"type": "http"} if "type" in proposal.after else {}
     entry = {**kind, "url": url, _HOOK_KEYS[client]: helper, **kept}
+    lost = [] if proposal.before else tool_filter.lost_by_a_hook(server, proposal.target)
+    proposal = proposal._replace(findings=[*proposal.findings, *lost])
     return _for_target(
         proposal, entry, "Keep any headers that the old one has, but for Authorization."
     )
 
 
-def _launch(server: Server, verb: str) -> list[str]:
-    return launch_command(server.home, verb, server.name, server.agent.given_environ)
+def _launch(server: Server, verb: str, *options: str) -> list[str]:
+    return launch_command(server.home, verb, server.name, server.agent.given_environ, *options)
 
 
 def _proposal(server: Server, client: str) -> Proposal:
@@ -89,11 +93,11 @@ def _proposal(server: Server, client: str) -> Proposal:
         raise as_error(target, error) from None
 
 
-def _plain(server: Server, entry: Raw) -> Printed:
+def _plain(server: Server, entry: Raw, findings: list[Finding]) -> Printed:
     server.remember_environment(only_adding=True)
     text = json.dumps({"mcpServers": {server.name: entry}}, indent=2)
     note = "Put this entry among the client's other servers, in place of any of that name."
-    return Printed(text, note, tool_filter.carried(server, None)[1])
+    return Printed(text, note, findings)
 
 
 def _masked(proposal: Proposal) -> Raw:

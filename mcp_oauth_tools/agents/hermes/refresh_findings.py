@@ -46,7 +46,7 @@ def faults(release: Release, seen: Situation, entry: Entry) -> Iterator[str]:
     elif basic:
         yield "it would send client_id beside Basic, which some providers refuse"
     if seen.is_shared and entry.enabled:
-        yield "it would take no lock, while other agents use the same login"
+        yield "it may refresh without the lock, while other agents use the same login"
 
 
 def _faults_with(release: Release, habits: Habits) -> Iterator[str]:

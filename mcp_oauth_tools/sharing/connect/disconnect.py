@@ -77,7 +77,7 @@ def _is_holders_own(server: Server) -> bool:
 
 def _set_aside(server: Server, target: Target, raw: Raw) -> None:
     """So that the next entry does not switch an excluded tool back on."""
-    usual = {**target.new_entry, **target.unless_set, **tool_filter.carried(server, target)[0]}
+    usual = {**target.new_entry, **target.unless_set, **tool_filter.carried(server, target).keys}
     launch = target.starting(["mcp-oauth"])
     own = {
         key: value for key, value in raw.items() if key not in launch and usual.get(key) != value

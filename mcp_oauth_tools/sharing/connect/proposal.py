@@ -63,15 +63,15 @@ def propose(server: Server, url: str, target: Target, to_print: bool = False) ->
         connection, dropped = _with_settings(connection, target, raw)
         findings += dropped
 
-    command = _command(server, target, raw or {})
+    filtering = tool_filter.carried(server, target)
+    command = _command(server, target, raw or {}, filtering.options if raw is None else [])
     wanted: dict[str, Any] = dict(target.starting(command))
     wanted |= {key: value for key, value in target.unless_set.items() if key not in (raw or {})}
     if passed := variables_of({**connection.settings, **(raw if raw and is_holder else {})}):
         wanted |= target.passing_on(raw or {}, passed)
     if raw is None:
-        filtering, lost = tool_filter.carried(server, target)
         kept = server.store.connections.load().set_aside.get(target.id, {})
-        wanted, findings = {**wanted, **target.new_entry, **filtering, **kept}, [*findings, *lost]
+        wanted |= {**target.new_entry, **filtering.keys, **kept}
     findings += _of_own_login(server, target)
     findings += if_temporary(command[0])
 
@@ -195,10 +195,10 @@ def _with_settings(
     return connection.but(**changes), findings
 
 
-def _command(server: Server, target: Target, raw: Raw) -> list[str]:
+def _command(server: Server, target: Target, raw: Raw, more: list[str]) -> list[str]:
     proxied = proxied_by(target.command_of(raw))
     options = [] if target.id == server.agent.id else ["--for", target.id]
-    options += proxied.options if proxied else ()
+    options += proxied.options if proxied else more
     key, unit = target.timeout
     seconds = 0.0
     with suppress(ValueError):

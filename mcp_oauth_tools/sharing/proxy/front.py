@@ -20,6 +20,7 @@ from .notices import Notices
 from .session import Session
 from .stand_in import LISTS, StandIn
 from .stateless import Stateless
+from .tool_filter import ToolFilter
 from .trouble import Trouble
 
 _UNCACHED = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
@@ -32,8 +33,14 @@ _LISTEN_PAUSES = (1.0, 10.0)
 
 class Front:
     def __init__(
-        self, credential: Credential, links: Links, emit: Emit, log: Callable[[str], None]
+        self,
+        credential: Credential,
+        links: Links,
+        tools: ToolFilter,
+        emit: Emit,
+        log: Callable[[str], None],
     ) -> None:
+        self._tools = tools
         self._credential = credential
         self._links = links
         self._log = log
@@ -57,6 +64,8 @@ class Front:
         self._has_listed_tools |= method == "tools/list"
         if method == "tools/call" and params.get("name") == LOGIN_TOOL:
             return self._log_in(message, params.get("arguments"))
+        if method == "tools/call" and (refusal := self._tools.refusal(message)):
+            return refusal
         if method == messages.LISTEN:
             return self._listen(message, call)
         if LIVE in messages.section(params, "_meta"):
@@ -203,7 +212,7 @@ class Front:
             return {**answer, "result": {**result, "capabilities": {**offered, "tools": tools}}}
         if method != "tools/list" or not isinstance(listed := result.get("tools"), list):
             return answer
-        listed = [t for t in listed if not (isinstance(t, dict) and t.get("name") == LOGIN_TOOL)]
+        listed = [t for t in listed if not isinstance(t, dict) or self._is_offered(t.get("name"))]
         need = self._trouble.need
         self._has_listed_ours = need is not None
         if need and not _cursor(message):
@@ -212,6 +221,9 @@ class Front:
             ours = login_tool.definition(self._credential.server.name, need.error)
             return _own_answer(message, {**result, "tools": [ours, *listed]})
         return {**answer, "result": {**result, "tools": listed}}
+
+    def _is_offered(self, name: object) -> bool:
+        return name != LOGIN_TOOL and self._tools.allows(name)
 
     def _log_in(self, message: Message, arguments: object) -> Message:
         from . import login_tool  # A login that works does not pay for importing it.

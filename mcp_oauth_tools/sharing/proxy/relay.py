@@ -18,6 +18,7 @@ from .failures import failure_answer
 from .front import Front
 from .pool import Pool
 from .stdio import Stdio, Unreadable
+from .tool_filter import ToolFilter
 
 _FEW_THREADS = 8  # So many calls at once need no look at the machine's limits.
 _THREADS_FOR_REPLIES = 4
@@ -27,12 +28,14 @@ _Deliver = Callable[[Message | None], None]  # None is for what gets no answer.
 
 
 class Relay:
-    def __init__(self, credential: Credential, patience: float, stdio: Stdio) -> None:
+    def __init__(
+        self, credential: Credential, patience: float, tools: ToolFilter, stdio: Stdio
+    ) -> None:
         self._credential = credential
         self._patience = patience
         self._stdio = stdio
         self._links = Links(credential)
-        self._front = Front(credential, self._links, stdio.write, stdio.log)
+        self._front = Front(credential, self._links, tools, stdio.write, stdio.log)
         self._requests = Pool(_FEW_THREADS, fleet.affordable, patience)
         self._pings = Pool(1, patience=patience)  # A client may take a queued one for our death.
         self._notifications = Pool(1)

@@ -162,7 +162,7 @@ def test_so_does_the_holders_and_a_hook(home, provider):
     config, _ = sample(home, provider, "codex")
     hook = config.parse(home.run("headers", "notes", "--print-config", "codex").out)["notes"]
     assert hook["disabled_tools"] == ["delete_customer"]
-    assert "delete_customer" in home.run("proxy", "notes", "--print-config", "json").err
+    assert "delete_customer" in home.run("proxy", "notes", "--print-config", "json").out
 
 
 def test_one_agents_headers_are_not_anothers(home, provider):
@@ -231,16 +231,41 @@ class TestANewEntry:
             ({"exclude": ["drop_*"]}, "openclaw", {"toolFilter": {"exclude": ["drop_*"]}}),
             ({"include": ["echo"]}, "copilot", {"tools": ["echo"]}),
             ({"exclude": ["drop"]}, "hermes:work", {"tools": {"exclude": ["drop"]}}),
-            ({"exclude": ["drop"]}, "copilot", None),
-            ({"exclude": ["drop_*"]}, "codex", None),
-            ({"include": ["echo"]}, "claude-code", None),
         ],
     )
-    def test_it_takes_the_holders_filter_or_says_that_it_cannot(self, home, tools, agent, expected):
+    def test_it_takes_the_holders_filter(self, home, tools, agent, expected):
         home.profile("work")
         home.configure(tools=tools)
-        assert codes(connect(home, agent)[agent]) == ([] if expected else ["filter_not_carried"])
-        assert CONFIGS[agent].entry(home).items() >= (expected or {}).items()
+        assert codes(connect(home, agent)[agent]) == []
+        assert CONFIGS[agent].entry(home).items() >= expected.items()
+
+    @pytest.mark.parametrize(
+        ("tools", "agent"),
+        [
+            ({"exclude": ["regional"]}, "copilot"),
+            ({"exclude": ["reg*"]}, "codex"),
+            ({"exclude": ["regional"]}, "opencode"),
+            ({"include": ["echo"], "exclude": ["echo"]}, "claude-code"),
+        ],
+    )
+    def test_the_proxy_keeps_a_filter_that_the_agent_cannot(self, home, provider, tools, agent):
+        home.configure(tools=tools)
+        assert codes(connect(home, agent)[agent]) == []
+        assert connect(home, agent)[agent]["changed"] is False
+        with started(home, CONFIGS[agent].entry(home)) as client:
+            client.connect()
+            assert client.tool_names() == ["echo"]
+            assert ("error" in client.call("regional"), provider.mcp.calls) == (True, [])
+            assert "result" in client.call()
+            provider.revoke_grants()
+            client.call()
+            assert client.tool_names() == ["mcp_oauth_login", "echo"]
+
+    def test_a_printed_entry_has_it_too_and_a_header_hook_says_that_it_cannot(self, home):
+        home.configure(tools={"exclude": ["regional"]})
+        assert "--exclude-tool" in home.run("proxy", "notes", "--print-config", "json").out
+        for client in ("json", "claude-code"):
+            assert "every tool" in home.run("headers", "notes", "--print-config", client).err
 
     def test_two_logins_leave_in_any_order(self, home, make_provider):
         home.login(make_provider(), name="tasks")
