@@ -35,6 +35,11 @@ def printable(text: str) -> str:
     return "".join(character for character in spaced if character.isprintable())
 
 
+def _inert(text: str) -> str:
+    """With no markup, and nothing that would end a quotation."""
+    return _MARKUP.sub("", printable(text)).replace('"', "'")
+
+
 class Redactor:
     """Makes text fit to print. It knows the secrets of one server, and hides those."""
 
@@ -75,12 +80,12 @@ class Redactor:
 
     def label(self, name: str) -> str:
         """An outside name: short, inert and free of secrets. Put it in quotation marks in prose."""
-        text = self.mask(_MARKUP.sub("", printable(name)).replace('"', "'").replace("://", " "))
+        text = self.mask(_inert(name).replace("://", " "))
         return text.strip()[:_LONGEST_LABEL] or MASK
 
     def quote(self, words: object) -> str:
         """Outside text: short, inert, free of secrets and in quotation marks."""
-        text = _MARKUP.sub("", printable(str(words)[:1000])).replace('"', "'")
+        text = _inert(str(words)[:1000])
         text = self.mask(_URL.sub(lambda found: self.url(found[0]), text))
         text = _OPAQUE.sub(MASK, text).strip()
         return f'"{text[:_LONGEST_QUOTE]}{"..." if len(text) > _LONGEST_QUOTE else ""}"'

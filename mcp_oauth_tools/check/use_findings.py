@@ -52,12 +52,14 @@ def login_gone(server: Server, way: SignIn, login: Login) -> McpOAuthError | Non
 def of_renaming(server: Server, login: Login) -> Iterator[Finding]:
     """For an entry with no token, whose name someone may have changed in the config."""
     url = server.entry.url if server.entry and server.entry.uses_oauth else None
+    if login.tokens or not url:
+        return
     roster = Roster(server.agent, server.timeout, None)
     with suppress(McpOAuthError):
-        for name in roster.unlisted() if url and login.tokens is None else ():
+        for name in roster.unlisted():
             theirs = roster.server(name).store.load()
             is_unused = theirs.tokens and not theirs.options.no_config
-            if is_unused and urls.same_endpoint(theirs.url or "", url or ""):
+            if is_unused and urls.same_endpoint(theirs.url or "", url):
                 yield Finding.of(
                     Notice.LOGIN_RENAMED,
                     redact.printable(

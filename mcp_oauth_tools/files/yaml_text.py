@@ -107,10 +107,7 @@ def assign_all(text: str, changes: Changes) -> str:
         intended = assigned(intended, path, value)
         body = _remove(body, path) if may_be_there else body
         body = body if value is None else _insert(body, path, value)
-    with suppress(yaml.YAMLError):
-        if is_as_intended(before, load(body), changes):
-            return bom + body
-    raise UnsafeEdit("the change would reach other settings, through an alias or a merge")
+    return bom + _checked(before, body, changes)
 
 
 def rename(text: str, path: KeyPath, new_key: str) -> str:
@@ -124,9 +121,13 @@ def rename(text: str, path: KeyPath, new_key: str) -> str:
     assert key
     renamed = body[: key.start] + dump([new_key], flow=True).strip()[1:-1] + body[key.end :]
     moved = {path: None, (*path[:-1], new_key): edits.at(load(body), path)}
+    return bom + _checked(load(body), renamed, moved)
+
+
+def _checked(before: object, text: str, changes: Changes) -> str:
     with suppress(yaml.YAMLError):
-        if is_as_intended(load(body), load(renamed), moved):
-            return bom + renamed
+        if is_as_intended(before, load(text), changes):
+            return text
     raise UnsafeEdit("the change would reach other settings, through an alias or a merge")
 
 

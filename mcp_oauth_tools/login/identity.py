@@ -37,10 +37,9 @@ def identify(http: Http, plan: Plan, issued: Issued) -> Account | None:
 
 
 def require_same(
-    server: Server, http: Http, old: Login, binding: Binding, issued: Issued
+    server: Server, http: Http, old: Login, last: Account, binding: Binding, issued: Issued
 ) -> Account | None:
     """Whoever has the link can take `openid` out of it. So to reveal nothing is no way past."""
-    last = last_account(server, old, binding.plan)
     is_expected_to_say = old.account or (old.binding and old.binding.account) or not old.binding
     try:
         new = identify(http, binding.plan, issued)
@@ -53,7 +52,8 @@ def require_same(
         raise replace(
             error, message=message, remedy="Nothing was changed.", to_send=f"{message} {again}"
         ) from None
-    if last and (not last.is_same(new) if new else is_expected_to_say):
+    is_refused = not last.is_same(new) if new else is_expected_to_say
+    if is_refused:
         _refuse(server, last, binding.but(account=new), issued)
     return new
 

@@ -30,8 +30,8 @@ _REPLACED = Finding.of(
 def try_stored_grant(server: Server, request: Request) -> Report | None:
     """None where this is no new secret, or the grant is of no use with it. Then log in."""
     login = server.store.load()
-    client = _with_new_secret(server, login, request)
-    if client is None or login.tokens is None or login.refresh_token is None:
+    client, stored = _with_new_secret(server, login, request), login.own_client
+    if not (client and stored and login.tokens and login.refresh_token):
         return None
     try:
         url = server.destination(login)
@@ -49,11 +49,8 @@ def try_stored_grant(server: Server, request: Request) -> Report | None:
         )
     if error := refresh.run(server).error:
         _require_settled(server, error)
-    stored = login.plan.client if login.plan else login.client
     with suppress(McpOAuthError):
-        server.store.connections.replace_secret(
-            stored.client_secret if stored else None, client.client_secret
-        )
+        server.store.connections.replace_secret(stored.client_secret, client.client_secret)
     if error:
         return None
     server.store.pending.clear()  # Each link has the old secret beside it.
@@ -63,7 +60,7 @@ def try_stored_grant(server: Server, request: Request) -> Report | None:
 
 
 def _with_new_secret(server: Server, login: Login, request: Request) -> Client | None:
-    entry, client = server.entry, login.plan.client if login.plan else login.client
+    entry, client = server.entry, login.own_client
     secret = request.client_secret or (entry.client_secret if entry else None)
     server.redactor.add(secret)
     is_alone = not request.options.dump() and not server.uses_key(login)

@@ -103,15 +103,16 @@ def _spend(server: Server, http: Http, old: Login, approval: Approval | None, pl
     store, caller = server.store, caller_for(server.home, http, plan)
     binding = Binding(plan=plan, state_digest=digest(approval.state) if approval else None)
     last = identity.last_account(server, old, plan)
-    is_guarded = bool(approval and approval.keeps_account and last)
 
     def grant() -> Form:
         return approval.grant if approval else unattended_grant(server.home, http, plan)
 
     with store.spending(store.of_new_login(binding, _replaced_by_login(server, old))) as save:
         issued = token.request(caller, grant)
-        if is_guarded:  # Only here does a request come before the save. The old login is intact.
-            binding = binding.but(account=identity.require_same(server, http, old, binding, issued))
+        if approval and approval.keeps_account and last:
+            # Only here does a request come before the save. The old login is intact.
+            same = identity.require_same(server, http, old, last, binding, issued)
+            binding = binding.but(account=same)
         # RFC 6749 §5.1: no scope in the reply means the scope that was asked for.
         scope, issuer = issued.tokens.scope or plan.scope, plan.metadata.issuer
         save(issued.tokens.but(scope=scope, resource=plan.resource, hermes_issuer=issuer))

@@ -70,9 +70,9 @@ def remove(server: Server, force: bool) -> Removed:
 
 
 def _delete_entries(server: Server, holder: Target) -> AgentChange:
-    own = [server.name] if server.name in holder.entries and server.entry else []
-    is_remote = server.entry and (server.entry.url or not server.entry.has_command)
-    names = dict.fromkeys([*(own if is_remote else ()), *server.proxied_entries(holder.id)])
+    entry = server.entry
+    own = [server.name] if entry and (entry.url or not entry.has_command) else []
+    names = dict.fromkeys([*own, *server.proxied_entries(holder.id)])
     diff = [line for name in names for line in limits_kept(holder, name)]
     for name in names:
         holder.require_editable(name)

@@ -63,6 +63,11 @@ class Login(NamedTuple):
         return self.plan.options if self.plan else _NO_OPTIONS
 
     @property
+    def own_client(self) -> Client | None:
+        """The one that it was made with, whatever the client file holds now."""
+        return self.plan.client if self.plan else self.client
+
+    @property
     def provider(self) -> Metadata | None:
         return self.plan.metadata if self.plan else self.metadata
 
@@ -130,7 +135,7 @@ class Login(NamedTuple):
     def account(self) -> Account | None:
         """As it was read at the login, unless the token itself now names another."""
         noted = self.binding.account if self.binding and self.plan and self.tokens else None
-        claimed = Account.of(self.tokens) if self.tokens and self.tokens.claims else None
+        claimed = Account.of(self.tokens) if self.tokens else None
         return noted if noted and (claimed is None or claimed.fits(noted)) else claimed
 
     @property

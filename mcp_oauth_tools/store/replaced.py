@@ -39,7 +39,7 @@ class Replaced(Model):
             at=clock.now(),
             url=login.url or url,
             tokens=tokens.but(refresh_token=login.refresh_token),
-            client=login.plan.client if login.plan else login.client,
+            client=login.own_client,
             metadata=login.provider,
             binding=login.binding if login.plan else None,
             marks=tuple(sorted(journal.lineage.marks(login))),

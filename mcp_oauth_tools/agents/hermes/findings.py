@@ -122,7 +122,7 @@ def _of_direct_login(
         yield Finding.of(
             Notice.AUTH_MISSING, message, by_hand(seen.name, {("auth",): "oauth"}, seen.redactor)
         )
-    client = login.plan.client if login.plan else login.client
+    client = login.own_client
     is_comparable = not (variables(entry.client_id) or variables(entry.client_secret))
     if (
         is_comparable

@@ -27,9 +27,9 @@ def disconnect(server: Server, chosen: Sequence[Target] | None, dry_run: bool) -
     is_lost = any(use.lost_home for use in server.uses)
     record = server.store.connections
     if chosen is None:
-        stays = server.agent.id if _is_holders_own(server) and not is_lost else None
-        has_ours = {*record.load().agents, *(use.id for use in server.uses if use.command)}
-        chosen = [each for each in connected(server) if each.id in has_ours - {stays}]
+        ours = {*record.load().agents, *(use.id for use in server.uses if use.command)}
+        ours -= {server.agent.id} if _is_holders_own(server) and not is_lost else set()
+        chosen = [target for target in known.targets(server.agent) if target.id in ours]
     # The holder is last, since it refreshes by itself again once it is back.
     targets = sorted(chosen, key=lambda target: target.id == server.agent.id)
     with nullcontext() if dry_run or not server.home.owner else record.changing():

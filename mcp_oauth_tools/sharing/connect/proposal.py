@@ -210,9 +210,10 @@ def _command(server: Server, target: Target, raw: Raw, more: list[str]) -> list[
 
 def copy_in(server: Server, target: Target) -> Home | None:
     """The target's home, if that has a copy of this login."""
-    copies, folder = server.copies(), os.path.realpath(target.file.parent)
-    held = () if copies.holder or not target.is_profile else copies.others
-    return next((home for home in held if home.real_path == folder), None)
+    if not target.is_profile or (copies := server.copies()).holder:
+        return None
+    folder = os.path.realpath(target.file.parent)
+    return next((home for home in copies.others if home.real_path == folder), None)
 
 
 def _of_own_login(server: Server, target: Target) -> Iterator[Finding]:
