@@ -110,7 +110,8 @@ def status(
     environ: Mapping[str, str] | None = None,
 ) -> Overview:
     """What the files say about each login, or about one with its history. It uses no network."""
-    return overview(_context(home, profile, environ).rosters([name] if name else []), name)
+    context = _context(home, profile, environ)._replace(only_looks=True)
+    return overview(context.rosters([name] if name else []), name)
 
 
 def keepalive(

@@ -1,3 +1,3 @@
 """The version, in a module that costs nothing to import."""
 
-VERSION = "0.5.0"
+VERSION = "0.6.0"

@@ -32,6 +32,7 @@ class Run(NamedTuple):
     all_profiles: bool = False
     timeout: float = DEFAULT_TIMEOUT
     verbose: bool = False
+    only_looks: bool = False
 
     @property
     def out(self) -> Output:
@@ -41,7 +42,9 @@ class Run(NamedTuple):
     @property
     def context(self) -> Context:
         trace = Output(sys.stderr).line if self.verbose else None
-        return Context(dict(os.environ), self.home, self.profile, self.timeout, trace)
+        return Context(
+            dict(os.environ), self.home, self.profile, self.timeout, trace, self.only_looks
+        )
 
     def roster(self, name: str | None = None) -> Roster:
         return self.context.roster(name)
@@ -96,7 +99,9 @@ OFFLINE = ("json", "home", "profile")
 ONLINE = (*OFFLINE, "timeout", "verbose")
 
 
-def shared(*names: str) -> Callable[[Callable[..., int]], Callable[..., int]]:
+def shared(
+    *names: str, only_looks: bool = False
+) -> Callable[[Callable[..., int]], Callable[..., int]]:
     """Adds these options, and passes them to the command as its first argument, a `Run`."""
 
     def decorate(command: Callable[..., int]) -> Callable[..., int]:
@@ -108,7 +113,8 @@ def shared(*names: str) -> Callable[[Callable[..., int]], Callable[..., int]]:
                     "There are too many arguments. Secrets go on standard input.", ctx
                 )
             ours = {name: values.pop(name) for name in Run._fields if name in values}
-            return command(Run(**ours), **values)
+            is_a_look = only_looks or bool(values.get("dry_run") or values.get("no_refresh"))
+            return command(Run(**ours, only_looks=is_a_look), **values)
 
         return functools.reduce(lambda f, name: _OPTIONS[name](f), reversed(names), wrapper)
 
@@ -126,7 +132,8 @@ def example(*lines: str) -> str:
 def server_names(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
     """For shell completion."""
     with suppress(McpOAuthError):
-        names = Run(home=ctx.params.get("home"), profile=ctx.params.get("profile")).roster().names()
+        run = Run(home=ctx.params.get("home"), profile=ctx.params.get("profile"), only_looks=True)
+        names = run.roster().names()
         return [name for name in names if name.startswith(typed) and name.isprintable()]
     return []
 

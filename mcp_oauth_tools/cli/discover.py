@@ -35,7 +35,7 @@ _ROUTES = {
 @click.command(cls=Command, epilog=example("mcp-oauth discover https://mcp.linear.app/mcp"))
 @click.argument("url")
 @login_options.exceptions
-@shared(*ONLINE)
+@shared(*ONLINE, only_looks=True)
 def discover(run: Run, url: str, **exceptions: Any) -> int:
     """Walk a server's OAuth metadata, and show what would break a login. Writes nothing."""
     with run.waiting("Reading the server's metadata"):

@@ -10,7 +10,7 @@ from .output import Output
 
 
 @click.command(cls=Command, epilog=example("mcp-oauth env"))
-@shared(*OFFLINE)
+@shared(*OFFLINE, only_looks=True)
 def env(run: Run) -> int:
     """Say whether this machine is remote, what is set up, and how best to log in."""
     run.show(inspect(run.roster().agent, has_terminal()), _show_environment)

@@ -26,7 +26,7 @@ _EVENTS = {
 
 @click.command(cls=Command, epilog=example("mcp-oauth status", "mcp-oauth status linear"))
 @click.argument("name", required=False, shell_complete=server_names)
-@shared(*OFFLINE, "all-profiles")
+@shared(*OFFLINE, "all-profiles", only_looks=True)
 def status(run: Run, name: str | None) -> int:
     """List each login with its expiry and last verdict, offline. With NAME, its history too."""
     rosters = run.rosters([name] if name else [])

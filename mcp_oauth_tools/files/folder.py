@@ -142,6 +142,10 @@ class Folder(NamedTuple):
                 with suppress(FileNotFoundError):
                     os.unlink(each, dir_fd=folder)
 
+    def remove_unfinished(self, name: str) -> None:
+        """Remove only what a killed write of this file left behind."""
+        self.remove(_temporary(name))
+
     def remove_if_empty(self) -> None:
         parent = self._replace(parts=self.parts[:-1])
         with suppress(OSError), parent._open() as folder:

@@ -8,7 +8,7 @@ from ..errors import McpOAuthError
 from ..models import Model, parse_json
 from .folder import MIB, Folder
 
-FORMAT = 1
+FORMAT = 2
 SIZE_LIMIT = 16 * MIB
 
 

@@ -5,7 +5,7 @@ the new token file. Filling that file commits. Its rename comes last and removes
 run can tell how far a killed one got. The caller holds the login's lock throughout.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ..models import Model, digest, parse_json
 from .folder import Folder
@@ -27,10 +27,10 @@ class _Intent(Record):
 
 
 class Transaction:
-    def __init__(self, tokens: Folder, state: Folder, stem: str, intent: str) -> None:
+    def __init__(self, tokens: Folder, others: Sequence[Folder], stem: str, intent: str) -> None:
         """The file named `intent` is among the tokens for as long as a write is open."""
         self._tokens = tokens
-        self._folders = {folder.path.name: folder for folder in (tokens, state)}
+        self._folders = {_key(folder): folder for folder in (tokens, *others)}
         self._stem = stem
         self._token_file = f"{stem}.json"
         self._staged = f".{stem}.json.next"
@@ -50,7 +50,7 @@ class Transaction:
         for (folder, name), data in files.items():
             file = folder.read(name, SIZE_LIMIT)
             before, after = _text(file.data if file else None), _text(data)
-            changes.append(_Change(folder=folder.path.name, name=name, before=before, after=after))
+            changes.append(_Change(folder=_key(folder), name=name, before=before, after=after))
         intent = _Intent(replaces=self._current(), changes=tuple(changes))
         self._tokens.write(self._intent, intent.encode())
         self._tokens.stage(self._staged, b" " * _RESERVED_BYTES)
@@ -92,6 +92,10 @@ class Transaction:
     def _current(self) -> str:
         file = self._tokens.read(self._token_file)
         return digest(file.data if file else None)
+
+
+def _key(folder: Folder) -> str:
+    return "/".join(folder.parts)
 
 
 def _text(data: bytes | None) -> str | None:

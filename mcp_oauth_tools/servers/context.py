@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..agents import known
 from ..agents.agent import Agent
+from ..store.store import migrate
 from .roster import Roster
 from .server import DEFAULT_TIMEOUT, Trace
 
@@ -18,6 +19,7 @@ class Context(NamedTuple):
     profile: str | None = None
     timeout: float = DEFAULT_TIMEOUT
     trace: Trace | None = None
+    only_looks: bool = False  # Then a home of an earlier format is left as it is.
 
     def roster(self, name: str | None = None, url: str | None = None) -> Roster:
         """The home that is meant. Given a name that only our earlier home has, that one."""
@@ -51,4 +53,6 @@ class Context(NamedTuple):
         return [self._of(agent)] if agent else []
 
     def _of(self, agent: Agent) -> Roster:
+        if not self.only_looks:
+            migrate(agent.home)
         return Roster(agent, self.timeout, self.trace)

@@ -8,7 +8,7 @@ from ..agents.agent import Agent
 from ..codes import Failure
 from ..errors import McpOAuthError
 from ..redact import Redactor
-from ..store.store import RECORD_SUFFIXES, Store, stems_in
+from ..store.store import RECORD_SUFFIXES, Store, stems_with_records, stems_with_tokens
 from .server import DEFAULT_TIMEOUT, Server, Trace
 
 
@@ -69,12 +69,12 @@ class Roster:
     def stores_with(self, suffix: str) -> list[Store]:
         """Those that have such a record. Another user's profile has none that we can see."""
         try:
-            return [Store(self.home, stem) for stem in stems_in(self.home.state, suffix)]
+            return [Store(self.home, stem) for stem in stems_with_records(self.home, suffix)]
         except McpOAuthError:
             return []
 
     def unlisted(self) -> list[str]:
-        stems = {*stems_in(self.home.tokens, ".json"), *stems_in(self.home.state, *RECORD_SUFFIXES)}
+        stems = {*stems_with_tokens(self.home), *stems_with_records(self.home, *RECORD_SUFFIXES)}
         return list(map(self._name_of, sorted(stems - self.agent.names_by_stem.keys())))
 
     def _name_of(self, stem: str) -> str:

@@ -3,17 +3,19 @@
 import json
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pydantic import Field
 
 from ..codes import Reason
 from ..errors import McpOAuthError
-from ..files.folder import Folder
 from ..files.record import Record
 from ..models import Model
+from .home import Home
+from .secret_file import SecretFile
 
+SUFFIX = ".agents.json"
 _SHORTEST_UNIQUE = 12  # A shorter secret might also be some other word of the record.
 _PATIENCE = 10
 _CONNECT_PATIENCE = 120
@@ -41,34 +43,42 @@ class Connections(Record):
 
 
 class ConnectionsFile:
-    def __init__(self, folder: Folder, stem: str) -> None:
-        self._folder = folder
-        self._lock = f"{stem}.lock"
-        self.name = f"{stem}.agents.json"
+    def __init__(self, home: Home, stem: str) -> None:
+        self._home = home
+        self._lock = partial(home.state.lock, f"{stem}.lock", _PATIENCE)
+        # Without a stub, a proxy of version 0.5 would go on without its agent's headers.
+        self._file = SecretFile(home, stem + SUFFIX, Connections, _merged, leaves_stub=True)
+        self.name = self._file.name
 
     def load(self) -> Connections:
         """Raises if it is corrupt: going on without an agent's headers could widen its access."""
-        try:
-            return Connections.load(self._folder, self.name) or Connections()
-        except McpOAuthError as error:
-            if error.code is not Reason.FILE_CORRUPT:
-                raise
-            remedy = "Restore it. Or delete it, put each agent's headers back, and connect again."
-            raise replace(error, remedy=remedy) from None
+        if not self._file.exists:
+            return Connections()
+        if (record := self._file.load()) is None and self._file.exists:
+            raise McpOAuthError(
+                Reason.FILE_CORRUPT,
+                f"Our record {self.name} in {self._home.path} is corrupt.",
+                "Restore it. Or delete it, put each agent's headers back, and connect again.",
+            )
+        return record or Connections()
 
     def changing(self) -> AbstractContextManager[None]:
         """Held through a whole `connect` or `disconnect`, whatever the login: they share files."""
-        return self._folder.lock("connect.lock", _CONNECT_PATIENCE)
+        return self._home.state.lock("connect.lock", _CONNECT_PATIENCE)
 
     def update(self, change: Callable[[Connections], Connections]) -> None:
         if change(before := self.load()) == before:
             return
-        with self._folder.lock(self._lock, _PATIENCE):
+        with self._lock():
             record = change(self.load())
             if record.environ or record.agents or record.set_aside:
-                self._folder.write(self.name, record.encode())
+                self._file.write(record)
             else:
-                self._folder.remove(self.name)
+                self._file.remove()
+
+    def move(self) -> None:
+        with self._lock():
+            self._file.move()
 
     def replace_secret(self, old: str | None, new: str | None) -> None:
         """It may be a variable's value, or in the text of an entry that we can put back."""
@@ -86,3 +96,11 @@ class ConnectionsFile:
             return record.but(agents=others | ({agent: connection} if connection else {}))
 
         self.update(change)
+
+
+def _merged(moved: Connections, unmoved: Connections) -> Connections:
+    return Connections(
+        environ=moved.environ | unmoved.environ,
+        agents=moved.agents | unmoved.agents,
+        set_aside=moved.set_aside | unmoved.set_aside,
+    )

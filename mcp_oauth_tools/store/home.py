@@ -34,7 +34,13 @@ class Home:
         return self.folder / "mcp-tokens"
 
     @property
+    def records(self) -> Folder:
+        """Our records that hold secrets. Hermes keeps its model and its chats out of `tokens`."""
+        return self.tokens / "mcp-oauth"
+
+    @property
     def state(self) -> Folder:
+        """Our locks, and the records that hold no secret."""
         return self.folder / "mcp-oauth"
 
     @property

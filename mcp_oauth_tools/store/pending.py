@@ -1,13 +1,15 @@
 """Logins that have been started and wait for a person."""
 
 from collections.abc import Callable
+from functools import partial
 
 from .. import clock
-from ..files.folder import Folder
 from ..files.record import Record
 from ..models import Model, SecretStr
 from ..redact import Redactor
+from .home import Home
 from .records import Plan
+from .secret_file import SecretFile
 
 LIFE = 24 * clock.HOUR
 SUFFIX = ".pending.json"
@@ -47,23 +49,27 @@ class Pending(Record):
 
 
 class PendingFile:
-    def __init__(self, folder: Folder, stem: str, redactor: Redactor) -> None:
-        self._folder = folder
+    def __init__(self, home: Home, stem: str, redactor: Redactor) -> None:
+        self._file = SecretFile(home, stem + SUFFIX, Pending, _merged)
+        self._lock = partial(home.state.lock, f"{stem}.lock", _PATIENCE)
         self._redactor = redactor
-        self._stem = stem
 
     def load(self) -> Pending:
-        pending = Pending.load_if_whole(self._folder, self._stem + SUFFIX) or Pending()
+        pending = self._file.load() or Pending()
         self._redactor.add(*pending.secrets())
         return pending
 
     def update(self, change: Callable[[Pending], Pending]) -> None:
-        with self._folder.lock(f"{self._stem}.lock", _PATIENCE):
+        with self._lock():
             pending = change(self.load())
             if pending.links or pending.registered:
-                self._folder.write(self._stem + SUFFIX, pending.encode())
+                self._file.write(pending)
             else:
-                self._folder.remove(self._stem + SUFFIX)
+                self._file.remove()
+
+    def move(self) -> None:
+        with self._lock():
+            self._file.move()
 
     def put(self, link: Link) -> None:
         def change(pending: Pending) -> Pending:
@@ -74,3 +80,8 @@ class PendingFile:
 
     def clear(self) -> None:
         self.update(lambda _: Pending())
+
+
+def _merged(moved: Pending, unmoved: Pending) -> Pending:
+    links = {link.state: link for link in (*moved.links, *unmoved.links)}
+    return Pending(links=tuple(links.values()), registered=unmoved.registered or moved.registered)

@@ -1,4 +1,4 @@
-"""What we keep about a login in <home>/mcp-oauth/, since an agent drops fields from its files."""
+"""What we keep about a login beside its token files, since an agent drops fields from its files."""
 
 from collections.abc import Iterator
 

@@ -6,13 +6,14 @@ A new login revokes nothing, since some providers would end the new grant with t
 from collections.abc import Set
 
 from .. import clock
-from ..files.folder import Folder
 from ..files.record import Record
 from ..models import Client, Metadata, Model, Tokens, digest
 from ..redact import Redactor
+from .home import Home
 from .journal import Journal
 from .login import Login
 from .records import Binding
+from .secret_file import SecretFile
 
 _MOST = 200
 _MOST_REFUSED = 5
@@ -106,44 +107,44 @@ class _Record(Record):
 class ReplacedFile:
     """Its writers hold the login's lock."""
 
-    def __init__(self, folder: Folder, name: str, redactor: Redactor) -> None:
-        self._folder = folder
+    def __init__(self, home: Home, name: str, redactor: Redactor) -> None:
         self._redactor = redactor
-        self.name = name
+        self.file = SecretFile(home, name, _Record, _merged)
 
     def load(self) -> list[Replaced]:
-        record = _Record.load_if_whole(self._folder, self.name) or _Record()
+        record = self.file.load() or _Record()
         self._redactor.add(*record.secrets())
         return [grant for grant in record.grants if grant.can_be_alive]
 
     def content_with(
-        self, *more: Replaced | None, client: Client | None = None, provider: Metadata | None = None
+        self, more: Replaced | None, client: Client, provider: Metadata
     ) -> bytes | None:
         """`client` is the one that is about to be stored, so that no old secret of its stays."""
-        by_token = {
-            grant.tokens.refresh_token or grant.tokens.access_token: grant.with_secret_of(
-                client, provider
-            )
-            for grant in (*self.load(), *filter(None, more))
-        }
-        forgotten = [grant for grant in by_token.values() if grant.was_refused][:-_MOST_REFUSED]
-        return _encoded([grant for grant in by_token.values() if grant not in forgotten][-_MOST:])
+        grants = [each.with_secret_of(client, provider) for each in self._with(more)]
+        return _Record(grants=tuple(grants)).encode() if grants else None
 
     def add(self, *more: Replaced | None) -> None:
-        self._put(self.content_with(*more))
+        self.keep_only(self._with(*more))
 
     def add_spare(self, login: Login, journal: Journal) -> None:
         self.add(Replaced.of_spare(login, journal))
 
     def keep_only(self, grants: list[Replaced]) -> None:
-        self._put(_encoded(grants))
-
-    def _put(self, content: bytes | None) -> None:
-        if content:
-            self._folder.write(self.name, content)
+        if grants:
+            self.file.write(_Record(grants=tuple(grants)))
         else:
-            self._folder.remove(self.name)
+            self.file.remove()
+
+    def _with(self, *more: Replaced | None) -> list[Replaced]:
+        grants = _each_once(*self.load(), *filter(None, more))
+        forgotten = [grant for grant in grants if grant.was_refused][:-_MOST_REFUSED]
+        return [grant for grant in grants if grant not in forgotten][-_MOST:]
 
 
-def _encoded(grants: list[Replaced]) -> bytes | None:
-    return _Record(grants=tuple(grants)).encode() if grants else None
+def _merged(moved: _Record, unmoved: _Record) -> _Record:
+    return _Record(grants=_each_once(*moved.grants, *unmoved.grants))
+
+
+def _each_once(*grants: Replaced) -> tuple[Replaced, ...]:
+    by_token = {each.tokens.refresh_token or each.tokens.access_token: each for each in grants}
+    return tuple(by_token.values())

@@ -10,13 +10,14 @@ from .. import urls
 from ..codes import Reason
 from ..errors import McpOAuthError
 from ..files.folder import File, Folder, stamp_of
-from ..files.record import SIZE_LIMIT, encode
+from ..files.record import FORMAT, SIZE_LIMIT, encode
 from ..models import Client, Metadata, Model, Tokens, parse_json
 from ..redact import Redactor
 from .home import Home
 from .journal import JournalFile
 from .login import Flaw, Login, Part, access_flaws, read_tokens
 from .records import Binding, Spare
+from .secret_file import SecretFile, names_to_move
 
 if TYPE_CHECKING:
     from ..files.transaction import Transaction
@@ -43,8 +44,25 @@ def stem_of(name: str) -> str:
     return re.sub(r"[^\w-]", "_", name).strip("_")[:128] or "default"
 
 
-def stems_in(folder: Folder, *suffixes: str) -> list[str]:
-    names = folder.names()
+def stems_with_tokens(home: Home) -> list[str]:
+    return _stems_among(home.tokens.names(), ".json")
+
+
+def stems_with_records(home: Home, *suffixes: str) -> list[str]:
+    return _stems_among(sorted({*home.state.names(), *home.records.names()}), *suffixes)
+
+
+def migrate(home: Home) -> None:
+    """Moves the records of format 1 below mcp-tokens/. One that cannot move is read where it is."""
+    with suppress(McpOAuthError):
+        names = names_to_move(home, *RECORD_SUFFIXES, ".pending.json", ".agents.json")
+        for stem in {name.lstrip(".").partition(".")[0] for name in names}:
+            store = Store(home, stem)
+            with suppress(McpOAuthError), store.locked(wait=False):
+                store.move_records()
+
+
+def _stems_among(names: list[str], *suffixes: str) -> list[str]:
     stems = (name.removesuffix(end) for end in suffixes for name in names if name.endswith(end))
     return [stem for stem in stems if stem == stem_of(stem)]
 
@@ -66,8 +84,8 @@ class Store:
         self.journal = JournalFile(home.state, self.stem)
         self.patience = patience
         self._lock = f"{self.stem}.json.refresh.lock"
-        self._binding = self.stem + BINDING_SUFFIX
-        self._spare = self.stem + _SPARE_SUFFIX
+        self._binding = SecretFile(home, self.stem + BINDING_SUFFIX, Binding, self._of_client_file)
+        self._spare = SecretFile(home, self.stem + _SPARE_SUFFIX, Spare, _later_spare)
         self._intent = f".{self.stem}.json.intent"
 
     # A healthy check needs none of these, so it does not pay for importing them.
@@ -76,13 +94,13 @@ class Store:
     def pending(self) -> "PendingFile":
         from .pending import PendingFile
 
-        return PendingFile(self.home.state, self.stem, self._redactor)
+        return PendingFile(self.home, self.stem, self._redactor)
 
     @cached_property
     def replaced(self) -> "ReplacedFile":
         from .replaced import ReplacedFile
 
-        return ReplacedFile(self.home.state, self.stem + _REPLACED_SUFFIX, self._redactor)
+        return ReplacedFile(self.home, self.stem + _REPLACED_SUFFIX, self._redactor)
 
     @cached_property
     def catalog(self) -> "CatalogFile":
@@ -94,13 +112,14 @@ class Store:
     def connections(self) -> "ConnectionsFile":
         from .connections import ConnectionsFile
 
-        return ConnectionsFile(self.home.state, self.stem)
+        return ConnectionsFile(self.home, self.stem)
 
     @cached_property
     def _transaction(self) -> "Transaction":
         from ..files.transaction import Transaction
 
-        return Transaction(self.home.tokens, self.home.state, self.stem, self._intent)
+        home = self.home  # A write that version 0.5 left open names its `state`.
+        return Transaction(home.tokens, (home.records, home.state), self.stem, self._intent)
 
     def file_name(self, part: Part) -> str:
         return self.stem + _SUFFIXES[part]
@@ -111,14 +130,19 @@ class Store:
 
     @property
     def has_records(self) -> bool:
-        return any(self.home.state.status(self.stem + suffix) for suffix in RECORD_SUFFIXES)
+        return self._binding.exists or self._spare.exists or self.replaced.file.exists
 
     @property
-    def kept_files(self) -> list[str]:
-        """The names of all that is in our own folder for this login."""
+    def kept_files(self) -> list[tuple[Folder, str]]:
+        """All that is in our own folders for this login."""
         ours = re.compile(rf"{re.escape(self.stem)}\.(?:\w+\.json|(?:announce\.)?lock)")
         shared = ("edit.lock", "connect.lock")
-        return [n for n in self.home.state.names() if ours.fullmatch(n) and n not in shared]
+        return [
+            (folder, name)
+            for folder in (self.home.records, self.home.state)
+            for name in folder.names()
+            if ours.fullmatch(name) and name not in shared
+        ]
 
     @property
     def token_stamp(self) -> object:
@@ -131,7 +155,7 @@ class Store:
         return read_tokens(file) if file else None
 
     def binding(self) -> Binding | None:
-        return Binding.load_if_whole(self.home.state, self._binding)
+        return self._binding.load()
 
     def load(self) -> Login:
         folder, owner = self.home.tokens, self.home.owner
@@ -154,14 +178,14 @@ class Store:
                 flaws.append(Flaw("corrupt", path, part))
             elif objection := self._objection(part, file):
                 flaws.append(Flaw("agent_rejects", path, part, objection))
-        if binding is None and self.home.state.status(self._binding):
-            flaws.append(Flaw("corrupt", self.home.state.path / self._binding))
+        if binding is None and self._binding.exists:
+            flaws.append(Flaw("corrupt", self.home.records.path / self._binding.name))
         for name in (".", self._lock, self._backup) if files["tokens"] else ():
             if owner and (status := folder.status(name)):
                 found = access_flaws(folder.path / name, None, status, owner)
                 flaws += [flaw for flaw in found if (name, flaw.kind) != (self._lock, "loose")]
 
-        spare = Spare.load_if_whole(self.home.state, self._spare)
+        spare = self._spare.load()
         for document in (tokens, client, binding, spare):
             if isinstance(document, Model):
                 self._redactor.add(*document.secrets())
@@ -199,12 +223,12 @@ class Store:
 
     def of_new_login(self, binding: Binding, replacing: "Replaced | None" = None) -> Files:
         """The files by which it replaces the old one as a whole."""
-        self.home.tokens.make_private()
-        self.home.state.make_private()
+        for folder in (self.home.tokens, self.home.records, self.home.state):
+            folder.make_private()
         plan = binding.plan
         return {
-            (self.home.state, self._binding): binding.encode(),
-            (self.home.state, self._spare): None,
+            (self.home.records, self._binding.name): binding.encode(),
+            (self.home.records, self._spare.name): None,
             **self._of_client(plan.client, plan.metadata, replacing),
         }
 
@@ -213,13 +237,14 @@ class Store:
         files = self._of_client(client, provider, None)
         if login.binding and login.plan:
             binding = login.binding.but(plan=login.plan.but(client=client))
-            files[self.home.state, self._binding] = binding.encode()
+            files[self.home.records, self._binding.name] = binding.encode()
         return files
 
     def _of_client(self, client: Client, provider: Metadata, replacing: "Replaced | None") -> Files:
-        replaced = self.replaced.content_with(replacing, client=client, provider=provider)
+        self.move_records()  # Or one in the old place would outlast its replacement.
+        replaced = self.replaced.content_with(replacing, client, provider)
         return {
-            (self.home.state, self.replaced.name): replaced,
+            (self.home.records, self.replaced.file.name): replaced,
             (self.home.tokens, self.file_name("client")): _client_file(client),
             (self.home.tokens, self._backup): None,
             (self.home.tokens, self.file_name("metadata")): _metadata_file(provider),
@@ -234,7 +259,17 @@ class Store:
             self.home.tokens.write(self.file_name("metadata"), _metadata_file(document))
 
     def write_binding(self, binding: Binding) -> None:
-        self.home.state.write(self._binding, binding.encode())
+        self._binding.write(binding)
+
+    def move_records(self) -> None:
+        """From the place that format 1 had them in."""
+        if self.journal.load().format != FORMAT or names_to_move(self.home, self._binding.name):
+            # Version 0.5 then spends nothing of this login, whose records it can no longer see.
+            self.journal.update(lambda past: past.but(format=FORMAT))
+        for file in (self._binding, self._spare, self.replaced.file):
+            file.move()
+        self.pending.move()
+        self.connections.move()
 
     def update_spare(self, login: Login) -> None:
         spare, earlier = login.next_spare(), login.spare
@@ -245,28 +280,29 @@ class Store:
             if not (spare and spare.client_id == earlier.client_id and may_have_rotated):
                 self.replaced.add_spare(login, journal)
         if spare is None:
-            self.home.state.remove(self._spare)
+            self._spare.remove()
         elif spare != login.spare:
-            self.home.state.write(self._spare, spare.encode())
+            self._spare.write(spare)
 
     def remove(self) -> None:
         # The spare first, so that a kill cannot leave it to revive the login.
-        self.home.state.remove(self._spare)
+        self._spare.remove()
         for name in (*map(self.file_name, _SUFFIXES), self._backup):
             self.home.tokens.remove(name)
-        self.home.state.remove(self._binding)
+        self._binding.remove()
         self.catalog.remove()
         self.pending.clear()
 
     def forget(self) -> None:
         """After `remove`: the history and the other records too, unless there is a new login."""
         with self.locked():
-            for name in () if self.token_stamp else self.kept_files:
-                self.home.state.remove(name)
+            for folder, name in () if self.token_stamp else self.kept_files:
+                folder.remove(name)
 
     def move_to(self, other: "Store", name: str) -> None:
         """Under both locks. At no moment do two names have the token, or its spare."""
-        tokens, state = self.home.tokens, self.home.state
+        tokens, records, state = self.home.tokens, self.home.records, self.home.state
+        self.move_records()
         if (binding := self.binding()) and self.token_stamp:
             other.write_binding(binding.but(plan=binding.plan.but(name=name)))
         if other.stem == self.stem:
@@ -275,7 +311,7 @@ class Store:
         if login.tokens and login.erased_refresh_token:
             self.write(login.tokens.but(refresh_token=login.refresh_token))
         other.replaced.add(*self.replaced.load())
-        copied = [(state, f"{self.stem}.history.json"), (state, self.connections.name)]
+        copied = [(state, f"{self.stem}.history.json"), (records, self.connections.name)]
         copied += [(tokens, self.file_name(part)) for part in ("client", "metadata")]
         for folder, old in copied:
             new = other.stem + old.removeprefix(self.stem)
@@ -283,11 +319,21 @@ class Store:
             if not is_stale and (file := folder.read(old, SIZE_LIMIT)):
                 folder.write(new, file.data)
         if self.token_stamp:
-            state.remove(self._spare)
+            self._spare.remove()
             tokens.publish(self.file_name("tokens"), other.file_name("tokens"))
-            other.update_spare(other.load())
+            with suppress(McpOAuthError):  # A full disk must not stop the move halfway.
+                other.update_spare(other.load())
         self.remove()
         self.replaced.keep_only([])
+
+    def _of_client_file(self, moved: Binding, unmoved: Binding) -> Binding:
+        """Homes that share their token folder each had a binding, and only one is of its login."""
+        file = self.home.tokens.read(self.file_name("client"))
+        client = Client.parse(parse_json(file.data)) if file else None
+        fits = [
+            each.plan.client.client_id == (client and client.client_id) for each in (moved, unmoved)
+        ]
+        return moved if fits == [True, False] else unmoved
 
     @property
     def _backup(self) -> str:
@@ -303,6 +349,11 @@ def locked_together(*stores: Store) -> Iterator[None]:
         for place in sorted(by_place):
             locks.enter_context(by_place[place].locked())
         yield
+
+
+def _later_spare(moved: Spare, unmoved: Spare) -> Spare:
+    later = max(unmoved, moved, key=lambda spare: spare.expires_at or 0)
+    return later.but(rotates=moved.rotates or unmoved.rotates)
 
 
 def _token_file(tokens: Tokens) -> bytes:

@@ -23,7 +23,7 @@ def test_a_login_writes_what_hermes_reads(home, provider):
     assert started["message"].endswith(f"\n\n{link}")
     assert started["redirect_uri"] == "http://127.0.0.1:8765/callback"
     assert query_of(link)["code_challenge_method"] == "S256"
-    assert not (home.path / "mcp-tokens").exists()
+    assert home.login_files() == {}
 
     report = home.json("exchange", approve(link)).json
 
@@ -35,9 +35,8 @@ def test_a_login_writes_what_hermes_reads(home, provider):
     assert home.servers == {"notes": entry}
     assert home.read("client.json")["redirect_uris"] == [started["redirect_uri"]]
     assert home.read("meta.json")["token_endpoint"] == f"{provider.origin}/token"
-    for folder in (home.path / "mcp-tokens", home.path / "mcp-oauth"):
-        assert mode(folder) == 0o700
-        assert {mode(path) for path in folder.iterdir()} == {0o600}
+    for path in (*home.path.glob("mcp-*"), *home.path.glob("mcp-*/**/*")):
+        assert mode(path) == (0o700 if path.is_dir() else 0o600)
     assert provider.seen("/token")[0].form["code_verifier"] not in home.secrets_on_disk()
 
 
@@ -92,7 +91,7 @@ def test_an_expired_code_gets_a_fresh_link_in_the_same_reply(home, provider):
 
 def test_a_link_older_than_a_day_sends_nothing(home, provider):
     callback = approve(home.authorize("notes", provider.url))
-    path = home.path / "mcp-oauth/notes.pending.json"
+    path = home.path / "mcp-tokens/mcp-oauth/notes.pending.json"
     pending = json.loads(path.read_text())
     (link,) = pending["links"]
     assert link["expires_at"] - link["created_at"] == pytest.approx(24 * 3600)
@@ -421,7 +420,7 @@ class TestDeviceFlow:
         provider.device_answers = ["slow_down"]
         home.authorize("notes", provider.url, "--device")
         home.json("exchange", "--device", "notes")
-        path = home.path / "mcp-oauth/notes.pending.json"
+        path = home.path / "mcp-tokens/mcp-oauth/notes.pending.json"
         pending = json.loads(path.read_text())
         assert pending["links"][0]["interval"] == 1 + 5
         pending["links"][0]["next_poll_at"] += 300

@@ -162,7 +162,7 @@ def test_a_spare_with_only_the_fields_of_the_first_release(home, provider):
     provider.rotates = False
     home.plant(provider, expires_at=1)
     home.run("keepalive")
-    path = home.path / "mcp-oauth/notes.spare.json"
+    path = home.path / "mcp-tokens/mcp-oauth/notes.spare.json"
     names = ("format", "client_id", "issuer", "digest", "rotates", "refresh_token")
     path.write_text(json.dumps({name: json.loads(path.read_text())[name] for name in names}))
     home.remove_as_hermes()

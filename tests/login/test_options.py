@@ -8,7 +8,9 @@ from tests.support.home import query_of
 
 
 def remembered(home):
-    (link,) = json.loads((home.path / "mcp-oauth/notes.pending.json").read_text())["links"]
+    (link,) = json.loads((home.path / "mcp-tokens/mcp-oauth/notes.pending.json").read_text())[
+        "links"
+    ]
     return {name: value for name, value in link["plan"]["options"].items() if value}
 
 
@@ -33,7 +35,7 @@ def test_of_a_login_by_a_person(home, provider, flag, value, in_link, empty):
 @pytest.mark.parametrize("flag", ["--private-key", "--assertion-file", "--id-token-file"])
 def test_of_a_file(home, provider, flag):
     home.login(provider)
-    record = home.path / "mcp-oauth/notes.login.json"
+    record = home.path / "mcp-tokens/mcp-oauth/notes.login.json"
     binding = json.loads(record.read_text())
     binding["plan"]["options"][flag[2:].replace("-", "_")] = str(home.path / "gone")
     record.write_text(json.dumps(binding))

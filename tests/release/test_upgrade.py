@@ -1,17 +1,17 @@
 """A proxy or a keepalive of the last release is still running when its files are replaced."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
 
 import pytest
 
+from tests.support.agents import CONFIGS
 from tests.support.home import ROOT, approve, until
 from tests.support.stdio_client import HELLO, StdioClient
 
-LAST_RELEASE = "01ab0e8"
+LAST_RELEASE = "4bc1dfc"
 
 
 class Installation:
@@ -63,44 +63,40 @@ def answer_to(process, method, **params):
 
 
 @pytest.mark.parametrize("has_refreshed", [False, True])
-def test_a_proxy_works_until_it_needs_more_of_its_code(home, provider, old, has_refreshed):
-    def call(name="echo"):
-        return answer_to(process, "tools/call", name=name)
+def test_a_proxy_costs_no_login_and_drops_no_header(home, provider, old, has_refreshed):
+    def call():
+        return answer_to(process, "tools/call", name="echo")
 
-    with old.start("proxy", "notes") as process:
+    entry = {"type": "http", "url": provider.url, "headers": {"X-Read-Only": "true"}}
+    CONFIGS["claude-code"].write(home, CONFIGS["claude-code"].with_entry(entry))
+    home.run("proxy", "notes", "--print-config", "claude-code", **old.options)
+    with old.start("proxy", "notes", "--for", "claude-code") as process:
         answer_to(process, "initialize", **HELLO)
         if has_refreshed:
             provider.drop_access_tokens()
         assert '"result"' in call()
         old.upgrade()
-        home.login(provider)
-        assert '"result"' in call()
-
-        provider.drop_access_tokens()
-        assert ('"result"' if has_refreshed else "RestartNeededAfterUpgrade") in call()
         assert_whole(home, provider)
-        assert '"result"' in call()
-
-        provider.revoke_grants()
-        assert re.search("RestartNeededAfterUpgrade|was upgraded while", call())
+        assert "written by a later version" in call()
+        provider.drop_access_tokens()
+        assert '"error"' in call()
         process.stdin.close()
+    calls = [each for each in provider.requests if each.json.get("method") == "tools/call"]
+    assert {each.headers["X-Read-Only"] for each in calls} == {"true"}
+    assert_whole(home, provider)
 
 
-def test_a_keepalive_goes_on_working(home, provider, old):
+def test_a_keepalive_costs_no_login(home, provider, old):
     process = old.start("keepalive", "--every", "0.3")
     until(lambda: (home.path / "mcp-oauth/.schedule.json").exists())
     old.upgrade()
     home.login(provider)
-    token = home.read()["access_token"]
-    provider.drop_access_tokens()
-    until(lambda: home.read()["access_token"] != token)
-    assert home.json("status", "notes").report["account"] == "a@example.com"
-    provider.revoke_grants()
-    link = next(line for line in process.stdout if line.startswith("http"))
-    assert home.json("exchange", approve(link.strip())).ruling == ("TOKEN_OK", "accepted")
+    assert "written by a later version" in next(process.stdout)
+    assert_whole(home, provider)
     process.terminate()
     assert home.finish(process).code == 0
-    assert_whole(home, provider)
+    assert home.json("status", "notes").report["account"] == "a@example.com"
+    assert home.secrets_on_disk(outside=["mcp-tokens"]) == []
 
 
 def test_a_proxy_of_this_release_says_so_in_full(home, provider, old):

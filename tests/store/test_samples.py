@@ -5,7 +5,6 @@ import re
 
 import pytest
 
-from tests.support.home import COMMAND, ROOT
 from tests.support.provider import SECRETS, Grant
 
 
@@ -16,14 +15,7 @@ def written_as():
 
 @pytest.fixture(autouse=True)
 def sample(home, provider, written_as):
-    folder = ROOT / "tests/samples" / written_as
-    for source in filter(lambda path: path.is_file(), folder.rglob("*")):
-        copy = home.path / source.relative_to(folder)
-        copy.parent.mkdir(mode=0o700, exist_ok=True)
-        copy.touch(mode=0o600)
-        text = source.read_text().replace("https://mcp.example", provider.origin)
-        text = text.replace("/usr/local/bin/mcp-oauth", COMMAND)
-        copy.write_text(text.replace("/opt/data", str(home.path)))
+    home.unpack(written_as, provider)
 
 
 def test_every_login_opens(home):

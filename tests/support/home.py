@@ -108,6 +108,19 @@ class Home:
         reply = httpx.post(f"{provider.origin}/token", data=form, trust_env=False, verify=False)
         return {**reply.json(), "expires_at": provider.now() + provider.token_life}
 
+    def unpack(self, sample, provider):
+        """One of the homes in tests/samples, for this provider."""
+        folder = ROOT / "tests/samples" / sample
+        for source in sorted(folder.rglob("*")):
+            copy = self.path / source.relative_to(folder)
+            if source.is_dir():
+                copy.mkdir(mode=0o700, exist_ok=True)
+                continue
+            copy.touch(mode=0o600)
+            text = source.read_text().replace("https://mcp.example", provider.origin)
+            text = text.replace("/usr/local/bin/mcp-oauth", COMMAND)
+            copy.write_text(text.replace("/opt/data", str(self.path)))
+
     def install_for_user(self):
         """Makes this ~/.hermes, with the command where pipx puts it. Returns ~."""
         user = self.path.parent
@@ -258,8 +271,13 @@ class Home:
         folder = self.path / "mcp-tokens"
         return {path.name: path.read_bytes() for path in folder.glob("*.json")}
 
-    def secrets_on_disk(self):
-        text = "".join(
-            path.read_text(errors="replace") for path in self.path.rglob("*") if path.is_file()
+    def snapshot(self):
+        return {path: path.read_bytes() for path in self.path.rglob("*") if path.is_file()}
+
+    def secrets_on_disk(self, outside=()):
+        """`outside` has the names of files and folders to leave out."""
+        files = self.snapshot().items()
+        text = b"".join(data for path, data in files if {*outside}.isdisjoint(path.parts)).decode(
+            errors="replace"
         )
         return [secret for secret in SECRETS.copy() if secret in text]

@@ -80,6 +80,19 @@ def allow_tasks(count):
     threads._PATIENCE = 0.2
 
 
+def mount_read_only(path):
+    """For this process alone."""
+    libc, folder = ctypes.CDLL(None), os.fsencode(path)
+    new_mounts, read_only, remount, bind, private_tree = 0x20000, 1, 0x20, 0x1000, 0x44000
+    assert libc.unshare(new_mounts) == 0
+    for source, target, flags in (
+        (None, b"/", private_tree),
+        (folder, folder, bind),
+        (None, folder, remount | bind | read_only),
+    ):
+        assert libc.mount(source, target, None, ctypes.c_ulong(flags), None) == 0
+
+
 def see_only_processes_of(user):
     """So that neither another test nor the machine's own gateway is found."""
     every = psutil.process_iter

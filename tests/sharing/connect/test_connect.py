@@ -61,13 +61,15 @@ def test_an_entry_keeps_its_settings_and_comes_back_byte_for_byte(home, provider
     )
     assert set(re.findall(rb"(?m)^ *(?:#|//).*\n", before)) <= set(connected.splitlines(True))
     assert headers_sent(home, provider, new)["X-Api-Key"] == key
-    assert stat.S_IMODE((home.path / "mcp-oauth/notes.agents.json").stat().st_mode) == 0o600
+    assert (
+        stat.S_IMODE((home.path / "mcp-tokens/mcp-oauth/notes.agents.json").stat().st_mode) == 0o600
+    )
 
     assert [each["changed"] for each in connect(home, agent).values()] == [False]
     assert config.file(home).read_bytes() == connected
     home.run("disconnect", "notes")
     assert (config.file(home).read_bytes(), home.config.read_bytes()) == (before, holders)
-    assert not (home.path / "mcp-oauth/notes.agents.json").exists()
+    assert not (home.path / "mcp-tokens/mcp-oauth/notes.agents.json").exists()
 
 
 @every_agent
@@ -130,11 +132,11 @@ def test_an_empty_key_goes_and_a_time_out_may_be_text(home, provider):
 @every_agent
 def test_a_dry_run_shows_the_change_and_no_secret(home, provider, agent):
     config, before = sample(home, provider, agent)
-    records = sorted((home.path / "mcp-oauth").iterdir())
+    records = sorted(home.path.glob("mcp-*/**/*"))
     shown = home.run("connect", "notes", "--to", agent, "--dry-run").out
     assert ("headers: [hidden]" in shown, '"proxy", "notes"' in shown) == (True, True)
     assert ("+ mcp_optional_startup_grace_ms" in shown) == (agent == "codex")
-    assert (config.file(home).read_bytes(), sorted((home.path / "mcp-oauth").iterdir())) == (
+    assert (config.file(home).read_bytes(), sorted(home.path.glob("mcp-*/**/*"))) == (
         before,
         records,
     )
@@ -557,7 +559,7 @@ class TestAfterwards:
         work = home.profile("work")
         connect(home, agent)
         home.config.write_text("")
-        for path in [*home.path.glob("mcp-*/*")]:
+        for path in [*home.path.glob("mcp-*/**/*.*")]:
             path.unlink()
         for caller in (home, work) if agent == "hermes:work" else (home,):
             for command in (["status"], ["diagnose", "--all"], ["diagnose", "notes"]):

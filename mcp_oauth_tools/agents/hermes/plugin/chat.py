@@ -95,7 +95,7 @@ class Chat:
 
     def _awaits(self, states: set[str]) -> bool:
         """From the few small files themselves, since the answer is needed now."""
-        for file in self._command.home.glob("mcp-oauth/*.pending.json"):
+        for file in self._command.home.glob("mcp-tokens/mcp-oauth/*.pending.json"):
             with suppress(OSError):
                 waiting = file.read_bytes()
                 if any(state.encode() in waiting for state in states):

@@ -13,7 +13,7 @@ from .command import Answer, Command, Unanswered, log, spawn
 
 Tell = Callable[[str], None]
 
-_WATCHED = ("mcp-tokens", "mcp-oauth", "config.yaml", ".env")
+_WATCHED = ("mcp-tokens", "mcp-tokens/mcp-oauth", "mcp-oauth", "config.yaml", ".env")
 _TICK = 0.5
 _SURVEY_LIFE = 300  # A change can fall within one tick of the file system's clock.
 _FIRST_PAUSE, _LONGEST_PAUSE = 2, 1800
