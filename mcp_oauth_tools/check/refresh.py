@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .. import clock
+from .. import clock, quirks
 from ..codes import Reason, Trait
 from ..errors import TRY_LATER, McpOAuthError
 from ..models import Client, Tokens
-from ..oauth import quirks, token
+from ..oauth import token
 from ..oauth.client_auth import Caller
 from ..oauth.refresh_grant import RefreshGrant
 from ..servers import worker

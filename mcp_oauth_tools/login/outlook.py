@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from .. import scopes, urls
+from .. import quirks, scopes, urls
 from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError
 from ..mcp.probe import probe
 from ..models import Metadata
-from ..oauth import authorize, quirks
+from ..oauth import authorize
 from ..oauth.client_auth import AUTH_METHODS
 from ..oauth.grants import AUTHORIZATION_CODE, CLIENT_CREDENTIALS, REFRESH_TOKEN
 from ..redact import Redactor

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from .. import scopes, urls
+from .. import quirks, scopes, urls
 from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError
 from ..mcp.probe import probe
 from ..models import Metadata
-from ..oauth import authorize, quirks
+from ..oauth import authorize
 from ..oauth.discovery import Discovery
 from ..servers.connection import connect
 from ..servers.server import Server

@@ -5,12 +5,11 @@ import secrets
 from collections.abc import Mapping
 from urllib.parse import parse_qsl, quote, urlsplit
 
-from .. import scopes
+from .. import quirks, scopes
 from ..codes import Failure
 from ..errors import McpOAuthError
 from ..models import Metadata
 from ..redact import Secret
-from . import quirks
 from .access import Dpop, sha256_url
 from .grants import CLIENT_CREDENTIALS
 

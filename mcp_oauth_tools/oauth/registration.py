@@ -9,10 +9,10 @@ from ..codes import Failure
 from ..errors import McpOAuthError
 from ..models import Client, Metadata
 from ..phrases import NOT_IN_CHAT
+from ..quirks import LOCALHOST_REDIRECT_URI
 from ..transport.http import Http
 from ..transport.reply import Reply
 from .client_auth import AUTH_METHODS, preferred_method
-from .quirks import LOCALHOST_REDIRECT_URI
 from .refusal import Refusal
 
 _WITH_AN_APP = (

@@ -3,10 +3,11 @@
 import re
 from pathlib import Path
 
+from .. import quirks
 from ..codes import Reason
 from ..errors import McpOAuthError
 from ..models import Client, Metadata
-from ..oauth import grants, quirks, token
+from ..oauth import grants, token
 from ..oauth.access import Dpop
 from ..oauth.client_auth import SECRET_METHODS, Caller, ClientKey, Form, preferred_method
 from ..redact import Secret
