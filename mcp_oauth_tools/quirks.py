@@ -20,6 +20,7 @@ class Quirk:
     redirect_uri: str | None = None
     addresses_endpoint: bool = False  # A client assertion names that, and not the issuer.
     approves_clients: bool = False  # It offers registration, and turns us away.
+    account_claim: str | None = None  # Its own name for the account, where `sub` varies.
 
 
 _QUIRKS = (
@@ -39,9 +40,14 @@ _QUIRKS = (
         scope_on_refresh=True,
         enforces_pkce=True,
         addresses_endpoint=True,
+        account_claim="oid",
     ),
     Quirk(("cognito-idp.??-*-[0-9].amazonaws.com",), enforces_pkce=True),
-    Quirk(("okta.com", "oktapreview.com", "okta-emea.com"), addresses_endpoint=True),
+    Quirk(
+        ("okta.com", "oktapreview.com", "okta-emea.com"),
+        addresses_endpoint=True,
+        account_claim="uid",
+    ),
     # Salesforce takes no app with 127.0.0.1, and the firewalls of Motion and Reclaim no link.
     Quirk(("salesforce.com", "motionapp.com", "reclaim.ai"), redirect_uri=LOCALHOST_REDIRECT_URI),
     Quirk(("figma.com",), approves_clients=True),

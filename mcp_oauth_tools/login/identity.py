@@ -24,7 +24,8 @@ from .revocation import revoke
 
 def identify(http: Http, plan: Plan, issued: Issued) -> Account | None:
     """It asks for no scope, and makes a request only where the tokens give no name."""
-    account = Account.of(issued.tokens, issued.id_claims)
+    tokens = issued.tokens.but(hermes_issuer=plan.metadata.issuer)
+    account = Account.of(tokens, issued.id_claims)
     if (account and account.names) or plan.options.is_unattended or not issued.tokens.access_token:
         return account
     try:
@@ -33,7 +34,7 @@ def identify(http: Http, plan: Plan, issued: Issued) -> Account | None:
         if account is None:
             raise
         return account
-    return Account.of(issued.tokens, issued.id_claims, told)
+    return Account.of(tokens, issued.id_claims, told)
 
 
 def require_same(

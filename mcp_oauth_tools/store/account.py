@@ -3,11 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from .. import quirks, urls
 from ..models import Model, Tokens
 from ..redact import Redactor, printable
 
-# Entra's `sub` differs from app to app, and Okta's from token to token. `oid` and `uid` do not.
-_ID_CLAIMS = ("sub", "oid", "uid")
 _NAME_CLAIMS = ("email", "preferred_username", "upn", "unique_name", "username", "name", "nickname")
 _LONGEST = 255  # Of a subject, by OpenID Connect §2.
 
@@ -27,7 +26,8 @@ class Account(Model):
         ]
         # RFC 9068 §2.2: where no person is involved, the subject is the client.
         clients = _values(sources, ("client_id", "azp", "cid"))
-        ids = [each for each in _values(sources, _ID_CLAIMS) if each not in clients]
+        claims = ("sub", *_own_claims([*_values(sources, ("iss",)), tokens.hermes_issuer or ""]))
+        ids = [each for each in _values(sources, claims) if each not in clients]
         verified = [each for each in sources if each.get("email_verified") in (True, "true")]
         ids += [email.lower() for email in _values(verified, ("email",))]
         names = _values(sources, _NAME_CLAIMS)
@@ -42,6 +42,12 @@ class Account(Model):
 
     def label(self, redactor: Redactor) -> str:
         return redactor.label((*self.names, *self.ids)[0])
+
+
+def _own_claims(issuers: Sequence[str]) -> list[str]:
+    """Entra's `oid` is the person, and Scalekit's is their organisation."""
+    named = (quirks.of(issuer).account_claim for issuer in issuers if urls.is_web_url(issuer))
+    return list(filter(None, named))
 
 
 def _values(sources: Sequence[Mapping[str, Any]], claims: tuple[str, ...]) -> list[str]:

@@ -10,6 +10,8 @@ from tests.support.stdio_client import StdioClient, link_in, text_of
 
 FIRST = {"sub": "u-1", "email": "first@example.com", "name": "First Account"}
 SECOND = {"sub": "u-2", "email": "second@example.com"}
+ENTRA = {"iss": "https://login.microsoftonline.com/tenant/v2.0", "oid": "7"}
+OKTA = {"iss": "https://corp.okta.com", "uid": "7"}
 everywhere = pytest.mark.parametrize("reveals", ["id_token", "access_token", "userinfo"])
 
 
@@ -59,7 +61,11 @@ def test_a_change_on_the_command_line_is_made_and_said_loudly(home, provider, cl
         (FIRST, {**FIRST, "email": "renamed@example.com"}, False),
         (FIRST, {**FIRST, "sub": "u-2"}, True),
         ({**FIRST, "email_verified": True}, {**FIRST, "sub": "x", "email_verified": True}, False),
-        ({"sub": "per-app-1", "oid": "7"}, {"sub": "per-app-2", "oid": "7"}, False),
+        ({**ENTRA, "sub": "per-app-1"}, {**ENTRA, "sub": "per-app-2"}, False),
+        ({**OKTA, "sub": "per-token-1"}, {**OKTA, "sub": "per-token-2"}, False),
+        ({**FIRST, "oid": "org_7"}, {**SECOND, "oid": "org_7"}, True),
+        ({**FIRST, "uid": "7"}, {**SECOND, "uid": "7"}, True),
+        ({**OKTA, "uid": 1, "oid": "7"}, {**OKTA, "uid": 2, "oid": "7"}, True),
         ({"sub": "app-1", "client_id": "app-1"}, {"sub": "app-2", "client_id": "app-2"}, False),
         ({"sub": 1}, {"sub": 2}, True),
         (FIRST, {}, False),
