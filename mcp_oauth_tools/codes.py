@@ -333,6 +333,7 @@ class Notice(_Code):
     LEFT_TO_DELETE = "left_to_delete", "warning"
     LOGIN_RENAMED = "login_renamed", "warning"
     NOT_REVOKED = "not_revoked", "warning"
+    GRANT_SHARED = "grant_shared", "warning"
     TOKEN_OUTLIVES_LOGOUT = "token_outlives_logout", "warning"
     PLUGIN_OUTDATED = "plugin_outdated", "warning"
     PLUGIN_NOT_LOADED = "plugin_not_loaded", "warning"

@@ -45,6 +45,14 @@ def earlier_holder(environ: _Environ) -> Agent | None:
     return None
 
 
+def homes_near(agent: Agent) -> list[Home]:
+    """Every other home of this user's that we know how to find."""
+    environ = agent.given_environ
+    own = standalone.usual_path(environ)
+    homes = (*hermes_homes.neighbours(environ, agent.home), Home(own, ("--home", str(own))))
+    return [each for each in homes if each.path != agent.home.path]
+
+
 def is_home_named(environ: _Environ) -> bool:
     return hermes_homes.is_named(environ)
 

@@ -33,8 +33,8 @@ def record(server: Server, mode: Mode, evidence: Evidence, ruling: Ruling) -> Jo
 
 
 def _with_actions(journal: Journal, home: Home, evidence: Evidence) -> Journal:
-    held_at = None if evidence.disk.copies.holder else home.real_path
-    journal = journal.seeing(evidence.before, held_at).seeing(evidence.after, held_at)
+    held_in = None if evidence.disk.copies.holder else home
+    journal = journal.seeing(evidence.before, held_in).seeing(evidence.after, held_in)
     is_restored = any(each.restores_refresh_token for each in evidence.repairs)
     return journal.noting("restore") if is_restored else journal
 

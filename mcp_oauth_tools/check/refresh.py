@@ -145,11 +145,11 @@ class Refresh:
 
 def _claim(server: Server, login: Login) -> None:
     """The token goes on record before it is spent, or its copies would pass for other grants."""
-    journal, path = server.store.journal.load(), server.home.real_path
+    journal, home = server.store.journal.load(), server.home
     if holder := server.copies(Holding(server.store, login, journal.lineage)).holder:
         raise not_refreshed(holder)
-    if journal.seeing(login, path) != journal:
-        server.store.journal.note(lambda past: past.seeing(login, path))
+    if journal.seeing(login, home) != journal:
+        server.store.journal.note(lambda past: past.seeing(login, home))
 
 
 def _refresh_grant(issuer: Issuer, caller: Caller, stored: Tokens) -> RefreshGrant:

@@ -45,6 +45,7 @@ def _keep_for_logout(store: Store, copy: Store, kept: Login) -> None:
 
 
 def _retire(store: Store, copy: Store) -> None:
+    store.replace_symlinks()
     store.replaced.add(*copy.replaced.load())
     copy.replaced.keep_only([])
     copy.remove()

@@ -19,7 +19,7 @@ from ..store.pending import Pending
 from ..store.records import Binding, Plan
 from ..store.replaced import Replaced
 from ..transport.http import Http
-from .revocation import revoke
+from .revocation import is_revoked, revoke
 
 
 def identify(http: Http, plan: Plan, issued: Issued) -> Account | None:
@@ -81,9 +81,7 @@ def _refuse(server: Server, last: Account, binding: Binding, issued: Issued) -> 
     cause = "The provider does not say whose account that was, so it may not be"
     if new:
         cause = f'That was the account "{new.label(server.redactor)}". It is not'
-    fate = "The new grant was revoked."
-    if not _discard(server, binding, issued):
-        fate = "Take back that approval in the account's settings at the provider."
+    fate = _discard(server, binding, issued)
     raise McpOAuthError(
         Failure.ACCOUNT_CHANGED,
         f'{cause} the one that {server.name} last had, "{before}". Nothing was changed. {fate}',
@@ -92,8 +90,8 @@ def _refuse(server: Server, last: Account, binding: Binding, issued: Issued) -> 
     )
 
 
-def _discard(server: Server, binding: Binding, issued: Issued) -> bool:
-    """Whether it is revoked. If that fails for now, it is kept for `logout`."""
+def _discard(server: Server, binding: Binding, issued: Issued) -> str:
+    """Revokes it, and returns its fate in words. If it cannot go now, it is kept for `logout`."""
     plan, store = binding.plan, server.store
 
     def without_spent_code(waiting: Pending) -> Pending:
@@ -103,8 +101,13 @@ def _discard(server: Server, binding: Binding, issued: Issued) -> bool:
     with suppress(McpOAuthError):
         store.pending.update(without_spent_code)
     login = Login(issued.tokens, plan.client, plan.metadata, binding)
+    by_hand = "Take back that approval in the account's settings at the provider."
     try:
-        return all(f.code is not Notice.NOT_REVOKED for f in revoke(server, login, plan.url))
+        left = revoke(server, login, plan.url, keeps_own=True)
     except McpOAuthError:
         store.replaced.add(Replaced.of(login, Journal(), plan.url))
-        return False
+        return by_hand
+    if any(each.code is Notice.GRANT_SHARED for each in left):
+        # It is not kept: it may be the very token of a login that these people must not have.
+        return f"The new grant was not revoked, since another login may share it ({left[0].code})."
+    return "The new grant was revoked." if is_revoked(left) else by_hand

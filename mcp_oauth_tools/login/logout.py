@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 
 from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError, NextStep
+from ..redact import printable
+from ..servers.neighbours import sharing_files
 from ..servers.server import Server
 from ..servers.uses import listed
 from ..store import copies
 from ..store.home import Home
 from ..store.login import Login
 from ..store.replaced import Replaced
-from .revocation import AT_THE_PROVIDER, revoke, still_alive
+from .revocation import AT_THE_PROVIDER, is_revoked, revoke, still_alive
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,7 @@ class _Tally:
                 self.failures.append(error)
                 return False
             found = [still_alive(error.message)]
-        self.revoked.append(all(finding.code is not Notice.NOT_REVOKED for finding in found))
+        self.revoked.append(is_revoked(found))
         if any(each.code is Notice.TOKEN_OUTLIVES_LOGOUT for each in found):  # The latest will do.
             self.findings = [f for f in self.findings if f.code is not Notice.TOKEN_OUTLIVES_LOGOUT]
         self.findings += found
@@ -77,6 +79,12 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
     store, tally = server.store, _Tally(server, force, verb)
     if not (store.token_stamp or store.has_records) and (other := server.kept_elsewhere("logout")):
         raise other  # To say that there was nothing to remove would hide a grant that is alive.
+    sharers = sharing_files(server)
+    if keeper := next((home for home in sharers if _is_keeper(home, server)), None):
+        message = f"{server.name}'s token file is that of {keeper.path}, by a symlink."
+        remedy = f"Log out there, which ends it for both. Or `{server.command('remove')}` it here."
+        command = keeper.command("logout", server.name)
+        raise McpOAuthError(Failure.LOGIN_ELSEWHERE, printable(message), remedy, command, True)
     with store.locked():
         login = store.load()
         server.require_own_files(login)
@@ -124,15 +132,20 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
         ),
         agents=server.agents,
         findings=list(dict.fromkeys(tally.findings)),
-        next_step=_what_is_left(server),
+        next_step=_what_is_left(server, sharers),
     )
 
 
-def _what_is_left(server: Server) -> NextStep:
+def _is_keeper(home: Home, server: Server) -> bool:
+    return server.home.borrows_tokens and not home.borrows_tokens
+
+
+def _what_is_left(server: Server, sharers: list[Home]) -> NextStep:
     words, uses, entry, sentences = server.words, server.uses, server.entry, []
     is_proxied = server.is_proxied
     if uses:
         sentences.append(f"That cuts off {listed(uses)}.")
+    sentences += [printable(f"It was also the login of {home.path}.") for home in sharers]
     if is_proxied:
         sentences.append("The proxy will offer a new login, until the command takes its entry out.")
     if entry and not entry.proxied:

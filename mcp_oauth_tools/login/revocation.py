@@ -1,6 +1,6 @@
 """Ends one grant at its provider."""
 
-from .. import clock
+from .. import clock, redact
 from ..codes import Notice, Reason
 from ..errors import Finding, McpOAuthError
 from ..models import Tokens
@@ -8,22 +8,29 @@ from ..oauth import revocation
 from ..oauth.discovery import Discovery
 from ..servers.connection import connect
 from ..servers.issuer import Issuer
+from ..servers.neighbours import sharing_grant
 from ..servers.server import Server
 from ..store.login import Login
+from ..store.store import Store
 
 AT_THE_PROVIDER = "Remove it in your account's settings at the provider."
 
 
-def revoke(server: Server, login: Login, url: str | None) -> list[Finding]:
-    """Returns what may outlive it. Raises where a later try could do better."""
+def revoke(server: Server, login: Login, url: str | None, keeps_own: bool = False) -> list[Finding]:
+    """Returns what may outlive it. Raises where a later try could do better.
+
+    `keeps_own` is for a grant that goes while the server's stored login stays.
+    """
+    if other := sharing_grant(server, login, keeps_own):
+        return [_shared(other)]
     tokens = login.tokens or Tokens()
     try:
-        is_revoked = _ask_provider(server, login, tokens, url)
+        is_confirmed = _ask_provider(server, login, tokens, url)
     except McpOAuthError as error:
         if error.code is not Reason.CLIENT_REFUSED:
             raise
         return [still_alive(f"The provider no longer accepts its client. {error.message}")]
-    if not is_revoked:
+    if not is_confirmed:
         return [still_alive("The provider offers no way to revoke it.")]
     expiry = tokens.claimed_expiry or 0
     if (left := expiry - clock.now()) <= 0:
@@ -33,6 +40,19 @@ def revoke(server: Server, login: Login, url: str | None) -> list[Finding]:
         f"be accepted for another {clock.span(left)}, until {clock.stamp(expiry)}."
     )
     return [Finding.of(Notice.TOKEN_OUTLIVES_LOGOUT, message, "It is gone from this home.")]
+
+
+def is_revoked(findings: list[Finding]) -> bool:
+    return all(each.code not in (Notice.NOT_REVOKED, Notice.GRANT_SHARED) for each in findings)
+
+
+def _shared(other: Store) -> Finding:
+    message = (
+        f"The grant was not revoked, because the login {other.stem} in {other.home.path} may "
+        "share it, and would then end too."
+    )
+    remedy = "To end both, log that one out, and remove the app in your account's settings."
+    return Finding.of(Notice.GRANT_SHARED, redact.printable(message), remedy, needs_person=True)
 
 
 def still_alive(cause: str) -> Finding:

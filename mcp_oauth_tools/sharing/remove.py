@@ -11,7 +11,9 @@ from ..agents.target import Target
 from ..codes import Exit, Failure, Notice
 from ..errors import Finding, McpOAuthError, NextStep
 from ..login.logout import log_out
+from ..servers.neighbours import sharing_files
 from ..servers.server import Server
+from ..store.home import Home
 from .connect.disconnect import connected, disconnect_from, require_own_login
 from .connect.outcome import AgentChange, attempted
 from .connect.text import limits_kept, without_entry
@@ -42,7 +44,11 @@ def remove(server: Server, force: bool) -> Removed:
         message = f"{server.name} is a stdio server, of which we hold nothing."
         raise McpOAuthError(Failure.USAGE, message, f"Take it out of {server.words.config}.")
     findings = list(_left_to_the_person(server))
-    logged_out = log_out(server, force, verb="remove")
+    if sharers := sharing_files(server):
+        is_revoked, findings = False, [_left_to(server, sharers[0])]
+    else:
+        logged_out = log_out(server, force, verb="remove")
+        is_revoked, findings = logged_out.revoked, [*logged_out.findings, *findings]
     targets = known.targets(server.agent)
     with store.connections.changing():
         others = [each for each in connected(server) if each.id != server.agent.id]
@@ -61,12 +67,18 @@ def remove(server: Server, force: bool) -> Removed:
     return Removed(
         server.name,
         server.home.profile,
-        logged_out.revoked,
+        is_revoked,
         is_done,
         [each for each in changes if each.changed or each.findings],
-        [*logged_out.findings, *findings],
+        findings,
         step,
     )
+
+
+def _left_to(server: Server, other: Home) -> Finding:
+    message = f"The login and its files stay, because {other.path} shares them by a symlink."
+    remedy, command = "To end it, remove it there too.", other.command("remove", server.name)
+    return Finding.of(Notice.GRANT_SHARED, redact.printable(message), remedy, command, True)
 
 
 def _delete_entries(server: Server, holder: Target) -> AgentChange:

@@ -9,6 +9,7 @@ from ..agents.target import Raw, Target
 from ..codes import Exit, Failure, Reason
 from ..errors import McpOAuthError, NextStep
 from ..files.edits import UnsafeEdit
+from ..servers.neighbours import sharing_files
 from ..servers.server import Server
 from ..store.store import locked_together
 from .connect.disconnect import connected, require_own_login, require_same_file
@@ -68,6 +69,12 @@ def _require_free(old: Server, new: Server) -> None:
     ):
         message = f"The name {new.name} is taken."
         raise McpOAuthError(Failure.NAME_TAKEN, message, "Choose another, or remove that server.")
+    if sharer := next(iter(sharing_files(old)), None):
+        raise McpOAuthError(
+            Failure.LOGIN_ELSEWHERE,
+            redact.printable(f"{sharer.path} has a symlink to the token file, and would lose it."),
+            "Have one profile use the other's login through `connect`, and take the symlink away.",
+        )
     if copy := next(iter(old.copies().others), None):
         raise McpOAuthError(
             Reason.LOGIN_COPIED,

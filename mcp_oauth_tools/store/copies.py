@@ -5,12 +5,13 @@ there now, and has the same grant, counts.
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import McpOAuthError
+from ..files.folder import Folder
 from .home import Home
 from .lineage import Lineage
 from .login import Login
@@ -40,7 +41,14 @@ class Holding(NamedTuple):
                 return has_moved_on[0]
             if self._expiry != other._expiry:
                 return self._expiry > other._expiry
-        return self._seniority < other._seniority
+        return self._seniority(other) < other._seniority(self)
+
+    def is_copy_of(self, other: "Holding") -> bool:
+        """Some providers give the same refresh token at each approval, and never rotate it."""
+        consents = {self.login.consent, other.login.consent}
+        firsts = {each.lineage.seeing(each.login).tokens[:1] for each in (self, other)}
+        were_both_given_it = len(consents - {None}) == 2 and len(firsts) == 1
+        return not (self.marks.isdisjoint(other.marks) or were_both_given_it)
 
     def has_outlived(self, other: "Holding") -> bool:
         """Whether this home spent the other's token, and has logged in anew since."""
@@ -54,19 +62,25 @@ class Holding(NamedTuple):
     def _expiry(self) -> float:
         return (self.login.tokens and self.login.tokens.expires_at) or 0
 
-    @property
-    def _seniority(self) -> tuple[bool, int, Path]:
+    def _seniority(self, other: "Holding") -> tuple[bool, bool, bool, bool, int, Path]:
         """Where we have no record, the ctime tells: no copy can bring its original's along."""
-        home = self.store.home
-        status = home.tokens.status(self.store.file_name("tokens"))
-        is_stranger = home.real_path not in self.lineage.homes
-        return is_stranger, status.st_ctime_ns if status else 0, home.path
+        home, name = self.store.home, self.store.file_name("tokens")
+        here, there = home.real_path, other.store.home.real_path
+        status = home.tokens.status(name)
+        return (
+            os.path.islink(home.tokens.path / name),
+            self.lineage.inode != home.token_inode,
+            here not in self.lineage.homes,
+            any(each.lineage.has_moved(here, there) for each in (self, other)),
+            status.st_ctime_ns if status else 0,
+            home.path,
+        )
 
 
 def find(own: Holding, neighbours: Sequence[Home]) -> Copies:
-    marks, best, successor, others = own.marks, own, None, []
-    for other in elsewhere(own, neighbours) if marks else ():
-        if marks & other.marks:
+    best, successor, others = own, None, []
+    for other in elsewhere(own, neighbours) if own.marks else ():
+        if other.is_copy_of(own):
             others.append(other.store.home)
             best = other if other.outranks(best) else best
         elif other.has_outlived(own):
@@ -76,25 +90,31 @@ def find(own: Holding, neighbours: Sequence[Home]) -> Copies:
 
 def elsewhere(own: Holding, neighbours: Sequence[Home]) -> Iterator[Holding]:
     """The logins of this name in the neighbours, and in the homes that this one once was."""
-    here = own.store.home
-    seen, guest_of = [here], here.folder.guest_of
     earlier = (Home(Path(path), ("--home", path)) for path in own.lineage.homes)
-    for home in (*neighbours, *earlier):
-        if not home.path.is_absolute() or home.path == here.path:
-            continue
-        with suppress(McpOAuthError, OSError, ValueError):
-            store = Store(home, own.store.stem, own.store.patience)
-            # The paths are the user's to edit, and must not lead root into someone else's home.
-            if not store.token_stamp or (guest_of and home.folder.guest_of != guest_of):
-                continue
-            if not any(_is_one_folder(home, each) for each in seen):
-                seen.append(home)
+    for home in other_homes(own.store.home, (*neighbours, *earlier)):
+        with suppress(McpOAuthError):
+            if (store := Store(home, own.store.stem, own.store.patience)).token_stamp:
                 yield Holding(store, store.load(), store.journal.load().lineage)
 
 
-def _is_one_folder(one: Home, other: Home) -> bool:
+def other_homes(here: Home, candidates: Iterable[Home]) -> Iterator[Home]:
+    """Those with a token folder of their own, each once."""
+    seen, guest_of = [here], here.folder.guest_of
+    for home in candidates:
+        if not home.path.is_absolute() or home.path == here.path:
+            continue
+        with suppress(McpOAuthError, OSError, ValueError):
+            # The paths are the user's to edit, and must not lead root into someone else's home.
+            if not home.tokens.status() or (guest_of and home.folder.guest_of != guest_of):
+                continue
+            if not any(is_one_folder(home.tokens, each.tokens) for each in seen):
+                seen.append(home)
+                yield home
+
+
+def is_one_folder(one: Folder, other: Folder) -> bool:
     """A second mount of a folder can have another device number."""
-    first, second = one.tokens.status(), other.tokens.status()
+    first, second = one.status(), other.status()
     if not (first and second and first.st_ino == second.st_ino):
         return False
     return os.path.samestat(first, second) or first.st_ctime_ns == second.st_ctime_ns

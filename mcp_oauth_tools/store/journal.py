@@ -14,6 +14,7 @@ from ..files.record import Record
 from ..models import Habits, Model, digest
 from . import migrations
 from .account import Account
+from .home import Home
 from .lineage import Lineage
 from .login import Login
 
@@ -166,10 +167,10 @@ class Journal(Record):
         gaps = [now - previous] if previous and previous < now else []
         return self.but(kept_alive_at=now, pass_gaps=(*self.pass_gaps, *gaps)[-_GAPS_KEPT:])
 
-    def seeing(self, login: Login, held_at: str | None) -> "Journal":
-        """`held_at` is the home's path, unless the login is a copy."""
+    def seeing(self, login: Login, held_in: Home | None) -> "Journal":
+        """`held_in` is the home, unless the login is a copy."""
         lineage = self.lineage.seeing(login)
-        return self.but(lineage=lineage.held_at(held_at) if held_at and login.tokens else lineage)
+        return self.but(lineage=lineage.held_in(held_in) if held_in and login.tokens else lineage)
 
     def has_outlived(self, login: Login) -> bool:
         """Whether new tokens have come after its grant ended, as from the agent's own login."""

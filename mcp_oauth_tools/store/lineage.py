@@ -1,6 +1,7 @@
 """Recognises a grant again, in another folder or after its refresh token has rotated."""
 
 from ..models import Model
+from .home import Home
 from .login import Login
 
 _RECENT_TOKENS = 3
@@ -12,7 +13,8 @@ class Lineage(Model):
 
     login: str = ""  # Changes with a new login, and then the tokens no longer count.
     tokens: tuple[str, ...] = ()  # Digests of the first token that we saw, and of the latest few.
-    homes: tuple[str, ...] = ()  # The paths at which the home has held a login of this name.
+    homes: tuple[str, ...] = ()  # The paths at which it has held a login of this name, in order.
+    inode: int | None = None  # Of its token folder there. A move keeps it, and a copy does not.
 
     def seeing(self, login: Login) -> "Lineage":
         token, identity = login.grant_digest, login.identity
@@ -22,8 +24,13 @@ class Lineage(Model):
         first, *rest = (*earlier, token)
         return self.but(login=identity, tokens=(first, *rest[-_RECENT_TOKENS:]))
 
-    def held_at(self, path: str) -> "Lineage":
-        return self if path in self.homes else self.but(homes=(*self.homes, path)[-_HOMES:])
+    def held_in(self, home: Home) -> "Lineage":
+        earlier = (each for each in self.homes if each != home.real_path)
+        return self.but(homes=(*earlier, home.real_path)[-_HOMES:], inode=home.token_inode)
+
+    def has_moved(self, origin: str, destination: str) -> bool:
+        """Whether the home was at both paths, in this order."""
+        return origin in self.homes and destination in self.homes[self.homes.index(origin) :]
 
     def marks(self, login: Login) -> frozenset[str]:
         """Two logins that share any of these are one grant."""

@@ -284,6 +284,13 @@ class Store:
         elif spare != login.spare:
             self._spare.write(spare)
 
+    def replace_symlinks(self) -> None:
+        """With files of this home's own, since what they lead to is about to go."""
+        folder = self.home.tokens
+        for name in map(self.file_name, _SUFFIXES):
+            if (folder.path / name).is_symlink() and (file := folder.read(name)):
+                folder.write(name, file.data)
+
     def remove(self) -> None:
         # The spare first, so that a kill cannot leave it to revive the login.
         self._spare.remove()

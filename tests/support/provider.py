@@ -87,6 +87,7 @@ class Provider:
     token_status: int = 200
     token_as_form: bool = False
     token_delay: float = 0
+    keeps_one_grant: bool = False  # For a client and an account, however often that approves.
     grace: float = 0  # For how long a refresh token that was replaced is forgiven.
     audience: str | None = None  # With one, access tokens are JWTs.
     default_resource: str | None = None  # For a refresh that names none.
@@ -164,8 +165,15 @@ class Provider:
 
     def grant(self, client_id, scope="read", resource=None):
         """Tokens as if someone else had logged in."""
+        alike = [each for each in self._alike(client_id, self.person) if not each.is_revoked]
+        if alike and not self.rotates:
+            return self._tokens(alike[0])
         self.grants.append(Grant(client_id, scope, resource or self.url, person=self.person))
         return self._tokens(self.grants[-1])
+
+    def _alike(self, client_id, person):
+        grants = self.grants if self.keeps_one_grant else ()
+        return [each for each in grants if (each.client_id, each.person) == (client_id, person)]
 
     @contextmanager
     def holding_replies(self):
@@ -377,7 +385,8 @@ class Provider:
             return oauth_error("invalid_client", status=401)
         grant = self.refresh_tokens.get(request.form["token"])
         if grant and grant.refresh_token == request.form["token"]:  # A spent one ends nothing.
-            grant.is_revoked = True
+            for each in (grant, *self._alike(grant.client_id, grant.person)):
+                each.is_revoked = True
         self.access_tokens.pop(request.form["token"], None)
         return Reply(200)
 

@@ -219,10 +219,11 @@ def copy_in(server: Server, target: Target) -> Home | None:
 def _of_own_login(server: Server, target: Target) -> Iterator[Finding]:
     home = Home(target.file.parent, ("--home", str(target.file.parent)))
     is_other_profile = target.is_profile and target.id != server.agent.id
+    own_file = server.store.token_stamp  # Which the profile may reach by a symlink.
     if copy_in(server, target):
         message = f"{target.title} had a copy of this login. Connecting it deletes that copy."
         yield Finding.of(Notice.COPY_RETIRED, message, "Nothing is revoked.", severity="info")
-    elif is_other_profile and Store(home, server.name).token_stamp:
+    elif is_other_profile and Store(home, server.name).token_stamp not in (None, own_file):
         message = (
             f"{target.title} has a login of its own for {server.name}, which it no longer uses."
         )

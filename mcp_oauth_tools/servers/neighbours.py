@@ -1,0 +1,69 @@
+"""The other logins and homes on this machine that the end of a login could cost."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+
+from .. import urls
+from ..agents import known
+from ..errors import McpOAuthError
+from ..store.copies import Holding, is_one_folder, other_homes
+from ..store.home import Home
+from ..store.login import Login
+from ..store.store import Store, stems_with_tokens
+from .server import Server
+
+
+def sharing_grant(server: Server, ending: Login, keeps_own: bool) -> Store | None:
+    """Another login that revoking `ending` may end. With `keeps_own`, the server's own counts."""
+    own = server.holding()
+    copies = server.copies(own)
+    going = () if keeps_own else (server.home, *(() if copies.holder else copies.others))
+    for store in _every_login(server):
+        if store.stem == server.store.stem and any(store.home.path == h.path for h in going):
+            continue
+        with suppress(McpOAuthError):
+            login, journal = store.load(), store.journal.load()
+            if not _may_be_one_grant(ending, login):
+                continue
+            is_spent = (dead := journal.death_of(login)) and dead.is_spent
+            if not (is_spent or own.has_outlived(Holding(store, login, journal.lineage))):
+                return store
+    return None
+
+
+def sharing_files(server: Server) -> list[Home]:
+    """The homes whose entry of this name reaches this home's token file, by a symlink."""
+    name, found = server.store.file_name("tokens"), []
+    for home in known.homes_near(server.agent):
+        with suppress(OSError, McpOAuthError):
+            own, theirs = os.lstat(server.home.tokens.path / name), os.stat(home.tokens.path / name)
+            # Each hard link is a file of its own to delete, and a second mount is this very home.
+            if not os.path.samestat(own, theirs) or own.st_nlink > 1:
+                continue
+            entry = known.holder(server.agent.given_environ, home.path, None).entry(server.name)
+            if entry and entry.is_direct and not is_one_folder(home.folder, server.home.folder):
+                found.append(home)
+    return found
+
+
+def _every_login(server: Server) -> Iterator[Store]:
+    for home in (server.home, *other_homes(server.home, known.homes_near(server.agent))):
+        with suppress(McpOAuthError):
+            yield from (Store(home, stem) for stem in stems_with_tokens(home))
+
+
+def _may_be_one_grant(one: Login, other: Login) -> bool:
+    """Some providers keep one grant for a client and an account, however often that approves."""
+    if one.grant_digest is None or other.grant_digest is None:
+        return False
+    if one.grant_digest == other.grant_digest:
+        return True
+    clients = {each.own_client and each.own_client.client_id for each in (one, other)}
+    issuers = [
+        each.provider.issuer if each.provider else each.named_issuer for each in (one, other)
+    ]
+    is_elsewhere = issuers[0] and issuers[1] and not urls.same_issuer(issuers[0], issuers[1])
+    first, second = one.account, other.account
+    is_anothers = first and second and not (first.fits(second) or second.fits(first))
+    return len(clients) == 1 and None not in clients and not (is_elsewhere or is_anothers)
