@@ -237,6 +237,7 @@ class Failure(_Code):
     REQUEST_REFUSED = "request_refused", Exit.FAILED, Trait.PASTE_AGAIN
     CODE_EXPIRED = "code_expired", Exit.FAILED, Trait.PASTE_AGAIN | Trait.OAUTH_REFUSAL
     LINK_EXPIRED = "link_expired", Exit.FAILED, Trait.PASTE_AGAIN
+    LINK_WITHDRAWN = "link_withdrawn", Exit.FAILED
     AUTHORIZATION_PENDING = (
         "authorization_pending",
         Exit.PERSON_NEEDED,
@@ -331,6 +332,7 @@ class Notice(_Code):
     PROGRAM_TEMPORARY = "program_temporary", "warning"
     LEFTOVERS = "leftovers", "warning"
     LEFT_TO_DELETE = "left_to_delete", "warning"
+    LOGIN_OVERWRITTEN = "login_overwritten", "warning"
     LOGIN_RENAMED = "login_renamed", "warning"
     NOT_REVOKED = "not_revoked", "warning"
     GRANT_SHARED = "grant_shared", "warning"

@@ -20,7 +20,8 @@ _ACTIONS: dict[Code, str] = {
         "fails to load."
     ),
     Failure.STATE_UNKNOWN: (
-        "No login is waiting for that address. Open the latest link again, or ask for a new one."
+        "No login is waiting for that address, so nothing was changed. If one is still needed, "
+        "open the latest link again, or ask for a new one."
     ),
     Failure.AUTHORIZATION_PENDING: (
         "The provider has not seen your approval yet. Open the link, enter the code and approve."
@@ -28,6 +29,7 @@ _ACTIONS: dict[Code, str] = {
     Failure.NO_PENDING_LOGIN: f"{{message}} {_NEW_LINK}",
     Failure.CODE_EXPIRED: f"That has expired. {_NEW_LINK}",
     Failure.LINK_EXPIRED: f"{{message}} {_NEW_LINK}",
+    Failure.LINK_WITHDRAWN: "{message}",
     Failure.REQUEST_REFUSED: f"The provider refused that link. {_NEW_LINK}",
     Failure.ACCESS_DENIED: "{message} {remedy}",
     Failure.ACCOUNT_CHANGED: "{message} {remedy}",

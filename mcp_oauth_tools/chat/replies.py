@@ -15,7 +15,7 @@ from ..login.paste import Failed, Terms, finish_each
 from ..login.plan import Request
 from ..login.server_url import choose_url
 from ..login.several import Need, need_of
-from ..login.start import Started, begin, link_for_person
+from ..login.start import Started, begin, link_for_person, present_cause
 from ..servers import fleet
 from ..servers.context import Context
 from ..servers.selection import select
@@ -94,7 +94,7 @@ def _log_in(server: Server, url: str | None) -> list[Part]:
     choose_url(server, login, url)
     if not (login.tokens or server.uses_key(login)):
         started = None if url else link_for_person(server)
-        return _invitations([started or begin(server, Request(url))])
+        return _invitations([started or begin(server, Request(url), cause=present_cause(server))])
     need = need_of(server)
     about = _about(server, need, " Its login works, and was left as it is.")
     return [about, *_invitations([need.link] if need.link else [])]

@@ -1,14 +1,16 @@
 """All the findings of a check, gravest first."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from .. import clock
 from ..agents.agent import Situation
 from ..codes import Notice, Reason, Trait, Verdict
-from ..errors import Finding
+from ..errors import Finding, McpOAuthError
 from ..servers.server import Server
 from ..store.account import Account
 from ..store.journal import Journal
+from ..store.login import Login
 from .case import Case
 from .copy_findings import of_copies
 from .deaths import deaths, pattern
@@ -99,6 +101,8 @@ def _of_history(case: Case) -> Iterator[Finding]:
     if dead and ruling.verdict.is_good:
         message = f"The token works for now, but cannot be renewed: {dead.summary}"
         yield Finding.of(Notice.GRANT_DEAD, message, "Log in again.", server.command("login"))
+    if ruling.verdict.needs_login:
+        yield from _of_overwriting(server, evidence.after)
     known, account = journal.ownership, evidence.account
     is_recent = known and evidence.disk.now - known.since < _ACCOUNT_IS_NEWS_FOR
     if known and known.taken_from and is_recent and account and account.is_same(known.account):
@@ -111,6 +115,20 @@ def _of_history(case: Case) -> Iterator[Finding]:
             server.command("use-key"),
             needs_person=True,
         )
+
+
+def _of_overwriting(server: Server, login: Login) -> Iterator[Finding]:
+    with suppress(McpOAuthError):
+        for grant in server.store.replaced.load():
+            if login.tokens and login.tokens.edition == grant.tokens.edition:
+                name = server.words.name
+                yield Finding.of(
+                    Notice.LOGIN_OVERWRITTEN,
+                    f"A new login replaced this one at {clock.stamp(grant.at)}, and something has "
+                    f"put the old files back. A later {name} does so when its own login fails.",
+                    f"Wait until any login that {name} itself began is over. Then log in again.",
+                    server.command("login"),
+                )
 
 
 def account_change(server: Server, before: Account, now: Account) -> Finding:

@@ -1,7 +1,10 @@
 """Writes a check into the server's history."""
 
+from contextlib import suppress
+
 from .. import clock
 from ..codes import Reason, Trait, Verdict
+from ..errors import McpOAuthError
 from ..servers.server import Server
 from ..store.home import Home
 from ..store.journal import Check, Journal
@@ -29,7 +32,20 @@ def record(server: Server, mode: Mode, evidence: Evidence, ruling: Ruling) -> Jo
             _with_verdict(journal, mode, evidence, ruling), journal, mode, evidence, ruling
         )
 
-    return server.store.journal.note(change) or evidence.disk.journal
+    journal = server.store.journal.note(change) or evidence.disk.journal
+    if not (mode.mcp_url or mode.token_endpoint):
+        with suppress(McpOAuthError):
+            _withdraw_links(server, evidence, ruling.verdict.is_good and not journal.dead)
+    return journal
+
+
+def _withdraw_links(server: Server, evidence: Evidence, works: bool) -> None:
+    """An alert stays in its chat, where its link could be opened long after the need."""
+    login, uses_key = evidence.after, evidence.disk.uses_key
+    if (uses_key or (works and login.tokens)) and server.store.has_links:
+        server.store.pending.withdraw(
+            lambda cause: uses_key or cause.shows_in_a_check or cause.login != login.identity
+        )
 
 
 def _with_actions(journal: Journal, home: Home, evidence: Evidence) -> Journal:

@@ -13,7 +13,7 @@ from ..servers.roster import Roster
 from ..servers.server import Server
 from ..store.pending import Link
 from .activation import activate
-from .redeem import ALREADY_FINISHED, Approval, redeem, with_new_link
+from .redeem import ALREADY_FINISHED, Approval, redeem, require_needed, with_new_link
 
 # Without a terminal we poll once, and wait at most this long for the provider to allow it.
 _LONGEST_SHORT_WAIT = 10
@@ -21,6 +21,8 @@ _LONGEST_SHORT_WAIT = 10
 
 def finish_with_device(server: Server, wait: bool, keeps_account: bool = False) -> Report:
     """RFC 8628 §3.4 and §3.5. With `wait` it polls until the person has answered."""
+    for link in server.store.pending.load().live_links[-1:]:
+        require_needed(server, link)
     while True:
         links = [link for link in server.store.pending.load().links if link.device_code]
         if not links:
@@ -68,7 +70,7 @@ def _poll_all(
         if error.code in (Failure.CODE_EXPIRED, Reason.GRANT_REFUSED):
             if wait:
                 raise McpOAuthError(Failure.CODE_EXPIRED, error.message, "Log in again.") from None
-            raise with_new_link(server, link.plan, Failure.CODE_EXPIRED, error.message) from None
+            raise with_new_link(server, link, Failure.CODE_EXPIRED, error.message) from None
         raise
 
 

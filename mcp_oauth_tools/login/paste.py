@@ -19,7 +19,7 @@ from ..store.pending import Link
 from ..store.records import Binding
 from ..store.store import BINDING_SUFFIX
 from .activation import activate
-from .redeem import ALREADY_FINISHED, Approval, redeem, with_new_link
+from .redeem import ALREADY_FINISHED, Approval, redeem, require_needed, with_new_link
 from .retries import unlearn, without_refused_extra
 
 
@@ -75,6 +75,8 @@ def _finish(roster: Roster, found: Link | Binding, response: Callback, terms: Te
     if isinstance(found, Binding):
         return activate(roster.server(found.plan.name), [ALREADY_FINISHED])
     link, plan = found, found.plan
+    if link.cause:
+        require_needed(roster.server(plan.name), link)
     # The config can be slow to read, and its secrets matter only where the paste will be quoted.
     is_quoted = response.refusal or response.iss not in (None, plan.metadata.issuer)
     redactor = roster.server(plan.name).redactor if is_quoted else Redactor()
@@ -82,6 +84,7 @@ def _finish(roster: Roster, found: Link | Binding, response: Callback, terms: Te
     if allowed:  # An iss that this callback does not have is not checked, and so not kept.
         iss = allowed.callback_iss if allowed.callback_iss == response.iss else None
         plan = plan.but(options=allowed.but(callback_iss=iss).over(plan.options))
+        link = link.but(plan=plan)
 
     def ask_for_less(refusal: Refusal) -> None:
         if amended := without_refused_extra(plan, refusal):
@@ -90,8 +93,8 @@ def _finish(roster: Roster, found: Link | Binding, response: Callback, terms: Te
                 f"leaves out {amended[1]}, which we had added to get a refresh token."
             )
             server, code = roster.server(plan.name), Failure.REQUEST_REFUSED
-            raise with_new_link(server, amended[0], code, message, keeps_client=True)
-        unlearn(roster.server(plan.name), link, refusal)
+            raise with_new_link(server, link.but(plan=amended[0]), code, message, keeps_client=True)
+        unlearn(roster.server(plan.name), found, refusal)
         if link.opens_until and refusal.error == "access_denied":
             raise McpOAuthError(
                 Failure.ACCESS_DENIED,
@@ -107,7 +110,7 @@ def _finish(roster: Roster, found: Link | Binding, response: Callback, terms: Te
     )
     if not link.is_live:
         raise with_new_link(
-            roster.server(plan.name), plan, Failure.LINK_EXPIRED, "That link was over 24 hours old."
+            roster.server(plan.name), link, Failure.LINK_EXPIRED, "That link was over 24 hours old."
         )
     grant = grants.authorization_code(code, link.verifier, plan.redirect_uri, plan.resource)
     try:
@@ -117,7 +120,7 @@ def _finish(roster: Roster, found: Link | Binding, response: Callback, terms: Te
             cause = "The reply was lost" if error.unanswered else "The code has expired or was used"
             message = f"{cause}. {error.message}"
             raise with_new_link(
-                roster.server(plan.name), plan, Failure.CODE_EXPIRED, message
+                roster.server(plan.name), link, Failure.CODE_EXPIRED, message
             ) from None
         if error.is_outage:
             hint = "The link still works: repeat this paste, or open the link again."
@@ -146,7 +149,7 @@ def _find(rosters: list[Roster], state: str) -> tuple[Roster, Link | Binding]:
     raise unreadable or McpOAuthError(
         Failure.STATE_UNKNOWN,
         "The address matches no pending login. It may have been altered, or be from a link that "
-        "expired or that another login replaced.",
+        "expired, that another login replaced, or that was no longer needed.",
         "Paste the address from the latest link, or start again with `mcp-oauth authorize NAME`.",
         command=rosters[0].home.command("status"),
     )

@@ -5,8 +5,10 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
+from ..check.diagnose import diagnose
+from ..check.mode import Mode
 from ..check.report import Report
-from ..codes import Code, Notice
+from ..codes import Code, Failure, Notice
 from ..errors import Finding, McpOAuthError
 from ..models import digest
 from ..oauth import token
@@ -17,6 +19,7 @@ from ..servers.connection import connect_for
 from ..servers.roster import Roster
 from ..servers.server import Server
 from ..store.login import Login
+from ..store.pending import Link
 from ..store.records import Binding, Plan
 from ..store.replaced import Replaced
 from ..transport.http import Http
@@ -61,6 +64,8 @@ def _redeem(
             findings.append(ALREADY_FINISHED)  # Another process had the same paste.
             was_working = False
         else:
+            if approval:
+                _require_awaited(server, approval.state)
             choose_url(server, old, plan.url)  # The config may have changed meanwhile.
             signed_in(server, plan, partial(_spend, server, http, old, approval))
             findings += server.agent.findings_of_replacing(old, plan)
@@ -68,14 +73,31 @@ def _redeem(
     return activate(server, findings, ends_a_lapse=not was_working)
 
 
+def require_needed(server: Server, link: Link) -> None:
+    """For a link that was offered unasked. The login may have recovered with no check since."""
+    if link.cause and (server.store.token_stamp or server.uses_key(Login())):
+        # With no refresh: sending a dead token again could end the grant that was just approved.
+        diagnose(server, Mode(refresh=False, prove=False))
+        _require_awaited(server, link.state)
+
+
+def _require_awaited(server: Server, state: str) -> None:
+    if all(link.state != state for link in server.store.pending.load().links):
+        message = f"That link for {server.name} is no longer needed, so nothing was changed."
+        raise McpOAuthError(
+            Failure.LINK_WITHDRAWN, message, "See how it stands now.", server.command("status")
+        )
+
+
 def with_new_link(
-    server: Server, plan: Plan, code: Code, message: str, keeps_client: bool = False
+    server: Server, link: Link, code: Code, message: str, keeps_client: bool = False
 ) -> McpOAuthError:
+    plan = link.plan
     try:
         if keeps_client:
-            started = begin_planned(server, plan, [])
+            started = begin_planned(server, plan, [], link.cause)
         else:
-            started = begin(server, Request(url=plan.url), again=plan)
+            started = begin(server, Request(url=plan.url), plan, link.cause)
     except McpOAuthError:
         return McpOAuthError(code, message, "Start the login again.", server.command("login"))
     action = f"enter {started.user_code}" if started.user_code else "paste the address right away"

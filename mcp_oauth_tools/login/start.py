@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 
 from .. import clock, scopes
 from ..check.advice import new_secret_step
-from ..codes import Failure, Notice, Reason
+from ..check.use_findings import of_renaming
+from ..codes import Failure, Notice, Reason, Trait
 from ..errors import Finding, McpOAuthError, NextStep
 from ..servers.server import Server
 from ..store.journal import Journal
 from ..store.login import Login
 from ..store.options import Options
-from ..store.pending import Link
+from ..store.pending import Cause, Link
 from ..store.records import Plan
 from . import new_link
 from .invitation import invitation
@@ -54,15 +55,19 @@ def register_client(server: Server, request: Request) -> tuple[Plan, list[Findin
     return plan, findings
 
 
-def begin(server: Server, request: Request, again: Plan | None = None) -> Started:
-    return begin_planned(server, *make_plan(server, request, again))
+def begin(
+    server: Server, request: Request, again: Plan | None = None, cause: Cause | None = None
+) -> Started:
+    return begin_planned(server, *make_plan(server, request, again), cause)
 
 
-def begin_planned(server: Server, plan: Plan, findings: list[Finding]) -> Started:
+def begin_planned(
+    server: Server, plan: Plan, findings: list[Finding], cause: Cause | None = None
+) -> Started:
     if plan.options.is_unattended:
         message = f"{server.name} logs in with no person, so there is no link to open."
         raise McpOAuthError(Failure.USAGE, message, "Use login.", server.command("login"))
-    link = new_link.make(server, plan)
+    link = new_link.make(server, plan).but(cause=cause)
     server.store.pending.put(link)
     if error := server.agent.config_error:
         remedy = f"{error.remedy} The login goes ahead, and will print the lines to add."
@@ -83,7 +88,9 @@ def link_for_person(server: Server, add_scope: str | None = None) -> Started | N
         return None
     if add_scope and login.has_asked_for(add_scope):
         return None  # MCP, "Step-Up Authorization Flow": do not repeat a failed upgrade.
-    refused = _refused_clients(login, server.store.journal.load())
+    if renamed := next(of_renaming(server, login), None):  # As after a `rename` that was stopped.
+        raise McpOAuthError(Reason.NO_TOKEN, renamed.message, renamed.remedy, renamed.command, True)
+    refused, cause = _refused_clients(login, server.store.journal.load()), present_cause(server)
     for link in reversed(server.store.pending.load().links):
         is_recent = 0 <= now - link.created_at < _REUSE_FOR
         is_fresh = is_recent and link.expires_at - now > _LEAST_LIFE_LEFT
@@ -91,7 +98,9 @@ def link_for_person(server: Server, add_scope: str | None = None) -> Started | N
         if is_fresh and is_wide and link.plan.client.digest not in refused:
             with suppress(McpOAuthError):  # Its client may have been purged since.
                 if link.opens_until:  # It may have been used, or have run out.
-                    server.store.pending.put(link := new_link.push(server, link))
+                    link = new_link.push(server, link)
+                if link.opens_until or link.cause != cause:
+                    server.store.pending.put(link.but(cause=cause))
                 return _describe(server, link, [])
             break
     plan, findings = make_plan(server, Request(options=Options(add_scope=add_scope)))
@@ -101,7 +110,15 @@ def link_for_person(server: Server, add_scope: str | None = None) -> Started | N
             "It would use the client that the provider refuses. Only the operator can mend that."
         )
         raise McpOAuthError(Reason.CLIENT_REFUSED, message, step.message, step.command, True)
-    return begin_planned(server, plan, findings)
+    return begin_planned(server, plan, findings, cause)
+
+
+def present_cause(server: Server) -> Cause:
+    login, journal = server.store.load(), server.store.journal.load()
+    last = journal.last if journal.last and journal.last.fingerprint == login.fingerprint else None
+    has_failed = last and last.reason.has(Trait.NEEDS_LOGIN | Trait.MENDED_BY_LOGIN)
+    shows = bool(login.tokens is None or journal.death_of(login) or has_failed)
+    return Cause(login=login.identity, shows_in_a_check=shows)
 
 
 def _refused_clients(login: Login, journal: Journal) -> set[str | None]:

@@ -25,7 +25,7 @@ class Links:
             with self._making.take():
                 link = link_for_person(self._credential.server, error.missing_scope)
         except McpOAuthError as failure:
-            advice = failure if failure.code is Reason.CLIENT_REFUSED else error
+            advice = failure if failure.code in (Reason.CLIENT_REFUSED, Reason.NO_TOKEN) else error
             remedy = f"No link could be made: {failure.message} {advice.remedy}"
             link, error = None, replace(error, remedy=remedy, command=advice.command)
         return link or replace(error, remedy=f"Do not retry. {error.remedy}", needs_person=True)

@@ -16,12 +16,20 @@ SUFFIX = ".pending.json"
 _PATIENCE = 10
 
 
+class Cause(Model):
+    """The need for which a link was offered. Such a link replaces no login that works."""
+
+    login: str  # The identity of the one that fell short.
+    shows_in_a_check: bool  # Some refusals show only when a tool is called.
+
+
 class Link(Model):
     plan: Plan
     state: str
     url: str
     created_at: float
     expires_at: float
+    cause: Cause | None = None  # None where the operator asked for a new login.
     verifier: SecretStr | None = None
     opens_until: float | None = None  # Of a pushed request, whose paste may still come later.
     # The device flow has these in place of a verifier.
@@ -77,6 +85,16 @@ class PendingFile:
             return Pending(links=(*others, link))
 
         self.update(change)
+
+    def withdraw(self, is_over: Callable[[Cause], bool]) -> None:
+        """Drops the links that were offered for such a cause."""
+
+        def change(pending: Pending) -> Pending:
+            kept = (each for each in pending.links if not (each.cause and is_over(each.cause)))
+            return pending.but(links=tuple(kept))
+
+        if change(before := self.load()) != before:
+            self.update(change)
 
     def clear(self) -> None:
         self.update(lambda _: Pending())

@@ -133,6 +133,10 @@ class Store:
         return self._binding.exists or self._spare.exists or self.replaced.file.exists
 
     @property
+    def has_links(self) -> bool:
+        return self.home.records.status(f"{self.stem}.pending.json") is not None
+
+    @property
     def kept_files(self) -> list[tuple[Folder, str]]:
         """All that is in our own folders for this login."""
         ours = re.compile(rf"{re.escape(self.stem)}\.(?:\w+\.json|(?:announce\.)?lock)")

@@ -58,7 +58,9 @@ def announce(
             heard = News()  # With nowhere to remember, repeating beats silence.
         if _is_same(heard, news):
             return None
-        link, failure = _link(upkeep)
+        link, failure = (None, None) if upkeep.is_overtaken() else _link(upkeep)
+        if upkeep.is_overtaken():
+            return None
         told = news.but(
             lacks_link=failure is not None and failure.is_outage,
             taken_over_at=news.taken_over_at or heard.taken_over_at,

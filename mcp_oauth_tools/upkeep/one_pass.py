@@ -17,7 +17,7 @@ from ..servers.server import Server
 from ..store import schedule
 from . import metrics
 from .alerts import Change, announce, forget_undelivered
-from .outcome import Upkeep
+from .outcome import Upkeep, is_gone
 from .timing import Timing
 from .visit import Visit, is_due
 
@@ -97,6 +97,11 @@ def make_pass(
         with _collecting(errors):
             metrics.write(metrics_file, upkeeps)
     told = [announce(upkeep, "output", output) for upkeep in upkeeps] if output else []
+    for upkeep in [each for each in upkeeps if each.is_overtaken()]:
+        upkeeps.remove(upkeep)
+        with suppress(McpOAuthError):
+            if is_gone(upkeep.server):
+                upkeep.server.store.forget()  # What this pass has written since.
     troubled = [upkeep.report for upkeep in upkeeps if upkeep.needs_attention]
     return Pass(
         [each.report for each in upkeeps], skipped, list(filter(None, told)), errors, troubled

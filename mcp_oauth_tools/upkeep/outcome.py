@@ -1,14 +1,24 @@
 """What a keepalive pass found at one server, and whether that is worth telling."""
 
 from collections.abc import Set
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ..check.case import Case
 from ..check.report import Report, report_on
 from ..codes import Notice, Reason, Verdict
-from ..errors import Finding
+from ..errors import Finding, McpOAuthError
 from ..servers.server import Server
 from ..store.journal import Journal
+
+
+def is_gone(server: Server) -> bool:
+    """Whether it was removed or renamed after the pass had read the config."""
+    store = server.store
+    is_a_first_login = server.entry is None and store.has_links
+    if store.token_stamp or store.has_records or is_a_first_login or server.agent.config_error:
+        return False
+    return not server.reloaded().entry
 
 
 @dataclass(frozen=True)
@@ -31,6 +41,15 @@ class Upkeep:
             is_copy=disk.copies.holder is not None and not disk.uses_key,
             has_unwatched_copy=bool(copies - visited) and not disk.copies.holder,
         )
+
+    def is_overtaken(self) -> bool:
+        """Whether the login has been ended or renamed since the check, which then says nothing."""
+        if self.report.verdict.is_good:
+            return False
+        with suppress(McpOAuthError):
+            is_ended = self.server.store.journal.load().is_logged_out
+            return is_gone(self.server) or (is_ended and not self.journal.is_logged_out)
+        return False
 
     @property
     def is_blip(self) -> bool:

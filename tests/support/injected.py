@@ -5,6 +5,7 @@ import ctypes
 import errno
 import fcntl
 import importlib
+import itertools
 import os
 import resource
 import signal
@@ -68,6 +69,18 @@ def cut_power_at_step(fatal, tally):
         return step
 
     os.fsync, os.replace = counted(os.fsync), counted(os.replace)
+
+
+def fail_from_step(first, number):
+    """From the command's Nth write on, each fails with this error."""
+    steps, fsync = itertools.count(1), os.fsync
+
+    def sync(descriptor):
+        if stat.S_ISREG(os.fstat(descriptor).st_mode) and next(steps) >= first:
+            raise OSError(number, os.strerror(number))
+        fsync(descriptor)
+
+    os.fsync = sync
 
 
 def allow_tasks(count):

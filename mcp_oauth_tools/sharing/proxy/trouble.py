@@ -90,6 +90,9 @@ class Trouble:
             is_disproved = has_result and need and need is before and need.is_disproved_by(asked)
             is_out = self.is_out and asked["method"] not in _TELLING
             self._become(None if is_disproved or self._is_outdated else need, is_out)
+        if is_disproved:
+            with suppress(McpOAuthError):
+                self._credential.server.store.pending.withdraw(lambda c: not c.shows_in_a_check)
 
     def note_stand_in(self) -> None:
         with self._lock:
