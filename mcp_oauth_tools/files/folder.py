@@ -5,13 +5,15 @@ import fcntl
 import os
 import stat
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from ..codes import Reason
 from ..errors import McpOAuthError
+from .attributes import Attributes, set_attributes
 
 MIB = 1024 * 1024
 _LOCK_POLL = 0.02
@@ -90,26 +92,42 @@ class Folder(NamedTuple):
             return File(file.read(status.st_size), status)
         return None
 
-    def write(self, name: str, data: bytes, mode: int = 0o600, owner: Owner | None = None) -> None:
+    def write(
+        self,
+        name: str,
+        data: bytes,
+        mode: int = 0o600,
+        owner: Owner | None = None,
+        attributes: Attributes | None = None,
+    ) -> None:
         """Replace a file atomically. Writers of one name must share a lock."""
         try:
-            self.stage(_temporary(name), data, mode, owner)
+            self.stage(_temporary(name), data, mode, owner, attributes)
             self.publish(_temporary(name), name)
         except McpOAuthError:
             with suppress(McpOAuthError):
                 self.remove(_temporary(name))
             raise
 
-    def stage(self, name: str, data: bytes, mode: int = 0o600, owner: Owner | None = None) -> None:
+    def stage(
+        self,
+        name: str,
+        data: bytes,
+        mode: int = 0o600,
+        owner: Owner | None = None,
+        attributes: Attributes | None = None,
+    ) -> None:
         """The first half of a write: a new file, safely on the disk."""
         with self._explained(name, "write"), self._open(create=True) as folder:
             with suppress(FileNotFoundError):
                 os.unlink(name, dir_fd=folder)
             descriptor = self._descriptor(folder, name, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
             with open(descriptor, "wb") as file:
-                if (owner := owner or self.guest_of) and owner != Owner.of(os.fstat(descriptor)):
-                    os.fchown(descriptor, owner.uid, owner.gid)
+                undo = partial(os.unlink, name, dir_fd=folder)
+                _hand_over(descriptor, owner or self.guest_of, undo)
                 os.fchmod(descriptor, mode)
+                if attributes is not None:
+                    set_attributes(descriptor, attributes)
                 file.write(data)
                 file.flush()
                 os.fsync(descriptor)
@@ -173,16 +191,13 @@ class Folder(NamedTuple):
     @contextmanager
     def lock(self, name: str, patience: float) -> Iterator[None]:
         """An exclusive flock on a file that is never deleted, which is how Hermes locks."""
-        with self._explained(name, "write"), self._open(create=True) as folder:
-            descriptor = self._descriptor(folder, name, os.O_RDWR | os.O_CREAT)
-        try:
-            with self._explained(name, "write"):
-                if self.guest_of:
-                    os.fchown(descriptor, self.guest_of.uid, self.guest_of.gid)
+        with ExitStack() as closing:
+            with self._explained(name, "write"), self._open(create=True) as folder:
+                descriptor = self._descriptor(folder, name, os.O_RDWR | os.O_CREAT)
+                closing.callback(os.close, descriptor)
+                _hand_over(descriptor, self.guest_of, partial(os.unlink, name, dir_fd=folder))
                 self._acquire(descriptor, name, patience)
             yield
-        finally:
-            os.close(descriptor)
 
     def _acquire(self, descriptor: int, name: str, patience: float) -> None:
         deadline = time.monotonic() + patience
@@ -209,9 +224,11 @@ class Folder(NamedTuple):
                     with suppress(FileExistsError):
                         os.mkdir(part, 0o700, dir_fd=folder)
                 parent, folder = folder, os.open(part, self._flags(os.O_RDONLY), dir_fd=folder)
-                os.close(parent)
-                if create and self.guest_of:
-                    os.fchown(folder, self.guest_of.uid, self.guest_of.gid)
+                try:
+                    if create:
+                        _hand_over(folder, self.guest_of, partial(os.rmdir, part, dir_fd=parent))
+                finally:
+                    os.close(parent)
             yield folder
         finally:
             os.close(folder)
@@ -220,8 +237,11 @@ class Folder(NamedTuple):
         for path in reversed((self.base, *self.base.parents)):
             if not path.exists():
                 path.mkdir(0o700, exist_ok=True)
-                if self.guest_of:
-                    os.lchown(path, self.guest_of.uid, self.guest_of.gid)
+                made = os.open(path, self._flags(os.O_RDONLY))
+                try:
+                    _hand_over(made, self.guest_of, path.rmdir)
+                finally:
+                    os.close(made)
 
     def _flags(self, flags: int) -> int:
         # Without O_NONBLOCK, a FIFO in a file's place would hang us.
@@ -248,6 +268,19 @@ class Folder(NamedTuple):
                 f"Cannot {verb} {self.path / name}: {error.strerror}.",
                 "Run as the home's owner or as root, and check the folder's mode and free space.",
             ) from None
+
+
+def _hand_over(descriptor: int, owner: Owner | None, undo: Callable[[], None]) -> None:
+    """Root may lack CAP_CHOWN, or be squashed by NFS. What it made would then lock the user out."""
+    if owner is None or (present := Owner.of(os.fstat(descriptor))) == owner:
+        return
+    try:
+        os.fchown(descriptor, owner.uid, owner.gid)
+    except OSError:
+        if present.uid != owner.uid:
+            with suppress(OSError):
+                undo()
+        raise
 
 
 def stamp_of(status: os.stat_result) -> object:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..codes import Reason
 from ..errors import McpOAuthError
+from .attributes import attributes_of
 from .folder import MIB, File, Folder, Owner, stamp_of, symlink_refused
 
 
@@ -39,9 +40,9 @@ def read(home: Folder, path: Path, limit: int = MIB) -> File | None:
 def rewrite(
     home: Folder, name: str, change: Callable[[bytes], bytes | None], limit: int, mode: int | None
 ) -> None:
-    """Keeps the file's symlink, its owner and (given None) its mode. The caller holds a lock.
+    """Keeps the file's symlink, its owner, its ACL and (given None) its mode.
 
-    If `change` returns None, the file is removed.
+    If `change` returns None, the file is removed. The caller holds a lock.
     """
     real, guest_of = Path(os.path.realpath(home.path / name)), home.guest_of
     file = read(home, real, limit)
@@ -59,7 +60,8 @@ def rewrite(
         raise McpOAuthError(Reason.FILE_TOO_LARGE, message, "Make it smaller.")
     if not file or data != file.data or mode:
         kept = stat.S_IMODE(file.status.st_mode) if file else 0o600
-        _folder_of(home, real).write(real.name, data, mode or kept, owner)
+        attributes = attributes_of(real) if file else None
+        _folder_of(home, real).write(real.name, data, mode or kept, owner, attributes)
 
 
 def _is_inside(home: Folder, real: Path) -> bool:
