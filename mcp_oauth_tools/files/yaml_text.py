@@ -16,6 +16,7 @@ MAX_DEPTH = 100
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _BOM = "\ufeff"
 _NULLS = ("", "~", "null", "Null", "NULL")
+_COMMENT = re.compile(r"(?<=\s)#[^\r\n]*(?:\r\n|\r|\n)?")
 _NO_WRAP = 2**30
 
 
@@ -46,6 +47,13 @@ class _Node:
         if isinstance(self.event, yaml.ScalarEvent):
             return not self.event.style and self.event.value in _NULLS
         return self.is_mapping and not self.children
+
+    @property
+    def is_just_a_list(self) -> bool:
+        """Then its comments may well be about items that are not there."""
+        if self.is_mapping and len(self.children) == 2:
+            return self.children[1].is_just_a_list
+        return isinstance(self.event, yaml.SequenceStartEvent)
 
     def find(self, key: str) -> int | None:
         """Where the key is among the children. Of two alike, YAML takes the last."""
@@ -104,7 +112,11 @@ def assign_all(text: str, changes: Changes) -> str:
     before = intended = load(body)
     for path, value in _gathered(intended, changes).items():
         may_be_there = value is None or _has(intended, path)
+        old = edits.at(intended, path[:-1]).get(path[-1])
         intended = assigned(intended, path, value)
+        if (spliced := _with_items(body, path, old, value)) is not None:
+            body = spliced
+            continue
         body = _remove(body, path) if may_be_there else body
         body = body if value is None else _insert(body, path, value)
     return bom + _checked(before, body, changes)
@@ -119,7 +131,7 @@ def rename(text: str, path: KeyPath, new_key: str) -> str:
             raise UnsafeEdit("the key comes from an alias or a merge")
         key, node = node.children[index], node.children[index + 1]
     assert key
-    renamed = body[: key.start] + dump([new_key], flow=True).strip()[1:-1] + body[key.end :]
+    renamed = body[: key.start] + _inline(new_key) + body[key.end :]
     moved = {path: None, (*path[:-1], new_key): edits.at(load(body), path)}
     return bom + _checked(load(body), renamed, moved)
 
@@ -147,6 +159,75 @@ def _has(data: object, path: KeyPath) -> bool:
     return not path or (
         isinstance(data, dict) and path[0] in data and _has(data[path[0]], path[1:])
     )
+
+
+def _with_items(text: str, path: KeyPath, old: object, new: object) -> str | None:
+    """Changes a list of words item by item, so that its comments stay. None for any other value."""
+    from difflib import SequenceMatcher
+
+    if not (isinstance(old, list) and isinstance(new, list) and old and new):
+        return None
+    node = _at(text, path)
+    is_plain = node and node.children and not any(each.children for each in node.children)
+    if not is_plain or any(isinstance(each, list | dict) for each in (*old, *new)):
+        return None
+    for _, start, end, first, last in SequenceMatcher(None, old, new, False).get_opcodes()[::-1]:
+        if old[start:end] != (added := new[first:last]):
+            for index, item in enumerate(added, start):
+                text = _with_item(text, path, index, item, replaces=index < end)
+            for _ in range(start + len(added), end):
+                text = _without_item(text, path, start + len(added))
+    return text
+
+
+def _with_item(text: str, path: KeyPath, index: int, item: object, replaces: bool) -> str:
+    node, word = _at(text, path), _inline(item)
+    assert node
+    neighbour = node.children[min(index, len(node.children) - 1)]
+    is_last = index == len(node.children)
+    if replaces:
+        return text[: neighbour.start] + word + text[neighbour.end :]
+    if node.is_flow:
+        at = neighbour.end if is_last else neighbour.start
+        return text[:at] + (f", {word}" if is_last else f"{word}, ") + text[at:]
+    line_start = neighbour.start - neighbour.column
+    dash = text.index("-", line_start) - line_start
+    return _add_lines(text, neighbour.end if is_last else line_start, [item], dash, 2)
+
+
+def _without_item(text: str, path: KeyPath, index: int) -> str:
+    node = _at(text, path)
+    assert node
+    item = node.children[index]
+    if not node.is_flow:
+        return _without_lines(text, item.start - item.column, item.end, keeping_from=item.end)
+    if comma := re.compile(r"\s*,[ \t]*").match(text, item.end):
+        return text[: item.start] + text[comma.end() :]
+    before = node.children[index - 1].end
+    gap = text[before : item.start].replace(",", "", 1).rstrip(" \t")
+    return text[:before] + gap + text[item.end :]
+
+
+def _without_lines(text: str, start: int, end: int, keeping_from: int | None) -> str:
+    """The comments after `keeping_from` stay, each on a line of its own."""
+    end = _end_of_line(text, end)
+    margin = re.compile(r" *").match(text, start)
+    assert margin
+    comments = _COMMENT.findall(text, end if keeping_from is None else keeping_from, end)
+    return text[:start] + "".join(margin[0] + each for each in comments) + text[end:]
+
+
+def _inline(word: object) -> str:
+    return dump([word], flow=True).strip()[1:-1]
+
+
+def _at(text: str, path: KeyPath) -> _Node | None:
+    node = _tree(text)
+    for name in path:
+        if node is None or (index := node.find(name)) is None:
+            return None
+        node = node.children[index + 1]
+    return node
 
 
 def _insert(text: str, path: KeyPath, value: Any) -> str:
@@ -187,7 +268,8 @@ def _remove(text: str, path: KeyPath) -> str:
     if len(siblings) == 2 and len(path) > 3:
         return _remove(text, path[:-1])  # Hermes cannot take a null where `headers` was.
     if not parent.is_flow:
-        return text[: key.start - key.column] + text[_end_of_line(text, node.end) :]
+        kept = key.start if node.is_just_a_list else None
+        return _without_lines(text, key.start - key.column, node.end, keeping_from=kept)
     if at + 2 < len(siblings):
         return text[: key.start] + text[siblings[at + 2].start :]
     return text[: siblings[at - 1].end if at else key.start] + text[node.end :]

@@ -1,5 +1,7 @@
 """The config splice: the data is as intended, and every other line stays."""
 
+import re
+
 import pytest
 import yaml
 from hypothesis import given
@@ -122,3 +124,16 @@ def test_a_key_below_a_name_that_is_no_string_is_not_silently_kept():
             ("mcp_servers", "123", "auth"),
             None,
         )
+
+
+WORDS = st.lists(st.sampled_from(["a", "b", "no_mcp", "*", "1", "x y"]), min_size=1, max_size=4)
+
+
+@given(WORDS, WORDS, st.sampled_from(["block", "flow"]))
+def test_a_list_keeps_its_comments(old, new, style):
+    lead, end = ("- ", "") if style == "block" else ("", ",")
+    items = "".join(f"  # above {n}\n  {lead}'{w}'{end} # beside {n}\n" for n, w in enumerate(old))
+    text = f"list:\n{items}next: 1\n" if style == "block" else f"list: [\n{items}  ]\nnext: 1\n"
+    edited = assign(text, ("list",), new)
+    assert yaml.safe_load(edited) == {"list": new, "next": 1}
+    assert re.findall("#.*", edited) == re.findall("#.*", text)
