@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from importlib.resources.abc import Traversable
 from pathlib import PurePosixPath
 
+from pydantic import Field
+
 from ..models import digest
 from .folder import Folder
 from .record import Record
@@ -17,6 +19,7 @@ class Manifest(Record):
     """What we wrote last time, which tells an old version of a file from someone's edit."""
 
     digests: dict[str, str]
+    replaced: dict[str, str] = Field(default_factory=dict)  # A kill may have left these in place.
     program: list[str] | None = None  # The command line that was pinned in them.
 
 
@@ -24,7 +27,8 @@ class Bundle:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self.manifest = Manifest.load_if_whole(folder, _MANIFEST)
-        self._ours = self.manifest.digests if self.manifest else {}
+        known = self.manifest or Manifest(digests={})
+        self._ours = {*known.digests.items(), *known.replaced.items()}
 
     def stale(self, files: Files) -> list[str]:
         return [name for name, data in files.items() if self._read(name) != data]
@@ -34,14 +38,21 @@ class Bundle:
         present = {
             name: data for name in self.stale(files) if (data := self._read(name)) is not None
         }
-        return [name for name, data in present.items() if digest(data) != self._ours.get(name)]
+        return [name for name, data in present.items() if (name, digest(data)) not in self._ours]
 
     def write(self, files: Files, program: list[str] | None) -> None:
-        for name in self.stale(files):
+        """The manifest comes first, so that whatever a kill leaves is known to be ours."""
+        stale = self.stale(files)
+        manifest = Manifest(
+            digests={name: digest(data) for name, data in files.items()},
+            replaced={name: digest(old) for name in stale if (old := self._read(name)) is not None},
+            program=program,
+        )
+        if stale or not self.manifest or self.manifest.digests != manifest.digests:
+            self.folder.write(_MANIFEST, manifest.encode())
+        for name in stale:
             folder, leaf = self._place(name)
             folder.write(leaf, files[name], 0o755 if name.startswith("scripts/") else 0o644)
-        digests = {name: digest(data) for name, data in files.items()}
-        self.folder.write(_MANIFEST, Manifest(digests=digests, program=program).encode())
 
     def remove(self, files: Files) -> None:
         """Whatever else someone has put there stays."""

@@ -66,10 +66,11 @@ class SystemdTimer:
         return True
 
     def remove(self, dry_run: bool) -> bool:
-        if self.job is None:
+        if not any(self._service in name or self._timer in name for name in self._folder.names()):
             return False
         if not dry_run:
-            self._systemctl("disable", "--now", self._timer)
+            if self.job:
+                self._systemctl("disable", "--now", self._timer)
             for name in (self._timer, self._service):
                 self._folder.remove(name)
             self._systemctl("daemon-reload")

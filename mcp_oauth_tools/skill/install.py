@@ -43,6 +43,8 @@ def uninstall(target: Folder, dry_run: bool) -> bool:
     """Returns whether it was there."""
     bundle = Bundle(target)
     if bundle.manifest is None:
+        if not dry_run:
+            bundle.remove({})  # A kill may have left the folder, and the start of a manifest.
         return False
     files = _files(bundle.manifest.program)
     _require_unedited(bundle, files, "Delete the folder yourself, if the edits are not needed.")

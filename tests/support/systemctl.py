@@ -4,7 +4,7 @@ _SCRIPT = """#!/bin/sh
 echo "$*" >> "$HOME/systemctl.log"
 case $2 in
   enable) touch "$HOME/is-active" ;;
-  disable) rm "$HOME/is-active" ;;
+  disable) rm -f "$HOME/is-active" ;;
   is-active) test -e "$HOME/is-active" ;;
 esac
 """

@@ -98,7 +98,7 @@ class PluginFiles:
         return self._switch(True, dry_run) or is_stale
 
     def remove(self, dry_run: bool) -> bool:
-        was_installed, was_on = bool(self._pinned), self._switch(False, dry_run)
+        was_installed, was_on = bool(self._folder.status()), self._switch(False, dry_run)
         if was_installed and not dry_run:
             Bundle(self._folder).remove(_files([]))
         return was_installed or was_on
