@@ -4,7 +4,6 @@ It leaves the machine, so it has no secret, cookie, account name or local path. 
 any of those in its own words, and so none of its words are in it either.
 """
 
-import os
 import platform
 import re
 import time
@@ -16,7 +15,7 @@ from .. import clock
 from ..check.report import Report
 from ..codes import Failure
 from ..errors import McpOAuthError
-from ..files.folder import Folder
+from ..files.own_output import require_replaceable
 from ..redact import MASK
 from ..servers.connection import connect
 from ..servers.server import Server
@@ -31,13 +30,19 @@ _PREAMBLE = (
 _QUOTATION = re.compile(r'"[^"\n]*"')
 _EMAIL = re.compile(r"[\w.+-]+(?:@|%40)[\w.-]+")
 _PATH = re.compile(r"(?<![\w:/.\]-])/[^\s,]+")
+_URL_PATH = re.compile(r"(https?://[^/\s]+)(/\S*[^\s.,:;)])")
+_PART = re.compile(r"[^/]+")
+_PLAIN_PART = re.compile(
+    r"\.well-known|oauth-protected-resource|oauth-authorization-server|openid-configuration"
+    r"|mcp|sse|messages?|api|v?\d(?:\.\d)?|o?auth2?|oidc|authorize|token|register|revoke|userinfo"
+)
 _SHORTEST_NAME = 3
 
 
 def diagnose_into(path: Path, server: Server, diagnose: Callable[[Server], Report]) -> Report:
-    folder = Folder.at(Path(os.path.abspath(path)).parent)
-    if folder.status() is None or path.is_symlink() or (path.exists() and not path.is_file()):
-        message = "--report takes the name of a plain file, in a folder that is there."
+    folder = require_replaceable(path, "--report", _PREAMBLE.partition(".")[0].encode())
+    if folder.status() is None:
+        message = "--report takes the name of a file in a folder that is there."
         raise McpOAuthError(Failure.USAGE, message, "Give another.")
     exchanges: list[str] = []
 
@@ -143,9 +148,15 @@ def _scrubbed(line: str, server: Server, names: re.Pattern[str]) -> str:
     for folder in (server.home.path, server.agent.given_environ.get("HOME", "")):
         if " " in str(folder):  # The pattern would end at the space.
             line = line.replace(str(folder), "/home")
+    line = _URL_PATH.sub(lambda found: found[1] + _PART.sub(_unless_plain, found[2]), line)
     for pattern in (_QUOTATION, _EMAIL, _PATH, names):
         line = pattern.sub(MASK, line)
     return server.redactor.mask(line)
+
+
+def _unless_plain(part: re.Match[str]) -> str:
+    """Any other part of a URL's path may be a key, or name the customer."""
+    return part[0] if _PLAIN_PART.fullmatch(part[0]) else MASK
 
 
 def _moment(moment: float) -> str:

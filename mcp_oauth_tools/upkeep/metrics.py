@@ -1,19 +1,18 @@
 """A keepalive pass in the Prometheus text format, for the node exporter's textfile collector."""
 
-import os
 from pathlib import Path
 
 from .. import clock
 from ..codes import Reason, Verdict
 from ..errors import McpOAuthError
-from ..files.folder import Folder
+from ..files.own_output import require_replaceable
 from .outcome import Upkeep
 
 _PATIENCE = 10
 
 
 def write(path: Path, upkeeps: list[Upkeep]) -> None:
-    folder = Folder.at(Path(os.path.abspath(path)).parent)
+    folder = require_replaceable(path, "--metrics", b"# HELP mcp_oauth_")
     if folder.status() is None:  # One that we made would be closed to the exporter.
         message = f"There is no folder {folder.path} for the metrics."
         raise McpOAuthError(Reason.STORE_UNWRITABLE, message, "Create it, or correct --metrics.")
