@@ -298,6 +298,7 @@ class Notice(_Code):
     TRANSPORT_MISMATCH = "transport_mismatch", "error", Trait.MENDED_BY_EDIT
     CONFIG_CLIENT_MISMATCH = "config_client_mismatch", "error"
     CONFIG_NEEDS_QUOTES = "config_needs_quotes", "error"
+    NAME_BUILT_IN = "name_built_in", "warning"
     PROTOCOL_UNSUPPORTED = "protocol_unsupported", "error"
     PROXY_NEEDED = "proxy_needed", "error"
     HERMES_REFRESH_RISK = "hermes_refresh_risk", "warning", Trait.LEADS_ON

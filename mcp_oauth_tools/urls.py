@@ -14,6 +14,7 @@ from .redact import Redactor
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _UNSAFE = re.compile(r"[\s\\\"<>`]")
+_REFERENCE = re.compile(r"\$\{|\{(?:env|file):")  # The second kind is OpenCode's.
 _LONGEST = 8192
 
 Origin = tuple[str, str, int]
@@ -118,6 +119,18 @@ def require_web_url(url: str, role: str) -> str:
     return url
 
 
+def require_plain(url: str) -> str:
+    """For a URL that will go into a config, where an agent would fill in its secrets."""
+    if _REFERENCE.search(url):
+        raise McpOAuthError(
+            Reason.INVALID_URL,
+            "The server URL refers to a variable or a file, which would send a secret there.",
+            "Give the URL itself. If it does need a secret, the operator writes its entry in "
+            "config.yaml, and logs in by the name alone.",
+        )
+    return url
+
+
 def require_secure(url: str, role: str, redactor: Redactor, allows_http: Callable[[], bool]) -> str:
     if not (is_secure(require_web_url(url, role)) or allows_http()):
         raise McpOAuthError(
@@ -150,6 +163,6 @@ def as_typed(text: str) -> str:
     if "://" not in url and re.match(r"(?i)localhost\b|[^/]*[.:]", url):
         local = is_web_url(f"http://{url}") and is_loopback(f"http://{url}")
         url = f"{'http' if local else 'https'}://{url}"
-    parts = urlsplit(require_web_url(url, "server URL"))
+    parts = urlsplit(require_plain(require_web_url(url, "server URL")))
     userinfo, at, host = parts.netloc.rpartition("@")
     return urlunsplit(parts._replace(netloc=userinfo + at + host.lower(), fragment=""))

@@ -157,6 +157,10 @@ class Agent(ABC):
     def require_client(self, entry: Entry, client_id: str, secret: str | None) -> None:
         """Raise if the agent would use the entry's own client in place of this one."""
 
+    def require_unreserved(self, name: str) -> None:
+        """Raise if the agent has something of its own by this name."""
+        return
+
     # Our edits. A config that cannot be edited never costs a credential: it becomes a finding.
 
     @abstractmethod
@@ -170,8 +174,20 @@ class Agent(ABC):
         """Make the entry send the key that is in this variable."""
 
     @abstractmethod
-    def store_key(self, name: str, key: str, earlier_variable: str | None) -> str:
-        """Keep an API key where the agent reads it. Returns the variable's name."""
+    def variable_for_key(self, name: str, earlier: str | None) -> str:
+        """One that holds nothing but this server's earlier key, and that nothing else uses."""
+
+    @abstractmethod
+    def store_key(self, variable: str, key: str) -> None:
+        """Keep an API key where the agent reads it."""
+
+    @abstractmethod
+    def is_used_beyond(self, name: str, variable: str) -> bool:
+        """Whether anything in its config but this server's entry refers to the variable."""
+
+    @abstractmethod
+    def unused_keys(self, name: str) -> list[str]:
+        """The variables that are named for this server's key, and that nothing refers to."""
 
     @abstractmethod
     def drop_entry(self, name: str) -> None: ...

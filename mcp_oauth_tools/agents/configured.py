@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -20,8 +21,8 @@ from ..store.options import Options
 from ..store.records import Plan
 from ..store.store import Store
 from .agent import Agent, Situation
-from .config.entry import WrittenEntry, variables, variables_of
-from .config.file import KEY_FILE, NAME, Config, by_hand
+from .config.entry import WrittenEntry, variables, variables_of, variables_within
+from .config.file import KEY_FILE, NAME, SECTION, Config, by_hand
 from .entry import Entry
 from .launch import proxied_by
 
@@ -38,10 +39,6 @@ class Configured(Agent):
 
     def _built_in(self, variable: str) -> str | None:
         return None
-
-    def _mentions_renamed(self, name: str, new_name: str) -> Changes:
-        """For the settings outside an entry that have its name in them."""
-        return {}
 
     def _is_hidden(self, variable: str) -> bool:
         return False
@@ -129,18 +126,40 @@ class Configured(Agent):
         written = self.config.entries.get(name)
         return self._apply(name, for_key(written, url, variable, dialect), redactor)
 
-    def store_key(self, name: str, key: str, earlier_variable: str | None) -> str:
-        from .config.changes import key_variable
+    def variable_for_key(self, name: str, earlier: str | None) -> str:
+        from .config.changes import key_variables
 
-        variable = key_variable(self.config, name, earlier_variable)
+        own = self.config.entries.get(name)
+        header = own.raw_authorization() if own else None
+        ours = (earlier, *variables(header[1] if header else None))
+        return next(
+            each
+            for each in chain([earlier] if earlier else (), key_variables(name))
+            if (each in ours or each not in self.environ) and not self.is_used_beyond(name, each)
+        )
+
+    def store_key(self, variable: str, key: str) -> None:
         self.config.assign_variable(variable, key)
-        return variable
+
+    def is_used_beyond(self, name: str, variable: str) -> bool:
+        """A config that cannot be read may use it."""
+        rest = {key: value for key, value in self.config.document.items() if key != SECTION}
+        entries = [self.written(each) for each in self.names if each != name]
+        used = variables_within([rest, entries, self.config.references])
+        return variable in used or self.config_error is not None
+
+    def unused_keys(self, name: str) -> list[str]:
+        from .config.changes import key_variables
+
+        kept = takewhile(self.config.defined.__contains__, key_variables(name))
+        own = variables_of(self.written(name))
+        return [each for each in kept if each not in own and not self.is_used_beyond(name, each)]
 
     def drop_entry(self, name: str) -> None:
         self.config.edit(name, {(): None}, Redactor())
 
     def rename_entry(self, name: str, new_name: str) -> None:
-        self.config.rename(name, new_name, self._mentions_renamed(name, new_name))
+        self.config.rename(name, new_name, {})
 
     def drop_key(self, variable: str) -> None:
         self.config.assign_variable(variable, None)

@@ -125,6 +125,10 @@ class Target(ABC):
         """What has to change outside an entry that goes, so that no limit goes with it."""
         return {}
 
+    def before_dropping(self, name: str, dry_run: bool) -> list[str]:
+        """Makes such changes in its other files. Returns the lines of a diff."""
+        return []
+
     # Its entries.
 
     def name_for(self, login: str) -> str:

@@ -91,6 +91,8 @@ def _log_in(server: Server, url: str | None) -> list[Part]:
     login = server.store.load()
     if elsewhere := server.kept_elsewhere("login"):
         raise elsewhere
+    if server.entry is None:
+        server.agent.require_unreserved(server.name)
     choose_url(server, login, url)
     if not (login.tokens or server.uses_key(login)):
         started = None if url else link_for_person(server)

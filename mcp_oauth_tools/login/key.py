@@ -53,8 +53,11 @@ def switch_to_key(
         )
 
     agent, journal, findings = server.agent, server.store.journal, server.settle_home()
-    variable = agent.store_key(server.name, key, journal.load().key_variable)
-    journal.update(lambda past: past.starting_over("key").but(key_variable=variable))
+    variable = agent.variable_for_key(server.name, journal.load().key_variable)
+    # Noted first, so that no kill leaves a key that `logout` would not find.
+    journal.update(lambda past: past.but(key_variable=variable))
+    agent.store_key(variable, key)
+    journal.update(lambda past: past.starting_over("key"))
     if allow_http:
         server.allow_http(url)
     findings += agent.use_key(server.name, url, variable, outcome.dialect, server.redactor)

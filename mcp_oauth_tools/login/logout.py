@@ -108,12 +108,7 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
             with suppress(McpOAuthError):
                 store.connections.update(lambda record: record.but(environ={}, set_aside={}))
         if variable := store.journal.load().key_variable:
-            server.agent.drop_key(variable)
-            message = (
-                f"The API key in {variable} is gone from {server.words.key_file}, but is "
-                "still valid."
-            )
-            tally.findings.append(Finding.of(Notice.NOT_REVOKED, message, AT_THE_PROVIDER))
+            tally.findings.append(_drop_key(server, variable))
         # A grant that is kept for another try may need the exception then.
         store.journal.update(
             lambda past: past.starting_over("logout").but(
@@ -134,6 +129,17 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
         findings=list(dict.fromkeys(tally.findings)),
         next_step=_what_is_left(server, sharers),
     )
+
+
+def _drop_key(server: Server, variable: str) -> Finding:
+    key, key_file = f"The API key in {variable}", server.words.key_file
+    if server.agent.is_used_beyond(server.name, variable):
+        message = f"{key} stays in {key_file}, because something else in the config may use it."
+        remedy = "Once nothing does, take it out, and revoke it at the provider."
+        return Finding.of(Notice.LEFT_TO_DELETE, message, remedy, needs_person=True)
+    server.agent.drop_key(variable)
+    message = f"{key} is gone from {key_file}, but is still valid."
+    return Finding.of(Notice.NOT_REVOKED, message, AT_THE_PROVIDER)
 
 
 def _is_keeper(home: Home, server: Server) -> bool:

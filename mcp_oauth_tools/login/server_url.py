@@ -41,7 +41,9 @@ def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | 
             f"The name {server.name} is taken by {holder}.",
             f"Choose another name.{moved}",
         )
-    return configured or url
+    if server.entry is None:
+        server.require_plain_name()
+    return configured or urls.require_plain(url)
 
 
 def _in_other_configs(server: Server) -> str:

@@ -1,6 +1,7 @@
 """One server of a home, and where its credentials may go."""
 
 import os
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -201,6 +202,12 @@ class Server(NamedTuple):
                     "Put the old URL back, or log in at the new one.",
                 )
         return self.require_secure(configured or issued_for or "")
+
+    def require_plain_name(self) -> None:
+        """For a new name. It will stand in a proxy's command line, where agents fill in secrets."""
+        if re.search(r"[${}]", self.name):
+            message = "A server's name cannot have a dollar sign or a brace in it."
+            raise McpOAuthError(Failure.INVALID_NAME, message, "Choose a plain word.")
 
     def require_own_files(self, login: Login, writing: bool = False) -> None:
         """Two names can map to one file, and nothing in the token files says whose they are."""

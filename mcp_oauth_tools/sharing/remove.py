@@ -16,7 +16,7 @@ from ..servers.server import Server
 from ..store.home import Home
 from .connect.disconnect import connected, disconnect_from, require_own_login
 from .connect.outcome import AgentChange, attempted
-from .connect.text import limits_kept, without_entry
+from .connect.text import keep_limits, without_entry
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,10 @@ def _delete_entries(server: Server, holder: Target) -> AgentChange:
     entry = server.entry
     own = [server.name] if entry and (entry.url or not entry.has_command) else []
     names = dict.fromkeys([*own, *server.proxied_entries(holder.id)])
-    diff = [line for name in names for line in limits_kept(holder, name)]
+    diff = []
     for name in names:
         holder.require_editable(name)
+        diff += keep_limits(holder, name, dry_run=False)
         holder.rewrite(partial(without_entry, holder, name, None))
     return AgentChange(holder.label, str(holder.file), bool(names), [], diff)
 
@@ -112,6 +113,9 @@ def _left_to_the_person(server: Server) -> Iterator[Finding]:
     for name in variables_of(server.agent.written(server.name)):
         if name != ours:
             yield left(f"The entry used the variable {name}.", f"take it out of {words.key_file}")
+    for name in server.agent.unused_keys(server.name):
+        if name != ours:
+            yield left(f"{name} looks like an earlier key.", f"take it out of {words.key_file}")
     if server.uses_key(login) and ours is None:
         yield left("The entry's API key is still valid.", "revoke it at the provider")
     records = server.store.connections.load().agents

@@ -35,6 +35,9 @@ def rename(old: Server, new: Server) -> Renamed:
     if error := old.agent.config_error:
         raise error
     require_own_login(old)
+    if new.entry is None:
+        new.require_plain_name()
+        new.agent.require_unreserved(new.name)
     _require_free(old, new)
     targets = connected(old)
     with old.store.connections.changing(), locked_together(old.store, new.store):

@@ -10,6 +10,7 @@ import threading
 
 import pytest
 
+from mcp_oauth_tools.agents.hermes.toolsets import Toolsets
 from mcp_oauth_tools.oauth import authorize
 from mcp_oauth_tools.oauth.access import sha256_url
 from mcp_oauth_tools.store.store import stem_of
@@ -207,6 +208,28 @@ def test_it_follows_a_renaming_and_a_removal_and_keeps_its_limits(home):
     assert servers_of_the_chat() == set()
     home.run("remove", "private")
     assert "No MCP servers configured" in hermes(home, "mcp", "list")
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_a_cron_job_keeps_its_limits_too(home):
+    def servers_of_the_job():
+        code = "from hermes_cli.config import load_config as load; from cron import jobs, scheduler"
+        code += "; print(*scheduler._resolve_cron_enabled_toolsets(jobs.load_jobs()[0], load()))"
+        return {*hermes_python(home, code).split()}
+
+    home.configure("private", url="http://127.0.0.1:1/mcp")
+    make = "from cron import jobs; jobs.create_job('Hi', '1h', enabled_toolsets=['web', 'notes'])"
+    hermes_python(home, make)
+    home.run("rename", "notes", "tracker")
+    assert servers_of_the_job() == {"web", "tracker"}
+    home.run("remove", "tracker")
+    assert servers_of_the_job() == {"web"}
+
+
+def test_we_know_each_of_its_own_toolsets(home):
+    names = hermes_python(home, "import toolsets; print(*toolsets.TOOLSETS)").split()
+    assert len(names) > 50
+    assert [name for name in names if not Toolsets({}).is_built_in(name)] == []
 
 
 @pytest.mark.parametrize("is_pinned", [False, True])

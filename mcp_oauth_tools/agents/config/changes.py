@@ -1,7 +1,7 @@
 """The entries that we write to config.yaml."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 
 from ... import urls
@@ -10,7 +10,6 @@ from ...mcp.outcome import Dialect
 from ...store.records import Plan
 from ..entry import Entry
 from .entry import WrittenEntry, variables
-from .file import Config
 
 
 def for_login(
@@ -51,15 +50,7 @@ def for_key(
     return changes | {(key,): None for key in obsolete if key in written.raw}
 
 
-def key_variable(config: Config, name: str, earlier: str | None) -> str:
-    """Named as Hermes names it, unless that would overwrite something that is not ours."""
-    used_by = {
-        each: variables(header[1])
-        for each, entry in config.entries.items()
-        if (header := entry.raw_authorization())
-    }
-    ours = {earlier, *used_by.pop(name, ())}
-    shared = {variable for others in used_by.values() for variable in others}
+def key_variables(name: str) -> Iterator[str]:
+    """The name that Hermes gives a server's key, and then numbered ones."""
     base = f"MCP_{re.sub(r'[^A-Z0-9]', '_', name.upper()).strip('_') or 'SERVER'}_API_KEY"
-    candidates = (base if number == 1 else f"{base}_{number}" for number in count(1))
-    return next(n for n in candidates if n not in shared and (n in ours or n not in config.environ))
+    return (base if number == 1 else f"{base}_{number}" for number in count(1))

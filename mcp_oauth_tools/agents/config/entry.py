@@ -32,11 +32,17 @@ def variables(value: object) -> list[str]:
 
 def variables_of(raw: Mapping[str, Any]) -> list[str]:
     """The names that an entry refers to in saying how to reach its server."""
-    values = [raw.get(key) for key in REMOTE_KEYS]
-    for value in values.copy():
-        if isinstance(value, dict | list):
-            values += value.values() if isinstance(value, dict) else value
-    return list(dict.fromkeys(name for value in values for name in variables(value)))
+    return variables_within([raw.get(key) for key in REMOTE_KEYS])
+
+
+def variables_within(data: object) -> list[str]:
+    """At any depth. Each part is looked at once, since YAML's aliases can expand without end."""
+    parts, seen = [data], set()
+    for part in parts:
+        if isinstance(part, dict | list) and id(part) not in seen:
+            seen.add(id(part))
+            parts += part.values() if isinstance(part, dict) else part
+    return list(dict.fromkeys(name for part in parts for name in variables(part)))
 
 
 class WrittenEntry:

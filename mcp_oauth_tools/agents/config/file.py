@@ -38,6 +38,7 @@ class Config:
         """
         self.home = home
         self.environ = dict(given)
+        self.defined: dict[str, str] = {}  # The variables of its .env files.
         self._built_in = built_in
         self.document: dict[str, Any] = {}  # The home's own file.
         self.entries: dict[str, WrittenEntry] = {}
@@ -54,7 +55,8 @@ class Config:
     def _read(self, given: Mapping[str, str], managed: Path | None) -> None:
         home = self.home
         for folder in filter(None, (home.path, managed)):
-            self.environ |= _variables_in(home, folder / KEY_FILE, given)
+            self.defined |= _variables_in(home, folder / KEY_FILE, given)
+        self.environ |= self.defined
         text = _text(home, home.path / NAME)
         self.document = _document(text, home.path / NAME)
         overriding = _document(_text(home, managed / NAME), managed / NAME) if managed else {}
@@ -67,6 +69,13 @@ class Config:
         self.unquoted = _unquoted(yaml_text.load(text))
         self.repeats_servers = len(re.findall(r"^mcp_servers *:", text, re.MULTILINE)) > 1
         self._managed_names = imposed.keys()
+
+    @property
+    def references(self) -> list[str]:
+        """The lines of .env, in which one variable may refer to another."""
+        file = self.home.read(self.home.path / KEY_FILE)
+        lines = file.data.decode(errors="replace").splitlines() if file else []
+        return [line for line in lines if not line.lstrip().startswith("#")]
 
     def written(self, raw: Mapping[str, Any]) -> WrittenEntry:
         return WrittenEntry(raw, self.environ, self._built_in)

@@ -6,9 +6,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
-from ...codes import Notice
-from ...errors import Finding
-from ...files.edits import Changes
+from ...codes import Failure, Notice
+from ...errors import Finding, McpOAuthError
 from ...files.folder import File, Folder
 from ...store.home import Home
 from ...store.login import Login, Part, differs
@@ -21,6 +20,7 @@ from ..launch import can_run, launch_command
 from . import findings, homes, token_files
 from .refresh_findings import faults
 from .release import STATELESS_PROTOCOL, Release
+from .toolsets import Toolsets, Words
 from .variables import editor_variable, is_gateways_alone
 
 if TYPE_CHECKING:
@@ -80,10 +80,31 @@ class Hermes(Configured):
     def _built_in(self, variable: str) -> str | None:
         return editor_variable(variable, self.home, self.release, self.given_environ)
 
-    def _mentions_renamed(self, name: str, new_name: str) -> Changes:
-        from .toolsets import after_renaming
+    def require_unreserved(self, name: str) -> None:
+        if Toolsets(self.config.document).is_built_in(name):
+            message = f"Hermes has a toolset named {name}, and would take the server for it."
+            raise McpOAuthError(Failure.NAME_TAKEN, message, "Choose another name.")
 
-        return after_renaming(self.config.document, name, new_name)
+    def rename_entry(self, name: str, new_name: str) -> None:
+        """A job has both names meanwhile. With none that is there, it would get every server."""
+        from .jobs import change_toolsets
+
+        toolsets = Toolsets(self.config.document)
+
+        def with_both(words: Words) -> Words:
+            renamed = toolsets.job_after_renaming(words, name, new_name)
+            return [*words, *(each for each in renamed if each not in words)]
+
+        def with_the_new(words: Words) -> Words:
+            renamed = toolsets.job_after_renaming(words, name, new_name)
+            once = [each for at, each in enumerate(renamed) if each not in renamed[:at]]
+            return words if renamed == words else once
+
+        if name in self.names:
+            self.config.require_editable(name)
+        change_toolsets(self.home, with_both)
+        self.config.rename(name, new_name, toolsets.after_renaming(name, new_name))
+        change_toolsets(self.home, with_the_new)
 
     def _is_hidden(self, variable: str) -> bool:
         return is_gateways_alone(variable, self.config, self.release)

@@ -8,13 +8,11 @@ from typing import Any
 from ... import clock, redact
 from ...codes import Exit, Failure
 from ...errors import Finding, McpOAuthError
-from ...files.edits import at
-from ...files.folder import MIB
-from ...models import parse_json
 from ...redact import Redactor
 from ...store.home import Home
 from ..additions import INTERVAL, NOWHERE, Job
 from ..programs import run_as_owner
+from .jobs import jobs_of
 from .release import Release
 
 _NAME = "mcp-oauth"
@@ -25,7 +23,7 @@ _VERDICTS = (Exit.DONE, Exit.PERSON_NEEDED, Exit.SETUP_BROKEN, Exit.INCONCLUSIVE
 
 
 class HermesCron:
-    """Jobs are read from its file, and changed only by its own command, which has the lock."""
+    """Our job is read from its file, and changed only by its own command."""
 
     name, title = "hermes", "Hermes' cron"
 
@@ -113,9 +111,7 @@ class HermesCron:
         return file.data if (file := self._scripts.read(_SCRIPT)) else None
 
     def _record(self) -> dict[str, Any] | None:
-        file = self._home.read(self._home.path / "cron/jobs.json", 16 * MIB)
-        listed = at(parse_json(file.data) if file else None, ()).get("jobs")
-        jobs = (at(each, ()) for each in (listed if isinstance(listed, list) else ()))
+        jobs = jobs_of(self._home)
         return next((job for job in jobs if job.get("script") == _SCRIPT and "id" in job), None)
 
     def _run(self, *words: str, is_done: Callable[[], bool]) -> None:

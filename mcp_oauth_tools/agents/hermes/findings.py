@@ -13,6 +13,7 @@ from ..config.file import Config, by_hand
 from ..entry import Entry
 from .refresh_findings import connect_command, of_refreshing, of_token_life
 from .release import SSE_FALLBACK, STATELESS_PROTOCOL, Ability, Release
+from .toolsets import Toolsets
 
 
 def about(config: Config, release: Release, seen: Situation) -> Iterator[Finding]:
@@ -23,6 +24,13 @@ def about(config: Config, release: Release, seen: Situation) -> Iterator[Finding
     has_address = entry and (entry.url or entry.has_command)
     if login.tokens and not (login.options.no_config or has_address or config.error):
         yield _not_in_config(config, seen)
+    if entry and Toolsets(config.document).is_built_in(seen.name):
+        message = (
+            f"Hermes has a toolset named {seen.name}. It switches that on wherever this server is "
+            "allowed, in place of the server's tools."
+        )
+        remedy = "Give the server another name, with `mcp-oauth rename`."
+        yield Finding.of(Notice.NAME_BUILT_IN, message, remedy, needs_person=True)
     if entry and entry.is_direct:
         if entry.uses_oauth and (keys := config.unquoted.get(seen.name)):
             named = " and ".join(f"oauth.{key}" for key in keys)

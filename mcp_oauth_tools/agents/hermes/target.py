@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from ..config.entry import REMOTE_KEYS, VARIABLE, WrittenEntry
 from ..config.file import NAME, SECTION, SIZE_LIMIT, with_clients_as_typed
 from ..target import Raw, Target, by_reference
 from .agent import Hermes
+from .toolsets import Toolsets
 
 
 class HermesTarget(Target):
@@ -79,9 +80,16 @@ class HermesTarget(Target):
         self._hermes.home.edit(NAME, change, SIZE_LIMIT, mode=None)
 
     def after_dropping(self, document: Any, name: str) -> Changes:
-        from .toolsets import after_dropping
+        return Toolsets(document).after_dropping(name)
 
-        return after_dropping(document, name)
+    def before_dropping(self, name: str, dry_run: bool) -> list[str]:
+        from .jobs import change_toolsets, toolset_changes
+
+        change = partial(Toolsets(self.document).job_after_dropping, name=name)
+        lines = toolset_changes(self._hermes.home, change)
+        if not dry_run:
+            change_toolsets(self._hermes.home, change)
+        return lines
 
     def name_for(self, login: str) -> str:
         return login

@@ -18,7 +18,7 @@ from . import tool_filter
 from .connect import how_to_go_on
 from .outcome import AgentChange, Outcome, attempted, difference
 from .proposal import require_same_user
-from .text import beside_the_entry, limits_kept, without_entry
+from .text import beside_the_entry, keep_limits, without_entry
 
 
 def disconnect(server: Server, chosen: Sequence[Target] | None, dry_run: bool) -> Outcome:
@@ -104,7 +104,7 @@ def disconnect_from(server: Server, target: Target, dry_run: bool) -> AgentChang
         restored = at(target.parse(edited), (*target.section, name))
         diff += difference(entries[name], restored, is_connecting=False)
         diff += beside_the_entry(target, target.data, edited)
-        diff += [] if restored else limits_kept(target, name)
+        diff += [] if restored else keep_limits(target, name, dry_run)
         if not dry_run:
             if not restored and server.home.owner:
                 _set_aside(server, target, entries[name])

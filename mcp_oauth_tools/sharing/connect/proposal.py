@@ -65,6 +65,8 @@ def propose(server: Server, url: str, target: Target, to_print: bool = False) ->
 
     filtering = tool_filter.carried(server, target)
     command = _command(server, target, raw or {}, filtering.options if raw is None else [])
+    if any(re.search(target.variable, word) or "{file:" in word for word in command):
+        raise UnsafeEdit(f"{target.title} would take a part of the proxy's command for a variable")
     wanted: dict[str, Any] = dict(target.starting(command))
     wanted |= {key: value for key, value in target.unless_set.items() if key not in (raw or {})}
     if passed := variables_of({**connection.settings, **(raw if raw and is_holder else {})}):

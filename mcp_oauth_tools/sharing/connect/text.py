@@ -106,7 +106,8 @@ def beside_the_entry(target: Target, before: bytes, after: bytes) -> list[str]:
     return [] if was_there == is_there else [f"{'+' if is_there else '-'} {line}"]
 
 
-def limits_kept(target: Target, name: str) -> list[str]:
-    """The lines of a diff for what changes outside an entry that goes."""
+def keep_limits(target: Target, name: str, dry_run: bool) -> list[str]:
+    """Before an entry goes. Returns the lines of a diff for all that changes outside it."""
     changes = target.after_dropping(target.document, name).items()
-    return [redact.printable(f"+ {'.'.join(path)}: {value}") for path, value in changes]
+    lines = [redact.printable(f"+ {'.'.join(path)}: {value}") for path, value in changes]
+    return [*lines, *target.before_dropping(name, dry_run)]
