@@ -207,6 +207,7 @@ class Metadata(Model):
     response_types_supported: Words = None
     code_challenge_methods_supported: Words = None
     token_endpoint_auth_methods_supported: Words = None
+    revocation_endpoint_auth_methods_supported: Words = None
     token_endpoint_auth_signing_alg_values_supported: Words = None
     authorization_response_iss_parameter_supported: Flag = False
     client_id_metadata_document_supported: Flag = False

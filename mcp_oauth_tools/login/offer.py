@@ -29,8 +29,15 @@ class Offer:
 def require_mcp_server(anonymous: Probe) -> None:
     """A refusal is no obstacle, since the server may still publish how to log in."""
     is_refusal = anonymous.code in (Reason.FORBIDDEN, Reason.RPC_ERROR) or anonymous.status == 401
-    if anonymous.error and not (is_refusal or anonymous.has(Trait.TURNED_AWAY)):
+    may_be_refusal = is_refusal or anonymous.has(Trait.TURNED_AWAY) or _is_sent_away(anonymous)
+    if anonymous.error and not may_be_refusal:
         raise anonymous.error
+
+
+def _is_sent_away(anonymous: Probe) -> bool:
+    """Some servers redirect to a sign-in page in place of a 401. Others have just moved."""
+    is_led_to_a_page = anonymous.moved_to and anonymous.code in (Failure.NOT_MCP, Reason.WRONG_URL)
+    return anonymous.code is Reason.REDIRECTED or bool(is_led_to_a_page)
 
 
 def discovery_for(http: Http, anonymous: Probe, options: Options) -> Discovery:
@@ -38,7 +45,11 @@ def discovery_for(http: Http, anonymous: Probe, options: Options) -> Discovery:
 
 
 def read_offer(anonymous: Probe, discovery: Discovery) -> Offer:
-    resource = discovery.find_resource()
+    try:
+        resource = discovery.find_resource()
+    except McpOAuthError as error:
+        is_the_cause = anonymous.error and _is_sent_away(anonymous) and not error.is_outage
+        raise (anonymous.error if anonymous.error and is_the_cause else error) from None
     published = discovery.find_provider(resource)
     metadata = published or _without_metadata(anonymous, discovery)
     # "Scope Selection Strategy": the challenge's, else the resource's, else none.

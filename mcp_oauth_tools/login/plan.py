@@ -63,7 +63,9 @@ def make_plan(
             server, http, request.options, earlier, remembered
         )
         options = request.options.over(server.agent.login_options(server.name).over(remembered))
-        require_usable(found, options, url, server.redactor, variables)
+        has_worked = options.grant is None and earlier is login.plan and login.consent
+        chosen = options.but(grant="authorization-code") if has_worked else options
+        require_usable(found, chosen, url, server.redactor, variables)
         _require_near(request.options.callback_iss, found.metadata)
         add_scope = _added_scope(server, login, request.options, remembered)
         # What the config says is read anew each time, so only what the user gave is remembered.

@@ -40,6 +40,8 @@ def require_usable(
         message = "The provider does not say where a person approves."
         remedy = "Repeat the login with --authorization-endpoint URL added."
         raise McpOAuthError(Failure.NO_METADATA, message, remedy, needs_person=True)
+    if options.grant is None:  # Whoever names the grant knows better than the list.
+        authorize.require_code_grant(metadata)
     authorize.require_code_flow(metadata, bool(options.assume_pkce))
     if not (options.resource or metadata.require_pushed_authorization_requests):
         require_keyless(found, url, variables)

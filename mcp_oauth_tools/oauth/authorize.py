@@ -11,7 +11,7 @@ from ..errors import McpOAuthError
 from ..models import Metadata
 from ..redact import Secret
 from .access import Dpop, sha256_url
-from .grants import CLIENT_CREDENTIALS
+from .grants import AUTHORIZATION_CODE, CLIENT_CREDENTIALS, DEVICE_CODE
 
 RESERVED_PARAMS = frozenset(
     {
@@ -80,6 +80,13 @@ def require_code_flow(metadata: Metadata, assume_pkce: bool) -> None:
             "first.",
             needs_person=True,
         )
+
+
+def require_code_grant(metadata: Metadata) -> None:
+    """Some lists leave out the obvious, so only one that names another way to log in counts."""
+    listed = set(metadata.grant_types_supported or ())
+    if AUTHORIZATION_CODE not in listed and listed & {CLIENT_CREDENTIALS, DEVICE_CODE}:
+        raise _no_link(metadata, "does not list the grant that a person approves")
 
 
 def _way_without_link(metadata: Metadata) -> str:

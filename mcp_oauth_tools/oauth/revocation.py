@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ..errors import McpOAuthError
-from .client_auth import Caller
+from .client_auth import SECRET_METHODS, Caller
 
 # Cloudflare 0.0.5 advertises its token endpoint for this, which knows nothing of it.
 _UNSUPPORTED = ("unsupported_grant_type", "unsupported_token_type")
@@ -15,6 +15,7 @@ def revoke(
     caller: Caller, endpoint: str, refresh_token: str | None, access_token: str | None
 ) -> bool:
     """False where the provider turns out to have no way to end the grant."""
+    caller = _as_this_endpoint_wants(caller)
     if refresh_token is None:
         return _revoke(caller, endpoint, access_token, "access_token")
     is_revoked = _revoke(caller, endpoint, refresh_token, "refresh_token")
@@ -22,6 +23,19 @@ def revoke(
         with suppress(McpOAuthError):  # §2: only revoking a refresh token is a must.
             _revoke(caller, endpoint, access_token, "access_token")
     return is_revoked
+
+
+def _as_this_endpoint_wants(caller: Caller) -> Caller:
+    """RFC 8414 §2: it may take other methods than the token endpoint."""
+    offered, client = caller.metadata.revocation_endpoint_auth_methods_supported, caller.client
+    possible = (*(SECRET_METHODS if client.client_secret else ()), "none")
+    method = next((each for each in (client.method, *possible) if each in (offered or ())), None)
+    if method in (None, client.method):
+        return caller
+    secret = None if method == "none" else client.client_secret
+    return replace(
+        caller, client=client.but(token_endpoint_auth_method=method, client_secret=secret)
+    )
 
 
 def _revoke(caller: Caller, endpoint: str, token: str | None, kind: str) -> bool:

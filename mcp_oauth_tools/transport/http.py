@@ -34,7 +34,8 @@ _LOOKUP_SHARE_BEHIND_A_PROXY = 0.1
 _BASE_HEADERS = {
     "User-Agent": f"mcp-oauth/{VERSION}",
     "Accept": "application/json",
-    "Accept-Encoding": "gzip",
+    # Some gateways compress a reply and keep its Content-Length, which cuts a short one off.
+    "Accept-Encoding": "identity",
 }
 _UNSENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.LocalProtocolError)
 

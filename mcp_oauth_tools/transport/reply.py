@@ -43,6 +43,7 @@ class Reply:
         self.headers = response.headers
         self.body = b""
         self.is_worth_resending = False  # A 429, and the host's pace now allows for it.
+        self._response = response
         self._raw = response.iter_raw()
 
     @property
@@ -158,13 +159,15 @@ class Reply:
             for data in self._raw:
                 yield data
             return
-        inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+        inflater, declared = zlib.decompressobj(_GZIP_OR_ZLIB), self.headers.get("content-length")
         try:
             for data in self._raw:
                 while not inflater.eof and (piece := inflater.decompress(data, _PIECE)):
                     yield piece
                     data = inflater.unconsumed_tail
-                if inflater.unused_data:
+                # A Content-Length may be that of the plain body, and the rest would never come.
+                is_short = declared and self._response.num_bytes_downloaded < int(declared)
+                if inflater.unused_data or (inflater.eof and is_short):
                     return
         except zlib.error:
             raise self.unexpected("compressed data") from None
