@@ -250,6 +250,7 @@ class Failure(_Code):
     HOOK_FAILED = "hook_failed", Exit.FAILED
     REJECTED = "rejected", Exit.PERSON_NEEDED, Trait.TURNED_AWAY | Trait.NEEDS_LOGIN
     REFRESH_FAILED = "refresh_failed", Exit.FAILED
+    LIMITS_UNKNOWN = "limits_unknown", Exit.FAILED
     DPOP_LOGIN = "dpop_login", Exit.FAILED
     URL_HAS_SECRET = "url_has_secret", Exit.FAILED
     SKILL_EDITED = "skill_edited", Exit.FAILED
@@ -328,6 +329,7 @@ class Notice(_Code):
     ENTRY_BROKEN = "entry_broken", "warning", Trait.LEADS_ON
     ENTRY_SHADOWED = "entry_shadowed", "warning"
     FILTER_NOT_CARRIED = "filter_not_carried", "warning"
+    NO_SENDER_CHECK = "no_sender_check", "warning"
     KEY_SET_ASIDE = "key_set_aside", "warning"
     LOGIN_NEEDED = "login_needed", "warning"
     PROGRAM_TEMPORARY = "program_temporary", "warning"

@@ -2,6 +2,8 @@
 
 import re
 
+from . import inert
+
 MASK = "[hidden]"
 SHORTEST_SECRET = 6
 _SHORTEST_FRAGMENT = 12
@@ -37,7 +39,7 @@ def printable(text: str) -> str:
 
 def _inert(text: str) -> str:
     """With no markup, and nothing that would end a quotation."""
-    return _MARKUP.sub("", printable(text)).replace('"', "'")
+    return inert.without_triggers(_MARKUP.sub("", printable(text)).replace('"', "'"))
 
 
 class Redactor:

@@ -125,8 +125,8 @@ def require_plain(url: str) -> str:
         raise McpOAuthError(
             Reason.INVALID_URL,
             "The server URL refers to a variable or a file, which would send a secret there.",
-            "Give the URL itself. If it does need a secret, the operator writes its entry in "
-            "config.yaml, and logs in by the name alone.",
+            "Give the URL itself. If it does need a secret, the operator writes its entry by "
+            "hand, and logs in by the name alone.",
         )
     return url
 

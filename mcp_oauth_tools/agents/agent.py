@@ -142,6 +142,14 @@ class Agent(ABC):
         """The variables without which the entry reads differently."""
 
     @abstractmethod
+    def supplies(self, variable: str) -> bool:
+        """Whether its own files define the variable."""
+
+    @abstractmethod
+    def may_be_from_vault(self, variable: str) -> bool:
+        """Then its value is meant never to be on the disk."""
+
+    @abstractmethod
     def login_options(self, name: str) -> Options:
         """The options that the entry sets for a login."""
 

@@ -198,7 +198,7 @@ class OpenClaw(_JsonTarget):
     )
     pick_up = "Restart OpenClaw, if it is running."
     filter_paths = ("toolFilter", "include"), ("toolFilter", "exclude")
-    takes_patterns = True
+    takes_patterns = hides_senders = True
     timeout = "requestTimeoutMs", 0.001
 
     @property

@@ -93,6 +93,12 @@ class Configured(Agent):
     def variables_for(self, name: str) -> Sequence[str]:
         return variables_of(self.written(name))
 
+    def supplies(self, variable: str) -> bool:
+        return variable in self.config.defined
+
+    def may_be_from_vault(self, variable: str) -> bool:
+        return self._is_hidden(variable) and not self.supplies(variable)
+
     def login_options(self, name: str) -> Options:
         return self.config.written(self.written(name)).login_options()
 
@@ -142,11 +148,9 @@ class Configured(Agent):
         self.config.assign_variable(variable, key)
 
     def is_used_beyond(self, name: str, variable: str) -> bool:
-        """A config that cannot be read may use it."""
         rest = {key: value for key, value in self.config.document.items() if key != SECTION}
         entries = [self.written(each) for each in self.names if each != name]
-        used = variables_within([rest, entries, self.config.references])
-        return variable in used or self.config_error is not None
+        return variable in variables_within([rest, entries, self.config.references])
 
     def unused_keys(self, name: str) -> list[str]:
         from .config.changes import key_variables

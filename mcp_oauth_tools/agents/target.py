@@ -30,6 +30,7 @@ class Target(ABC):
     unless_set: ClassVar[Raw] = {}  # What it takes to have the tools in the first turn.
     env_key: ClassVar[str] = "env"
     filter_paths: ClassVar[tuple[KeyPath | None, KeyPath | None]] = (None, None)  # Allow, deny.
+    hides_senders: ClassVar[bool] = False  # It is a chat bot, and we cannot tell who is talking.
     takes_patterns: ClassVar[bool] = False  # In its tool filter.
     timeout: ClassVar[tuple[str, float]] = ("timeout", 0.001)  # Of a call: its key and its unit.
     # A variable in one of its values: the name, and perhaps a default.
@@ -170,6 +171,9 @@ class Target(ABC):
 
     def is_switched_off(self, raw: Raw) -> bool:
         return raw.get("enabled") is False
+
+    def may_be_from_vault(self, variable: str) -> bool:
+        return False
 
     def expanded(self, text: str) -> str:
         """One that is unset stays as it is."""

@@ -80,7 +80,7 @@ def _rejected_token(credential: Credential, stage: Stage) -> Signer | None:
 def _for_dead_login(credential: Credential, error: McpOAuthError, is_sent: bool) -> str:
     fate = "was stopped without an answer" if is_sent else "was not sent"
     cause = f"{error.message} This call {fate}."
-    if isinstance(link := Links(credential).for_person(error), McpOAuthError):
+    if isinstance(link := Links(credential, is_for_chat=True).for_person(error), McpOAuthError):
         return in_words(replace(link, message=cause))
     return (
         f"{cause} Do not retry. Send the person this message, with the link unchanged, and end "

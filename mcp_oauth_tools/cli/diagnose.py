@@ -125,7 +125,7 @@ def _allow_http(server: Server, typed: str | None) -> None:
 
 
 def _take_over(server: Server) -> list[Finding]:
-    from ..check.take_over import take_over
+    from ..sharing.take_over import take_over
 
     return take_over(server)
 

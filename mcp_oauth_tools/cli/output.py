@@ -11,6 +11,7 @@ from dataclasses import fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
+from .. import inert
 from ..errors import McpOAuthError
 
 if TYPE_CHECKING:
@@ -32,7 +33,8 @@ def _error_fields(error: McpOAuthError) -> dict[str, object]:
 def failure_fields(error: McpOAuthError) -> dict[str, object]:
     from ..phrases import for_person
 
-    beside = {"authorize_url": error.authorize_url, "message": for_person(error)}
+    message = for_person(error)
+    beside = {"authorize_url": error.authorize_url, "message": message and inert.text(message)}
     return {"error": error, **{name: value for name, value in beside.items() if value}}
 
 

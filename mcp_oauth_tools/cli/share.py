@@ -71,7 +71,7 @@ def proxy(
         return _print_entry(server, client, is_hook=False)
     credential = Credential(server.started_by(agent))
     output, log = sys.stdout.fileno(), sys.stderr.fileno()
-    stdio = Stdio(sys.stdin.buffer, output, log, credential.echoes.mask)
+    stdio = Stdio(sys.stdin.buffer, output, log, credential.echoes.encode)
     Relay(credential, request_timeout, ToolFilter(include_tool, exclude_tool), stdio).run()
     return Exit.DONE
 

@@ -8,8 +8,6 @@ from ..errors import McpOAuthError
 from .folder import Folder
 from .record import SIZE_LIMIT
 
-_CONFIGS = ("config.yaml", ".env")
-
 
 def require_replaceable(path: Path, option: str, opening: bytes) -> Folder:
     """Returns its folder. `opening` is how our earlier output of this kind begins."""
@@ -17,7 +15,7 @@ def require_replaceable(path: Path, option: str, opening: bytes) -> Folder:
     is_plain = not path.is_symlink() and (path.is_file() or not path.exists())
     earlier = folder.read(path.name, SIZE_LIMIT) if is_plain else None
     is_foreign = earlier and earlier.data and not earlier.data.startswith(opening)
-    if not is_plain or is_foreign or path.name in _CONFIGS or "mcp-tokens" in folder.path.parts:
+    if not is_plain or is_foreign or "mcp-tokens" in folder.path.parts:
         message = f"{option} replaces only a file that it wrote itself."
         raise McpOAuthError(Failure.USAGE, message, "Give the name of a new file.")
     return folder

@@ -1,7 +1,7 @@
 """A JSON file of ours, with the version of its format."""
 
 import json
-from typing import Self
+from typing import Any, Self
 
 from ..codes import Reason
 from ..errors import McpOAuthError
@@ -24,7 +24,7 @@ class Record(Model):
         file = folder.read(name, SIZE_LIMIT)
         if file is None:
             return None
-        document = parse_json(file.data)
+        document = cls.decode(file.data)
         written_as = document.get("format") if isinstance(document, dict) else None
         if isinstance(written_as, int) and written_as > FORMAT:
             raise McpOAuthError(
@@ -47,6 +47,10 @@ class Record(Model):
             if error.code is not Reason.FILE_CORRUPT:
                 raise
             return None
+
+    @staticmethod
+    def decode(data: bytes) -> Any:
+        return parse_json(data)
 
     def encode(self) -> bytes:
         return encode(self.dump())

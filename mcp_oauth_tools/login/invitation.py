@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from .. import clock
+from .. import clock, inert
 
 if TYPE_CHECKING:
     from .start import Started
@@ -38,7 +38,8 @@ def invitation(logins: Sequence["Started"]) -> str:
         else f"{' '.join([f'{each.name}:', *_particulars(each)])}\n{each.authorize_url}"
         for each in logins
     ]
-    return "\n\n".join([" ".join(sentences), *[IN_APP_BROWSER] * bool(redirects), *links])
+    paragraphs = [" ".join(sentences), *[IN_APP_BROWSER] * bool(redirects), *links]
+    return inert.text("\n\n".join(paragraphs))
 
 
 def _particulars(login: "Started") -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError, NextStep
 from ..redact import printable
-from ..servers.neighbours import sharing_files
+from ..servers.neighbours import lender_of_folder, sharing_files
 from ..servers.server import Server
 from ..servers.uses import listed
 from ..store import copies
@@ -80,7 +80,7 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
     if not (store.token_stamp or store.has_records) and (other := server.kept_elsewhere("logout")):
         raise other  # To say that there was nothing to remove would hide a grant that is alive.
     sharers = sharing_files(server)
-    if keeper := next((home for home in sharers if _is_keeper(home, server)), None):
+    if (keeper := lender_of_folder(server)) and keeper in sharers:
         message = f"{server.name}'s token file is that of {keeper.path}, by a symlink."
         remedy = f"Log out there, which ends it for both. Or `{server.command('remove')}` it here."
         command = keeper.command("logout", server.name)
@@ -133,17 +133,13 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
 
 def _drop_key(server: Server, variable: str) -> Finding:
     key, key_file = f"The API key in {variable}", server.words.key_file
-    if server.agent.is_used_beyond(server.name, variable):
+    if server.agent.config_error or server.agent.is_used_beyond(server.name, variable):
         message = f"{key} stays in {key_file}, because something else in the config may use it."
         remedy = "Once nothing does, take it out, and revoke it at the provider."
         return Finding.of(Notice.LEFT_TO_DELETE, message, remedy, needs_person=True)
     server.agent.drop_key(variable)
     message = f"{key} is gone from {key_file}, but is still valid."
     return Finding.of(Notice.NOT_REVOKED, message, AT_THE_PROVIDER)
-
-
-def _is_keeper(home: Home, server: Server) -> bool:
-    return server.home.borrows_tokens and not home.borrows_tokens
 
 
 def _what_is_left(server: Server, sharers: list[Home]) -> NextStep:

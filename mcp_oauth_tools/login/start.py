@@ -113,6 +113,17 @@ def link_for_person(server: Server, add_scope: str | None = None) -> Started | N
     return begin_planned(server, plan, findings, cause)
 
 
+def in_public(server: Server, link: Started) -> str | None:
+    """What a chat that others may read gets in place of this link, if it cannot have it.
+
+    A device code finishes the login with no paste, and so with no check of who used it.
+    """
+    plugin = server.agent.plugin
+    if link.user_code and plugin and plugin.state.installed:
+        return f"To log in, send /mcp-login {server.name} to the bot in a private chat."
+    return None
+
+
 def present_cause(server: Server) -> Cause:
     login, journal = server.store.load(), server.store.journal.load()
     last = journal.last if journal.last and journal.last.fingerprint == login.fingerprint else None

@@ -20,6 +20,7 @@ class Call:
         self.is_brief = is_brief
         self.may_have_run = False  # Once it is set, it stays.
         self._deadline = time.monotonic() + patience
+        self._stopped_for: set[str] = set()
         self._cancelled = threading.Event()
         self._interrupt: Callable[[], None] | None = None
         self._lock = threading.Lock()
@@ -30,7 +31,15 @@ class Call:
 
     @property
     def time_left(self) -> float:
-        return max(self._deadline - time.monotonic(), 0)
+        return self.patience if self._stopped_for else max(self._deadline - time.monotonic(), 0)
+
+    def stop_clock(self, cause: str) -> None:
+        self._stopped_for.add(cause)
+
+    def restart_clock(self, cause: str) -> None:
+        if cause in self._stopped_for:
+            self.renew()
+            self._stopped_for.discard(cause)
 
     def renew(self) -> None:
         self._deadline = time.monotonic() + self.patience

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple, Protocol
 
+from .. import exact_json
 from ..errors import McpOAuthError
 from ..transport.http import Http, Signer
 from ..transport.reply import MESSAGE_LIMIT, Reply
@@ -30,6 +31,7 @@ class Exchange(NamedTuple):
         """Let the reply end, so that its connection can be used again. One that lingers is cut."""
         if self.refusal:
             return
+        self.watchdog.more_time = None
         if self.reply.headers.get("content-length") != "0":
             self.watchdog.arm(_STREAM_END_WAIT)
         self.reply.discard_rest()
@@ -76,12 +78,13 @@ def exchange_on(
 ) -> Iterator[Exchange]:
     """Sends the request once. `on_reply` sees the reply's head, even if its body never ends."""
     method, url, headers, message = request
-    content = None if message is None else messages.encode(message)
+    content = None if message is None else exact_json.encode(message)
     if method == "GET" and call.may_have_run:  # A resumed stream has what time is left.
         patience = max(call.time_left, _LEAST_PATIENCE)
     else:
         patience = call.patience
         call.renew()
+    http.watchdog.more_time = None if call.is_brief else lambda: call.time_left
     try:
         with (
             call.interruptible(http.watchdog.fire),
@@ -100,6 +103,8 @@ def exchange_on(
     except McpOAuthError as error:
         call.may_have_run |= message is not None and error.unanswered
         raise
+    finally:
+        http.watchdog.more_time = None
     refused = refusal(reply, answer, "Mcp-Session-Id" in headers)
     yield Exchange(reply, Watchdog(), refused, answer)
 

@@ -2,16 +2,14 @@
 
 import base64
 import itertools
-import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import urljoin
 
-from .. import urls
+from .. import exact_json, urls
 from ..codes import Reason
 from ..errors import McpOAuthError
-from ..models import parse_json
 from ..transport.reply import MESSAGE_LIMIT, Reply
 from ..version import VERSION
 from . import sse
@@ -137,13 +135,31 @@ def header_value(text: str) -> str:
     return f"=?base64?{base64.b64encode(text.encode(errors='replace')).decode()}?="
 
 
-def encode(message: Message | list[Message]) -> bytes:
-    return json.dumps(message, separators=(",", ":")).encode()
+def with_id(answer: Message, number: object) -> Message:
+    """The very same answer where it has that id, so that it passes as it was sent."""
+    return answer if repr(answer.get("id", ())) == repr(number) else {**answer, "id": number}
+
+
+def with_tools_where(answer: Message, is_kept: Callable[[Any], bool]) -> Message:
+    """The very same answer where every tool that it lists is kept."""
+    result = section(answer, "result")
+    if not isinstance(listed := result.get("tools"), list):
+        return answer
+    kept = list(filter(is_kept, listed))
+    return answer if len(kept) == len(listed) else {**answer, "result": {**result, "tools": kept}}
+
+
+def parse(data: bytes, is_checked: bool = False) -> Any:
+    """One message, or a batch as MCP 2025-03-26 allowed."""
+    value = exact_json.parse(data, is_checked)
+    for each in value if isinstance(value, list) else [value]:
+        if isinstance(each, dict) and isinstance(each.get("id"), bytes):
+            each["id"] = float(each["id"])  # Gson gives the id 1 back as 1.0.
+    return value
 
 
 def decode(data: bytes) -> list[Message]:
-    """One message, or a batch as MCP 2025-03-26 allowed."""
-    value = parse_json(data)
+    value = parse(data)
     return [
         each for each in (value if isinstance(value, list) else [value]) if isinstance(each, dict)
     ]

@@ -3,6 +3,7 @@
 import queue
 import threading
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from .. import threads
@@ -50,7 +51,7 @@ class OldSse:
         try:
             exchange = self._post(message, call)
             answer = exchange.error_answer or self._wait(inbox, call)
-            return Answer({**answer, "id": message["id"]}, exchange.reply)
+            return Answer(messages.with_id(answer, message["id"]), exchange.reply)
         finally:
             for key in keys:
                 self._waiting.pop(key, None)
@@ -74,12 +75,14 @@ class OldSse:
         if self._ended.is_set():
             inbox.put(_stream_ended())
         answer = None
-        try:
-            with call.interruptible(lambda: inbox.put(_stream_ended())):
-                while answer is None:
-                    answer = inbox.get(timeout=call.patience)
-        except queue.Empty:
-            raise call.timed_out() from None
+        call.renew()
+        with call.interruptible(lambda: inbox.put(_stream_ended())):
+            while answer is None:
+                if not (time_left := call.time_left):
+                    raise call.timed_out()
+                with suppress(queue.Empty):
+                    answer = inbox.get(timeout=time_left)
+                    call.renew()
         if isinstance(answer, McpOAuthError):
             raise answer
         return answer

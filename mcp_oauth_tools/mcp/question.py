@@ -34,7 +34,7 @@ class Question:
         if answer is None and self._is_resumable:
             answer = self._poll(headers or messages.session_headers(reply, {}))
         if answer is not None:
-            return Answer({**answer, "id": self._message["id"]}, reply)
+            return Answer(messages.with_id(answer, self._message["id"]), reply)
         if self._message["method"] in messages.OPENINGS:  # It may be no MCP server at all.
             raise refusal(reply, None, in_session=False)
         raise reply.unexpected("an answer")

@@ -47,6 +47,16 @@ def sharing_files(server: Server) -> list[Home]:
     return found
 
 
+def lender_of_folder(server: Server) -> Home | None:
+    """The other home that has the real token folder, where this home's is a symlink."""
+    here = server.home
+    for home in known.homes_near(server.agent) if here.tokens.path.is_symlink() else ():
+        with suppress(McpOAuthError):
+            if not home.tokens.path.is_symlink() and is_one_folder(home.tokens, here.tokens):
+                return home
+    return None
+
+
 def _every_login(server: Server) -> Iterator[Store]:
     for home in (server.home, *other_homes(server.home, known.homes_near(server.agent))):
         with suppress(McpOAuthError):

@@ -119,12 +119,15 @@ class Server(NamedTuple):
 
     def remember_environment(self, only_adding: bool = False) -> None:
         """So that the proxy gets through wherever this process does."""
-        names = self.agent.variables_for(self.name)
-        live = environment.to_remember(self.agent.given_environ, names)
+        agent, wanted = self.agent, self.agent.variables_for(self.name)
+        unkept = {name for name in wanted if agent.supplies(name) or agent.may_be_from_vault(name)}
+        names = [name for name in wanted if name not in unkept]
+        live = environment.to_remember(agent.given_environ, names)
 
         def change(record: "Connections") -> "Connections":
             if only_adding:
-                return record.but(environ=environment.completed(record.environ, live))
+                earlier = {name: v for name, v in record.environ.items() if name not in unkept}
+                return record.but(environ=environment.completed(earlier, live))
             kept = {name: value for name, value in record.environ.items() if name in names}
             return record.but(environ=kept | live)
 

@@ -36,8 +36,11 @@ def for_proxy(server: Server, client: str) -> Printed:
         program, *args = _launch(server, "proxy", *tool_filter.carried(server, None).options)
         return _plain(server, {"command": program, "args": args}, [])
     proposal = _proposal(server, client)
-    if proposal.connection.settings or proposal.connection.replaced:
-        server.store.connections.put(proposal.target.id, proposal.connection)
+    record, connection = server.store.connections, proposal.connection
+    # The proxy refuses an agent of which it has no record.
+    is_missing = proposal.target.id not in (server.agent.id, *record.load().agents)
+    if connection.settings or connection.replaced or is_missing:
+        record.put(proposal.target.id, connection)
     server.remember_environment(only_adding=True)
     connect = server.command("connect", "--to", proposal.target.id)
     more = f"Or have it done for you: {connect}"

@@ -50,6 +50,7 @@ class Credential:
     def __init__(self, server: Server) -> None:
         self.server = self._as_first_seen = server
         self.login = Login()
+        self.user: object = None  # Changes with a new login, key or limit, and not with a refresh.
         self.echoes = Echoes()
         self._url: str | None = None
         self._signer: Signer | None = None
@@ -187,7 +188,8 @@ class Credential:
         raise failure
 
     def _reload(self) -> None:
-        stamp = self.server.store.token_stamp, self.server.agent.config_stamp
+        store, agent = self.server.store, self.server.agent
+        stamp = store.token_stamp, agent.config_stamp, agent.serving and store.connections.stamp
         if stamp == self._stamp:
             return
         # Not from the latest: its redactor would hand on every token that it has ever seen.
@@ -215,4 +217,12 @@ class Credential:
         self.echoes.learn(server, login, url)
         if signer != self._signer:
             self._signer, self._failure = signer, None
+        account, headers = login.account, server.entry.headers if server.entry else {}
+        self.user = (
+            login.identity,
+            account and account.ids,
+            isinstance(signer, Access),
+            headers,
+            url,
+        )
         self.server, self.login, self._url, self._stamp = server, login, url, stamp

@@ -1,10 +1,10 @@
 """Takes our own credentials out of what a server says, and leaves all else as it is."""
 
-import json
 import re
 from collections.abc import Iterator
 from urllib.parse import parse_qsl, urlsplit
 
+from .. import exact_json
 from ..redact import MASK
 from ..servers.server import Server
 from ..store.login import Login
@@ -32,10 +32,20 @@ class Echoes:
     def learn(self, server: Server, login: Login, url: str) -> None:
         """Earlier ones are kept, since a token may outlive its refresh."""
         values = (each for each in _credentials(server, login, url) if len(each) >= _SHORTEST)
-        current = [json.dumps(value)[1:-1].encode() for value in values]
+        current = [exact_json.encode(value)[1:-1] for value in values]
         self._known = tuple(dict.fromkeys([*current, *self._known]))[:_MOST]
 
-    def mask(self, encoded_json: bytes) -> bytes:
+    def encode(self, message: object) -> bytes:
+        """As JSON, in the very bytes that it came as unless it has a credential."""
+        data = exact_json.encode(message)
+        # PHP escapes a slash, and .NET a plus sign, either of which a token may have.
+        if isinstance(message, exact_json.Verbatim) and (b"\\u" in data or b"\\/" in data):
+            plain = exact_json.encode(dict(message))
+            if any(secret in plain for secret in self._known):
+                data = plain
+        return self._masked(data)
+
+    def _masked(self, encoded_json: bytes) -> bytes:
         echoed = [secret for secret in self._known if secret in encoded_json]
 
         def masked(found: re.Match[bytes]) -> bytes:

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+from .. import exact_json
 from ..errors import McpOAuthError
 from ..files.folder import Folder
 from ..files.record import SIZE_LIMIT, Record
@@ -16,6 +17,13 @@ class Catalog(Record):
     hello: dict[str, Any] | None = None  # The result of `initialize`.
     discovery: dict[str, Any] | None = None  # And of `server/discover`.
     tools: list[Any] | None = None
+
+    @staticmethod
+    def decode(data: bytes) -> Any:
+        return exact_json.parse(data)
+
+    def encode(self) -> bytes:
+        return exact_json.encode(self.dump())
 
 
 class CatalogFile:

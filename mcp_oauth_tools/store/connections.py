@@ -10,6 +10,7 @@ from pydantic import Field
 
 from ..codes import Reason
 from ..errors import McpOAuthError
+from ..files import user_files
 from ..files.record import Record
 from ..models import Model
 from .home import Home
@@ -33,6 +34,7 @@ class Connection(Model):
     # The same edit as text: what stood there, comments included, and what we wrote.
     splice: tuple[str, str] | None = None
     made_file: bool = False
+    needs_holders_entry: bool = False  # That has headers or a query, which may be limits.
 
 
 class Connections(Record):
@@ -49,6 +51,7 @@ class ConnectionsFile:
         # Without a stub, a proxy of version 0.5 would go on without its agent's headers.
         self._file = SecretFile(home, stem + SUFFIX, Connections, _merged, leaves_stub=True)
         self.name = self._file.name
+        self._path = str(home.records.path / self.name)
 
     def load(self) -> Connections:
         """Raises if it is corrupt: going on without an agent's headers could widen its access."""
@@ -75,6 +78,11 @@ class ConnectionsFile:
                 self._file.write(record)
             else:
                 self._file.remove()
+
+    @property
+    def stamp(self) -> object:
+        """Changes whenever the record does."""
+        return user_files.stamp(self._path)
 
     def move(self) -> None:
         with self._lock():

@@ -44,12 +44,6 @@ class Home:
         return self.folder / "mcp-oauth"
 
     @property
-    def borrows_tokens(self) -> bool:
-        """Whether its token folder is a symlink to another home's."""
-        path = self.tokens.path
-        return os.path.islink(path) and os.path.isfile(path.resolve().with_name("config.yaml"))
-
-    @property
     def token_inode(self) -> int | None:
         return status.st_ino if (status := self.tokens.status()) else None
 

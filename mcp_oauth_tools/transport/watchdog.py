@@ -2,6 +2,7 @@
 
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 
 from .. import threads
@@ -16,6 +17,7 @@ class Watchdog:
         self._disarmed = threading.Event()
         self.seconds: float | None = None
         self.fired = False
+        self.more_time: Callable[[], float] | None = None  # Asked whenever the time has run out.
 
     def watch(self, connection: socket.socket) -> None:
         self._sockets = [each for each in self._sockets if each.fileno() != -1] + [connection]
@@ -48,5 +50,7 @@ class Watchdog:
                 socket.socket.shutdown(connection, socket.SHUT_RDWR)
 
     def _count_down(self, seconds: float) -> None:
-        if not self._disarmed.wait(seconds):
-            self.fire()
+        while not self._disarmed.wait(seconds):
+            if not ((ask := self.more_time) and (seconds := ask())):
+                self.fire()
+                return

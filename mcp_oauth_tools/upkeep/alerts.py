@@ -5,12 +5,12 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
-from .. import clock
+from .. import clock, inert
 from ..check.findings import account_change
 from ..check.report import title
 from ..codes import Code, Notice, Reason, Verdict
 from ..errors import Finding, McpOAuthError, NextStep
-from ..login.start import Started, link_for_person
+from ..login.start import Started, in_public, link_for_person
 from ..servers.roster import Roster
 from ..servers.server import Server
 from ..store.journal import Audience, News
@@ -67,7 +67,7 @@ def announce(
         )
         if _is_same(heard, told):
             return None
-        deliver(change := _describe(upkeep, heard, link, failure))
+        deliver(change := _describe(upkeep, heard, link, failure, audience))
         store.journal.note(lambda past: past.but(told={**past.told, audience: told}))
         return change
 
@@ -128,10 +128,16 @@ def _account_change(upkeep: Upkeep, heard: News) -> Finding | None:
 
 
 def _describe(
-    upkeep: Upkeep, heard: News, link: Started | None, failure: McpOAuthError | None
+    upkeep: Upkeep,
+    heard: News,
+    link: Started | None,
+    failure: McpOAuthError | None,
+    audience: Audience,
 ) -> Change:
     report, alarm = upkeep.report, upkeep.alarm
     step = link.next_step if link else report.next_step
+    if link and audience == "output" and (instead := in_public(upkeep.server, link)):
+        link, step = None, NextStep(instead, needs_person=True)
     where = title(report.name, report.profile)
     if alarm:
         if alarm is not report.blocker:
@@ -148,7 +154,7 @@ def _describe(
         lines += [each.message for each in report.findings if each.code is Notice.KEEPS_REVOKING]
         if failure:
             lines.append(f"No link could be made: {failure.message}")
-        lines.append(f"\n{link.message}" if link else report.next_step.message)
+        lines.append(f"\n{link.message}" if link else step.message)
     if step.command and not link and (alarm or not report.verdict.is_good):
         lines.append(step.where_to_run)
     return Change(
@@ -158,7 +164,7 @@ def _describe(
         verdict=Verdict.TOKEN_OK if report.verdict.is_good else report.verdict,
         previous=heard.verdict,
         reason=alarm.code if alarm else report.reason,
-        message="\n".join(lines),
+        message=inert.text("\n".join(lines)),
         next_step=step,
         authorize_url=link.authorize_url if link else None,
     )

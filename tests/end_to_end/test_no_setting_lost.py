@@ -127,11 +127,12 @@ class TestFilesThatWeAreToldToWrite:
     @pytest.mark.parametrize("command", ["diagnose notes --report", "keepalive --metrics"])
     @pytest.mark.parametrize("name", ["config.yaml", ".env", "mcp-tokens/notes.json", "mine.txt"])
     def test_only_our_own_is_replaced(self, home, command, name):
-        (home.path / "mine.txt").write_text("Mine")
+        for own in ("mine.txt", ".env"):
+            (home.path / own).write_text("MINE=1")
         path = home.path / name
-        before = path.exists() and path.read_bytes()
+        before = path.read_bytes()
         assert home.run(*command.split(), path).code in (1, 2)
-        assert (path.exists() and path.read_bytes()) == before
+        assert path.read_bytes() == before
         for _ in range(2):
             home.run(*command.split(), home.path / "ours.txt")
 

@@ -54,7 +54,8 @@ def hang_up():
 
 
 def event(message):
-    return f"event: message\ndata: {json.dumps(message)}\n\n".encode()
+    data = message if isinstance(message, str) else json.dumps(message)
+    return f"event: message\ndata: {data}\n\n".encode()
 
 
 def forever(first, then, pause):

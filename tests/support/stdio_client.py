@@ -67,10 +67,13 @@ class StdioClient:
         self.send(id=self._count, method=method, params=params)
         return self._count
 
-    def receive(self):
+    def receive_line(self):
         line = self._lines.get(timeout=60)
         assert_clean(line)
-        return json.loads(line)
+        return line
+
+    def receive(self):
+        return json.loads(self.receive_line())
 
     def request(self, method, **params):
         number = self.ask(method, **params)

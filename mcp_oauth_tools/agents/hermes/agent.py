@@ -107,7 +107,7 @@ class Hermes(Configured):
         change_toolsets(self.home, with_the_new)
 
     def _is_hidden(self, variable: str) -> bool:
-        return is_gateways_alone(variable, self.config, self.release)
+        return variable != _MANAGED_DIR and is_gateways_alone(variable, self.config, self.release)
 
     def variables_for(self, name: str) -> Sequence[str]:
         return [*super().variables_for(name), _MANAGED_DIR]

@@ -104,5 +104,8 @@ class HermesTarget(Target):
         kept = ("headers", "ssl_verify", "client_cert", "client_key")
         return {key: raw[key] for key in kept if key in raw}
 
+    def may_be_from_vault(self, variable: str) -> bool:
+        return self._hermes.may_be_from_vault(variable)
+
     def is_switched_off(self, raw: Raw) -> bool:
         return not WrittenEntry(raw, self.environ).is_enabled

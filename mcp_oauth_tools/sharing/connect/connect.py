@@ -8,7 +8,7 @@ from functools import partial
 from ...agents import known
 from ...agents.target import Target
 from ...check.take_over import drop_copy
-from ...codes import Failure, Notice
+from ...codes import Failure, Notice, Reason
 from ...errors import Finding, McpOAuthError, NextStep
 from ...files.edits import UnsafeEdit
 from ...servers.server import Server
@@ -102,6 +102,9 @@ def _tried(server: Server, proposal: Proposal) -> list[Finding]:
     try:
         prove(server, proposal)
     except McpOAuthError as error:
+        if error.code is Reason.VARIABLE_HIDDEN:
+            message = "The entry starts, but needs a variable from a vault, so it was not proved."
+            return [Finding.of(Notice.TOKEN_UNPROVEN, message, "Try a call in the agent.")]
         if not error.needs_login:
             raise
         message = f"The entry starts, but {server.name} needs a login ({error.code})."

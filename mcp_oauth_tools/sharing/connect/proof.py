@@ -2,6 +2,7 @@
 
 import subprocess
 
+from ... import exact_json
 from ...agents.programs import PASSED_ON_BY_ALL, as_owner
 from ...codes import Code, Failure, Reason
 from ...errors import TRY_LATER, McpOAuthError
@@ -21,6 +22,7 @@ def prove(server: Server, proposal: Proposal) -> None:
     given = server.agent.given_environ
     environ = {name: given[name] for name in PASSED_ON_BY_ALL if name in given}
     own = {str(name): target.expanded(str(v)) for name, v in at(entry, (target.env_key,)).items()}
+    own |= {name: target.environ[name] for name in proposal.passed_on if name in target.environ}
     live = {"_meta": {LIVE: True}}
     asked = [
         messages.request(1, "initialize", messages.HELLO),
@@ -31,7 +33,7 @@ def prove(server: Server, proposal: Proposal) -> None:
     try:
         done = subprocess.run(
             target.command_of(entry),
-            input=b"".join(messages.encode(each) + b"\n" for each in asked),
+            input=b"".join(exact_json.encode(each) + b"\n" for each in asked),
             capture_output=True,
             timeout=patience,
             check=False,

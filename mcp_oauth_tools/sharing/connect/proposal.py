@@ -32,6 +32,7 @@ class Proposal(NamedTuple):
     keys: dict[str, Any]  # Those that change. None removes one.
     connection: Connection
     findings: list[Finding]
+    passed_on: list[str]  # The variables that the agent has to give the proxy.
 
     @property
     def after(self) -> Raw:
@@ -51,7 +52,11 @@ def propose(server: Server, url: str, target: Target, to_print: bool = False) ->
     is_holder = target.id == server.agent.id
     # The holder's config is read by the proxy, so its settings can stay where the user put them.
     leaving = ("url", "auth") if is_holder and not to_print else target.remote_keys
-    leaving = leaving if raw and not is_ours else ()
+    # An entry that was its own home's until `--take-over` still has its headers in it.
+    was_holders = (
+        target.is_profile and not is_holder and "--for" not in target.command_of(raw or {})
+    )
+    leaving = leaving if raw and (not is_ours or was_holders) else ()
     connection = earlier or Connection(file=str(target.file))
     live = {name: target.environ[name] for name in connection.variables if target.environ.get(name)}
     connection = connection.but(variables=connection.variables | live)
@@ -63,13 +68,18 @@ def propose(server: Server, url: str, target: Target, to_print: bool = False) ->
         connection, dropped = _with_settings(connection, target, raw)
         findings += dropped
 
+    connection = _without_vaults(server, target, connection).but(
+        needs_holders_entry=_has_limits(server)
+    )
+    findings += _cautions(server, target, is_unrecorded=is_ours and not (earlier or was_holders))
     filtering = tool_filter.carried(server, target)
     command = _command(server, target, raw or {}, filtering.options if raw is None else [])
     if any(re.search(target.variable, word) or "{file:" in word for word in command):
         raise UnsafeEdit(f"{target.title} would take a part of the proxy's command for a variable")
     wanted: dict[str, Any] = dict(target.starting(command))
     wanted |= {key: value for key, value in target.unless_set.items() if key not in (raw or {})}
-    if passed := variables_of({**connection.settings, **(raw if raw and is_holder else {})}):
+    passed = variables_of({**connection.settings, **(raw if raw and is_holder else {})})
+    if passed := list(dict.fromkeys([*passed, *_from_holders_vault(server)])):
         wanted |= target.passing_on(raw or {}, passed)
     if raw is None:
         kept = server.store.connections.load().set_aside.get(target.id, {})
@@ -82,9 +92,52 @@ def propose(server: Server, url: str, target: Target, to_print: bool = False) ->
     if raw is not None and (connection.replaced is not None or not is_ours):
         replaced = as_json({key: raw.get(key) for key in keys})
         connection = connection.but(replaced={**replaced, **(connection.replaced or {})})
-    return Proposal(
-        target, name, raw, is_ours, keys, connection.but(file=str(target.file)), findings
-    )
+    connection = connection.but(file=str(target.file))
+    return Proposal(target, name, raw, is_ours, keys, connection, findings, passed)
+
+
+def _has_limits(server: Server) -> bool:
+    entry = server.entry
+    return bool(entry and (entry.headers or "?" in (entry.url or "")))
+
+
+def _from_holders_vault(server: Server) -> list[str]:
+    headers = at(server.agent.written(server.name), ("headers",))
+    return list(filter(server.agent.may_be_from_vault, variables_of({"headers": headers})))
+
+
+def _without_vaults(server: Server, target: Target, connection: Connection) -> Connection:
+    """The entry passes such a variable on by its name, so its value need not be on the disk."""
+    kept = {
+        name: value
+        for name, value in connection.variables.items()
+        if not (target.may_be_from_vault(name) or server.agent.may_be_from_vault(name))
+    }
+    return connection.but(variables=kept)
+
+
+def _cautions(server: Server, target: Target, is_unrecorded: bool) -> Iterator[Finding]:
+    if target.id == server.agent.id:
+        return
+    if names := ", ".join(_from_holders_vault(server)):
+        message = redact.printable(
+            f"A header needs {names}, which is from a vault, and not stored."
+        )
+        remedy = f"Start {target.title} with that set. Without it, each call is refused."
+        yield Finding.of(Notice.VARIABLE_UNSET, message, remedy, severity="warning")
+    if target.hides_senders:
+        message = (
+            f"{target.title} does not say who is talking. When the login dies, anyone in its chats "
+            "can log in again, as any account unless the provider shows whose it is."
+        )
+        yield Finding.of(Notice.NO_SENDER_CHECK, message, "Let only people whom you trust use it.")
+    if is_unrecorded:
+        message = (
+            f"The entry of {target.title} was made elsewhere or by hand. If it had headers there, "
+            "such as one that makes it read-only, it has none here."
+        )
+        remedy = "To have them, give it a direct entry with those headers, and connect again."
+        yield Finding.of(Notice.FILTER_NOT_CARRIED, message, remedy)
 
 
 def require_same_user(server: Server, target: Target) -> None:

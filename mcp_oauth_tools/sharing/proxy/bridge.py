@@ -58,7 +58,7 @@ class Bridge:
             params = {**message["params"], "requestState": result["requestState"]}
             again = messages.own_request(message["method"], params)
             answer, reply = self._server.request(again, call)
-        return Answer({**answer, "id": message["id"]}, reply)
+        return Answer(messages.with_id(answer, message["id"]), reply)
 
     def _initialize(self, hello: Message, params: Message, call: Call) -> Answer:
         self._meta["clientInfo"] = messages.section(params, "clientInfo") or messages.CLIENT_INFO

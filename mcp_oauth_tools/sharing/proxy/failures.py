@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ... import inert
 from ...errors import McpOAuthError
 from ...mcp import messages
 from ...mcp.messages import Message
@@ -43,7 +44,7 @@ def failure_answer(
     return messages.error_answer(
         asked["id"],
         LOGIN_NEEDED if needs_person else RELAY_FAILED,
-        f"{_CHECK_FIRST} {text}" if may_have_run else text,
+        inert.text(f"{_CHECK_FIRST} {text}" if may_have_run else text),
         data,
     )
 

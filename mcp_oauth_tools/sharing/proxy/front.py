@@ -4,8 +4,8 @@ import queue
 import time
 from collections.abc import Callable
 
-from ... import clock, threads
-from ...codes import Reason, Trait
+from ... import clock, inert, threads
+from ...codes import Failure, Reason, Trait
 from ...errors import TRY_LATER, McpOAuthError, internal_error
 from ...mcp import messages
 from ...mcp.call import Call, growing_pauses
@@ -83,6 +83,11 @@ class Front:
 
     def send(self, message: Message) -> None:
         """A notification, or the client's answer to a request of the server's."""
+        method = message.get("method")
+        if method is not None and not method.startswith("notifications/"):
+            # A server might run it all the same, past the tool filter.
+            why = "It is a request with no id, so nobody could be told its outcome."
+            raise McpOAuthError(Failure.USAGE, why, "")
         self._session.send(message)
 
     def close(self) -> None:
@@ -210,20 +215,22 @@ class Front:
             offered = messages.section(result, "capabilities")
             tools = {**messages.section(offered, "tools"), "listChanged": True}
             return {**answer, "result": {**result, "capabilities": {**offered, "tools": tools}}}
-        if method != "tools/list" or not isinstance(listed := result.get("tools"), list):
+        if method != "tools/list" or not isinstance(result.get("tools"), list):
             return answer
-        listed = [t for t in listed if not isinstance(t, dict) or self._is_offered(t.get("name"))]
-        need = self._trouble.need
+        answer = messages.with_tools_where(answer, self._is_offered)
+        need = None if self._links.is_lent else self._trouble.need
         self._has_listed_ours = need is not None
         if need and not _cursor(message):
             from . import login_tool
 
             ours = login_tool.definition(self._credential.server.name, need.error)
-            return _own_answer(message, {**result, "tools": [ours, *listed]})
-        return {**answer, "result": {**result, "tools": listed}}
+            return _own_answer(message, {**result, "tools": [ours, *answer["result"]["tools"]]})
+        return answer
 
-    def _is_offered(self, name: object) -> bool:
-        return name != LOGIN_TOOL and self._tools.allows(name)
+    def _is_offered(self, tool: object) -> bool:
+        if not isinstance(tool, dict):
+            return True
+        return tool.get("name") != LOGIN_TOOL and self._tools.allows(tool.get("name"))
 
     def _log_in(self, message: Message, arguments: object) -> Message:
         from . import login_tool  # A login that works does not pay for importing it.
@@ -241,7 +248,7 @@ class Front:
             clock.sleep(pause)
             if is_settled:
                 break
-        result = {"content": [{"type": "text", "text": text}], "isError": is_error}
+        result = {"content": [{"type": "text", "text": inert.text(text)}], "isError": is_error}
         return _own_answer(message, result)
 
     def _listen(self, message: Message, call: Call) -> Message:

@@ -1,18 +1,20 @@
 """The proxy's line to the server: a pool of connections, and the login on every request."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
-from ...agents.entry import Entry
 from ...codes import Failure, Reason
+from ...errors import TRY_LATER, McpOAuthError
 from ...mcp.call import Call
 from ...mcp.line import Exchange, HttpRequest, exchange_on
 from ...servers.connection import connect
+from ...servers.server import Server
 from ...transport.http import Http
 from ...transport.settings import Resend
 from ..credential import Credential
 from ..retry import Retry, is_unauthorized
+from .limits import require_known
 
 _IDLE_CONNECTIONS = 8
 _THE_SERVERS_OWN = (Reason.RPC_ERROR, Reason.SESSION_LOST, Failure.REJECTED)
@@ -22,7 +24,8 @@ class LoginLine:
     def __init__(self, credential: Credential) -> None:
         self._credential = credential
         self._first: Http | None = None
-        self._entry: Entry | None = None  # The one that the connections were made for.
+        self._made_for: object = None  # Their cookies are one user's, like a session.
+        self._checked: Server | None = None
         self._idle: list[Http] = []
         self._lock = threading.Lock()
 
@@ -38,10 +41,16 @@ class LoginLine:
     def prefers_sse(self) -> bool:
         return self._credential.server.prefers_sse
 
+    def for_one_session(self) -> "_SessionLine":
+        return _SessionLine(self, self._credential)
+
     @contextmanager
-    def open(self, call: Call, request: HttpRequest) -> Iterator[Exchange]:
+    def open(
+        self, call: Call, request: HttpRequest, before_each_try: Callable[[], None] = lambda: None
+    ) -> Iterator[Exchange]:
         retry = Retry(self._credential)
         while True:
+            before_each_try()
             with (
                 self._connection(call) as http,
                 exchange_on(http, retry.signer, call, request) as exchange,
@@ -60,10 +69,13 @@ class LoginLine:
     @contextmanager
     def _connection(self, call: Call) -> Iterator[Http]:
         url, server = self.url, self._credential.server
+        if server is not self._checked:
+            require_known(server)
+            self._checked = server
         with self._lock:
-            if self._first is None or server.entry != self._entry:
+            if self._first is None or (server.entry, self._credential.user) != self._made_for:
                 self._first = connect(server, url, resend_429=Resend.NEVER)
-                self._entry = server.entry
+                self._made_for = server.entry, self._credential.user
                 while self._idle:
                     self._idle.pop().close()
             http = self._idle.pop() if self._idle else self._first.sibling()
@@ -76,3 +88,26 @@ class LoginLine:
                     self._idle.append(http)
                 else:
                     http.close()
+
+
+class _SessionLine:
+    """The line of one session, which a server may tie to whoever opened it."""
+
+    def __init__(self, line: LoginLine, credential: Credential) -> None:
+        self._line = line
+        self._credential = credential
+        self._opened_by: object = None
+        self.url = line.url
+        self.timeout = line.timeout
+
+    def open(self, call: Call, request: HttpRequest) -> AbstractContextManager[Exchange]:
+        is_opening = self._opened_by is None
+
+        def require_same_user() -> None:
+            if is_opening:
+                self._opened_by = self._credential.user
+            elif self._opened_by != self._credential.user:
+                message = "The session was that of an earlier login."
+                raise McpOAuthError(Reason.SESSION_LOST, message, TRY_LATER)
+
+        return self._line.open(call, request, require_same_user)

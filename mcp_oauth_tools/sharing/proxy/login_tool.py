@@ -42,6 +42,8 @@ def definition(name: str, need: McpOAuthError) -> Message:
 def run(credential: Credential, links: Links, need: McpOAuthError | None, arguments: object) -> str:
     """What to tell the model. A refusal is raised."""
     server, paste = credential.server, _paste_in(arguments)
+    if links.is_lent:
+        raise links.refusal(McpOAuthError(Failure.LOGIN_ELSEWHERE, "Nothing was done.", ""))
     if need is None:
         message = f"Nothing shows that {server.name} needs a login, so nothing was done."
         raise McpOAuthError(Failure.USAGE, message, "Use its other tools.")

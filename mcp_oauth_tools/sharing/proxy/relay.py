@@ -34,14 +34,18 @@ class Relay:
         self._credential = credential
         self._patience = patience
         self._stdio = stdio
-        self._links = Links(credential)
-        self._front = Front(credential, self._links, tools, stdio.write, stdio.log)
+        server = credential.server
+        # The holder's own entry does not name its agent, so any such client may be the holder.
+        may_be_holder = not server.agent.serving and bool(server.entry and server.entry.proxied)
+        self._links = Links(credential, is_for_chat=may_be_holder)
+        self._front = Front(credential, self._links, tools, self._from_server, stdio.log)
         self._requests = Pool(_FEW_THREADS, fleet.affordable, patience)
         self._pings = Pool(1, patience=patience)  # A client may take a queued one for our death.
         self._notifications = Pool(1)
         # The server may be waiting for an answer or a cancellation, so these pass any queue.
         self._replies = Pool(_THREADS_FOR_REPLIES)
         self._calls: dict[Call, Message] = {}
+        self._under_way: set[Call] = set()  # Those whose turn has come.
         self._answered = threading.Condition()
         self._handshake: Call | None = None
 
@@ -97,6 +101,9 @@ class Relay:
             if not call.time_left:
                 waited = "The request waited too long for its turn, and was not sent."
                 raise McpOAuthError(Reason.TOO_MANY_TASKS, waited, TRY_LATER)
+            self._under_way.add(call)
+            if message["method"] == "tasks/result":  # MCP, "Tasks": it blocks until the task ends.
+                call.stop_clock("the task")
             self._wait_for(after)
             call.pause(0)
             answer = self._front.answer(message, call)
@@ -108,7 +115,21 @@ class Relay:
         deliver(None if call.is_cancelled else answer)
         with self._answered:
             del self._calls[call]
+            self._under_way.discard(call)
             self._answered.notify_all()
+
+    def _from_server(self, message: Message) -> None:
+        """A question may be for a person, and nothing says which call is waiting for them."""
+        if messages.is_request(message) and message["method"] != "ping":
+            for call in self._under_way.copy():
+                call.stop_clock(repr(message["id"]))
+        elif message["method"] == messages.CANCELLED:
+            self._end_question(messages.section(message, "params").get("requestId"))
+        self._stdio.write(message)
+
+    def _end_question(self, number: object) -> None:
+        for call in self._under_way.copy():
+            call.restart_clock(repr(number))
 
     def _wait_for(self, handshake: Call | None) -> None:
         """A client may send more before `initialize` is answered."""
@@ -139,6 +160,8 @@ class Relay:
             except Exception as error:
                 self._log_undelivered(error)
 
+        if "method" not in message:
+            self._end_question(message.get("id"))
         is_awaited = message.get("method", messages.CANCELLED) == messages.CANCELLED
         try:
             pool = self._replies if is_awaited else self._notifications

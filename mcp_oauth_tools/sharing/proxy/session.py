@@ -20,6 +20,7 @@ from ...mcp.old_sse import OldSse
 from ...mcp.outcome import Dialect
 from ...mcp.refusal import is_passing
 from ...mcp.streamable import Streamable
+from ..retry import is_unauthorized
 from ..turns import Turns
 from .bridge import Bridge
 from .login_line import LoginLine
@@ -121,12 +122,17 @@ class Session:
             if stale or call.may_have_run or not self._is_forgotten(opened, reply.status):
                 return answer
         except McpOAuthError as error:
-            if stale or call.may_have_run or error.is_verdict or error.is_outage:
-                raise
-            has_ended = error.code is Reason.SESSION_LOST and error.status is None
-            if not (has_ended or self._is_forgotten(opened, error.status)):
+            if stale or call.may_have_run or not self._may_be_the_sessions_fault(opened, error):
                 raise
         return self._relay(message, call, stale=opened)
+
+    def _may_be_the_sessions_fault(self, opened: _Opened, error: McpOAuthError) -> bool:
+        if is_unauthorized(error):  # Some servers tie a session to the token that opened it.
+            return opened.client.has_session
+        if error.is_verdict or error.is_outage:
+            return False
+        has_ended = error.code is Reason.SESSION_LOST and error.status is None
+        return has_ended or self._is_forgotten(opened, error.status)
 
     def _is_forgotten(self, opened: _Opened, status: int | None) -> bool:
         """The specification has 404 for that, and the TypeScript SDK's examples have 400.
@@ -167,7 +173,7 @@ class Session:
         for dialect in dialects(self._line.prefers_sse):
             client = None
             try:
-                client = _CLIENTS[dialect](self._line, ids.to_client)
+                client = _CLIENTS[dialect](self._line.for_one_session(), ids.to_client)
                 hello = messages.own_request("initialize", self._hello)
                 answer = client.request(hello, Call(patience)).message
                 if "error" not in answer:

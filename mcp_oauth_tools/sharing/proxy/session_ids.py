@@ -3,13 +3,12 @@
 Otherwise a late "accept" of one session's question could answer another question in the next.
 """
 
-import json
 import re
 
+from ... import exact_json
 from ...mcp import messages
 from ...mcp.client import Emit
 from ...mcp.messages import Message
-from ...models import parse_json
 
 _TAGGED = re.compile(r"session-(\d{1,9}):(.*)")
 
@@ -35,7 +34,7 @@ class SessionIds:
             return message
         found = _TAGGED.fullmatch(str(message.get("id")))
         is_ours = found and int(found[1]) == self._number
-        return {**message, "id": parse_json(found[2])} if found and is_ours else None
+        return {**message, "id": exact_json.parse(found[2].encode())} if found and is_ours else None
 
     def _tagged(self, number: object) -> str:
-        return f"session-{self._number}:{json.dumps(number)}"
+        return f"session-{self._number}:{exact_json.encode(number).decode()}"

@@ -3,10 +3,10 @@
 from contextlib import suppress
 from functools import cached_property
 
+from ... import exact_json
 from ...errors import McpOAuthError
 from ...mcp import messages
 from ...mcp.messages import Message
-from ...models import parse_json
 from ...store.catalog import Catalog
 from ..credential import Credential
 
@@ -86,7 +86,7 @@ class StandIn:
 
     def _keep(self, field: str, value: object) -> None:
         credential = self._credential
-        value = parse_json(credential.echoes.mask(messages.encode({field: value})))[field]
+        value = exact_json.parse(credential.echoes.encode([value]))[0]
         if value != getattr(self._catalog, field):
             self._catalog = self._catalog.but(**{field: value})
             credential.server.store.catalog.update(credential.url, **{field: value})

@@ -22,7 +22,7 @@ class Stateless:
         headers = self._tools.for_call(params) if is_call else {}
         answer = self._client.request(message, call, headers)
         if message["method"] == "tools/list":
-            self._tools.learn(messages.section(answer.message, "result"))
+            answer = Answer(self._tools.learn(answer.message), answer.reply)
         elif is_call and messages.section(answer.message, "error").get("code") == _HEADER_MISMATCH:
             self._list_every_tool(params, call.patience)  # The call was turned away before it ran.
             if (corrected := self._tools.for_call(params)) != headers:

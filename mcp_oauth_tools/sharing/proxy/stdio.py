@@ -26,13 +26,13 @@ class Unreadable(NamedTuple):
 
 class Stdio:
     def __init__(
-        self, source: BinaryIO, output: int, log: int, mask: Callable[[bytes], bytes]
+        self, source: BinaryIO, output: int, log: int, encode: Callable[[object], bytes]
     ) -> None:
         self._source = source
         # Not sys.stdout, whose lock a blocked write would hold against the flush at our exit.
         self._output = os.fdopen(output, "wb", closefd=False)
         self._log = log
-        self._mask = mask
+        self._encode = encode
         self._writing = threading.Lock()
         self._logging = threading.Lock()
 
@@ -44,14 +44,16 @@ class Stdio:
                     tail = (tail + line)[-_EDGE:]
                 why = f"The message is larger than the limit of {MESSAGE_LIMIT // MIB} MiB."
                 yield Unreadable(why, _outline(head, tail))
-            elif (value := parse_json(line)) and isinstance(value, dict | list):
+            elif (value := messages.parse(line, is_checked=True)) and isinstance(
+                value, dict | list
+            ):
                 yield value
             elif line.strip():
                 why = "The line is not a JSON-RPC message, or it nests too deeply."
                 yield Unreadable(why, _outline(line[:_EDGE], line[-_EDGE:]))
 
     def write(self, message: Message | list[Message]) -> None:
-        line = self._mask(messages.encode(message)) + b"\n"  # A server may echo what it was sent.
+        line = self._encode(message) + b"\n"
         with self._writing, suppress(OSError):
             self._output.write(line)
             self._output.flush()

@@ -18,6 +18,8 @@ class ToolFilter(NamedTuple):
         def matches(patterns: Sequence[str]) -> bool:
             return any(name == each or fnmatchcase(str(name), each) for each in patterns)
 
+        if not isinstance(name, str):  # JavaScript would read ["delete"] as "delete".
+            return not (self.include or self.exclude)
         return (not self.include or matches(self.include)) and not matches(self.exclude)
 
     def refusal(self, call: Message) -> Message | None:

@@ -1,9 +1,9 @@
 """Mirrors tool arguments into Mcp-Param-* headers, as MCP 2026-07-28 requires of a client."""
 
-import json
 import re
 from collections.abc import Iterator
 
+from ... import exact_json
 from ...mcp import messages
 from ...mcp.messages import Message
 
@@ -24,10 +24,9 @@ class ToolHeaders:
     def __init__(self) -> None:
         self._paths: dict[str, dict[str, tuple[str, ...]]] = {}
 
-    def learn(self, result: Message) -> None:
-        """Note each listed tool's annotations, and drop a tool that has an invalid one."""
-        if isinstance(tools := result.get("tools"), list):
-            result["tools"] = [tool for tool in tools if self._accept(tool)]
+    def learn(self, answer: Message) -> Message:
+        """Notes each listed tool's annotations. Returns the list without any that are invalid."""
+        return messages.with_tools_where(answer, self._accept)
 
     def for_call(self, params: Message) -> dict[str, str]:
         headers = {}
@@ -36,7 +35,7 @@ class ToolHeaders:
             for key in path:
                 value = value.get(key) if isinstance(value, dict) else None
             if value is not None:
-                text = value if isinstance(value, str) else json.dumps(value)
+                text = value if isinstance(value, str) else exact_json.encode(value).decode()
                 headers[f"Mcp-Param-{header}"] = messages.header_value(text)
         return headers
 

@@ -238,7 +238,7 @@ class TestANewEntry:
     def test_it_takes_the_holders_filter(self, home, tools, agent, expected):
         home.profile("work")
         home.configure(tools=tools)
-        assert codes(connect(home, agent)[agent]) == []
+        assert {*codes(connect(home, agent)[agent])} <= {"no_sender_check"}
         assert CONFIGS[agent].entry(home).items() >= expected.items()
 
     @pytest.mark.parametrize(

@@ -1,0 +1,42 @@
+"""Makes text safe to send through Hermes, which acts on paths, tags and phrases in it."""
+
+import re
+
+# These patterns are compiled on first use, which a healthy check never comes to.
+# Where a space ends the effect: a tag that attaches a file, a mention of everyone, or an image.
+_TRIGGER = (
+    r"(?i)MEDIA(?=:(?!\s*[^\W_]{2}))|@(?=everyone|(?:here|channel|all|room)\b)"
+    r"|<(?=[!@]|img|at\b)|!(?=\[)"
+)
+# Hermes attaches a file whose path ends in an extension, unless that is within backticks.
+_PATH = r"(?<![/:\w.])(?:~?/|[A-Za-z]:[/\\])[\w.\-/\\]*[\w\-]\.\w+(?:[\w.\-/\\]*\w)?"
+_PIECE = rf"(?m)`[^`\n]+`|(?P<url>https?://[^\s`]+)|(?P<command>^mcp-oauth .*)|{_PATH}|`"
+# With one of these in an error, Hermes reconnects, and a later Hermes drops the error.
+_RECONNECTS = (
+    r"(?i)expired session|session (?:expired|not found|terminated)|unknown session|broken pipe"
+    r"|closed resource|closed(?=resourceerror)|transport is closed|connection closed|end of file"
+)
+
+
+def text(words: str) -> str:
+    """A link in it still leads to the same place, and a command in it still runs."""
+    return re.sub(_RECONNECTS, _hyphenated, without_triggers(re.sub(_PIECE, _defused, words)))
+
+
+def without_triggers(words: str) -> str:
+    return re.sub(_TRIGGER, r"\g<0> ", words)
+
+
+def _defused(piece: re.Match[str]) -> str:
+    whole = piece[0]
+    if piece["url"]:
+        escaped = re.sub(_PATH, lambda path: path[0].replace(".", "%2E"), whole)
+        return re.sub(r"(?i)(?<=MEDIA):|(?<=!)\[|[<@]", lambda sign: f"%{ord(sign[0]):X}", escaped)
+    if whole == "`":  # One that is left over would pair with one of ours.
+        return "'"
+    is_safe = whole.startswith("`") or (piece["command"] and not re.search(f"{_PATH}|`", whole))
+    return whole if is_safe else f"`{whole.replace('`', chr(39))}`"
+
+
+def _hyphenated(phrase: re.Match[str]) -> str:
+    return phrase[0].replace(" ", "-") if " " in phrase[0] else f"{phrase[0]}-"
