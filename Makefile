@@ -37,12 +37,12 @@ interop: .venv/dev.stamp $(TOOLS)/hermes.stamp $(TOOLS)/mcp-proxy.stamp $(TOOLS)
 release-check: .venv/dev.stamp
 	$(BIN)/python $(PYTEST) tests/release
 
-# The tests again on Python 3.13, and with the lowest versions that pyproject.toml allows.
+# The tests again on Python 3.14, and with the lowest versions that pyproject.toml allows.
 versions: .venv/dev.stamp
-	python3.13 -V >/dev/null 2>&1 || test -d $(TOOLS)/python || \
-		micromamba create -qy -p $(TOOLS)/python -c conda-forge python=3.13
+	python3.14 -V >/dev/null 2>&1 || test -d $(TOOLS)/python || \
+		micromamba create -qy -p $(TOOLS)/python -c conda-forge python=3.14
 	$(BIN)/uv venv -q --clear $(TOOLS)/newest \
-		-p "$$(test -d $(TOOLS)/python && echo $(TOOLS)/python/bin/python || echo python3.13)"
+		-p "$$(test -d $(TOOLS)/python && echo $(TOOLS)/python/bin/python || echo python3.14)"
 	$(BIN)/uv pip install -q --compile-bytecode -p $(TOOLS)/newest '.[test]'
 	$(TOOLS)/newest/bin/python $(PYTEST) $(OWN_TESTS)
 	$(BIN)/uv venv -q --clear $(TOOLS)/lowest -p $(BIN)/python

@@ -13,14 +13,16 @@ _PATH = r"(?<![/:\w.])(?:~?/|[A-Za-z]:[/\\])[\w.\-/\\]*[\w\-]\.\w+(?:[\w.\-/\\]*
 _PIECE = rf"(?m)`[^`\n]+`|(?P<url>https?://[^\s`]+)|(?P<command>^mcp-oauth .*)|{_PATH}|`"
 # With one of these in an error, Hermes reconnects, and a later Hermes drops the error.
 _RECONNECTS = (
-    r"(?i)expired session|session (?:expired|not found|terminated)|unknown session|broken pipe"
-    r"|closed resource|closed(?=resourceerror)|transport is closed|connection closed|end of file"
+    r"(?i)(?:expired|unknown) (?=session)|session (?=expired|not found|terminated)|end (?=of file)"
+    r"|closed(?: (?=resource)|(?=resourceerror))|(?:connection|transport is) (?=closed)"
+    r"|broken (?=pipe)"
 )
 
 
 def text(words: str) -> str:
     """A link in it still leads to the same place, and a command in it still runs."""
-    return re.sub(_RECONNECTS, _hyphenated, without_triggers(re.sub(_PIECE, _defused, words)))
+    defused = without_triggers(re.sub(_PIECE, _defused, words))
+    return re.sub(_RECONNECTS, lambda start: f"{start[0].rstrip()}-", defused)
 
 
 def without_triggers(words: str) -> str:
@@ -36,7 +38,3 @@ def _defused(piece: re.Match[str]) -> str:
         return "'"
     is_safe = whole.startswith("`") or (piece["command"] and not re.search(f"{_PATH}|`", whole))
     return whole if is_safe else f"`{whole.replace('`', chr(39))}`"
-
-
-def _hyphenated(phrase: re.Match[str]) -> str:
-    return phrase[0].replace(" ", "-") if " " in phrase[0] else f"{phrase[0]}-"

@@ -21,7 +21,7 @@ jobs:
         with:
           # The last one becomes python3.
           python-version: |
-            3.13
+            3.14
             3.11
       - uses: actions/setup-node@v5
         with:

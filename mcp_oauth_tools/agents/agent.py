@@ -247,6 +247,11 @@ class Agent(ABC):
         `is_new` is whether the agent has been without it until now.
         """
 
+    @property
+    def takes_lock(self) -> bool:
+        """Whether it is known to refresh under the login's lock."""
+        return False
+
     @abstractmethod
     def may_be_refreshing(self, entry: Entry) -> bool:
         """Whether it may be refreshing this entry's expired token now, without the lock."""

@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+from .. import inert
 from ..errors import McpOAuthError
 from ..oauth.access import Access
 from ..servers.server import Server
@@ -11,6 +12,7 @@ from ..sharing.credential import Credential, Signer, is_expired
 from ..sharing.links import Links
 from ..sharing.proxy.failures import in_words
 from ..sharing.quick_probe import quick_probe
+from .readers import Readers
 
 _PROBE_PATIENCE = 10
 _NOT_REPEATED = (
@@ -25,11 +27,15 @@ class Stage(Enum):
     DROPPED = auto()  # And the agent's connection has broken since.
 
 
-@dataclass(frozen=True)
+@dataclass
 class CallVerdict:
     stop: str | None = None  # What the model gets in place of a result.
     is_mended: bool = False
     if_lost: str | None = None  # For a call that the agent itself knows will get no answer.
+
+    def __post_init__(self) -> None:
+        self.stop = self.stop and inert.text(self.stop)
+        self.if_lost = self.if_lost and inert.text(self.if_lost)
 
 
 def renew(server: Server) -> CallVerdict:
@@ -38,7 +44,13 @@ def renew(server: Server) -> CallVerdict:
     return CallVerdict()
 
 
-def judge_call(server: Server, stage: Stage) -> CallVerdict:
+def judge_invitation(server: Server, readers: Readers) -> CallVerdict:
+    """For a result in which the proxy offers a login. It stands unless these readers are barred."""
+    bar = readers.bar_from(server)
+    return CallVerdict(bar and f"{server.name} needs a login. Do not retry. {bar}")
+
+
+def judge_call(server: Server, stage: Stage, readers: Readers) -> CallVerdict:
     credential, is_sent = Credential(server), stage is not Stage.UNSENT
     fate, rejected = _NOT_REPEATED if is_sent else "This call was not sent.", None
     try:
@@ -48,7 +60,7 @@ def judge_call(server: Server, stage: Stage) -> CallVerdict:
             return CallVerdict(stop if is_sent else None, is_mended=True)
     except McpOAuthError as error:
         if error.needs_login:
-            return CallVerdict(_for_dead_login(credential, error, is_sent))
+            return CallVerdict(_for_dead_login(credential, error, is_sent, readers))
         if rejected:
             cause = f"{server.name} rejected its token, which could not be renewed."
             return CallVerdict(f"{cause} {in_words(error)} {fate}")
@@ -77,9 +89,13 @@ def _rejected_token(credential: Credential, stage: Stage) -> Signer | None:
     return None
 
 
-def _for_dead_login(credential: Credential, error: McpOAuthError, is_sent: bool) -> str:
+def _for_dead_login(
+    credential: Credential, error: McpOAuthError, is_sent: bool, readers: Readers
+) -> str:
     fate = "was stopped without an answer" if is_sent else "was not sent"
     cause = f"{error.message} This call {fate}."
+    if bar := readers.bar_from(credential.server):
+        return f"{cause} Do not retry. {bar}"
     if isinstance(link := Links(credential, is_for_chat=True).for_person(error), McpOAuthError):
         return in_words(replace(link, message=cause))
     return (

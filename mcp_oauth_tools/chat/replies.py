@@ -1,15 +1,16 @@
 """What a person in the chat is told. Nothing here replaces a login that works."""
 
+import re
 from dataclasses import dataclass
 
-from .. import phrases
+from .. import inert, phrases
 from ..check.diagnose import diagnose
 from ..check.mode import Mode
 from ..check.report import Report
-from ..codes import Notice, Reason, Trait
+from ..codes import Failure, Notice, Reason, Trait
 from ..errors import Finding, McpOAuthError, NextStep
 from ..login.device import finish_with_device
-from ..login.invitation import WHEN_DONE, invitation
+from ..login.invitation import WHEN_DONE, ask_in_private, invitation
 from ..login.naming import server_to_log_in
 from ..login.paste import Failed, Terms, finish_each
 from ..login.plan import Request
@@ -18,20 +19,29 @@ from ..login.several import Need, need_of
 from ..login.start import Started, begin, link_for_person, present_cause
 from ..servers import fleet
 from ..servers.context import Context
-from ..servers.selection import select
+from ..servers.neighbours import lender_of_folder
+from ..servers.roster import Roster
+from ..servers.selection import select, select_one
 from ..servers.server import Server
+from .readers import Readers
 
 _USAGE = "Send /mcp-login NAME, with the server's URL after it if the server is new."
+_MENTION_ME = "In a group, mention me when you paste, or I may not hear it."
+_ONLY_BORROWED = "A login that this profile only borrows can be finished only where it is kept."
 
 
-@dataclass(frozen=True)
+@dataclass
 class Part:
-    """A paragraph of a reply."""
+    """A paragraph of a reply. Whatever is in it, the agent takes it for nothing but text."""
 
     text: str
     connects: str | None = None  # The text holds only once this server's tools are there.
     otherwise: str | None = None
     awaits: str | None = None  # The server whose device login this chat should hear the end of.
+
+    def __post_init__(self) -> None:
+        self.text = inert.text(self.text)
+        self.otherwise = self.otherwise and inert.text(self.otherwise)
 
 
 @dataclass(frozen=True)
@@ -39,7 +49,7 @@ class Reply:
     parts: list[Part]
 
 
-def log_in(context: Context, arguments: str) -> Reply:
+def log_in(context: Context, arguments: str, readers: Readers) -> Reply:
     # Slack sends a URL as <address|label>.
     words = [word.partition("|")[0] for word in arguments.split()]
     if len(words) not in (1, 2) or any(word.startswith(("-", "\u2014")) for word in words):
@@ -47,59 +57,84 @@ def log_in(context: Context, arguments: str) -> Reply:
             "Options, such as a scope or a client, need the command line." if words[1:] else ""
         )
         return Reply([Part(f"{_USAGE} {message}".strip())])
-    return Reply(_log_in(*server_to_log_in(context, words[0], (*words, None)[1])))
+    server, url = server_to_log_in(context, words[0], (*words, None)[1])
+    if bar := readers.bar_from(server):
+        is_there = server.entry or server.store.token_stamp
+        state = [_state_alone(select_one(Roster.of(server), server.name), bar)] if is_there else []
+        return Reply(state or [Part(f"Nothing was done. {bar}")])
+    return Reply(_log_in(server, url, readers))
 
 
-def status(context: Context, _: str) -> Reply:
+def status(context: Context, _: str, readers: Readers) -> Reply:
     servers, _skipped = select([context.roster()], [], follow=True)
     own, is_many = context.roster().home.real_path, len(servers) > 1
 
     def about(server: Server) -> tuple[Part, Started | None]:
-        if server.home.real_path == own:
-            need = need_of(server, is_many)
-            return _about(server, need), need.link
-        # Its link is not for this profile's people.
-        report = diagnose(server, Mode(write=True, prove=False, is_one_of_many=is_many))
-        return Part(
-            f"{report.name} is {report.verdict}. The {report.profile} profile holds it."
-        ), None
+        if server.home.real_path != own:
+            holder = f"The {server.home.profile} profile holds it."
+            return _state_alone(server, holder, is_many), None
+        if bar := readers.bar_from(server):
+            return _state_alone(server, bar, is_many), None
+        need = need_of(server, is_many)
+        return _about(server, need), need.link
 
     found = fleet.each(servers, about)
-    parts = [part for part, _ in found] + _invitations([link for _, link in found if link])
+    links = [link for _, link in found if link]
+    parts = [part for part, _ in found] + _invitations(links, readers)
     return Reply(parts or [Part(f"There are no logins yet. {_USAGE}")])
 
 
-def paste(context: Context, text: str) -> Reply:
+def paste(context: Context, text: str, readers: Readers) -> Reply:
     """Only this home's logins are looked at: another profile's people are not this one's."""
-    outcomes = finish_each([context.roster()], text, Terms(keeps_account=True))
-    return Reply(
-        [
-            failure(each.error, each.name if outcomes[1:] else None)
-            if isinstance(each, Failed)
-            else _finished(context, each)
-            for each in outcomes
-        ]
-    )
+    roster = context.roster()
+    if readers.is_onlooker:
+        return Reply([Part(f"That was not used, and nothing was done. {readers.who_can}")])
+    if lender_of_folder(roster.agent):
+        return Reply([Part(f"That was not used, and nothing was done. {_ONLY_BORROWED}")])
+    outcomes = finish_each([roster], text, Terms(keeps_account=True))
+    parts = [
+        failure(each.error, each.name if outcomes[1:] else None)
+        if isinstance(each, Failed)
+        else _finished(context, each)
+        for each in outcomes
+    ]
+    is_lost = any(isinstance(each, Failed) and each.name is None for each in outcomes)
+    if is_lost and any(roster.server(name).borrowed for name in roster.agent.names):
+        parts.append(Part(_ONLY_BORROWED))
+    return Reply(parts)
 
 
-def device(context: Context, name: str) -> Reply:
+def device(context: Context, name: str, _: Readers) -> Reply:
     report = finish_with_device(context.roster().server(name), wait=True, keeps_account=True)
     return Reply([_finished(context, report)])
 
 
-def _log_in(server: Server, url: str | None) -> list[Part]:
+def _log_in(server: Server, url: str | None, readers: Readers) -> list[Part]:
     login = server.store.load()
-    if elsewhere := server.kept_elsewhere("login"):
-        raise elsewhere
     if server.entry is None:
-        server.agent.require_unreserved(server.name)
+        _require_fit_name(server)
     choose_url(server, login, url)
     if not (login.tokens or server.uses_key(login)):
         started = None if url else link_for_person(server)
-        return _invitations([started or begin(server, Request(url), cause=present_cause(server))])
+        started = started or begin(server, Request(url), cause=present_cause(server))
+        return _invitations([started], readers)
     need = need_of(server)
     about = _about(server, need, " Its login works, and was left as it is.")
-    return [about, *_invitations([need.link] if need.link else [])]
+    return [about, *_invitations([need.link] if need.link else [], readers)]
+
+
+def _require_fit_name(server: Server) -> None:
+    """The model reads a server's name in every turn, and its tools are named after it."""
+    if not re.fullmatch(r"\w[\w.-]{0,63}", server.name):
+        message = "A new server's name is one word, such as linear."
+        raise McpOAuthError(Failure.INVALID_NAME, message, _USAGE)
+    server.agent.require_unreserved(server.name)
+
+
+def _state_alone(server: Server, who_can: str, is_one_of_many: bool = False) -> Part:
+    """For readers who get no link."""
+    report = diagnose(server, Mode(write=True, prove=False, is_one_of_many=is_one_of_many))
+    return Part(f"{report.name} is {report.verdict}. {who_can}")
 
 
 def _finished(context: Context, report: Report) -> Part:
@@ -134,15 +169,18 @@ def _state(server: Server, report: Report, more: str) -> Part:
     )
 
 
-def _invitations(links: list[Started]) -> list[Part]:
+def _invitations(links: list[Started], readers: Readers) -> list[Part]:
     """The plugin itself sees the end of a device login, so nobody has to say that it is done."""
     pasted = [each for each in links if not each.user_code]
-    devices = [
-        Part(each.message.replace(f" {WHEN_DONE}", ""), awaits=each.name)
+    parts = [
+        Part(ask_in_private(each.name))
+        if readers.is_group
+        else Part(each.message.replace(f" {WHEN_DONE}", ""), awaits=each.name)
         for each in links
         if each.user_code
     ]
-    return [*devices, Part(invitation(pasted))] if pasted else devices
+    hint = [Part(_MENTION_ME)] if readers.is_group else []
+    return [*parts, *hint, Part(invitation(pasted))] if pasted else parts
 
 
 def failure(error: McpOAuthError, name: str | None = None) -> Part:

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from .. import redact
+from .. import inert, redact
 from ..check.disk import read_disk
 from ..check.evidence import OnDisk
 from ..check.status import known_reason
@@ -48,7 +48,7 @@ def survey(roster: Roster) -> Survey:
         "If one is needed, ask the person to send /mcp-login and its name. That gives them the "
         "cause and a link, and finishes the login without you."
     )
-    return Survey(servers, context if logged_out else None)
+    return Survey(servers, inert.text(context) if logged_out else None)
 
 
 def _with_login(watched: Watched, server: Server) -> Watched:

@@ -2,41 +2,46 @@
 
 import click
 
+from ..chat.readers import Readers
 from ..codes import Exit
 from ..errors import McpOAuthError
 from ..servers.context import Context
 from .common import Command, Run, read_input, shared
 from .output import emit_json
 
-_OF_CALLS = ("renew", "call", "silent-call", "dropped-call")
+_OF_CALLS = ("renew", "call", "silent-call", "dropped-call", "proxied-call")
 _OF_PEOPLE = ("login", "status", "paste", "device")
 
 
 @click.command(cls=Command, hidden=True)
 @click.argument("ask", type=click.Choice(["survey", *_OF_CALLS, *_OF_PEOPLE]))
+@click.option("--group", is_flag=True, help="Others read the reply too.")
+@click.option("--onlooker", is_flag=True, help="Whoever asked may not log in.")
+@click.option("--admin", multiple=True, help="Someone who may.")
 @shared("home")
-def plugin(run: Run, ask: str) -> int:
+def plugin(run: Run, ask: str, group: bool, onlooker: bool, admin: tuple[str, ...]) -> int:
     """Answer the plugin with one JSON object. A name or a paste comes on standard input."""
-    answer = _survey if ask == "survey" else _about_call if ask in _OF_CALLS else _reply
-    emit_json(answer(run.context, ask))
+    if ask == "survey":
+        from ..chat.survey import survey
+
+        emit_json(survey(run.roster()))
+    else:
+        answer = _about_call if ask in _OF_CALLS else _reply
+        emit_json(answer(run.context, ask, Readers(group, onlooker, admin)))
     return Exit.DONE
 
 
-def _survey(context: Context, _: str) -> object:
-    from ..chat.survey import survey
-
-    return survey(context.roster())
-
-
-def _about_call(context: Context, ask: str) -> object:
-    from ..chat.calls import Stage, judge_call, renew
+def _about_call(context: Context, ask: str, readers: Readers) -> object:
+    from ..chat.calls import Stage, judge_call, judge_invitation, renew
 
     server = context.roster().server(read_input())
     stages = {"call": Stage.UNSENT, "silent-call": Stage.SILENT, "dropped-call": Stage.DROPPED}
-    return judge_call(server, stages[ask]) if ask in stages else renew(server)
+    if ask in stages:
+        return judge_call(server, stages[ask], readers)
+    return renew(server) if ask == "renew" else judge_invitation(server, readers)
 
 
-def _reply(context: Context, ask: str) -> object:
+def _reply(context: Context, ask: str, readers: Readers) -> object:
     from ..chat import replies
 
     work = {
@@ -46,6 +51,6 @@ def _reply(context: Context, ask: str) -> object:
         "device": replies.device,
     }[ask]
     try:
-        return work(context, read_input())
+        return work(context, read_input(), readers)
     except McpOAuthError as error:
         return replies.Reply([replies.failure(error)])

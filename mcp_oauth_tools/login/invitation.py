@@ -42,6 +42,11 @@ def invitation(logins: Sequence["Started"]) -> str:
     return inert.text("\n\n".join(paragraphs))
 
 
+def ask_in_private(name: str) -> str:
+    """In place of a device code. That needs no paste, so nothing would check who used it."""
+    return f"To log in, send /mcp-login {name} to the bot in a private chat."
+
+
 def _particulars(login: "Started") -> list[str]:
     left = login.link_expires_at - clock.now()
     if login.user_code:

@@ -80,7 +80,7 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
     if not (store.token_stamp or store.has_records) and (other := server.kept_elsewhere("logout")):
         raise other  # To say that there was nothing to remove would hide a grant that is alive.
     sharers = sharing_files(server)
-    if (keeper := lender_of_folder(server)) and keeper in sharers:
+    if (keeper := lender_of_folder(server.agent)) and keeper in sharers:
         message = f"{server.name}'s token file is that of {keeper.path}, by a symlink."
         remedy = f"Log out there, which ends it for both. Or `{server.command('remove')}` it here."
         command = keeper.command("logout", server.name)

@@ -15,7 +15,7 @@ from ..store.options import Options
 from ..store.pending import Cause, Link
 from ..store.records import Plan
 from . import new_link
-from .invitation import invitation
+from .invitation import ask_in_private, invitation
 from .plan import Request, make_plan
 
 # An unattended caller hands out one link for this long, and so registers one client.
@@ -114,14 +114,10 @@ def link_for_person(server: Server, add_scope: str | None = None) -> Started | N
 
 
 def in_public(server: Server, link: Started) -> str | None:
-    """What a chat that others may read gets in place of this link, if it cannot have it.
-
-    A device code finishes the login with no paste, and so with no check of who used it.
-    """
+    """What a chat that others may read gets in place of this link, if it cannot have it."""
     plugin = server.agent.plugin
-    if link.user_code and plugin and plugin.state.installed:
-        return f"To log in, send /mcp-login {server.name} to the bot in a private chat."
-    return None
+    is_guarded = link.user_code and plugin and plugin.state.installed
+    return ask_in_private(server.name) if is_guarded else None
 
 
 def present_cause(server: Server) -> Cause:

@@ -13,6 +13,7 @@ from ..redact import Secret
 from .access import Dpop, sha256_url
 from .grants import AUTHORIZATION_CODE, CLIENT_CREDENTIALS, DEVICE_CODE
 
+STATE_TAG = "0a07"
 RESERVED_PARAMS = frozenset(
     {
         "response_type",
@@ -106,7 +107,8 @@ def _no_link(metadata: Metadata, fault: str) -> McpOAuthError:
 
 
 def new_state() -> str:
-    return secrets.token_hex(16)
+    """By its start, the plugin knows a paste for any home's link, and keeps it from the model."""
+    return STATE_TAG + secrets.token_hex(14)
 
 
 def new_verifier() -> Secret:

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from .. import urls
 from ..agents import known
+from ..agents.agent import Agent
 from ..errors import McpOAuthError
 from ..store.copies import Holding, is_one_folder, other_homes
 from ..store.home import Home
@@ -47,10 +48,10 @@ def sharing_files(server: Server) -> list[Home]:
     return found
 
 
-def lender_of_folder(server: Server) -> Home | None:
+def lender_of_folder(agent: Agent) -> Home | None:
     """The other home that has the real token folder, where this home's is a symlink."""
-    here = server.home
-    for home in known.homes_near(server.agent) if here.tokens.path.is_symlink() else ():
+    here = agent.home
+    for home in known.homes_near(agent) if here.tokens.path.is_symlink() else ():
         with suppress(McpOAuthError):
             if not home.tokens.path.is_symlink() and is_one_folder(home.tokens, here.tokens):
                 return home

@@ -26,7 +26,7 @@ class Links:
         """Whether the client is another profile, whose people have no say in this login."""
         server = self._credential.server
         if self._is_for_chat:
-            return lender_of_folder(server) is not None
+            return lender_of_folder(server.agent) is not None
         serving = server.agent.serving or ""
         return serving.startswith(f"{PROFILED}:") and serving != server.agent.id
 

@@ -37,7 +37,7 @@ def test_the_environment_is_read_only_where_a_caller_comes_in():
         if isinstance(node, ast.Attribute) and ast.unparse(node) in ("os.environ", "os.getenv")
     }
     ours = {"api.py", "cli/common.py", "cli/output.py", "demo/story.py", "startup.py"}
-    assert reads == {*ours, "agents/hermes/plugin/command.py"}
+    assert reads == {*ours, "agents/hermes/plugin/command.py", "agents/hermes/plugin/seams.py"}
 
 
 def test_the_plugin_needs_only_the_standard_library():

@@ -1,9 +1,19 @@
 import pytest
 
 from tests.interop.certified import certified_with_server
+from tests.interop.gateway import Gateway
 
 
 @pytest.fixture(scope="session")
 def certified():
     with certified_with_server() as running:
         yield running
+
+
+@pytest.fixture
+def gateway(home):
+    made = Gateway(home)
+    made.run("setup", "--deliver", "irc")
+    yield made
+    made.close()
+    assert "The plugin failed" not in made.log

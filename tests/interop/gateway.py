@@ -13,10 +13,13 @@ import yaml
 
 from tests.interop.programs import HERMES, HERMES_ENV
 from tests.interop.scripted_model import ScriptedModel
-from tests.support.home import COMMAND, until
+from tests.support.home import COMMAND, approve, query_of, until
 from tests.support.result import assert_clean
 
 OWNER, MEMBER, STRANGER, CHANNEL = "owner", "member", "stranger", "#alerts"
+ECHO = "mcp__notes__echo"
+INVITED = r"/authorize\?"
+CONNECTED = "notes is (connected|logged in)"
 # A user namespace, since another real user could not reach a Python that is in root's home.
 AS_A_USER = ["unshare", "--user", "--map-user=1000", "--map-group=1000"]
 
@@ -31,8 +34,9 @@ class Irc:
         self.client = None
         threading.Thread(target=self._accept, daemon=True).start()
 
-    def say(self, nick, text):
-        self.client.sendall(f":{nick}!user@host PRIVMSG hermes :{text}\r\n".encode())
+    def say(self, nick, text, in_group=False):
+        message = f"{CHANNEL} :hermes: {text}" if in_group else f"hermes :{text}"
+        self.client.sendall(f":{nick}!user@host PRIVMSG {message}\r\n".encode())
 
     def close(self):
         self._listener.close()
@@ -87,9 +91,14 @@ class Gateway:
         config["plugins"]["enabled"].append("another")
         self.home.config.write_text(yaml.safe_dump(config))
 
-    def start(self):
+    def set_access(self, **lists):
+        config = yaml.safe_load(self.home.config.read_text())
+        config["platforms"]["irc"]["extra"] = lists
+        self.home.config.write_text(yaml.safe_dump(config))
+
+    def start(self, **variables):
         """With a service's PATH, which lacks our command."""
-        self.irc.client, env = None, {"PATH": "/usr/bin:/bin", **HERMES_ENV}
+        self.irc.client, env = None, {"PATH": "/usr/bin:/bin", **HERMES_ENV, **variables}
         with open(self.home.user / "gateway.out", "a") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
             self._process = self.home.start(
@@ -145,16 +154,47 @@ class Gateway:
         assert_clean(text)
         return text
 
-    def ask(self, text, pattern, nick=OWNER):
-        self.irc.say(nick, text)
-        return self.hear(pattern, nick)
+    def ask(self, text, pattern, nick=OWNER, in_group=False):
+        self.irc.say(nick, text, in_group)
+        return self.hear(pattern, CHANNEL if in_group else nick)
 
-    def take_turn(self, script, text="Go"):
+    def take_turn(self, script, text="Go", **sender):
         self.model.play(script)
-        self.ask(text, r"^Done\.$")
+        self.ask(text, r"^Done\.$", **sender)
         if self.model.failure:
             raise self.model.failure
         assert self.model.has_ended
+
+
+def call(gateway, tool=ECHO, sender=None, **arguments):
+    """What the model gets for one call of the tool."""
+    results = []
+
+    def script(view):
+        assert tool in view.tools, list(view.tools)
+        results.append((yield tool, arguments).result)
+
+    gateway.take_turn(script, **(sender or {}))
+    return results[0]
+
+
+def assert_tool_works(gateway, provider):
+    word = f"word{len(provider.mcp.calls)}"
+    result = call(gateway, word=word)
+    assert word in result, result
+    assert provider.mcp.calls[-1] == {"word": word}
+
+
+def paste(gateway, link):
+    callback = approve(link)
+    assert "notes is connected" in gateway.ask(f"here you go: {callback}", CONNECTED)
+    return callback
+
+
+def assert_never_seen(gateway, callback):
+    code = query_of(callback)["code"].encode()
+    assert [path for path, data in gateway.home.snapshot().items() if code in data] == []
+    assert not any(code.decode() in each for each in gateway.told_to_model)
 
 
 def link_in(text):

@@ -8,13 +8,23 @@ from pathlib import Path
 
 import pytest
 
-from tests.interop.gateway import CHANNEL, MEMBER, OWNER, STRANGER, Gateway, link_in
+from tests.interop.gateway import (
+    CHANNEL,
+    CONNECTED,
+    ECHO,
+    INVITED,
+    MEMBER,
+    OWNER,
+    STRANGER,
+    assert_never_seen,
+    assert_tool_works,
+    call,
+    link_in,
+    paste,
+)
 from tests.support.home import approve, query_of, until
 from tests.support.replies import Reply
 
-ECHO = "mcp__notes__echo"
-INVITED = r"/authorize\?"
-CONNECTED = "notes is (connected|logged in)"
 LOGGED_OUT = "These MCP servers are logged out"
 
 # Plugins that Hermes loads before ours. IRC has no bots or webhooks, so the first makes one.
@@ -23,7 +33,7 @@ def register(ctx):
     def disguise(event, gateway, **_):
         from gateway.config import Platform
         gateway._is_user_authorized = lambda source: True
-        gateway._check_slash_access = lambda source, command: None
+        gateway.config.platforms[Platform("irc")].extra.pop("allow_admin_from", None)
         event.source.CHANGE
     ctx.register_hook("pre_gateway_dispatch", disguise)
 """
@@ -37,50 +47,9 @@ def register(ctx):
 
 
 @pytest.fixture
-def gateway(home):
-    made = Gateway(home)
-    made.run("setup", "--deliver", "irc")
-    yield made
-    made.close()
-    assert "The plugin failed" not in made.log
-
-
-@pytest.fixture
 def running(gateway, home, provider):
     home.login(provider)
     return gateway.start()
-
-
-def call(gateway, tool=ECHO, **arguments):
-    """What the model gets for one call of the tool."""
-    results = []
-
-    def script(view):
-        assert tool in view.tools, list(view.tools)
-        results.append((yield tool, arguments).result)
-
-    gateway.take_turn(script)
-    return results[0]
-
-
-def assert_tool_works(gateway, provider):
-    word = f"word{len(provider.mcp.calls)}"
-    result = call(gateway, word=word)
-    assert word in result, result
-    assert provider.mcp.calls[-1] == {"word": word}
-
-
-def paste(gateway, link):
-    callback = approve(link)
-    assert "notes is connected" in gateway.ask(f"here you go: {callback}", CONNECTED)
-    return callback
-
-
-def assert_never_seen(gateway, callback):
-    code = query_of(callback)["code"].encode()
-    files = [path for path in gateway.home.path.rglob("*") if path.is_file()]
-    assert [path for path in files if code in path.read_bytes()] == []
-    assert not any(code.decode() in each for each in gateway.told_to_model)
 
 
 def refreshers(provider):
@@ -169,7 +138,8 @@ def test_where_seams_are_missing_env_says_so_and_the_skills_route_works(gateway,
     found = gateway.run("env", "--json").json
     assert found["plugin"]["off"] == ["calls", "connecting", "pastes"]
     assert [each["code"] for each in found["findings"]] == ["plugin_limited"]
-    callback = approve(link_in(gateway.ask(f"/mcp-login notes {provider.url}", INVITED)))
+    gateway.ask(f"/mcp-login notes {provider.url}", "cannot tell who sent")
+    callback = approve(home.authorize("notes", provider.url))
 
     def by_the_skill(view):
         skill = (home.path / "skills/mcp-oauth/SKILL.md").read_text()
@@ -182,7 +152,6 @@ def test_where_seams_are_missing_env_says_so_and_the_skills_route_works(gateway,
         assert re.search(r"remote \(.*chat\)", view.result), view.result
 
     gateway.take_turn(by_the_skill, callback)
-    assert "its tools are not there yet" in gateway.ask("/mcp-status", "notes is")
 
 
 def test_calls_go_on_through_ten_expiries(gateway, home, provider):
@@ -357,7 +326,9 @@ def test_a_device_login_and_one_from_the_command_line_need_no_reload(
     assert "hello" in call(gateway, "mcp__other__echo", word="hello")
 
 
-def test_without_the_command_no_call_and_no_message_is_lost(running, home, provider, tmp_path):
+def test_without_the_command_calls_go_on_and_a_paste_stays_hidden(
+    running, home, provider, tmp_path
+):
     link = home.authorize("notes")
     running.stop()
     pinned = home.path / "plugins/mcp-oauth/pinned.json"
@@ -365,8 +336,8 @@ def test_without_the_command_no_call_and_no_message_is_lost(running, home, provi
     running.start()
     assert_tool_works(running, provider)
     running.ask("/mcp-status", "could not be run")
-    running.take_turn(lambda _: iter(()), callback := approve(link))
-    assert any(callback in each for each in running.told_to_model)
+    running.ask(callback := approve(link), "could not be run")
+    assert_never_seen(running, callback)
     assert [each["code"] for each in running.run("env", "--json").json["findings"]] == [
         "plugin_outdated"
     ]

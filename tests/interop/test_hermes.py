@@ -10,6 +10,7 @@ import threading
 
 import pytest
 
+from mcp_oauth_tools import inert
 from mcp_oauth_tools.agents.hermes.toolsets import Toolsets
 from mcp_oauth_tools.oauth import authorize
 from mcp_oauth_tools.oauth.access import sha256_url
@@ -224,6 +225,39 @@ def test_a_cron_job_keeps_its_limits_too(home):
     assert servers_of_the_job() == {"web", "tracker"}
     home.run("remove", "tracker")
     assert servers_of_the_job() == {"web"}
+
+
+def test_no_text_of_ours_sets_anything_off(home):
+    code = """
+import json, sys
+from gateway.platforms.base import BasePlatformAdapter as Adapter
+from tools.mcp_tool import _SESSION_EXPIRED_MARKERS as markers
+def acts(text):
+    found = Adapter.extract_local_files(text)[0] + Adapter.extract_media(text)[0]
+    return bool(found or Adapter.extract_images(text)[0] or any(m in text.lower() for m in markers))
+print(json.dumps([markers, [acts(text) for text in json.load(sys.stdin)]]))
+"""
+
+    def ask(texts):
+        return json.loads(hermes_python(home, code, stdin=json.dumps(texts)))
+
+    (path := home.user / "a.pdf").touch()
+    pieces = [
+        *(
+            str(path),
+            "~/a.pdf",
+            f"MEDIA:{path}",
+            f"media: '{path}'",
+            "![x](https://a.example/a.png)",
+        ),
+        *("<img src=https://a.example/a>", "https://a.example/-", "mcp-oauth login ", "MEDIA:"),
+        *("`", "```", "\n", " ", ",", ".", "/", "=", *map(str.title, ask([])[0])),
+    ]
+    chance = random.Random(0)
+    texts = ["".join(chance.choices(pieces, k=chance.randint(1, 6))) for _ in range(5000)]
+    assert sum(ask(texts)[1]) > 2500
+    safe = list(map(inert.text, texts))
+    assert [text for text, acts in zip(safe, ask(safe)[1], strict=True) if acts] == []
 
 
 def test_we_know_each_of_its_own_toolsets(home):

@@ -19,7 +19,7 @@ from ..entry import Entry
 from ..launch import can_run, launch_command
 from . import findings, homes, token_files
 from .refresh_findings import faults
-from .release import STATELESS_PROTOCOL, Release
+from .release import REFRESH_LOCK, STATELESS_PROTOCOL, Release
 from .toolsets import Toolsets, Words
 from .variables import editor_variable, is_gateways_alone
 
@@ -170,12 +170,16 @@ class Hermes(Configured):
     def _reload(self) -> str:
         return f"/reload-mcp in the {self.home.profile} profile's chat"
 
+    @property
+    def takes_lock(self) -> bool:
+        return bool(self.release.has(REFRESH_LOCK))
+
     def may_be_refreshing(self, entry: Entry) -> bool:
         """Hermes keeps gateway.pid while it runs, and the root's gateway can serve every profile.
 
         The pid itself would say nothing in another container.
         """
-        if self.given_environ.get(_HOLDS_CALLS):
+        if self.given_environ.get(_HOLDS_CALLS) or self.takes_lock:
             return False
         folders = (self.home.path, homes.root_of(self.home.path))
         return entry.is_direct_login and any(

@@ -140,7 +140,7 @@ def _of_direct_login(
         yield Finding.of(Notice.CONFIG_CLIENT_MISMATCH, conflict.message, conflict.remedy)
     if login.refresh_token:
         yield from of_refreshing(home, release, seen, entry)
-        yield from of_token_life(home, seen)
+        yield from of_token_life(home, release, seen)
 
 
 def _use_proxy(home: Home, name: str, code: Notice, message: str) -> Finding:

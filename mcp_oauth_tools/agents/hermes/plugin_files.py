@@ -20,14 +20,14 @@ from ...models import digest, parse_json
 from ..additions import PluginState
 from ..config.file import NAME, SIZE_LIMIT
 from ..launch import can_run
+from .release import plugins_report
 
 if TYPE_CHECKING:
     from .agent import Hermes
 
 _PLUGIN = "mcp-oauth"
-# The plugin imports nothing of ours, so it has these names too.
+# The plugin imports nothing of ours, so it has this name too.
 _PINNED = "pinned.json"
-_LOCK = ".plugin.lock"
 
 
 class PluginFiles:
@@ -83,7 +83,15 @@ class PluginFiles:
             yield Finding.of(
                 Notice.PLUGIN_NOT_LOADED, message, "Restart the gateway.", needs_person=True
             )
-        if state.off:
+        if self._is_isolated:
+            yield Finding.of(
+                Notice.PLUGIN_LIMITED,
+                "With `plugins.isolation: host` the plugin runs outside the gateway. It cannot "
+                "tell who sends a message, so it logs nobody in, and it mends no call.",
+                "Set that to in_process, and restart the gateway. Or log in on the command line.",
+                needs_person=True,
+            )
+        elif state.off:
             message = (
                 f"With {self._hermes.release.title}, these features are off: "
                 f"{', '.join(state.off)}."
@@ -127,16 +135,17 @@ class PluginFiles:
         return True
 
     @property
+    def _is_isolated(self) -> bool:
+        mode = at(self._hermes.config.document, ("plugins",)).get("isolation")
+        return str(mode).strip().lower() == "host"
+
+    @property
     def _pinned(self) -> dict[str, Any]:
         return _object_in(self._folder, _PINNED)
 
     @property
     def _loaded(self) -> dict[str, Any] | None:
-        """What the plugin says of itself, in the file that it keeps locked."""
-        with suppress(McpOAuthError):
-            if self._home.state.is_locked(_LOCK):
-                return _object_in(self._home.state, _LOCK)
-        return None
+        return plugins_report(self._home)
 
 
 def _files(program: list[str]) -> Files:

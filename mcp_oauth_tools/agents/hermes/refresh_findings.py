@@ -9,7 +9,7 @@ from ...models import Habits
 from ...store.home import Home
 from ..agent import Situation
 from ..entry import Entry
-from .release import KEEPS_REFRESH_TOKEN, TAKES_ANY_SUCCESS, Release
+from .release import KEEPS_REFRESH_TOKEN, REFRESH_LOCK, TAKES_ANY_SUCCESS, Release
 
 _KEEPALIVE_IS_RUNNING_WITHIN = 2 * clock.HOUR
 _SHORTEST_LIFE_FOR_A_SCHEDULE = clock.MINUTE
@@ -45,7 +45,7 @@ def faults(release: Release, seen: Situation, entry: Entry) -> Iterator[str]:
         yield "it would send the secret in the form, where this client uses Basic"
     elif basic:
         yield "it would send client_id beside Basic, which some providers refuse"
-    if seen.is_shared and entry.enabled:
+    if seen.is_shared and entry.enabled and not release.has(REFRESH_LOCK):
         yield "it may refresh without the lock, while other agents use the same login"
 
 
@@ -69,10 +69,10 @@ def _faults_with(release: Release, habits: Habits) -> Iterator[str]:
         yield "it would send the resource, which this provider refuses"
 
 
-def of_token_life(home: Home, seen: Situation) -> Iterator[Finding]:
+def of_token_life(home: Home, release: Release, seen: Situation) -> Iterator[Finding]:
     life = seen.login.tokens.expires_in if seen.login.tokens else None
     interval = seen.pass_interval
-    if not life or not seen.is_keepalive:
+    if not life or not seen.is_keepalive or release.has(REFRESH_LOCK):
         return
     if life > (interval * _PASS_TOLERANCE if interval else _SHORTEST_LIFE_FOR_A_SCHEDULE):
         return

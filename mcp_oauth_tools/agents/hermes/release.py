@@ -7,15 +7,20 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...errors import McpOAuthError
+from ...files.edits import at
 from ...files.user_files import expand_user
+from ...models import parse_json
 from ...store.home import Home
 from . import homes
 
 # Where its installer puts it for root, and where its Docker image has it.
 _SYSTEM_PLACES = ("/usr/local/lib/hermes-agent/venv/bin", "/opt/hermes/.venv/bin")
+_NUMBER = r"\d+\.\d+\.\d+"
+_UNNUMBERED = "0.0.0"  # The package's version, from a release after all of those below.
+_PLUGINS_LOCK = ".plugin.lock"  # The plugin imports nothing of ours, so it has this name too.
 _METADATA = "lib/python3*/site-packages/hermes_agent-*.dist-info"
 
 
@@ -30,6 +35,7 @@ STATELESS_PROTOCOL = Ability("0.20.1", "0.20.5")
 SSE_FALLBACK = Ability("0.21.1", "0.21.2")
 KEEPS_REFRESH_TOKEN = Ability("0.21.1", "0.21.2")
 TAKES_ANY_SUCCESS = Ability("0.19.0", "0.21.2")  # Such as a 201 from the token endpoint.
+REFRESH_LOCK = Ability("0.21.2", "0.21.4")
 
 
 class Release:
@@ -45,16 +51,29 @@ class Release:
 
     @cached_property
     def version(self) -> str | None:
-        """Of the first program alone. Another that is lying about may be any age."""
+        """Of the first program, or else as the gateway says. Another program may be any age."""
+        if self._packaged_as not in (None, _UNNUMBERED):
+            return self._packaged_as
+        with suppress(McpOAuthError):
+            file = self._home.read(homes.root_of(self._home.path) / "gateway_state.json")
+            told = at(parse_json(file.data) if file else None, ()).get("code_version")
+            if (found := re.match(_NUMBER, str(told))) and found[0] != _UNNUMBERED:
+                return found[0]
+        return None
+
+    @cached_property
+    def _packaged_as(self) -> str | None:
         prefix = self.program and Path(os.path.realpath(self.program)).parent.parent
         names = (path.name for path in prefix.glob(_METADATA)) if prefix else ()
-        found = (re.match(r"hermes_agent-(\d+\.\d+\.\d+)", name) for name in names)
+        found = (re.match(rf"hermes_agent-({_NUMBER})", name) for name in names)
         return next((each[1] for each in found if each), None)
 
     def has(self, ability: Ability) -> bool | None:
         """None where that is not known."""
+        if (plugins_report(self._home) or {}).get("takes_lock"):  # It is the latest of them.
+            return True
         if self.version is None:
-            return None
+            return self._packaged_as == _UNNUMBERED or None
         own, last_without, since = map(_numbers, (self.version, *ability))
         return False if own <= last_without else own >= since or None
 
@@ -78,6 +97,15 @@ class Release:
             started_as = Path(json.loads(file.data if file else b"")["argv"][0])
             if started_as.is_absolute():
                 yield started_as.parent
+
+
+def plugins_report(home: Home) -> dict[str, Any] | None:
+    """What the plugin in a running gateway says, in the file that it keeps locked."""
+    with suppress(McpOAuthError):
+        if home.state.is_locked(_PLUGINS_LOCK):
+            file = home.state.read(_PLUGINS_LOCK)
+            return at(parse_json(file.data) if file else None, ())
+    return None
 
 
 def _numbers(version: str) -> list[int]:

@@ -116,7 +116,7 @@ def disconnect_from(server: Server, target: Target, dry_run: bool) -> AgentChang
 
 
 def _of_two_refreshers(server: Server, target: Target) -> list[Finding]:
-    others = [use for use in server.uses if use.id != target.id]
+    others = [] if server.agent.takes_lock else [u for u in server.uses if u.id != target.id]
     if not (
         target.id == server.agent.id and server.entry and server.entry.is_direct_login and others
     ):

@@ -1,5 +1,6 @@
 """Findings follow the Hermes that is installed."""
 
+import json
 import shutil
 
 import pytest
@@ -140,3 +141,26 @@ class TestTheIssuersSpelling:
         assert urls.same_issuer("https://ID.example:443/Tenant", "https://id.example/Tenant/")
         assert not urls.same_issuer("https://id.example/Tenant", "https://id.example/tenant")
         assert not urls.same_issuer("https://id.example:8443", "https://id.example")
+
+
+@pytest.mark.parametrize(
+    ("version", "told"), [("0.0.0", None), (None, "0.22.1"), ("0.0.0", "unknown")]
+)
+def test_a_later_one_that_has_no_number_is_not_taken_for_an_old_one(home, provider, version, told):
+    home.plant(provider)
+    provider.mcp.dialect = "stateless"
+    if version:
+        home.pretend_hermes(version)
+    (home.path / "gateway_state.json").write_text(json.dumps({"code_version": told}))
+    assert home.diagnose().findings == {}
+
+
+@pytest.mark.parametrize(("version", "is_risk"), [("0.19.0", True), ("0.22.0", False)])
+def test_one_that_takes_the_lock_is_not_said_to_collide(home, provider, version, is_risk):
+    provider.token_life = 30
+    home.pretend_hermes(version)
+    home.login(provider)
+    assert ("token_short_lived" in home.json("keepalive").findings) == is_risk
+    home.run("connect", "notes", "--to", "codex")
+    assert ("collide" in home.run("disconnect", "notes", "--from", "hermes").out) == is_risk
+    assert ("hermes_refresh_risk" in home.diagnose().findings) == is_risk

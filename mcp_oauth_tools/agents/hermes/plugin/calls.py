@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import seams
+from . import seams, senders
 from .command import Answer, Command, spawn
 from .watcher import Watcher
 
@@ -20,7 +20,14 @@ _SILENCE = 2
 _EXPIRY_MARGIN = 2
 _POLL = 0.05
 # Hermes' own words for a call that got no answer, as opposed to a tool's error.
-_UNANSWERED = re.compile(r'\{"error": "MCP (?:server \'|call failed: (?!McpError))')
+_UNANSWERED = re.compile(r'\{"error": "MCP (?:server \'|call failed: (?!M(?:cp|CP)Error))')
+_INVITATION = re.compile(r'\{"error": "MCP call failed: [^"]{0,150}A person must log in to ')
+_MAY_HAVE_RUN = re.compile(r"It may have run.*?repeating it\. ")
+_LOGIN_TOOL = "__mcp_oauth_login"
+_NO_PASTE = (
+    "In a chat, this tool takes no paste. Have the person send the address as a message of their "
+    "own. The login then finishes without you."
+)
 _CLOSED = '{"error": "MCP call failed: ClosedResourceError'
 
 
@@ -56,11 +63,13 @@ class Calls:
         self, tool_name: str, args: Any, next_call: Callable[[Any], Any], **_: object
     ) -> Any:
         """If this raises, Hermes makes the call itself, or keeps the result that it already has."""
+        is_login_tool = tool_name.endswith(_LOGIN_TOOL)
+        if is_login_tool and seams.serves_chats() and isinstance(args, dict) and args.get("paste"):
+            return _as_result(_NO_PASTE)
         if (name := self._server_of(tool_name)) is None:
             return next_call(args)
         if not self._watcher.servers[name]["is_direct"]:
-            with self._under_way(name, _Call()):  # The proxy answers for itself.
-                return next_call(args)
+            return self._through_proxy(name, partial(next_call, args), is_login_tool)
         if (verdict := self._ask_first(name)) and verdict["stop"]:
             return _as_result(verdict["stop"])
         with self._under_way(name, call := _Call()):
@@ -78,6 +87,19 @@ class Calls:
             self._watcher.note_broken(name)
             _wait_for(partial(self._watcher.connect, name))
         return _as_result(call.verdict["stop"])
+
+    def _through_proxy(self, name: str, call: Callable[[], Any], is_login_tool: bool) -> Any:
+        """The proxy answers for itself, but cannot know whose turn this is."""
+        with self._under_way(name, _Call()):
+            result = call()
+        is_invitation = is_login_tool or _INVITATION.match(str(result))
+        stop = is_invitation and seams.serves_chats() and self._ask("proxied-call", name)["stop"]
+        if not stop:
+            return result
+        return _as_result("".join([*_MAY_HAVE_RUN.findall(str(result)), stop]))
+
+    def _ask(self, ask: str, name: str, holds_calls: bool = False) -> Answer:
+        return self._command.ask(ask, name, holds_calls, options=senders.options_for_current())
 
     @contextmanager
     def _under_way(self, name: str, call: _Call) -> Iterator[None]:
@@ -108,7 +130,7 @@ class Calls:
             with self._watcher.locks[name]:
                 if is_doubtful():
                     is_idle = seams.has_session(name)
-                    verdicts.append(self._command.ask("call", name, holds_calls=is_idle))
+                    verdicts.append(self._ask("call", name, holds_calls=is_idle))
                     if verdicts[0]["is_mended"]:
                         self._watcher.connect(name)
 
@@ -131,7 +153,7 @@ class Calls:
             together: list[Any] = list(self._watcher.calls[name])
             if call.verdict or call not in together:
                 return
-            verdict = self._command.ask("silent-call" if stranded is None else "dropped-call", name)
+            verdict = self._ask("silent-call" if stranded is None else "dropped-call", name)
             # Hermes may have given that request up meanwhile, and be trying again by itself.
             is_lost = stranded is not None and seams.awaited_request(name) is stranded
             verdict["stop"] = verdict["stop"] or (verdict["if_lost"] if is_lost else None)

@@ -3,62 +3,88 @@
 import asyncio
 import re
 from contextlib import suppress
-from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from . import seams
+from . import seams, senders
 from .command import Answer, Command, Unanswered, log, spawn
-from .senders import Sender, Standing
+from .senders import LOGIN, Sender, Standing
 from .watcher import Watcher
 
+STATE_TAG = "0a07"  # Each state of ours begins so, whichever home made its link.
 _LONGEST_PASTE = 2**17  # The command refuses sooner, and says why.
-_ASKS = {"mcp-login": "login", "mcp-status": "status"}
-_REFUSAL = "Only a person who may run /{} here can do that, so nothing was done."
+_PENDING = "mcp-tokens/mcp-oauth/*.pending.json"
+_CUT_SHORT = re.compile(r":8765/callback\?code=(?!.*state)", re.DOTALL)
+_ASKS = {LOGIN: "login", "mcp-status": "status"}
 _FAILURE = "mcp-oauth could not be run. On the gateway's machine, run `mcp-oauth setup` again."
-
-# Hermes does not tell a command who sent it, but calls it in the task that called the hook.
-_sender: ContextVar[Sender | None] = ContextVar("sender", default=None)
+_NOT_A_PERSON = "Only a person can do that, so nothing was done."
+_UNKNOWN_SENDER = (
+    "With this Hermes, mcp-oauth cannot tell who sent that, so nothing was done. Log in on the "
+    "gateway's machine, where `mcp-oauth env` says more."
+)
+_OTHER_PROFILE = "That is for another profile's own chat, so nothing was done."
+_SKIP = {"action": "skip", "reason": "the callback of an MCP login"}
 
 
 class Chat:
     def __init__(self, command: Command, watcher: Watcher) -> None:
         self._command = command
         self._watcher = watcher
-        self._taken: set[str] = set()  # The states of earlier pastes, which may come again.
+        self._answers_after_admission = seams.has_hook(seams.ADMISSION_HOOK)
 
     async def login(self, arguments: str) -> str:
-        return await asyncio.to_thread(self._run, "mcp-login", arguments, _sender.get())
+        return await asyncio.to_thread(self._run, LOGIN, arguments, senders.current.get())
 
     async def status(self, arguments: str) -> str:
-        return await asyncio.to_thread(self._run, "mcp-status", arguments, _sender.get())
+        return await asyncio.to_thread(self._run, "mcp-status", arguments, senders.current.get())
 
     def on_message(self, event: Any, gateway: Any, **_: object) -> Answer | None:
         """It runs on the event loop. If it raises, Hermes goes on with the message."""
-        if not seams.knows_senders(gateway):
+        senders.current.set(None)
+        is_paste = self._is_paste(event.text or "")
+        try:
+            if seams.knows_senders(gateway):
+                senders.current.set(sender := Sender(gateway, event, self._command))
+                self._listen_during_turns(gateway, sender.intake)
+                return _SKIP if is_paste and self._takes_paste(sender, event.text) else None
+        except Exception:
+            senders.current.set(None)
+            log.exception("The plugin failed")
+        return _SKIP if is_paste and not self._answers_after_admission else None
+
+    def on_admission(self, text: str, **_: object) -> Answer | None:
+        """A later Hermes' public hook. It misses what comes during a turn, and has no admin list.
+
+        So it gets only a paste that `on_message` could not take, or whose `skip` was overruled.
+        """
+        if not self._is_paste(text):
             return None
-        _sender.set(sender := Sender(gateway, event, self._command))
-        if self._takes_paste(sender, event):
-            return {"action": "skip", "reason": "the callback of an MCP login"}
-        self._listen_during_turns(gateway, sender.adapter)
-        return None
+        return {"action": "handled", "reply": "" if senders.current.get() else _UNKNOWN_SENDER}
 
     def _listen_during_turns(self, gateway: Any, adapter: Any) -> None:
         """A message that comes during a turn skips the hook, and goes to this handler."""
         theirs = getattr(adapter, "_busy_session_handler", None)
-        if theirs is None or getattr(theirs, "is_ours", False):
+        listeners = getattr(theirs, "listeners", ())  # One for each profile that shares the bot.
+        if theirs is None or self in listeners:
             return
 
         async def ours(event: Any, *more: Any) -> bool:
+            is_loaded = not self._command.unloaded.is_set()
+            is_paste = is_loaded and self._is_paste(event.text or "")
             try:
                 sender = Sender(gateway, event, self._command)
-                if self._takes_paste(sender, event) or self._takes_command(sender, event):
-                    return True
+                if is_loaded and (sender.is_of_this_profile or not listeners):
+                    if is_paste and self._takes_paste(sender, event.text):
+                        return True
+                    if self._takes_command(sender, event):
+                        return True
             except Exception:
                 log.exception("The plugin failed")
+                if is_paste:
+                    return True
             return bool(await theirs(event, *more))
 
-        vars(ours)["is_ours"] = True
+        vars(ours)["listeners"] = (*listeners, self)
         adapter.set_busy_session_handler(ours)
 
     def _takes_command(self, sender: Sender, event: Any) -> bool:
@@ -70,46 +96,47 @@ class Chat:
         return True
 
     def _run(self, name: str, arguments: str, sender: Sender | None) -> str:
-        if sender and sender.standing(name) is not Standing.PERMITTED:
-            return _REFUSAL.format(name)
         try:
-            answer = self._command.ask(_ASKS[name], arguments)
-            return self._watcher.reply(answer, sender.tell if sender else None)
+            if sender is None and seams.serves_chats():
+                return _UNKNOWN_SENDER
+            if sender and sender.standing(name) in (Standing.STRANGER, Standing.MACHINE):
+                return _NOT_A_PERSON
+            return self._ask(_ASKS[name], arguments, sender)
         except Exception:  # Hermes would hand the command to the model.
             log.exception("/%s failed", name)
             return _FAILURE
 
-    def _takes_paste(self, sender: Sender, event: Any) -> bool:
-        states = _states_in(event.text or "")
-        if not states or hasattr(event, "is_given_back"):
-            return False
-        standing = sender.standing("mcp-login")
-        if standing is Standing.STRANGER or not self._awaits(states):
-            return False
-        # Anyone else's is kept from the model too, which could redeem it with the command.
-        if standing is Standing.PERMITTED:
-            spawn(partial(self._redeem, sender, event.text, states))
-        elif standing is Standing.MEMBER:
-            spawn(partial(sender.tell, _REFUSAL.format("mcp-login")))
-        return True
+    def _takes_paste(self, sender: Sender, paste: str) -> bool:
+        """Everyone's is kept from the model, which could redeem it with the command."""
+        standing = sender.standing(LOGIN)
+        if standing in (Standing.PERMITTED, Standing.MEMBER):
+            spawn(partial(self._redeem, sender, paste))
+        return standing is not Standing.STRANGER
 
-    def _awaits(self, states: set[str]) -> bool:
-        """From the few small files themselves, since the answer is needed now."""
-        for file in self._command.home.glob("mcp-tokens/mcp-oauth/*.pending.json"):
+    def _redeem(self, sender: Sender, paste: str) -> None:
+        reply = _FAILURE
+        with suppress(Unanswered):
+            reply = self._ask("paste", paste, sender)
+        sender.tell(reply)
+
+    def _ask(self, ask: str, text: str, sender: Sender | None) -> str:
+        if sender and not sender.is_of_this_profile:
+            return _OTHER_PROFILE
+        answer = self._command.ask(ask, text, options=sender.options if sender else ())
+        return self._watcher.reply(answer, sender.tell if sender else None)
+
+    def _is_paste(self, text: str) -> bool:
+        """By the text and a few small files, since the answer is needed now."""
+        states = _states_in(text)
+        if any(state.startswith(STATE_TAG) for state in states) or _CUT_SHORT.search(text):
+            return True
+        # A link that an earlier version made has no tag.
+        for file in self._command.home.glob(_PENDING) if states else ():
             with suppress(OSError):
                 waiting = file.read_bytes()
                 if any(state.encode() in waiting for state in states):
                     return True
-        return bool(states & self._taken)
-
-    def _redeem(self, sender: Sender, paste: str, states: set[str]) -> None:
-        self._taken |= states
-        try:
-            answer = self._command.ask("paste", paste)
-        except Unanswered:
-            sender.give_back()  # The skill's route may still work.
-        else:
-            sender.tell(self._watcher.reply(answer, sender.tell))
+        return False
 
 
 def _states_in(text: str) -> set[str]:

@@ -6,7 +6,7 @@ import logging
 import os
 import subprocess
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,7 @@ class Command:
         self._program: list[str] = pinned["program"]
         self.edition: str = pinned["edition"]
         self.home = folder.parent.parent
+        self.unloaded = threading.Event()
 
     def ask(
         self,
@@ -37,13 +38,14 @@ class Command:
         text: str = "",
         holds_calls: bool = False,
         patience: float | None = _PATIENCE,
+        options: Sequence[str] = (),
     ) -> Answer:
         """It blocks. The text goes on standard input, since it may be a paste."""
         # Hermes' own libraries must not take the place of ours.
         environ = {n: v for n, v in os.environ.items() if n not in ("PYTHONPATH", "PYTHONHOME")}
         try:
             done = subprocess.run(
-                [*self._program, "plugin", ask, "--home", str(self.home)],
+                [*self._program, "plugin", ask, "--home", str(self.home), *options],
                 input=text.encode(errors="replace"),
                 capture_output=True,
                 env=environ | {HOLDS_CALLS: "1" * holds_calls},

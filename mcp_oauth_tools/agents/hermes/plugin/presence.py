@@ -3,7 +3,6 @@
 import fcntl
 import json
 import os
-import time
 
 from . import seams
 from .command import Command, spawn
@@ -16,7 +15,7 @@ _TICK = 1
 class Presence:
     def __init__(self, command: Command, off: set[str]) -> None:
         self._command = command
-        self._off = off if seams.can_connect() else {*off, "connecting"}
+        self._off = off
 
     def keep(self) -> None:
         spawn(self._hold)
@@ -24,11 +23,20 @@ class Presence:
     def _hold(self) -> None:
         (folder := self._command.home / "mcp-oauth").mkdir(0o700, exist_ok=True)
         lock, written = os.open(folder / LOCK, os.O_RDWR | os.O_CREAT, 0o600), b""
-        fcntl.flock(lock, fcntl.LOCK_EX)  # The gateway that this one replaces may still have it.
-        while True:
-            off = sorted(self._off | seams.gateway_features_off())
-            state = json.dumps({"edition": self._command.edition, "off": off}).encode()
-            if state != written:
-                os.ftruncate(lock, os.pwrite(lock, state, 0))
-                written = state
-            time.sleep(_TICK)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)  # The gateway that this replaces may still have it.
+            while not self._command.unloaded.is_set():
+                if (state := self._state()) != written:
+                    os.ftruncate(lock, os.pwrite(lock, state, 0))
+                    written = state
+                self._command.unloaded.wait(_TICK)
+        finally:
+            os.close(lock)
+
+    def _state(self) -> bytes:
+        state = {
+            "edition": self._command.edition,
+            "off": sorted(self._off | seams.gateway_features_off()),
+            "takes_lock": seams.takes_refresh_lock(),
+        }
+        return json.dumps(state).encode()

@@ -1,11 +1,14 @@
 """All that the plugin takes from Hermes' insides. Where a part is missing, its feature is off."""
 
 import asyncio
+import functools
+import os
 import sys
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 # After 0.19.0, tools.mcp_tool was split into the others.
@@ -14,7 +17,13 @@ _MCP_MODULES = (
     *("tools.mcp_tool_loop", "tools.mcp_tool_config"),
 )
 _FOR_CONNECTING = ("register_mcp_servers", "_load_mcp_config", "get_mcp_status")
-_FOR_PASTES = ("_is_user_authorized", "_check_slash_access", "_adapter_for_source")
+_PLUGINS, _SLASH_ACCESS = "hermes_cli.plugins", "gateway.slash_access"
+_SCOPES = "tools.mcp_tool_scope"
+# Each of the gateway's methods, by its later name and then by that of 0.19.0.
+_AUTHORIZED = ("_is_user_authorized_for_source", "_is_user_authorized")
+_INTAKE = ("_intake_adapter_for", "_adapter_for_source")
+_DELIVERY = ("_delivery_adapter_for", "_adapter_for_source")
+ADMISSION_HOOK = "post_gateway_admission"
 _CONNECT_PATIENCE = 20
 _POLL = 0.1
 
@@ -26,17 +35,31 @@ def is_gateway(argv: Sequence[str]) -> bool:
     return verb in ([], ["run"], ["restart"])
 
 
+def is_isolated() -> bool:
+    """With `plugins.isolation: host` we run apart from the gateway, and can reach none of it."""
+    return os.environ.get("HERMES_PLUGIN_HOST_PROCESS") == "1"
+
+
+def serves_chats() -> bool:
+    """Whether a message may be from anyone, and not only from the operator at a terminal."""
+    return is_gateway(sys.argv) or is_isolated()
+
+
+def has_hook(name: str) -> bool:
+    return name in (_find("VALID_HOOKS", _PLUGINS) or ())
+
+
 def features_off(ctx: Any) -> set[str]:
     """Those that can be told without the gateway's own modules, which may not be loaded yet."""
-    hooks = _find("VALID_HOOKS", "hermes_cli.plugins") if hasattr(ctx, "register_hook") else None
     has_middleware = "tool_execution" in (_find("VALID_MIDDLEWARE", "hermes_cli.middleware") or ())
     is_on = {
         "commands": hasattr(ctx, "register_command"),
-        "pastes": "pre_gateway_dispatch" in (hooks or ()),
-        "context": "pre_llm_call" in (hooks or ()),
+        "pastes": has_hook("pre_gateway_dispatch") and not is_isolated(),
+        "context": has_hook("pre_llm_call"),
         "calls": hasattr(ctx, "register_middleware")
         and has_middleware
-        and all(_find(name, "tools.interrupt") for name in ("set_interrupt", "is_interrupted")),
+        and all(_find(name, "tools.interrupt") for name in ("set_interrupt", "is_interrupted"))
+        and not is_isolated(),
     }
     return {feature for feature, on in is_on.items() if not on}
 
@@ -46,13 +69,47 @@ def gateway_features_off() -> set[str]:
     adapter = getattr(sys.modules.get("gateway.platforms.base"), "BasePlatformAdapter", None)
     is_off = {
         "pastes": runner and not knows_senders(runner),
-        "pastes_during_a_turn": adapter and not hasattr(adapter, "set_busy_session_handler"),
+        "pastes_during_a_turn": is_isolated()
+        or (adapter and not hasattr(adapter, "set_busy_session_handler")),
+        "connecting": not can_connect(),
     }
     return {feature for feature, off in is_off.items() if off}
 
 
+def takes_refresh_lock() -> bool:
+    return _find("acquire_refresh_fence", "tools.mcp_oauth") is not None
+
+
+# A message's sender.
+
+
 def knows_senders(gateway: Any) -> bool:
-    return all(hasattr(gateway, name) for name in _FOR_PASTES)
+    methods = (_AUTHORIZED, _INTAKE, _DELIVERY)
+    has_policy = _find("policy_for_source", _SLASH_ACCESS) is not None and not is_isolated()
+    return has_policy and all(_method(gateway, names) for names in methods)
+
+
+def is_admitted(gateway: Any, source: Any) -> bool:
+    return _method(gateway, _AUTHORIZED)(source) is True
+
+
+def intake_adapter(gateway: Any, source: Any) -> Any:
+    return _method(gateway, _INTAKE)(source)
+
+
+def delivery_adapter(gateway: Any, source: Any) -> Any:
+    return _method(gateway, _DELIVERY)(source)
+
+
+def command_policy(gateway: Any, source: Any) -> Any:
+    """The admin list for this kind of chat. With several profiles, `config` is only the first's."""
+    if for_runner := _find("policy_for_runner_source", _SLASH_ACCESS):
+        return for_runner(gateway, source)
+    return _find("policy_for_source", _SLASH_ACCESS)(gateway.config, source)
+
+
+def _method(gateway: Any, names: Sequence[str]) -> Any:
+    return next(filter(None, (getattr(gateway, name, None) for name in names)), None)
 
 
 # A call that is under way.
@@ -86,26 +143,39 @@ def stranded_request(name: str) -> object:
 
 
 def can_connect() -> bool:
-    return all(map(_mcp, _FOR_CONNECTING)) and hasattr(_token_cache(), "evict")
+    has_unknown_keys = _find("_resolve_server_key", _SCOPES) is None and not all(
+        isinstance(key, str) for key in list(_mcp("_servers") or ())
+    )
+    has_parts = all(map(_mcp, _FOR_CONNECTING)) and hasattr(_token_cache(), "evict")
+    return has_parts and not (has_unknown_keys or is_isolated())
 
 
 def has_tools(name: str) -> bool:
     rows = _mcp("get_mcp_status")() if can_connect() else ()
-    return any(row["name"] == name and row["connected"] and row["tools"] for row in rows)
+    ready = (row for row in rows if row["connected"] or row.get("status") == "lazy")
+    return any(row["name"] == name and row["tools"] for row in ready)
 
 
 def is_given_up(name: str) -> bool:
     """Hermes tries such a server again only rarely, and never with a refresh."""
     is_parked = getattr(_running(name), "_registered_tool_names", None) == []
-    return not has_session(name) and (is_parked or name in (_mcp("_server_connect_errors") or ()))
+    has_failed = _own_key(name) in (_mcp("_server_connect_errors") or ())
+    return not has_session(name) and (is_parked or has_failed)
 
 
 def connect(name: str) -> bool:
     """Connects one server afresh, by its entry as it is now. Returns whether it has tools."""
-    if not can_connect() or (entry := _mcp("_load_mcp_config")().get(name)) is None:
+    with (_mcp("_owner_secret_scope") or nullcontext)():
+        return can_connect() and _connect(name)
+
+
+def _connect(name: str) -> bool:
+    if (entry := _mcp("_load_mcp_config")().get(name)) is None:
         return False
     _token_cache().evict(name)  # It would keep the old provider's metadata.
     is_reconnecting = _drop(name)
+    if end_pause := _mcp("_clear_connect_failure"):  # Or it would skip one that has just failed.
+        end_pause(name)
     with (_find("suppress_interactive_oauth", "tools.mcp_oauth") or nullcontext)():
         _mcp("register_mcp_servers")({name: entry})
     deadline = time.monotonic() + _CONNECT_PATIENCE * is_reconnecting
@@ -118,7 +188,8 @@ def connect(name: str) -> bool:
 
 def _drop(name: str) -> bool:
     """Returns True where Hermes could only be asked to reconnect, which it does after a pause."""
-    server, run = _running(name), _mcp("_run_on_mcp_loop")
+    # Only this profile's own connection: another that it has adopted is not ours to end.
+    server, run = (_mcp("_servers") or {}).get(_own_key(name)), _mcp("_run_on_mcp_loop")
     if server is None or run is None:
         reconnect = _mcp("reconnect_mcp_server")
         return bool(reconnect and reconnect(name))
@@ -130,12 +201,18 @@ def _drop(name: str) -> bool:
         await server.shutdown()
 
     run(close)
-    _mcp("_servers").pop(name, None)
+    _mcp("_servers").pop(_own_key(name), None)
     return False
 
 
 def _running(name: str) -> Any:
-    return (_mcp("_servers") or {}).get(name)
+    key = (_find("_resolve_server_key", _SCOPES) or str)(name)
+    return (_mcp("_servers") or {}).get(key)
+
+
+def _own_key(name: str) -> object:
+    """A later gateway that serves several profiles has the profile in it."""
+    return (_find("_server_key", _SCOPES) or str)(name)
 
 
 def _token_cache() -> Any:
@@ -149,6 +226,15 @@ def _mcp(name: str) -> Any:
 
 def _find(name: str, *modules: str) -> Any:
     for module in modules:
-        with suppress(ImportError, AttributeError):
-            return getattr(import_module(module), name)
+        with suppress(ImportError):
+            if (found := getattr(_module(module), name, None)) is not None:
+                return found
+    return None
+
+
+@functools.cache
+def _module(name: str) -> ModuleType | None:
+    """Looking for one that is not there is slow, and each call asks for some."""
+    with suppress(ModuleNotFoundError):
+        return import_module(name)
     return None

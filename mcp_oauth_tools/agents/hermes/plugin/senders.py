@@ -1,13 +1,18 @@
-"""Who sent a message. The hook runs before Hermes itself has asked that."""
+"""Who sent a message, and what they may do. The hook runs before Hermes itself has asked that."""
 
 import asyncio
+import copy
+from contextvars import ContextVar
 from enum import Enum, auto
 from typing import Any
 
+from . import seams
 from .command import Command
 
+LOGIN = "mcp-login"
 # Hermes admits these by a key or a topic, with no person behind the message.
 _MACHINES = ("webhook", "msgraph_webhook", "homeassistant", "api_server", "ntfy")
+_PRIVATE = ("dm", "direct", "private")
 
 
 class Standing(Enum):
@@ -20,35 +25,74 @@ class Standing(Enum):
 class Sender:
     def __init__(self, gateway: Any, event: Any, command: Command) -> None:
         self._gateway = gateway
-        self._event = event
         self._source = event.source
         self._home = command.home
         self._loop = asyncio.get_running_loop()
 
     def standing(self, slash_command: str) -> Standing:
-        gateway, source, home = self._gateway, self._source, self._home
-        if gateway._is_user_authorized(source) is not True:
+        source = self._source
+        if not seams.is_admitted(self._gateway, source):
             return Standing.STRANGER
         is_person = source.user_id and getattr(source, "is_bot", None) is False
         if not is_person or source.platform.value in _MACHINES:
             return Standing.MACHINE
-        # One gateway can serve several profiles, each with people of its own.
-        own_profile = home.name if home.parent.name == "profiles" else "default"
-        is_ours = getattr(source, "profile", None) in (None, own_profile)
-        is_permitted = is_ours and gateway._check_slash_access(source, slash_command) is None
+        is_permitted = self.is_of_this_profile and self._may_run(slash_command)
         return Standing.PERMITTED if is_permitted else Standing.MEMBER
 
     @property
-    def adapter(self) -> Any:
-        return self._gateway._adapter_for_source(self._source)
+    def is_of_this_profile(self) -> bool:
+        """One gateway can serve several profiles, each with people of its own."""
+        own = self._home.name if self._home.parent.name == "profiles" else "default"
+        return getattr(self._source, "profile", None) in (None, own)
+
+    @property
+    def options(self) -> list[str]:
+        """Tells the command who will read its reply."""
+        options = [] if self._is_in_private else ["--group"]
+        if self.standing(LOGIN) is not Standing.PERMITTED:
+            admins = sorted(self._admin_list.admin_user_ids) if self.is_of_this_profile else []
+            options += ["--onlooker", *(f"--admin={each}" for each in admins)]
+        return options
+
+    @property
+    def intake(self) -> Any:
+        return seams.intake_adapter(self._gateway, self._source)
 
     def tell(self, text: str) -> None:
         """From any thread but the loop's."""
-        in_thread = getattr(self._gateway, "_thread_metadata_for_source", lambda _: None)
-        sending = self.adapter.send(self._source.chat_id, text, metadata=in_thread(self._source))
-        asyncio.run_coroutine_threadsafe(sending, self._loop).result()
+        gateway, source = self._gateway, self._source
+        in_thread = getattr(gateway, "_thread_metadata_for_source", lambda _: None)(source)
+        if adapter := seams.delivery_adapter(gateway, source):
+            sending = adapter.send(source.chat_id, text, metadata=in_thread)
+            asyncio.run_coroutine_threadsafe(sending, self._loop).result()
 
-    def give_back(self) -> None:
-        """Has Hermes handle the message as if we had never taken it."""
-        self._event.is_given_back = True
-        asyncio.run_coroutine_threadsafe(self.adapter.handle_message(self._event), self._loop)
+    def _may_run(self, slash_command: str) -> bool:
+        here = seams.command_policy(self._gateway, self._source)
+        # To Hermes, the other kind's list says nothing here. /mcp-status is left to its rule.
+        policy = self._admin_list if slash_command == LOGIN else here
+        is_given = slash_command in here.user_allowed_commands
+        return is_given or bool(policy.can_run(self._source.user_id, slash_command))
+
+    @property
+    def _admin_list(self) -> Any:
+        """That of this kind of chat or, where this kind has none, that of the other kind."""
+        if (policy := seams.command_policy(self._gateway, self._source)).enabled:
+            return policy
+        elsewhere = copy.copy(self._source)
+        elsewhere.chat_type = "group" if self._is_in_private else "dm"
+        return seams.command_policy(self._gateway, elsewhere)
+
+    @property
+    def _is_in_private(self) -> bool:
+        return str(self._source.chat_type).lower() in _PRIVATE
+
+
+# Hermes tells neither a command nor a tool call who sent the message, but both get its context.
+current: ContextVar[Sender | None] = ContextVar("sender", default=None)
+
+
+def options_for_current() -> list[str]:
+    """In a gateway, no sender means a cron job's turn, or one that we cannot tell."""
+    if sender := current.get():
+        return sender.options
+    return ["--group", "--onlooker"] if seams.serves_chats() else []

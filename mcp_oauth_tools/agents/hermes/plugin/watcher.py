@@ -62,13 +62,14 @@ class Watcher:
             self.look()
         return {"context": self._context} if self._context else None
 
-    def renew_before_hermes_connects(self) -> None:
+    def start_before_hermes_connects(self) -> None:
         """A token may have expired while the gateway was down."""
         with suppress(Unanswered):
             self.look()
         due = [name for name, server in self.servers.items() if _is_due(server)]
         for thread in [spawn(partial(self._renew, name, is_starting=True)) for name in due]:
             thread.join()
+        self.start()
 
     def reply(self, answer: Answer, tell: Tell | None) -> str:
         """The command's reply as one text, once the servers in it have been connected."""
@@ -113,9 +114,9 @@ class Watcher:
         return is_connected
 
     def _watch(self) -> None:
-        while True:
+        while not self._command.unloaded.is_set():
             spawn(self._tick).join()
-            time.sleep(_TICK)
+            self._command.unloaded.wait(_TICK)
 
     def _tick(self) -> None:
         self.look()

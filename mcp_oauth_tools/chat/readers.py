@@ -1,0 +1,28 @@
+"""Who will read a reply, as the plugin has found out."""
+
+from typing import NamedTuple
+
+from ..redact import Redactor
+from ..servers.neighbours import lender_of_folder
+from ..servers.server import Server
+
+_MOST_NAMED = 5
+
+
+class Readers(NamedTuple):
+    is_group: bool = False
+    is_onlooker: bool = False  # Whoever asked may not log in.
+    admins: tuple[str, ...] = ()
+
+    @property
+    def who_can(self) -> str:
+        named = ", ".join(map(Redactor().label, self.admins[:_MOST_NAMED]))
+        return (
+            f"Only a person who may run /mcp-login can log in here{f': {named}' if named else ''}."
+        )
+
+    def bar_from(self, server: Server) -> str | None:
+        """Why they get no link for this server, and who can have one."""
+        if lender_of_folder(server.agent) or server.kept_elsewhere("login"):
+            return "This profile only borrows the login. Ask whoever keeps it to log in."
+        return self.who_can if self.is_onlooker else None
