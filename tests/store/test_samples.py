@@ -106,8 +106,14 @@ def test_what_the_first_release_had_announced_is_not_news_again(home, provider, 
     assert [change["previous"] for change in result.json["changes"]] == news
 
 
-@pytest.mark.parametrize("written_as", ["format-1-v0.5"])
-class TestOfVersion05:
+@pytest.mark.parametrize("written_as", ["format-1-v0.5", "format-2"])
+class TestOfVersions05And06:
+    def test_its_pending_login_is_found(self, home, provider):
+        (link,) = json.loads(next(home.path.rglob("waiting.pending.json")).read_text())["links"]
+        provider.add_client(link["plan"]["client"]["client_id"], "none")
+        result = home.json("exchange", f"code=too-late&state={link['state']}")
+        assert result.error["code"] in ("code_expired", "link_expired")
+
     def test_every_login_opens_with_its_account(self, home):
         status = home.json("status").json
         assert [(row["name"], row["verdict"], row["account"]) for row in status["servers"]] == [
@@ -122,7 +128,7 @@ class TestOfVersion05:
         client = home.read("client.json")
         provider.add_client("app")
         provider.clients["app"]["client_secret"] = client["client_secret"]
-        replaced = json.loads((home.path / "mcp-oauth/notes.replaced.json").read_text())
+        replaced = json.loads(next(home.path.rglob("notes.replaced.json")).read_text())
         for tokens in (home.read(), replaced["grants"][0]["tokens"]):
             token = tokens["refresh_token"]
             provider.grants.append(Grant("app", "read", provider.url, token))
