@@ -17,6 +17,7 @@ _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _BOM = "\ufeff"
 _NULLS = ("", "~", "null", "Null", "NULL")
 _COMMENT = re.compile(r"(?<=\s)#[^\r\n]*(?:\r\n|\r|\n)?")
+_COMMA = re.compile(r"((?:\s|#.*+)*+),[ \t]*")
 _NO_WRAP = 2**30
 
 
@@ -111,8 +112,9 @@ def assign_all(text: str, changes: Changes) -> str:
     bom, body = _BOM * text.startswith(_BOM), text.removeprefix(_BOM)
     before = intended = load(body)
     for path, value in _gathered(intended, changes).items():
-        may_be_there = value is None or _has(intended, path)
         old = edits.at(intended, path[:-1]).get(path[-1])
+        fills_a_null = old is None and isinstance(value, list)  # Its key's comment then stays.
+        may_be_there = value is None or (_has(intended, path) and not fills_a_null)
         intended = assigned(intended, path, value)
         if (spliced := _with_items(body, path, old, value)) is not None:
             body = spliced
@@ -168,9 +170,11 @@ def _with_items(text: str, path: KeyPath, old: object, new: object) -> str | Non
     if not (isinstance(old, list) and isinstance(new, list) and old and new):
         return None
     node = _at(text, path)
-    is_plain = node and node.children and not any(each.children for each in node.children)
-    if not is_plain or any(isinstance(each, list | dict) for each in (*old, *new)):
+    if not (node and node.children) or any(isinstance(e, list | dict) for e in (*old, *new)):
         return None
+    leads = (text[item.start - item.column : item.start] for item in node.children)
+    if not (node.is_flow or all(lead.strip() == "-" for lead in leads)):
+        raise UnsafeEdit("an item of its list is not on the line of its dash")
     for _, start, end, first, last in SequenceMatcher(None, old, new, False).get_opcodes()[::-1]:
         if old[start:end] != (added := new[first:last]):
             for index, item in enumerate(added, start):
@@ -201,11 +205,15 @@ def _without_item(text: str, path: KeyPath, index: int) -> str:
     item = node.children[index]
     if not node.is_flow:
         return _without_lines(text, item.start - item.column, item.end, keeping_from=item.end)
-    if comma := re.compile(r"\s*,[ \t]*").match(text, item.end):
-        return text[: item.start] + text[comma.end() :]
-    before = node.children[index - 1].end
-    gap = text[before : item.start].replace(",", "", 1).rstrip(" \t")
-    return text[:before] + gap + text[item.end :]
+    if after := _COMMA.match(text, item.end):
+        return text[: item.start] + after[1].lstrip(" \t") + text[after.end() :]
+    before = _COMMA.match(text, node.children[index - 1].end)
+    assert before
+    return (
+        text[: before.end(1)]
+        + text[before.end(1) + 1 : item.start].rstrip(" \t")
+        + text[item.end :]
+    )
 
 
 def _without_lines(text: str, start: int, end: int, keeping_from: int | None) -> str:

@@ -137,3 +137,14 @@ def test_a_list_keeps_its_comments(old, new, style):
     edited = assign(text, ("list",), new)
     assert yaml.safe_load(edited) == {"list": new, "next": 1}
     assert re.findall("#.*", edited) == re.findall("#.*", text)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("list: # none yet\n", "list: # none yet\n  - a\n"),
+        ("list: [a  # one, two\n  , b]\n", "list: [a  # one, two\n  ]\n"),
+    ],
+)
+def test_a_comment_in_an_odd_place_stays(before, after):
+    assert re.sub(" +]", "]", assign(before, ("list",), ["a"])) == re.sub(" +]", "]", after)
