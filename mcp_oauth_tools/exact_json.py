@@ -31,7 +31,7 @@ def parse(data: bytes, is_checked: bool = False) -> Any:
         return members
 
     try:
-        text = data.decode("utf-8-sig")
+        text = data.decode("utf-8-sig", "surrogatepass")
         value = _loads(text, noting_repeats if is_checked else None)
     except (ValueError, RecursionError):
         return None
@@ -44,9 +44,10 @@ def parse(data: bytes, is_checked: bool = False) -> Any:
 def encode(value: object) -> bytes:
     """On one line. Within a JSON string, a line break is always escaped."""
     if isinstance(value, Verbatim):
-        return value.text.strip().replace("\n", " ").replace("\r", " ").encode()
-    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_marked)
-    text = text.replace(f'"{_MARK}', "").replace(f'{_MARK}"', "")
+        text = value.text.strip().replace("\n", " ").replace("\r", " ")
+    else:
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_marked)
+        text = text.replace(f'"{_MARK}', "").replace(f'{_MARK}"', "")
     return text.encode(errors="backslashreplace")  # Half a surrogate pair becomes its escape again.
 
 

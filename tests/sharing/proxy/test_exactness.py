@@ -76,3 +76,9 @@ def test_a_list_that_is_filtered_or_remembered_loses_nothing(home, provider):
             client.ask("tools/list")
             assert f'[{{"name":"a","x":{VALUE}}}]' in client.receive_line()
         provider.faults["/mcp"] = Reply(503)
+
+
+def test_half_a_surrogate_pair_in_the_bytes_costs_no_result(client, provider):
+    answer = b'{"id": 77, "result": {"text": "\xed\xa0\x80"}}'
+    provider.faults["/mcp"] = Reply(200, answer, {"Content-Type": "application/json"})
+    assert '"text": "\\ud800"' in call(client, "{}")[1]
