@@ -3,13 +3,15 @@
 import re
 
 # These patterns are compiled on first use, which a healthy check never comes to.
-# Where a space ends the effect: a tag that attaches a file, a mention of everyone, or an image.
+# Where a space ends the effect: a tag, a mention of everyone, an image, or a [[directive]].
 _TRIGGER = (
     r"(?i)MEDIA(?=:(?!\s*[^\W_]{2}))|@(?=everyone|(?:here|channel|all|room)\b)"
-    r"|<(?=[!@]|img|at\b)|!(?=\[)"
+    r"|<(?=[!@]|img|at\b)|[!\[](?=\[)"
 )
-# Hermes attaches a file whose path ends in an extension, unless that is within backticks.
-_PATH = r"(?<![/:\w.])(?:~?/|[A-Za-z]:[/\\])[\w.\-/\\]*[\w\-]\.\w+(?:[\w.\-/\\]*\w)?"
+_TRIGGER_IN_A_URL = r"(?i)(?<=MEDIA):|(?<=[!\[])\[|[<@]"
+# Hermes attaches a file whose path has an extension, unless that is within backticks.
+_PATH = r"(?<![/:\w.])(?:~?/|[A-Za-z]:[/\\])[\w.\-/\\]*"
+_EXTENSION = r"[\w.\-]\.\w"
 _PIECE = rf"(?m)`[^`\n]+`|(?P<url>https?://[^\s`]+)|(?P<command>^mcp-oauth .*)|{_PATH}|`"
 # With one of these in an error, Hermes reconnects, and a later Hermes drops the error.
 _RECONNECTS = (
@@ -32,9 +34,19 @@ def without_triggers(words: str) -> str:
 def _defused(piece: re.Match[str]) -> str:
     whole = piece[0]
     if piece["url"]:
-        escaped = re.sub(_PATH, lambda path: path[0].replace(".", "%2E"), whole)
-        return re.sub(r"(?i)(?<=MEDIA):|(?<=!)\[|[<@]", lambda sign: f"%{ord(sign[0]):X}", escaped)
+        escaped = re.sub(_PATH, _without_dots, whole)
+        return re.sub(_TRIGGER_IN_A_URL, lambda sign: f"%{ord(sign[0]):X}", escaped)
     if whole == "`":  # One that is left over would pair with one of ours.
         return "'"
-    is_safe = whole.startswith("`") or (piece["command"] and not re.search(f"{_PATH}|`", whole))
-    return whole if is_safe else f"`{whole.replace('`', chr(39))}`"
+    if whole.startswith("`") or not ("`" in whole or any(map(_is_file, re.findall(_PATH, whole)))):
+        return whole
+    code = whole.rstrip(".")
+    return "`" + code.replace("`", "'") + "`" + whole[len(code) :]
+
+
+def _without_dots(path: re.Match[str]) -> str:
+    return path[0].replace(".", "%2E") if _is_file(path[0]) else path[0]
+
+
+def _is_file(path: str) -> bool:
+    return re.search(_EXTENSION, path) is not None

@@ -233,7 +233,8 @@ import json, sys
 from gateway.platforms.base import BasePlatformAdapter as Adapter
 from tools.mcp_tool import _SESSION_EXPIRED_MARKERS as markers
 def acts(text):
-    found = Adapter.extract_local_files(text)[0] + Adapter.extract_media(text)[0]
+    tagged, rest = Adapter.extract_media(text)
+    found = tagged + Adapter.extract_local_files(rest.replace("[[as_document]]", ""))[0]
     return bool(found or Adapter.extract_images(text)[0] or any(m in text.lower() for m in markers))
 print(json.dumps([markers, [acts(text) for text in json.load(sys.stdin)]]))
 """
@@ -242,7 +243,9 @@ print(json.dumps([markers, [acts(text) for text in json.load(sys.stdin)]]))
         return json.loads(hermes_python(home, code, stdin=json.dumps(texts)))
 
     (path := home.user / "a.pdf").touch()
+    (home.user / "a..pdf").touch()
     pieces = [
+        *("~/a..pdf", "~/a[[as_document]].pdf", "~/a[[audio_as_voice]].pdf"),
         *(
             str(path),
             "~/a.pdf",
