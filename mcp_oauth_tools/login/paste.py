@@ -13,10 +13,10 @@ from ..oauth.refusal import Refusal
 from ..redact import Redactor
 from ..servers import fleet
 from ..servers.roster import Roster
-from ..store import pending
 from ..store.options import Options
 from ..store.pending import Link
 from ..store.records import Binding
+from ..store.secret_file import PENDING_SUFFIX
 from ..store.store import BINDING_SUFFIX
 from .activation import activate
 from .redeem import ALREADY_FINISHED, Approval, redeem, require_needed, with_new_link
@@ -133,7 +133,7 @@ def _find(rosters: list[Roster], state: str) -> tuple[Roster, Link | Binding]:
     waiting, unreadable = None, None
     for roster in rosters:
         try:
-            for store in roster.stores_with(pending.SUFFIX):
+            for store in roster.stores_with(PENDING_SUFFIX):
                 for link in store.pending.load().links:
                     if link.state == state and link.verifier:
                         waiting = waiting or (roster, link)

@@ -8,6 +8,7 @@ import yaml
 from tests.interop.gateway import (
     CHANNEL,
     CONNECTED,
+    ECHO,
     INVITED,
     MEMBER,
     OWNER,
@@ -69,6 +70,30 @@ def test_a_member_may_where_there_is_no_list_or_they_are_given_the_command(
     assert "mention me" in invitation
     reply = gateway.ask(approve(link_in(invitation)), CONNECTED, **MEMBER_IN_GROUP)
     assert "notes is connected" in reply
+
+
+def test_a_member_who_joins_an_admins_turn_gets_no_link(gateway, home, provider):
+    home.login(provider)
+    home.config.write_text(f"{home.config.read_text()}group_sessions_per_user: false\n")
+    gateway.start(HERMES_GATEWAY_BUSY_INPUT_MODE="queue")
+    provider.revoke_grants()
+
+    def script(view):
+        gateway.irc.say(MEMBER, "And my notes?", in_group=True)
+        gateway.ask("/mcp-status", "notes", in_group=True)  # By its reply, Hermes has read both.
+        view = yield ECHO, {}
+        assert f"here: {OWNER}" in view.result, view.result
+
+    gateway.take_turn(script, in_group=True)
+
+
+def test_a_paste_that_was_cut_short_is_hidden_and_a_question_is_not(gateway, home, provider):
+    callback = approve(home.authorize("notes", provider.url))
+    gateway.start()
+    for cut in (callback[:-5], callback.partition("&")[0]):
+        gateway.ask(cut, "whole address|No login is waiting")
+    assert_never_seen(gateway, callback)
+    gateway.take_turn(lambda _: iter(()), "Why does localhost:8765/callback?code=abc not load?")
 
 
 def test_a_device_code_goes_only_to_an_admins_private_chat(gateway, home, provider):

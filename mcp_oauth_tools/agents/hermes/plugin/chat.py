@@ -5,6 +5,7 @@ import re
 from contextlib import suppress
 from functools import partial
 from typing import Any
+from weakref import WeakSet
 
 from . import seams, senders
 from .command import Answer, Command, Unanswered, log, spawn
@@ -14,7 +15,7 @@ from .watcher import Watcher
 STATE_TAG = "0a07"  # Each state of ours begins so, whichever home made its link.
 _LONGEST_PASTE = 2**17  # The command refuses sooner, and says why.
 _PENDING = "mcp-tokens/mcp-oauth/*.pending.json"
-_CUT_SHORT = re.compile(r":8765/callback\?code=(?!.*state)", re.DOTALL)
+_WITHOUT_STATE = re.compile(r"\W?(?:http://)?[\w.]+:8765/callback\?code=[^\s&]*&?\w{0,4}\W?")
 _ASKS = {LOGIN: "login", "mcp-status": "status"}
 _FAILURE = "mcp-oauth could not be run. On the gateway's machine, run `mcp-oauth setup` again."
 _NOT_A_PERSON = "Only a person can do that, so nothing was done."
@@ -30,6 +31,7 @@ class Chat:
     def __init__(self, command: Command, watcher: Watcher) -> None:
         self._command = command
         self._watcher = watcher
+        self._in_a_turn: WeakSet[Sender] = WeakSet()  # A sender lives as long as their turn does.
         self._answers_after_admission = seams.has_hook(seams.ADMISSION_HOOK)
 
     async def login(self, arguments: str) -> str:
@@ -45,6 +47,7 @@ class Chat:
         try:
             if seams.knows_senders(gateway):
                 senders.current.set(sender := Sender(gateway, event, self._command))
+                self._in_a_turn.add(sender)
                 self._listen_during_turns(gateway, sender.intake)
                 return _SKIP if is_paste and self._takes_paste(sender, event.text) else None
         except Exception:
@@ -78,6 +81,8 @@ class Chat:
                         return True
                     if self._takes_command(sender, event):
                         return True
+                    for earlier in self._in_a_turn:
+                        earlier.note_joined_by(sender)
             except Exception:
                 log.exception("The plugin failed")
                 if is_paste:
@@ -128,7 +133,8 @@ class Chat:
     def _is_paste(self, text: str) -> bool:
         """By the text and a few small files, since the answer is needed now."""
         states = _states_in(text)
-        if any(state.startswith(STATE_TAG) for state in states) or _CUT_SHORT.search(text):
+        is_ours = any(state.startswith(STATE_TAG) for state in states)
+        if is_ours or _WITHOUT_STATE.fullmatch(text[:_LONGEST_PASTE].strip()):
             return True
         # A link that an earlier version made has no tag.
         for file in self._command.home.glob(_PENDING) if states else ():
@@ -144,4 +150,4 @@ def _states_in(text: str) -> set[str]:
     squeezed = re.sub(r"[^0-9A-Za-z=%]", "", text[:_LONGEST_PASTE])
     if not re.search(r"(?:code|error)(?:=|%3[Dd])", squeezed):
         return set()
-    return set(re.findall(r"state(?:=|%3[Dd])([0-9a-f]{32})", squeezed))
+    return set(re.findall(rf"state(?:=|%3[Dd])([0-9a-f]{{32}}|{STATE_TAG}[0-9a-f]*)", squeezed))

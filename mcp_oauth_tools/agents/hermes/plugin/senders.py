@@ -28,6 +28,20 @@ class Sender:
         self._source = event.source
         self._home = command.home
         self._loop = asyncio.get_running_loop()
+        self._onlooker: Sender | None = None
+
+    def note_joined_by(self, other: "Sender") -> None:
+        """Note a message that came during this turn: Hermes answers it within the turn."""
+        is_same_chat = all(
+            getattr(self._source, part) == getattr(other._source, part)
+            for part in ("platform", "chat_id", "thread_id")
+        )
+        if is_same_chat and other.standing(LOGIN) in (Standing.MEMBER, Standing.MACHINE):
+            self._onlooker = other
+
+    @property
+    def options_for_turn(self) -> list[str]:
+        return (self._onlooker or self).options
 
     def standing(self, slash_command: str) -> Standing:
         source = self._source
@@ -94,5 +108,5 @@ current: ContextVar[Sender | None] = ContextVar("sender", default=None)
 def options_for_current() -> list[str]:
     """In a gateway, no sender means a cron job's turn, or one that we cannot tell."""
     if sender := current.get():
-        return sender.options
+        return sender.options_for_turn
     return ["--group", "--onlooker"] if seams.serves_chats() else []
