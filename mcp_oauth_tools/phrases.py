@@ -5,6 +5,7 @@ from .errors import McpOAuthError
 
 NOT_IN_CHAT = "Do not send it here: have it saved in a file on the agent's machine."
 
+ONLY_BORROWED = "This profile only borrows the login. Ask whoever keeps it to log in."
 _NOT_WHOLE = (
     "That is not the whole address. Go back to the page that failed to load, copy everything in "
     "its address bar, and paste just that here. If you see no address bar, look in the page's menu "

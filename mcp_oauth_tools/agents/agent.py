@@ -134,6 +134,10 @@ class Agent(ABC):
     def entry(self, name: str) -> Entry | None: ...
 
     @abstractmethod
+    def has_misplaced(self, name: str) -> bool:
+        """Whether the config has an entry in a wrong place, for a name that has none."""
+
+    @abstractmethod
     def written(self, name: str) -> Mapping[str, Any]:
         """The entry as config.yaml would have it, with its variables unexpanded."""
 

@@ -1,6 +1,7 @@
 """A holder that names its servers in config.yaml and keeps their keys in .env."""
 
 import os
+import re
 from abc import abstractmethod
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -80,6 +81,11 @@ class Configured(Agent):
             theirs = WrittenEntry(served.settings, environ).read()
             return (entry or Entry(uses_oauth=True)).under(theirs)
         return entry
+
+    def has_misplaced(self, name: str) -> bool:
+        """Only one with headers after it counts, since many things may have a server's name."""
+        key = re.search(rf"(?m)^ *{re.escape(name)} *:", self.config.text)
+        return key is not None and "headers" in self.config.text[key.end() :]
 
     def written(self, name: str) -> Mapping[str, Any]:
         """An entry that was moved to the proxy is completed by what we took out of it."""

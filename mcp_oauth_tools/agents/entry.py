@@ -19,7 +19,6 @@ class Entry(NamedTuple):
     uses_sse: bool = False
     headers: Mapping[str, str] = MappingProxyType({})
     has_authorization: bool = False  # Among the headers, as they are written.
-    has_unreadable_headers: bool = False  # Then some may be missing.
     verify: bool | str = True
     client_cert: tuple[str, ...] = ()  # The certificate, then its key and the key's passphrase.
     client_id: str | None = None

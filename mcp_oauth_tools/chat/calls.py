@@ -96,7 +96,7 @@ def _for_dead_login(
     cause = f"{error.message} This call {fate}."
     if bar := readers.bar_from(credential.server):
         return f"{cause} Do not retry. {bar}"
-    if isinstance(link := Links(credential, is_for_chat=True).for_person(error), McpOAuthError):
+    if isinstance(link := Links(credential, "plugin").for_person(error), McpOAuthError):
         return in_words(replace(link, message=cause))
     return (
         f"{cause} Do not retry. Send the person this message, with the link unchanged, and end "

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ..phrases import ONLY_BORROWED
 from ..redact import Redactor
 from ..servers.neighbours import lender_of_folder
 from ..servers.server import Server
@@ -24,5 +25,5 @@ class Readers(NamedTuple):
     def bar_from(self, server: Server) -> str | None:
         """Why they get no link for this server, and who can have one."""
         if lender_of_folder(server.agent) or server.kept_elsewhere("login"):
-            return "This profile only borrows the login. Ask whoever keeps it to log in."
+            return ONLY_BORROWED
         return self.who_can if self.is_onlooker else None

@@ -14,7 +14,7 @@ from ..servers.roster import Roster
 from ..servers.server import Server
 from ..servers.sign_in import Key, OAuth
 from ..sharing.renewer import EXPIRY_MARGIN
-from ..store import pending
+from ..store.secret_file import PENDING_SUFFIX
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def _is_logged_out(server: Server, disk: OnDisk) -> bool:
 
 def _device_links(roster: Roster) -> dict[str, str]:
     links: dict[str, str] = {}
-    for store in roster.stores_with(pending.SUFFIX):
+    for store in roster.stores_with(PENDING_SUFFIX):
         with suppress(McpOAuthError):
             live = store.pending.load().live_links
             links |= {link.plan.name: digest(link.state) for link in live if link.device_code}

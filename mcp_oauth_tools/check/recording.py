@@ -1,6 +1,7 @@
 """Writes a check into the server's history."""
 
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from .. import clock
 from ..codes import Reason, Trait, Verdict
@@ -13,10 +14,15 @@ from .evidence import Evidence
 from .mode import Mode
 from .rules import Ruling
 
+if TYPE_CHECKING:
+    from ..store.pending import Cause
+
 
 def record(server: Server, mode: Mode, evidence: Evidence, ruling: Ruling) -> Journal:
     """Returns the history as it then stands."""
     is_of_an_earlier_login = evidence.before.identity != evidence.after.identity
+    if ruling.reason is Reason.REFRESH_SKIPPED:
+        _withdraw_links(server, evidence, works=False)
     if ruling.reason.has(Trait.UNRECORDED) or is_of_an_earlier_login:
         return evidence.disk.journal
 
@@ -34,18 +40,23 @@ def record(server: Server, mode: Mode, evidence: Evidence, ruling: Ruling) -> Jo
 
     journal = server.store.journal.note(change) or evidence.disk.journal
     if not (mode.mcp_url or mode.token_endpoint):
-        with suppress(McpOAuthError):
-            _withdraw_links(server, evidence, ruling.verdict.is_good and not journal.dead)
+        _withdraw_links(server, evidence, ruling.verdict.is_good and not journal.dead)
     return journal
 
 
 def _withdraw_links(server: Server, evidence: Evidence, works: bool) -> None:
     """An alert stays in its chat, where its link could be opened long after the need."""
-    login, uses_key = evidence.after, evidence.disk.uses_key
-    if (uses_key or (works and login.tokens)) and server.store.has_links:
-        server.store.pending.withdraw(
-            lambda cause: uses_key or cause.shows_in_a_check or cause.login != login.identity
-        )
+    login = evidence.after
+
+    def is_over(cause: "Cause") -> bool:
+        # Hermes may register a client over a refused one, which is no new login.
+        is_replaced = cause.login not in (None, login.identity) and not login.client_is_foreign
+        has_recovered = works and cause.shows_in_a_check
+        return evidence.disk.uses_key or bool(login.tokens and (is_replaced or has_recovered))
+
+    with suppress(McpOAuthError):
+        if server.store.has_links:
+            server.store.pending.withdraw(is_over)
 
 
 def _with_actions(journal: Journal, home: Home, evidence: Evidence) -> Journal:

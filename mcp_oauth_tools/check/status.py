@@ -11,8 +11,8 @@ from ..servers.roster import Roster
 from ..servers.selection import Skipped, select
 from ..servers.server import Server
 from ..servers.uses import by_login
-from ..store import pending
 from ..store.journal import Event
+from ..store.secret_file import PENDING_SUFFIX
 from . import file_findings, findings
 from .care import Care, care_of
 from .case import Case
@@ -190,7 +190,7 @@ def _status(server: Server, with_history: bool) -> Status:
 def _waiting(roster: Roster) -> list[Waiting]:
     """Never the links themselves: status is often shown to others."""
     try:
-        files = [store.pending.load() for store in roster.stores_with(pending.SUFFIX)]
+        files = [store.pending.load() for store in roster.stores_with(PENDING_SUFFIX)]
     except McpOAuthError:
         return []  # Each server's own row says why the folder cannot be read.
     latest = (file.live_links[-1] for file in files if file.live_links)

@@ -21,6 +21,8 @@ def of_uses(server: Server) -> Iterator[Finding]:
             fault = f"names the home {use.lost_home}, which is gone"
         elif use.command and is_gone(server.home, use.command[0]):
             fault = f"starts {use.command[0]}, which is gone or which its user cannot run"
+        elif "--for" in use.command and not _is_recorded(server, use.id):
+            fault = "is one of which this home has no record, so its calls are refused"
         else:
             continue
         yield Finding.of(
@@ -30,6 +32,12 @@ def of_uses(server: Server) -> Iterator[Finding]:
             server.command("connect", "--to", use.id),
             severity="error" if use.id == server.agent.id else "warning",
         )
+
+
+def _is_recorded(server: Server, agent: str) -> bool:
+    with suppress(McpOAuthError):
+        return agent in (server.agent.id, *server.store.connections.load().agents)
+    return False
 
 
 def login_gone(server: Server, way: SignIn, login: Login) -> McpOAuthError | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError, NextStep
 from ..redact import printable
-from ..servers.neighbours import lender_of_folder, sharing_files
+from ..servers.neighbours import lender_of_folder, sharing_files, sharing_key
 from ..servers.server import Server
 from ..servers.uses import listed
 from ..store import copies
@@ -79,8 +79,8 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
     store, tally = server.store, _Tally(server, force, verb)
     if not (store.token_stamp or store.has_records) and (other := server.kept_elsewhere("logout")):
         raise other  # To say that there was nothing to remove would hide a grant that is alive.
-    sharers = sharing_files(server)
-    if (keeper := lender_of_folder(server.agent)) and keeper in sharers:
+    sharers = [each.home for each in sharing_files(server)]
+    if (keeper := lender_of_folder(server.agent)) and keeper.path in (h.path for h in sharers):
         message = f"{server.name}'s token file is that of {keeper.path}, by a symlink."
         remedy = f"Log out there, which ends it for both. Or `{server.command('remove')}` it here."
         command = keeper.command("logout", server.name)
@@ -106,7 +106,9 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
         store.remove()
         if not server.is_proxied:
             with suppress(McpOAuthError):
-                store.connections.update(lambda record: record.but(environ={}, set_aside={}))
+                store.connections.update(
+                    lambda record: record.but(environ={}, set_aside={}, entry_has_limits=False)
+                )
         if variable := store.journal.load().key_variable:
             tally.findings.append(_drop_key(server, variable))
         # A grant that is kept for another try may need the exception then.
@@ -133,8 +135,9 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
 
 def _drop_key(server: Server, variable: str) -> Finding:
     key, key_file = f"The API key in {variable}", server.words.key_file
-    if server.agent.config_error or server.agent.is_used_beyond(server.name, variable):
-        message = f"{key} stays in {key_file}, because something else in the config may use it."
+    is_used = server.agent.is_used_beyond(server.name, variable) or sharing_key(server, variable)
+    if is_used or server.agent.config_error:
+        message = f"{key} stays in {key_file}, because something else may use it."
         remedy = "Once nothing does, take it out, and revoke it at the provider."
         return Finding.of(Notice.LEFT_TO_DELETE, message, remedy, needs_person=True)
     server.agent.drop_key(variable)

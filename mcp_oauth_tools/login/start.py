@@ -97,7 +97,9 @@ def link_for_person(server: Server, add_scope: str | None = None) -> Started | N
         is_wide = scopes.includes(link.plan.scope, add_scope)
         if is_fresh and is_wide and link.plan.client.digest not in refused:
             with suppress(McpOAuthError):  # Its client may have been purged since.
-                if link.opens_until:  # It may have been used, or have run out.
+                if link.cause is None and login.tokens:  # The operator's own has to outlive this.
+                    link = new_link.make(server, link.plan)
+                elif link.opens_until:  # It may have been used, or have run out.
                     link = new_link.push(server, link)
                 if link.opens_until or link.cause != cause:
                     server.store.pending.put(link.but(cause=cause))

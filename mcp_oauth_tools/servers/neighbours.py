@@ -12,6 +12,7 @@ from ..store.copies import Holding, is_one_folder, other_homes
 from ..store.home import Home
 from ..store.login import Login
 from ..store.store import Store, stems_with_tokens
+from .roster import Roster
 from .server import Server
 
 
@@ -33,19 +34,33 @@ def sharing_grant(server: Server, ending: Login, keeps_own: bool) -> Store | Non
     return None
 
 
-def sharing_files(server: Server) -> list[Home]:
-    """The homes whose entry of this name reaches this home's token file, by a symlink."""
-    name, found = server.store.file_name("tokens"), []
+def sharing_files(server: Server) -> list[Server]:
+    """The servers of other homes that reach this one's token file by a symlink, and are in use."""
+    found: list[Server] = []
     for home in known.homes_near(server.agent):
         with suppress(OSError, McpOAuthError):
-            own, theirs = os.lstat(server.home.tokens.path / name), os.stat(home.tokens.path / name)
+            own = os.lstat(server.home.tokens.path / server.store.file_name("tokens"))
             # Each hard link is a file of its own to delete, and a second mount is this very home.
-            if not os.path.samestat(own, theirs) or own.st_nlink > 1:
+            if own.st_nlink > 1 or is_one_folder(home.folder, server.home.folder):
                 continue
-            entry = known.holder(server.agent.given_environ, home.path, None).entry(server.name)
-            if entry and entry.is_direct and not is_one_folder(home.folder, server.home.folder):
-                found.append(home)
+            for stem in stems_with_tokens(home):
+                if (theirs := home.tokens.status(f"{stem}.json")) and os.path.samestat(own, theirs):
+                    roster = _roster(server, home)
+                    names = roster.agent.names_by_stem.get(stem, [stem])
+                    found += filter(_is_in_use, map(roster.server, names))
     return found
+
+
+def sharing_key(server: Server, variable: str) -> bool:
+    """Whether another home has the same file of keys, by a symlink, and uses this one."""
+    key_file = server.words.key_file
+    for home in known.homes_near(server.agent):
+        with suppress(OSError, McpOAuthError):
+            is_same = os.path.samefile(home.path / key_file, server.home.path / key_file)
+            is_other = is_same and not is_one_folder(home.folder, server.home.folder)
+            if is_other and _roster(server, home).agent.is_used_beyond("", variable):
+                return True
+    return False
 
 
 def lender_of_folder(agent: Agent) -> Home | None:
@@ -56,6 +71,16 @@ def lender_of_folder(agent: Agent) -> Home | None:
             if not home.tokens.path.is_symlink() and is_one_folder(home.tokens, here.tokens):
                 return home
     return None
+
+
+def _roster(server: Server, home: Home) -> Roster:
+    return Roster(known.holder(server.agent.given_environ, home.path, None), server.timeout, None)
+
+
+def _is_in_use(server: Server) -> bool:
+    """An entry that borrows the login through the proxy does not need the file."""
+    entry = server.entry
+    return bool((entry.url or entry.proxied) and not server.borrowed if entry else server.uses)
 
 
 def _every_login(server: Server) -> Iterator[Store]:

@@ -77,6 +77,12 @@ class Server(NamedTuple):
         return self.entry is not None and self.entry.uses_sse
 
     @property
+    def has_limits(self) -> bool:
+        """Whether the holder's entry has headers or a query, which may limit what a call can do."""
+        written = self.agent.written(self.name)
+        return bool(written.get("headers")) or "?" in str(written.get("url"))
+
+    @property
     def is_leftover(self) -> bool:
         """An agent that removes a server deletes its entry and token files, and leaves ours."""
         if self.entry or self.agent.config_error or self.store.token_stamp:
@@ -132,6 +138,7 @@ class Server(NamedTuple):
             return record.but(environ=kept | live)
 
         self.store.connections.update(change)
+        self.store.connections.note_limits(self.has_limits)
 
     def settle_home(self) -> list[Finding]:
         """Makes the home if it is not there, and says so."""

@@ -1,8 +1,9 @@
 """The link that a client passes on when a person is needed."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
+from .. import phrases
 from ..agents.known import PROFILED
 from ..codes import Reason
 from ..errors import McpOAuthError
@@ -14,27 +15,46 @@ if TYPE_CHECKING:
     from ..login.start import Started
 
 
+Asker = Literal["program", "proxy", "plugin"]
+
+
 class Links:
-    def __init__(self, credential: Credential, is_for_chat: bool = False) -> None:
-        """`is_for_chat` is whether the holder's own chat may be where they end up."""
+    def __init__(self, credential: Credential, asker: Asker = "program") -> None:
+        server = credential.server
         self._credential = credential
-        self._is_for_chat = is_for_chat
+        self._is_through_proxy = asker == "proxy"
+        # The holder's own entry does not name its agent, so any such client may be the holder.
+        may_be_holder = not server.agent.serving and bool(server.entry and server.entry.proxied)
+        self._is_for_chat = asker == "plugin" or (asker == "proxy" and may_be_holder)
         self._making = Turns()
 
     @property
     def is_lent(self) -> bool:
-        """Whether the client is another profile, whose people have no say in this login."""
+        return self.why_none is not None
+
+    @property
+    def why_none(self) -> str | None:
+        """Set where the client may be another profile, whose people have no say in this login."""
         server = self._credential.server
-        if self._is_for_chat:
-            return lender_of_folder(server.agent) is not None
-        serving = server.agent.serving or ""
-        return serving.startswith(f"{PROFILED}:") and serving != server.agent.id
+        agent = server.agent
+        if agent.serving:
+            is_borrower = _is_profile(agent.serving) and agent.serving != agent.id
+            return phrases.ONLY_BORROWED if is_borrower else None
+        if self._is_for_chat and lender_of_folder(agent):
+            return phrases.ONLY_BORROWED
+        # A clone has the holder's own entry, and nothing else tells the two apart.
+        for use in server.uses if self._is_through_proxy else ():
+            if _is_profile(use.id) and use.id != agent.id and "--for" not in use.command:
+                command = server.command("connect", "--to", use.id)
+                return (
+                    f"{use.title} only borrows the login, and may be this client. Run `{command}`."
+                )
+        return None
 
     def refusal(self, error: McpOAuthError) -> McpOAuthError:
-        remedy = (
-            "Do not retry. This profile only borrows the login. Ask whoever keeps it to log in."
+        return replace(
+            error, remedy=f"Do not retry. {self.why_none}", command=None, needs_person=True
         )
-        return replace(error, remedy=remedy, command=None, needs_person=True)
 
     def for_person(self, error: McpOAuthError) -> "Started | McpOAuthError":
         """A link that mends `error`. Where there is none, the error says what to do instead."""
@@ -52,6 +72,10 @@ class Links:
         if link and self._is_for_chat and (instead := in_public(self._credential.server, link)):
             link, error = None, replace(error, remedy=instead, command=None)
         return link or replace(error, remedy=f"Do not retry. {error.remedy}", needs_person=True)
+
+
+def _is_profile(agent: str) -> bool:
+    return agent.startswith(f"{PROFILED}:")
 
 
 def what_to_do(link: "Started") -> str:

@@ -13,7 +13,6 @@ from ..errors import Finding, McpOAuthError, NextStep
 from ..login.logout import log_out
 from ..servers.neighbours import sharing_files
 from ..servers.server import Server
-from ..store.home import Home
 from .connect.disconnect import connected, disconnect_from, require_own_login
 from .connect.outcome import AgentChange, attempted
 from .connect.text import keep_limits, without_entry
@@ -75,9 +74,9 @@ def remove(server: Server, force: bool) -> Removed:
     )
 
 
-def _left_to(server: Server, other: Home) -> Finding:
-    message = f"The login and its files stay, because {other.path} shares them by a symlink."
-    remedy, command = "To end it, remove it there too.", other.command("remove", server.name)
+def _left_to(server: Server, other: Server) -> Finding:
+    message = f"The login and its files stay, because {other.home.path} shares them by a symlink."
+    remedy, command = "To end it, remove it there too.", other.command("remove")
     return Finding.of(Notice.GRANT_SHARED, redact.printable(message), remedy, command, True)
 
 

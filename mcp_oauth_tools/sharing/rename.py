@@ -75,7 +75,9 @@ def _require_free(old: Server, new: Server) -> None:
     if sharer := next(iter(sharing_files(old)), None):
         raise McpOAuthError(
             Failure.LOGIN_ELSEWHERE,
-            redact.printable(f"{sharer.path} has a symlink to the token file, and would lose it."),
+            redact.printable(
+                f"{sharer.home.path} has a symlink to the token file, and would lose it."
+            ),
             "Have one profile use the other's login through `connect`, and take the symlink away.",
         )
     if copy := next(iter(old.copies().others), None):

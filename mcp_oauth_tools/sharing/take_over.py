@@ -26,15 +26,18 @@ class _Handover:
         """The records come first, so that no kill leaves an agent without its headers."""
         self._old, self._new = old, new
         self._uses = [use for use in old.uses if use.command and use.id != old.agent.id]
-        theirs = old.store.connections.load()
-        agents = {id_: each for id_, each in theirs.agents.items() if id_ != old.agent.id}
-        new.store.connections.update(
-            lambda own: own.but(
-                environ=theirs.environ | own.environ,
-                agents=own.agents | agents,
-                set_aside=own.set_aside | theirs.set_aside,
+        theirs, following = old.store.connections.load(), [use.id for use in self._uses]
+        agents = {each: theirs.agents[each] for each in following if each in theirs.agents}
+        # A clone has the old holder's own entry, whose URL is in that holder's record.
+        if new.agent.id in following and (moved := theirs.agents.get(old.agent.id or "")):
+            file = str(new.home.path / new.words.config)
+            agents.setdefault(new.agent.id or "", moved.but(file=file, splice=None))
+        if following:
+            new.store.connections.update(
+                lambda own: own.but(
+                    environ=theirs.environ | own.environ, agents=own.agents | agents
+                )
             )
-        )
 
     def finish(self) -> Iterator[Finding]:
         """An agent follows unasked only where the new holder's entry limits it just as the old."""

@@ -14,9 +14,8 @@ from ..files import user_files
 from ..files.record import Record
 from ..models import Model
 from .home import Home
-from .secret_file import SecretFile
+from .secret_file import AGENTS_SUFFIX, SecretFile
 
-SUFFIX = ".agents.json"
 _SHORTEST_UNIQUE = 12  # A shorter secret might also be some other word of the record.
 _PATIENCE = 10
 _CONNECT_PATIENCE = 120
@@ -34,7 +33,6 @@ class Connection(Model):
     # The same edit as text: what stood there, comments included, and what we wrote.
     splice: tuple[str, str] | None = None
     made_file: bool = False
-    needs_holders_entry: bool = False  # That has headers or a query, which may be limits.
 
 
 class Connections(Record):
@@ -42,16 +40,17 @@ class Connections(Record):
     agents: dict[str, Connection] = Field(default_factory=dict)
     # By agent, the user's own keys of an entry that `disconnect` took out, for the next one.
     set_aside: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    # Whether the holder's entry had headers or a query, which may be limits, when last seen.
+    entry_has_limits: bool = False
 
 
 class ConnectionsFile:
     def __init__(self, home: Home, stem: str) -> None:
         self._home = home
         self._lock = partial(home.state.lock, f"{stem}.lock", _PATIENCE)
-        # Without a stub, a proxy of version 0.5 would go on without its agent's headers.
-        self._file = SecretFile(home, stem + SUFFIX, Connections, _merged, leaves_stub=True)
+        self._file = SecretFile(home, stem + AGENTS_SUFFIX, Connections, _merged, is_of_agents=True)
         self.name = self._file.name
-        self._path = str(home.records.path / self.name)
+        self._path = str(self._file.folder.path / self.name)
 
     def load(self) -> Connections:
         """Raises if it is corrupt: going on without an agent's headers could widen its access."""
@@ -74,7 +73,7 @@ class ConnectionsFile:
             return
         with self._lock():
             record = change(self.load())
-            if record.environ or record.agents or record.set_aside:
+            if record.environ or record.agents or record.set_aside or record.entry_has_limits:
                 self._file.write(record)
             else:
                 self._file.remove()
@@ -98,6 +97,9 @@ class ConnectionsFile:
         if old and new and len(old) >= _SHORTEST_UNIQUE:
             self.update(change)
 
+    def note_limits(self, entry_has_limits: bool) -> None:
+        self.update(lambda record: record.but(entry_has_limits=entry_has_limits))
+
     def put(self, agent: str, connection: Connection | None) -> None:
         def change(record: Connections) -> Connections:
             others = {name: each for name, each in record.agents.items() if name != agent}
@@ -111,4 +113,5 @@ def _merged(moved: Connections, unmoved: Connections) -> Connections:
         environ=moved.environ | unmoved.environ,
         agents=moved.agents | unmoved.agents,
         set_aside=moved.set_aside | unmoved.set_aside,
+        entry_has_limits=moved.entry_has_limits,
     )

@@ -38,6 +38,19 @@ class Home:
         """Our records that hold secrets. Hermes keeps its model and its chats out of `tokens`."""
         return self.tokens / "mcp-oauth"
 
+    @cached_property
+    def own_records(self) -> Folder:
+        """For what is of this home alone, even where its token folder is a symlink to another's."""
+        if not os.path.islink(self.tokens.path):
+            return self.records
+        beside = Path(os.path.realpath(self.tokens.path)).with_name(self.state.path.name)
+        is_anothers = os.path.isdir(beside) and beside.resolve() != self.state.path.resolve()
+        return (
+            self.records / self.profile
+            if is_anothers or self.profile != "default"
+            else self.records
+        )
+
     @property
     def state(self) -> Folder:
         """Our locks, and the records that hold no secret."""

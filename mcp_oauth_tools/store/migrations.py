@@ -1,4 +1,4 @@
-"""Reads what version 0.1.0 kept in a history as phrases, into the fields that hold it now."""
+"""Reads what earlier versions wrote into the fields that hold it now."""
 
 import re
 from collections.abc import Iterable
@@ -16,7 +16,17 @@ _HABIT_OF_PHRASE = {
 }
 
 
+def of_pending(document: Any) -> Any:
+    """Format 1 does not say which links were offered unasked, so none may replace what works."""
+    links = document.get("links") if isinstance(document, dict) else None
+    if not (isinstance(links, list) and document.get("format") == 1):
+        return document
+    cause = {"cause": {"shows_in_a_check": True}}
+    return {**document, "links": [{**cause, **e} for e in links if isinstance(e, dict)]}
+
+
 def of_journal(document: Any) -> Any:
+    """Version 0.1.0 kept some things as phrases."""
     if not isinstance(document, dict):
         return document
     migrated = dict(document)

@@ -2,24 +2,27 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
+
+from pydantic import model_validator
 
 from .. import clock
 from ..files.record import Record
 from ..models import Model, SecretStr
 from ..redact import Redactor
+from . import migrations
 from .home import Home
 from .records import Plan
-from .secret_file import SecretFile
+from .secret_file import PENDING_SUFFIX, SecretFile
 
 LIFE = 24 * clock.HOUR
-SUFFIX = ".pending.json"
 _PATIENCE = 10
 
 
 class Cause(Model):
     """The need for which a link was offered. Such a link replaces no login that works."""
 
-    login: str  # The identity of the one that fell short.
+    login: str | None = None  # The identity of the one that fell short.
     shows_in_a_check: bool  # Some refusals show only when a tool is called.
 
 
@@ -51,6 +54,11 @@ class Pending(Record):
     links: tuple[Link, ...] = ()
     registered: Plan | None = None  # Left by `register` for the next `authorize`.
 
+    @model_validator(mode="before")
+    @classmethod
+    def _migrated(cls, document: Any) -> Any:
+        return migrations.of_pending(document)
+
     @property
     def live_links(self) -> tuple[Link, ...]:
         return tuple(link for link in self.links if link.is_live)
@@ -58,8 +66,8 @@ class Pending(Record):
 
 class PendingFile:
     def __init__(self, home: Home, stem: str, redactor: Redactor) -> None:
-        self._file = SecretFile(home, stem + SUFFIX, Pending, _merged)
-        self._lock = partial(home.state.lock, f"{stem}.lock", _PATIENCE)
+        self._file = SecretFile(home, stem + PENDING_SUFFIX, Pending, _merged)
+        self._lock = partial(home.records.lock, f"{stem}.lock", _PATIENCE)
         self._redactor = redactor
 
     def load(self) -> Pending:

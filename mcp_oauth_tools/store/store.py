@@ -17,7 +17,7 @@ from .home import Home
 from .journal import JournalFile
 from .login import Flaw, Login, Part, access_flaws, read_tokens
 from .records import Binding, Spare
-from .secret_file import SecretFile, names_to_move
+from .secret_file import AGENTS_SUFFIX, PENDING_SUFFIX, SecretFile, names_to_move
 
 if TYPE_CHECKING:
     from ..files.transaction import Transaction
@@ -55,7 +55,7 @@ def stems_with_records(home: Home, *suffixes: str) -> list[str]:
 def migrate(home: Home) -> None:
     """Moves the records of format 1 below mcp-tokens/. One that cannot move is read where it is."""
     with suppress(McpOAuthError):
-        names = names_to_move(home, *RECORD_SUFFIXES, ".pending.json", ".agents.json")
+        names = names_to_move(home, *RECORD_SUFFIXES, PENDING_SUFFIX, AGENTS_SUFFIX)
         for stem in {name.lstrip(".").partition(".")[0] for name in names}:
             store = Store(home, stem)
             with suppress(McpOAuthError), store.locked(wait=False):
@@ -134,18 +134,19 @@ class Store:
 
     @property
     def has_links(self) -> bool:
-        return self.home.records.status(f"{self.stem}.pending.json") is not None
+        return self.home.records.status(self.stem + PENDING_SUFFIX) is not None
 
     @property
     def kept_files(self) -> list[tuple[Folder, str]]:
         """All that is in our own folders for this login."""
+        home, agents = self.home, self.stem + AGENTS_SUFFIX
         ours = re.compile(rf"{re.escape(self.stem)}\.(?:\w+\.json|(?:announce\.)?lock)")
         shared = ("edit.lock", "connect.lock")
+        files = [(home.records, name) for name in home.records.names() if name != agents]
+        files += [(home.own_records, agents)] if home.own_records.status(agents) else []
+        files += [(home.state, name) for name in home.state.names()]
         return [
-            (folder, name)
-            for folder in (self.home.records, self.home.state)
-            for name in folder.names()
-            if ours.fullmatch(name) and name not in shared
+            (folder, name) for folder, name in files if ours.fullmatch(name) and name not in shared
         ]
 
     @property
@@ -312,7 +313,7 @@ class Store:
 
     def move_to(self, other: "Store", name: str) -> None:
         """Under both locks. At no moment do two names have the token, or its spare."""
-        tokens, records, state = self.home.tokens, self.home.records, self.home.state
+        tokens, records, state = self.home.tokens, self.home.own_records, self.home.state
         self.move_records()
         if (binding := self.binding()) and self.token_stamp:
             other.write_binding(binding.but(plan=binding.plan.but(name=name)))

@@ -103,16 +103,44 @@ class TestSymlinks:
         assert_alive(work, provider)
 
     @pytest.mark.parametrize("who", ["real", "linked"])
-    def test_rename_is_refused_and_remove_takes_it_from_one_alone(self, home, work, provider, who):
+    @pytest.mark.parametrize("is_proxied", [False, True])
+    def test_rename_is_refused_and_remove_takes_it_from_one_alone(
+        self, home, work, who, is_proxied
+    ):
         leaver, keeper = (home, work) if who == "real" else (work, home)
+        if is_proxied:
+            keeper.run("connect", "notes", "--to", "codex")
         assert leaver.json("rename", "notes", "tracker").error["code"].startswith("login_")
         result = leaver.json("remove", "notes").json
         assert (result["removed"], result["revoked"], leaver.servers) == (True, False, None)
         assert keeper.diagnose().ruling == ("TOKEN_OK", "accepted")
+        assert len(keeper.diagnose().report["agents"]) == 1 + is_proxied
+        assert "entry_broken" not in keeper.diagnose().findings
 
     def test_a_logout_through_the_symlink_ends_nothing(self, home, work, provider, what):
         assert work.json("logout", "notes").code == (1 if what == "folder" else 0)
         assert_alive(home, provider)
+
+
+def test_a_symlink_under_another_name_counts_too(home, work, provider):
+    home.login(provider)
+    work.configure("wiki", url=provider.url, auth="oauth")
+    (work.path / "mcp-tokens").mkdir(0o700)
+    work.file(name="wiki").symlink_to(home.file())
+    assert "grant_shared" in home.json("remove", "notes").findings
+    assert work.diagnose(name="wiki").ruling[0] == "TOKEN_OK"
+
+
+def test_profiles_that_share_the_folder_keep_their_own_agents(home, work, provider):
+    home.run("use-key", "notes", provider.url, stdin=provider.add_key())
+    home.run("connect", "notes", "--to", "codex")
+    share(home, work, "folder")
+    (work.path / ".env").symlink_to(home.path / ".env")
+    work.run("remove", "notes")
+    assert (home.diagnose().ruling[0], home.diagnose().findings) == ("TOKEN_OK", {})
+    shutil.copy(home.config, work.config)
+    assert "left_to_delete" in home.json("remove", "notes").findings
+    assert work.diagnose().ruling[0] == "TOKEN_OK"
 
 
 def test_a_home_whose_files_were_moved_and_linked_back_is_not_the_holder(home, work, provider):

@@ -44,10 +44,13 @@ class TestAnOldAlert:
             assert home.json("status").json["pending"] == []
         assert_finishes_nothing(home, provider, link)
 
-    def test_hermes_has_logged_in(self, home, provider, link, is_checked_since):
+    @pytest.mark.parametrize("has_expired", [False, True])
+    def test_hermes_has_logged_in(self, home, provider, link, is_checked_since, has_expired):
         home.plant(provider)
+        if has_expired:
+            provider.drop_access_tokens()
         if is_checked_since:
-            home.diagnose()
+            home.diagnose("--write")
         assert_finishes_nothing(home, provider, link)
 
     def test_there_is_a_key_now(self, home, provider, link, is_checked_since):
@@ -92,8 +95,11 @@ def test_a_cause_that_only_a_call_shows_ends_only_with_a_call(home, provider, re
 
 @pytest.mark.usefixtures("logged_in")
 def test_the_operators_own_link_replaces_a_login_that_works(home, provider):
-    link, before = home.authorize("notes"), home.read()
-    home.run("keepalive")
+    link = home.authorize("notes")
+    for is_rejected in (True, False):
+        provider.mcp.rejects_all = is_rejected
+        assert alert(home)["authorize_url"] != link
+    before = home.read()
     assert home.json("exchange", approve(link)).ruling == ("TOKEN_OK", "accepted")
     assert home.read() != before
 

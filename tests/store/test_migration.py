@@ -142,3 +142,21 @@ def test_a_login_that_format_1_had_committed_is_finished(home, provider):
     migrate(home)
     assert home.json("status", "notes").report["account"] == "third@example.com"
     assert unguarded(home) == []
+
+
+def test_a_folder_of_ours_that_was_linked_into_the_guarded_one_loses_nothing(home, provider):
+    home.unpack("format-1-v0.5", provider)
+    before = records(home, "mcp-oauth")
+    shutil.move(home.path / "mcp-oauth", home.path / "mcp-tokens")
+    (home.path / "mcp-oauth").symlink_to(home.path / "mcp-tokens/mcp-oauth")
+    migrate(home)
+    assert is_within(before, records(home, "mcp-tokens/mcp-oauth"))
+
+
+def test_a_link_of_format_1_replaces_no_login_that_works(home, provider):
+    home.login(provider)
+    link = home.authorize("notes")
+    moved = home.path / "mcp-tokens/mcp-oauth/notes.pending.json"
+    (home.path / "mcp-oauth" / moved.name).write_text(moved.read_text().replace(": 2,", ": 1,", 1))
+    moved.unlink()
+    assert home.json("exchange", approve(link)).error["code"] == "link_withdrawn"

@@ -23,7 +23,6 @@ REMOTE_KEYS = (
     *("ssl_verify", "client_cert", "client_key"),
 )
 
-_Scalar = str | int | float | date
 Lookup = Callable[[str], str | None]  # Of a variable's value.
 
 
@@ -76,8 +75,6 @@ class WrittenEntry:
             uses_sse=self._text(raw.get("transport")) == "sse",
             headers=headers,
             has_authorization=self.raw_authorization() is not None,
-            has_unreadable_headers=not isinstance(raw.get("headers") or {}, dict)
-            or not all(isinstance(v, _Scalar) for v in self._section("headers").values()),
             verify=verify,
             client_cert=client_cert,
             client_id=client_id,
@@ -167,7 +164,7 @@ class WrittenEntry:
         return value if isinstance(value, dict) else {}
 
     def _text(self, value: object) -> str | None:
-        if not isinstance(value, _Scalar):
+        if not isinstance(value, str | int | float | date):
             return None
         text = VARIABLE.sub(self._value, str(value))
         return text.strip() or None

@@ -40,7 +40,8 @@ class Config:
         self.environ = dict(given)
         self.defined: dict[str, str] = {}  # The variables of its .env files.
         self._built_in = built_in
-        self.document: dict[str, Any] = {}  # The home's own file.
+        self.text = ""  # The home's own file,
+        self.document: dict[str, Any] = {}  # and what it parses as.
         self.entries: dict[str, WrittenEntry] = {}
         self.unquoted: dict[str, list[str]] = {}  # By server, the `oauth` keys that are numbers.
         self.error: McpOAuthError | None = None
@@ -57,7 +58,7 @@ class Config:
         for folder in filter(None, (home.path, managed)):
             self.defined |= _variables_in(home, folder / KEY_FILE, given)
         self.environ |= self.defined
-        text = _text(home, home.path / NAME)
+        text = self.text = _text(home, home.path / NAME)
         self.document = _document(text, home.path / NAME)
         overriding = _document(_text(home, managed / NAME), managed / NAME) if managed else {}
         own, imposed = _servers(self.document), _servers(overriding)

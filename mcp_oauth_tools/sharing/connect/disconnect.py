@@ -35,7 +35,7 @@ def disconnect(server: Server, chosen: Sequence[Target] | None, dry_run: bool) -
     with nullcontext() if dry_run or not server.home.owner else record.changing():
         changes = [attempted(t, partial(disconnect_from, server, t, dry_run)) for t in targets]
         if not (dry_run or server.reloaded().is_proxied):
-            record.update(lambda whole: whole.but(environ={}))
+            record.update(lambda whole: whole.but(environ={}, entry_has_limits=False))
     return Outcome(
         server.name,
         server.home.profile,

@@ -68,9 +68,7 @@ def propose(server: Server, url: str, target: Target, to_print: bool = False) ->
         connection, dropped = _with_settings(connection, target, raw)
         findings += dropped
 
-    connection = _without_vaults(server, target, connection).but(
-        needs_holders_entry=_has_limits(server)
-    )
+    connection = _without_vaults(server, target, connection)
     findings += _cautions(server, target, is_unrecorded=is_ours and not (earlier or was_holders))
     filtering = tool_filter.carried(server, target)
     command = _command(server, target, raw or {}, filtering.options if raw is None else [])
@@ -96,14 +94,10 @@ def propose(server: Server, url: str, target: Target, to_print: bool = False) ->
     return Proposal(target, name, raw, is_ours, keys, connection, findings, passed)
 
 
-def _has_limits(server: Server) -> bool:
-    entry = server.entry
-    return bool(entry and (entry.headers or "?" in (entry.url or "")))
-
-
 def _from_holders_vault(server: Server) -> list[str]:
-    headers = at(server.agent.written(server.name), ("headers",))
-    return list(filter(server.agent.may_be_from_vault, variables_of({"headers": headers})))
+    """Not those of the OAuth client, which is stored with the login."""
+    needed = variables_of({**server.agent.written(server.name), "oauth": None})
+    return list(filter(server.agent.may_be_from_vault, needed))
 
 
 def _without_vaults(server: Server, target: Target, connection: Connection) -> Connection:
@@ -121,9 +115,9 @@ def _cautions(server: Server, target: Target, is_unrecorded: bool) -> Iterator[F
         return
     if names := ", ".join(_from_holders_vault(server)):
         message = redact.printable(
-            f"A header needs {names}, which is from a vault, and not stored."
+            f"The entry needs {names}, which is from a vault, and not stored."
         )
-        remedy = f"Start {target.title} with that set. Without it, each call is refused."
+        remedy = f"Start {target.title} with that set. No call is sent without a header."
         yield Finding.of(Notice.VARIABLE_UNSET, message, remedy, severity="warning")
     if target.hides_senders:
         message = (

@@ -218,7 +218,8 @@ class Front:
         if method != "tools/list" or not isinstance(result.get("tools"), list):
             return answer
         answer = messages.with_tools_where(answer, self._is_offered)
-        need = None if self._links.is_lent else self._trouble.need
+        need = self._trouble.need
+        need = None if need and self._links.is_lent else need
         self._has_listed_ours = need is not None
         if need and not _cursor(message):
             from . import login_tool

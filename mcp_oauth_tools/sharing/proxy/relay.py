@@ -34,10 +34,7 @@ class Relay:
         self._credential = credential
         self._patience = patience
         self._stdio = stdio
-        server = credential.server
-        # The holder's own entry does not name its agent, so any such client may be the holder.
-        may_be_holder = not server.agent.serving and bool(server.entry and server.entry.proxied)
-        self._links = Links(credential, is_for_chat=may_be_holder)
+        self._links = Links(credential, "proxy")
         self._front = Front(credential, self._links, tools, self._from_server, stdio.log)
         self._requests = Pool(_FEW_THREADS, fleet.affordable, patience)
         self._pings = Pool(1, patience=patience)  # A client may take a queued one for our death.

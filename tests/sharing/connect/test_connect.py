@@ -482,10 +482,10 @@ class TestTheHolder:
     def test_a_clone_that_takes_over_can_take_the_agents_along(self, home, provider):
         connect(home, "codex")
         clone = home.clone()
-        retired = clone.diagnose("--write", "--take-over").findings["copy_retired"]
         clone.env["PATH"] = home.env["PATH"]
+        retired, *_ = clone.diagnose("--write", "--take-over").report["findings"]
+        assert clone.diagnose().report["agents"] == ["hermes:clone", "codex"]
         clone.follow(retired["command"])
-        connect(clone, "all")
         assert clone.diagnose().report["agents"] == ["hermes:clone", "hermes", "codex"]
         assert headers_sent(home, provider, CONFIGS["codex"].entry(home))
 

@@ -53,6 +53,7 @@ class TestHeaders:
     def test_on_a_machine_that_lacks_the_record(self, home, provider, entry):
         for record in home.path.rglob("notes.agents.json"):
             record.unlink()
+        assert "entry_broken" in home.diagnose().findings
         command = refusal_at_start(home, provider, entry)["message"].splitlines()[-1]
         (change, *_) = home.follow(command).json["agents"]
         assert [each["code"] for each in change["findings"]] == ["filter_not_carried"]
@@ -63,7 +64,10 @@ class TestHeaders:
         [
             ("  notes:", "\tnotes:", "does not parse"),
             ("X-Team: docs", "X-Team:docs", "not names with values"),
+            ("  X-Team: docs", "X-Team: docs", "not names with values"),
+            ("headers:", "header:", "not names with values"),
             ("mcp_servers:", "mcp_server:", "no longer has the entry"),
+            ("  notes:", "  ntoes:", "no longer has the entry"),
         ],
     )
     def test_with_a_typo_in_the_config(self, home, provider, entry, right, typo, cause):
@@ -75,6 +79,29 @@ class TestHeaders:
             home.config.write_text(text)
             assert "result" in client.call()
         assert calls(provider)[-1].headers["X-Team"] == "docs"
+
+    def test_a_client_that_we_never_saw_is_refused_a_misplaced_entry(self, home, provider):
+        home.configure(headers=READ_ONLY)
+        home.config.write_text(f"{home.config.read_text()}mcp_servers: {{}}\n")
+        with StdioClient(home.start("proxy", "notes")) as client:
+            assert client.connect()["error"]["data"]["reason"] == "limits_unknown"
+
+    def test_taking_over_brings_no_stale_record_of_the_copys(self, home, provider):
+        home.run("connect", "notes", "--to", "claude-code")
+        home.clone()
+        home.run("disconnect", "notes")
+        CLAUDE.write(home, CLAUDE.with_entry({"url": provider.url, "headers": READ_ONLY}))
+        home.run("connect", "notes", "--to", "claude-code")
+        home.diagnose("--write", "--take-over")
+        with started(home, CLAUDE.entry(home)) as client:
+            client.connect()
+            assert "result" in client.call()
+        assert calls(provider)[-1].headers["X-Read-Only"] == "true"
+
+    def test_a_clone_of_a_connected_home_takes_everyone_along(self, home, entry):
+        clone = home.clone()
+        assert "entry_broken" not in clone.diagnose("--write", "--take-over").findings
+        assert clone.diagnose().report["agents"] == ["hermes:clone", "claude-code"]
 
     def test_a_printed_entry_has_its_record(self, home):
         printed = home.run("proxy", "notes", "--print-config", "gemini").out
@@ -98,6 +125,12 @@ class TestHeaders:
             client.connect()
             assert "result" in client.call()
         assert calls(provider)[-1].headers["X-Key"] == secret
+
+    def test_a_vaults_variable_in_the_url_is_passed_on_too(self, home, provider):
+        home.configure(url=provider.url + "?k=${FROM_VAULT}")
+        home.config.write_text(home.config.read_text() + VAULT)
+        home.run("connect", "notes", "--to", "codex", env={"FROM_VAULT": new_secret("vault")})
+        assert CONFIGS["codex"].entry(home)["env_vars"] == ["FROM_VAULT"]
 
     @pytest.mark.parametrize("is_wider", [False, True])
     def test_taking_over_brings_them_along_or_says_who_is_cut_off(self, home, provider, is_wider):
@@ -160,6 +193,17 @@ def test_a_profile_that_borrows_gets_no_link_and_no_login_tool(home, provider):
         for arguments in ({}, {"paste": address}):
             assert "only borrows" in text_of(client.call("mcp_oauth_login", **arguments))
     assert home.diagnose().ruling[0] == "REFRESH_DEAD"
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_nor_does_a_clone_that_has_the_holders_own_entry(home, provider):
+    home.run("connect", "notes", "--to", "hermes")
+    clone = home.clone()
+    provider.revoke_grants()
+    with started(home, clone.servers["notes"]) as client:
+        client.connect()
+        assert "connect notes --to hermes:clone" in client.call()["error"]["message"]
+        assert "mcp_oauth_login" not in client.tool_names()
 
 
 @pytest.mark.usefixtures("logged_in")
