@@ -45,7 +45,7 @@ def sharing_files(server: Server) -> list[Server]:
                 continue
             for stem in stems_with_tokens(home):
                 if (theirs := home.tokens.status(f"{stem}.json")) and os.path.samestat(own, theirs):
-                    roster = _roster(server, home)
+                    roster = Roster.beside(server, home)
                     names = roster.agent.names_by_stem.get(stem, [stem])
                     found += filter(_is_in_use, map(roster.server, names))
     return found
@@ -58,7 +58,7 @@ def sharing_key(server: Server, variable: str) -> bool:
         with suppress(OSError, McpOAuthError):
             is_same = os.path.samefile(home.path / key_file, server.home.path / key_file)
             is_other = is_same and not is_one_folder(home.folder, server.home.folder)
-            if is_other and _roster(server, home).agent.is_used_beyond("", variable):
+            if is_other and Roster.beside(server, home).agent.is_used_beyond("", variable):
                 return True
     return False
 
@@ -71,10 +71,6 @@ def lender_of_folder(agent: Agent) -> Home | None:
             if not home.tokens.path.is_symlink() and is_one_folder(home.tokens, here.tokens):
                 return home
     return None
-
-
-def _roster(server: Server, home: Home) -> Roster:
-    return Roster(known.holder(server.agent.given_environ, home.path, None), server.timeout, None)
 
 
 def _is_in_use(server: Server) -> bool:

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from .. import redact, urls
+from ..agents import known
 from ..agents.agent import Agent
 from ..codes import Failure
 from ..errors import McpOAuthError
 from ..redact import Redactor
+from ..store.home import Home
 from ..store.store import RECORD_SUFFIXES, Store, stems_with_records, stems_with_tokens
 from .server import DEFAULT_TIMEOUT, Server, Trace
 
@@ -23,6 +25,11 @@ class Roster:
     def of(cls, server: Server) -> "Roster":
         """Of the server's home, with the config as it is now."""
         return cls(server.agent.reloaded(), server.timeout, server.trace)
+
+    @classmethod
+    def beside(cls, server: Server, home: Home) -> "Roster":
+        """Of another home, as the server's own process sees it."""
+        return cls(known.holder(server.agent.given_environ, home.path, None), server.timeout, None)
 
     def server(self, name: str) -> Server:
         return Server.named(name, self.agent, self.timeout, self.trace)

@@ -13,10 +13,10 @@ from .connect.connect import connect
 
 
 def take_over(server: Server) -> list[Finding]:
-    environ, handovers = server.agent.given_environ, []
-    for home in server.copies().others:
-        earlier = Roster(known.holder(environ, home.path, None), server.timeout, None)
-        handovers.append(_Handover(earlier.server(server.name), server))
+    handovers = [
+        _Handover(Roster.beside(server, home).server(server.name), server)
+        for home in server.copies().others
+    ]
     retired = of_the_login.take_over(server)
     return [*retired, *(finding for each in handovers for finding in each.finish())]
 
