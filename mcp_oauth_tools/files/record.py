@@ -6,7 +6,7 @@ from typing import Any, Self
 from ..codes import Reason
 from ..errors import McpOAuthError
 from ..models import Model, parse_json
-from .folder import MIB, Folder
+from .folder import MIB, File, Folder
 
 FORMAT = 2
 SIZE_LIMIT = 16 * MIB
@@ -54,3 +54,9 @@ class Record(Model):
 
     def encode(self) -> bytes:
         return encode(self.dump())
+
+
+def object_in(file: File | None) -> dict[str, Any]:
+    """The JSON object that it holds. It is empty where there is none."""
+    document = parse_json(file.data) if file else None
+    return document if isinstance(document, dict) else {}

@@ -14,9 +14,8 @@ from ...errors import Finding, McpOAuthError
 from ...files import yaml_text
 from ...files.bundle import Bundle, Files, packaged
 from ...files.edits import Changes, UnsafeEdit, at
-from ...files.folder import Folder
-from ...files.record import encode
-from ...models import digest, parse_json
+from ...files.record import encode, object_in
+from ...models import digest
 from ..additions import PluginState
 from ..config.file import NAME, SIZE_LIMIT
 from ..launch import can_run
@@ -141,7 +140,9 @@ class PluginFiles:
 
     @property
     def _pinned(self) -> dict[str, Any]:
-        return _object_in(self._folder, _PINNED)
+        with suppress(McpOAuthError):
+            return object_in(self._folder.read(_PINNED))
+        return {}
 
     @property
     def _loaded(self) -> dict[str, Any] | None:
@@ -152,13 +153,6 @@ def _files(program: list[str]) -> Files:
     files = packaged(resources.files(__package__) / "plugin")
     edition = digest(*files.values(), *program)
     return {**files, _PINNED: encode({"program": program, "edition": edition})}
-
-
-def _object_in(folder: Folder, name: str) -> dict[str, Any]:
-    with suppress(McpOAuthError):
-        if file := folder.read(name):
-            return at(parse_json(file.data), ())
-    return {}
 
 
 def _lists(document: object) -> list[list[object]]:

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...errors import McpOAuthError
-from ...files.edits import at
+from ...files.record import object_in
 from ...files.user_files import expand_user
-from ...models import parse_json
 from ...store.home import Home
 from . import homes
 
@@ -56,7 +55,7 @@ class Release:
             return self._packaged_as
         with suppress(McpOAuthError):
             file = self._home.read(homes.root_of(self._home.path) / "gateway_state.json")
-            told = at(parse_json(file.data) if file else None, ()).get("code_version")
+            told = object_in(file).get("code_version")
             if (found := re.match(_NUMBER, str(told))) and found[0] != _UNNUMBERED:
                 return found[0]
         return None
@@ -103,8 +102,7 @@ def plugins_report(home: Home) -> dict[str, Any] | None:
     """What the plugin in a running gateway says, in the file that it keeps locked."""
     with suppress(McpOAuthError):
         if home.state.is_locked(_PLUGINS_LOCK):
-            file = home.state.read(_PLUGINS_LOCK)
-            return at(parse_json(file.data) if file else None, ())
+            return object_in(home.state.read(_PLUGINS_LOCK))
     return None
 
 
