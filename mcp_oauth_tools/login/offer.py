@@ -48,8 +48,9 @@ def read_offer(anonymous: Probe, discovery: Discovery) -> Offer:
     try:
         resource = discovery.find_resource()
     except McpOAuthError as error:
-        is_the_cause = anonymous.error and _is_sent_away(anonymous) and not error.is_outage
-        raise (anonymous.error if anonymous.error and is_the_cause else error) from None
+        if anonymous.error and _is_sent_away(anonymous) and not error.is_outage:
+            raise anonymous.error from None
+        raise
     published = discovery.find_provider(resource)
     metadata = published or _without_metadata(anonymous, discovery)
     # "Scope Selection Strategy": the challenge's, else the resource's, else none.

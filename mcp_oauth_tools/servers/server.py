@@ -131,6 +131,7 @@ class Server(NamedTuple):
         live = environment.to_remember(agent.given_environ, names)
 
         def change(record: "Connections") -> "Connections":
+            record = record.but(entry_has_limits=self.has_limits)
             if only_adding:
                 earlier = {name: v for name, v in record.environ.items() if name not in unkept}
                 return record.but(environ=environment.completed(earlier, live))
@@ -138,7 +139,6 @@ class Server(NamedTuple):
             return record.but(environ=kept | live)
 
         self.store.connections.update(change)
-        self.store.connections.note_limits(self.has_limits)
 
     def settle_home(self) -> list[Finding]:
         """Makes the home if it is not there, and says so."""

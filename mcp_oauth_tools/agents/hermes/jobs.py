@@ -51,8 +51,8 @@ def _changed(jobs: list[dict[str, Any]], change: Callable[[Words], Words]) -> li
     """Changes the jobs in place, and returns those that differ now."""
     changed = []
     for job in jobs:
-        if isinstance(words := job.get(_TOOLSETS), list) and change(words) != words:
-            job[_TOOLSETS] = change(words)
+        if isinstance(words := job.get(_TOOLSETS), list) and (new := change(words)) != words:
+            job[_TOOLSETS] = new
             changed.append(job)
     return changed
 
