@@ -98,7 +98,7 @@ def call_through_the_proxy(home, server):
 
 def discovery_foretells_a_login(home, server):
     outlook = home.json("discover", server.url).json
-    assert (outlook["login"], outlook["refresh_token"]) == ("works", "expected")
+    assert (outlook["login"], outlook["refresh_token"]) == ("works", "expected"), outlook["steps"]
     assert (outlook["findings"], server.issued()) == ([], [])
 
 
