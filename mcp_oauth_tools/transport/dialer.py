@@ -46,6 +46,11 @@ class Transport(httpx.HTTPTransport):
         except self._socks_errors as error:  # httpcore lets these through.
             raise httpx.ProxyError("it does not speak SOCKS 5") from error
 
+    def close_idle(self) -> None:
+        for connection in self._pool.connections:
+            if connection.is_idle():
+                connection.close()
+
 
 class _Dialer(httpcore.SyncBackend):
     def __init__(self, addresses: Addresses, watchdog: Watchdog, is_proxied: bool) -> None:

@@ -26,6 +26,13 @@ def explain(error: httpx.TransportError, url: str, redactor: Redactor) -> McpOAu
     return McpOAuthError(Reason.CONNECTION_LOST, f"{where} broke off its reply: {why}.", TRY_LATER)
 
 
+def is_hang_up(error: httpx.TransportError) -> bool:
+    """Tells whether the server reset or closed the connection, and did not just break HTTP."""
+    if isinstance(error, httpx.RemoteProtocolError):
+        return "disconnected" in str(error)  # httpcore has no type for it.
+    return isinstance(error, httpx.ReadError | httpx.WriteError)
+
+
 def of_proxy(
     error: httpx.TransportError | None, proxy: str, url: str, redactor: Redactor
 ) -> McpOAuthError:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self
 from urllib.parse import urljoin
 
 import httpx
@@ -23,6 +23,9 @@ from .proxies import Proxy
 from .reply import DOCUMENT_LIMIT, Reply
 from .settings import Resend, Settings
 from .watchdog import Watchdog
+
+if TYPE_CHECKING:
+    from .dialer import Transport
 
 MAX_REDIRECTS = 5
 _MOST_RESENDS = 6
@@ -59,8 +62,9 @@ class Http:
         self.guard = guard or Guard(settings.server_url, redactor=self.redactor)
         self.watchdog = Watchdog()
         self._cookies = httpx.Cookies()  # Load balancers pin an MCP session with one.
-        self._transports: dict[urls.Origin, tuple[httpx.HTTPTransport, Proxy | None]] = {}
+        self._transports: dict[urls.Origin, tuple[Transport, Proxy | None]] = {}
         self._awaited_proxy: Proxy | None = None  # One that has yet to connect us.
+        self._has_dialed = False  # For the present request.
         self._paces: set[Pace] = set()
         self._resends = 0
 
@@ -243,7 +247,16 @@ class Http:
             trace(
                 f"> {method} {self.redactor.url(url)}" + (f" [{', '.join(form)}]" if form else "")
             )
-        response = transport.handle_request(request)
+        self._has_dialed = False
+        try:
+            response = transport.handle_request(request)
+        except httpx.TransportError as error:
+            # A server may drop a kept connection unannounced, and a GET is safe (RFC 9110 §9.2.2).
+            was_stale = failures.is_hang_up(error) and not (self._has_dialed or self.watchdog.fired)
+            if not (was_stale and method == "GET"):
+                raise
+            transport.close_idle()  # So the next try dials, and is the last.
+            return self._send(method, url, headers, form, content, signer)
         response.request = request
         if "set-cookie" in response.headers:
             self._cookies.extract_cookies(response)
@@ -279,7 +292,7 @@ class Http:
             raise found
         return found
 
-    def _transport(self, url: str) -> tuple[httpx.HTTPTransport, Proxy | None]:
+    def _transport(self, url: str) -> tuple["Transport", Proxy | None]:
         if (origin := urls.origin(url)) not in self._transports:
             from .dialer import Transport  # Not before startup.py has imported httpcore.
 
@@ -291,7 +304,7 @@ class Http:
 
     def _observe(self, proxy: Proxy | None, event: str, info: dict[str, Any]) -> None:
         if event.endswith("connect_tcp.started"):
-            self._awaited_proxy = proxy
+            self._awaited_proxy, self._has_dialed = proxy, True
         elif event in ("proxy.start_tls.started", "socks.start_tls.started"):
             self._awaited_proxy = None
         elif event.endswith("start_tls.complete"):
