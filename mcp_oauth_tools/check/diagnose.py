@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from .. import same_version  # noqa: F401
 from ..errors import Finding
 from ..servers.server import Server
 from .case import Case

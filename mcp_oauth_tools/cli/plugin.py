@@ -1,4 +1,4 @@
-"""plugin, which only the plugin in Hermes runs. An earlier copy of that may still be loaded."""
+"""plugin, which only the plugin in Hermes runs."""
 
 import click
 

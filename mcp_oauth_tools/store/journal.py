@@ -32,7 +32,7 @@ def _or_none(value: object, validate: Callable[[object], object]) -> object:
     return None
 
 
-# A later version may have a reason that this one lacks, and that must not cost the whole history.
+# Reasons come and go between versions, and an unknown one must not cost the whole history.
 _UNLESS_UNKNOWN = WrapValidator(_or_none)
 
 
