@@ -3,7 +3,6 @@
 import gc
 import os
 import sys
-from contextlib import suppress
 from importlib import import_module
 from types import ModuleType
 
@@ -19,35 +18,12 @@ def load(name: str) -> ModuleType:
     # What an import makes lives on, so looking through it for garbage only costs time.
     gc.disable()
     try:
-        module = import_module(name)
-        if "httpx" in sys.modules:  # Only httpcore's async half uses anyio.
-            sys.modules["socksio"] = None  # type: ignore[assignment]
-            _import_without("httpcore", "anyio")
-            del sys.modules["socksio"]  # httpcore tries that again for a SOCKS proxy.
-        if "pydantic" in sys.modules:  # Only the search for plugins uses importlib.metadata.
-            _import_without("pydantic.plugin._loader", "importlib.metadata")
+        return import_module(name)
     finally:
         gc.freeze()
         gc.enable()
-    return module
-
-
-# CPython keeps its frames in chunks of 16 KiB, and maps and unmaps one at each call across an
-# edge. Nested imports can do that thousands of times. One large frame gets them a large chunk.
-load.__code__ = load.__code__.replace(co_stacksize=2**15)
-
-
-def _import_without(name: str, unused: str) -> None:
-    """Import now what a library would import later, with a stand-in for a slow, unused module."""
-    if unused in sys.modules:
-        return
-    sys.modules[unused] = stand_in = ModuleType(unused)
-    stand_in.__dict__["__getattr__"] = lambda _: None
-    with suppress(Exception):  # Then the library imports both, in its usual way.
-        import_module(name)
-    del sys.modules[unused]
 
 
 def environ_for_others() -> dict[str, str]:
-    """For a program of the user's that we start."""
+    """Give the environment for a program of the user's, without our switch for pydantic."""
     return {name: value for name, value in os.environ.items() if name != _NO_PLUGINS}

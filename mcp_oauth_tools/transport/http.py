@@ -294,8 +294,6 @@ class Http:
 
     def _transport(self, url: str) -> tuple["Transport", Proxy | None]:
         if (origin := urls.origin(url)) not in self._transports:
-            from .dialer import Transport  # Not before startup.py has imported httpcore.
-
             proxy = proxies.for_url(url, self.settings.environ)
             addresses = partial(self._addresses, url, proxy)
             made = Transport(self.settings, origin[0], proxy, addresses, self.watchdog)

@@ -28,7 +28,7 @@ def test_help_groups_the_commands_and_loads_nothing_heavy(home):
 @pytest.mark.usefixtures("logged_in")
 def test_a_diagnosis_loads_only_what_it_needs(home):
     heavy = {"httpx", "cryptography", "rich", "mcp", "psutil", "prometheus_client"}
-    unused = {"statistics", "subprocess", "anyio", "zipfile"}
+    unused = {"statistics"}
     assert imported_by(home, "diagnose", "notes") & {*heavy, *unused} == {"httpx"}
     assert imported_by(home, "status") & heavy == set()
 
