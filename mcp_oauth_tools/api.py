@@ -8,21 +8,21 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from .check.diagnose import diagnose as check
-from .check.mode import Mode
-from .check.report import Report
-from .check.status import Overview, Status, overview
+from .auth import CredentialAuth
 from .codes import Verdict
+from .credential.credential import Credential
+from .credential.mode import Mode
 from .login.device import finish_with_device
-from .login.logout import LoggedOut, log_out
 from .login.options import Options
 from .login.paste import finish_with_paste
 from .login.plan import Request
 from .login.start import Started, begin
-from .servers.context import Context
-from .servers.selection import select_one
-from .sharing.auth import CredentialAuth
-from .sharing.credential import Credential
+from .machine.context import Context
+from .machine.selection import select_one
+from .manage.logout import LoggedOut, log_out
+from .report.diagnose import diagnose as check
+from .report.report import Report
+from .report.status import Overview, Status, overview
 from .upkeep.alerts import Change
 from .upkeep.one_pass import DEFAULT_WITHIN, Pass, make_pass
 from .upkeep.timing import Timing

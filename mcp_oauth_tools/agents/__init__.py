@@ -1,1 +1,1 @@
-"""The programs that use logins, behind one interface."""
+"""The programs that use logins, and their configs."""

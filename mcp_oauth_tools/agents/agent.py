@@ -1,269 +1,195 @@
-"""The interface to whatever holds logins: a Hermes profile, or a home of our own."""
+"""The interface to an agent whose config can take an entry for our proxy."""
 
+import os
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from pathlib import Path
+from typing import Any, ClassVar
 
-from ..errors import Finding, McpOAuthError
-from ..files.folder import File, Folder
-from ..mcp.outcome import Dialect
-from ..redact import Redactor
-from ..store.home import Home
-from ..store.journal import Journal
-from ..store.login import Login, Part
-from ..store.options import Options
-from ..store.records import Plan
-from ..store.store import stem_of
-from .entry import Entry
+from ..codes import Reason
+from ..errors import McpOAuthError
+from ..files import user_files
+from ..files.edits import Changes, KeyPath, Syntax, Unparsable, at
+from ..files.folder import MIB, Folder
 
-if TYPE_CHECKING:
-    from .additions import ChatScheduler, Plugin
+Raw = Mapping[str, Any]  # An entry, as its file has it.
+
+_SIZE_LIMIT = 32 * MIB
 
 
-class Wording(NamedTuple):
-    """How our messages speak of an agent."""
+class Target(ABC):
+    title: str
+    id: str
+    program: ClassVar[str]
+    section: ClassVar[KeyPath]  # Where its entries are.
+    remote_keys: ClassVar[tuple[str, ...]]  # They are about reaching a remote server.
+    pick_up: str  # A sentence: how a running one comes to see a changed entry.
+    new_entry: ClassVar[Raw] = {}
+    unless_set: ClassVar[Raw] = {}  # What it takes to have the tools in the first turn.
+    env_key: ClassVar[str] = "env"
+    filter_paths: ClassVar[tuple[KeyPath | None, KeyPath | None]] = (None, None)  # Allow, deny.
+    hides_senders: ClassVar[bool] = False  # It is a chat bot, and we cannot tell who is talking.
+    takes_patterns: ClassVar[bool] = False  # In its tool filter.
+    timeout: ClassVar[tuple[str, float]] = ("timeout", 0.001)  # Of a call: its key and its unit.
+    # A variable in one of its values: the name, and perhaps a default.
+    variable: ClassVar[str] = r"\$\{(?P<name>\w+)(?::-(?P<default>[^}]*))?\}"
 
-    name: str
-    process: str  # What runs it, as in "restart the ...".
-    config: str  # The file that holds its entries.
-    home_variable: str
-    key_file: str  # The file that holds its API keys.
+    def __init__(self, environ: Mapping[str, str]) -> None:
+        self._environ = environ
 
+    @property
+    def environ(self) -> Mapping[str, str]:
+        return self._environ
 
-class Situation(NamedTuple):
-    """What an agent needs to know of a check, to say whether it can use the login."""
+    @property
+    def label(self) -> str:
+        """As a person would type it."""
+        return self.id.removesuffix(":default")
 
-    name: str
-    entry: Entry | None
-    login: Login
-    journal: Journal
-    redactor: Redactor
-    now: float
-    uses_key: bool = False
-    url: str | None = None
-    dialect: Dialect | None = None  # The one that the server speaks.
-    resource: str | None = None  # The one that the token is for.
-    is_keepalive: bool = False
-    pass_interval: float | None = None
-    is_shared: bool = False  # Another agent uses the login, through the proxy.
-
-
-class Route(NamedTuple):
-    """The best way to log in here."""
-
-    name: str
-    advice: str
-    dashboard_running: bool = False
-    dashboard_url: str | None = None
-
-
-class Agent(ABC):
-    """The agent whose home holds the logins. It reads its config once, when first asked."""
-
-    words: ClassVar[Wording]
-
-    def __init__(
-        self, home: Home, given_environ: Mapping[str, str], serving: str | None = None
-    ) -> None:
-        """`serving` is the agent that started this proxy, whose own settings then apply."""
-        self.home = home
-        self.given_environ = given_environ
-        self.serving = serving
-
-    def reloaded(self) -> Self:
-        return type(self)(self.home, self.given_environ, self.serving)
+    @property
+    def is_profile(self) -> bool:
+        """Whether it is one of several of its kind, each a home that can hold logins."""
+        return ":" in self.id
 
     @property
     @abstractmethod
-    def id(self) -> str | None:
-        """Its name for `connect`. None where it uses no login itself."""
+    def file(self) -> Path: ...
 
     @property
     @abstractmethod
-    def skills(self) -> Folder:
-        """Where a skill goes by default."""
+    def syntax(self) -> Syntax: ...
+
+    @property
+    def is_found(self) -> bool:
+        import shutil
+
+        path = os.pathsep.join(os.get_exec_path(self.environ))
+        return os.path.exists(self.file) or shutil.which(self.program, path=path) is not None
 
     @property
     def version(self) -> str | None:
         return None
 
     @property
-    def plugin(self) -> "Plugin | None":
-        """None where it has no chat."""
-        return None
+    def skills(self) -> Folder:
+        """The folder in which it looks for the user's skills."""
+        return shared_skills(self.environ)
+
+    # Its file.
 
     @cached_property
-    def cron(self) -> "ChatScheduler | None":
-        return None
-
-    @abstractmethod
-    def make_home(self) -> None: ...
+    def data(self) -> bytes:
+        file = user_files.read(Folder.at(self.file.parent), self.file, _SIZE_LIMIT)
+        return file.data if file else b""
 
     @cached_property
-    def names_by_stem(self) -> dict[str, list[str]]:
-        """Two of its names can map to one token file."""
-        by_stem: dict[str, list[str]] = {}
-        for name in self.names:
-            by_stem.setdefault(stem_of(name), []).append(name)
-        return by_stem
-
-    # Its config.
+    def document(self) -> Any:
+        return self.parse(self.data)
 
     @property
-    @abstractmethod
-    def environ(self) -> Mapping[str, str]:
-        """The variables that it runs with: the given ones, and those of its own files."""
+    def entries(self) -> dict[str, Raw]:
+        listed = at(self.document, self.section)
+        return {str(name): raw for name, raw in listed.items() if isinstance(raw, dict)}
 
-    @property
-    @abstractmethod
-    def config_error(self) -> McpOAuthError | None:
-        """Why its config cannot be read. That must not stand between anyone and a login."""
+    def local_entries(self) -> Iterator[tuple[str, str, Raw]]:
+        """Those that hold in one folder only, and win there: the folder, the name and the entry."""
+        return iter(())
 
-    @property
-    @abstractmethod
-    def config_stamp(self) -> object:
-        """Changes whenever its config does. It is of the disk now, and cheap to ask for."""
+    def parse(self, data: bytes) -> Any:
+        try:
+            document = self.syntax.load(data.decode("utf-8-sig"))
+            for depth, key in enumerate(("its top level", *self.section)):
+                value = at(document, self.section[: depth - 1]).get(key) if depth else document
+                if not isinstance(value, dict | None):
+                    raise Unparsable(f"{key} is not a mapping")
+        except (UnicodeDecodeError, Unparsable) as error:
+            fault = error if isinstance(error, Unparsable) else "it is not saved as UTF-8"
+            message = f"{self.file} does not parse: {fault}."
+            raise McpOAuthError(Reason.CONFIG_INVALID, message, "Correct it.") from None
+        return document
 
-    @property
-    @abstractmethod
-    def names(self) -> Collection[str]:
-        """The names of its entries, in its config's order."""
-
-    @abstractmethod
-    def entry(self, name: str) -> Entry | None: ...
-
-    @abstractmethod
-    def has_misplaced(self, name: str) -> bool:
-        """Whether the config has an entry in a wrong place, for a name that has none."""
-
-    @abstractmethod
-    def written(self, name: str) -> Mapping[str, Any]:
-        """The entry as config.yaml would have it, with its variables unexpanded."""
-
-    @abstractmethod
-    def variables_for(self, name: str) -> Sequence[str]:
-        """The variables without which the entry reads differently."""
-
-    @abstractmethod
-    def supplies(self, variable: str) -> bool:
-        """Whether its own files define the variable."""
-
-    @abstractmethod
-    def may_be_from_vault(self, variable: str) -> bool:
-        """Then its value is meant never to be on the disk."""
-
-    @abstractmethod
-    def login_options(self, name: str) -> Options:
-        """The options that the entry sets for a login."""
-
-    @abstractmethod
-    def require_set(self, *values: object) -> None:
-        """Raise if any of these values of an entry refers to a variable that is unset here."""
-
-    @abstractmethod
-    def hides(self, *values: object) -> bool:
-        """Whether these values lack only variables that it may have, as from a vault."""
-
-    @abstractmethod
-    def require_client(self, entry: Entry, client_id: str, secret: str | None) -> None:
-        """Raise if the agent would use the entry's own client in place of this one."""
-
-    def require_unreserved(self, name: str) -> None:
-        """Raise if the agent has something of its own by this name."""
+    def require_editable(self, name: str) -> None:
+        """Raises UnsafeEdit where the file is not ours to change."""
         return
 
-    # Our edits. A config that cannot be edited never costs a credential: it becomes a finding.
+    def rewrite(self, change: Callable[[bytes], bytes | None]) -> None:
+        folder = Folder.at(self.file.parent)
+        user_files.rewrite(folder, self.file.name, change, _SIZE_LIMIT, mode=None)
 
-    @abstractmethod
-    def use_login(self, plan: Plan, situation: Situation) -> list[Finding]:
-        """Make the entry use this OAuth login."""
+    def finished(self, text: str, starts_us: bool) -> str:
+        """With any setting outside the entries that ours need, for as long as there is one."""
+        return text
 
-    @abstractmethod
-    def use_key(
-        self, name: str, url: str, variable: str, dialect: Dialect | None, redactor: Redactor
-    ) -> list[Finding]:
-        """Make the entry send the key that is in this variable."""
+    def after_dropping(self, document: Any, name: str) -> Changes:
+        """What has to change outside an entry that goes, so that no limit goes with it."""
+        return {}
 
-    @abstractmethod
-    def variable_for_key(self, name: str, earlier: str | None) -> str:
-        """One that holds nothing but this server's earlier key, and that nothing else uses."""
+    def before_dropping(self, name: str, dry_run: bool) -> list[str]:
+        """Makes such changes in its other files. Returns the lines of a diff."""
+        return []
 
-    @abstractmethod
-    def store_key(self, variable: str, key: str) -> None:
-        """Keep an API key where the agent reads it."""
+    # Its entries.
 
-    @abstractmethod
-    def is_used_beyond(self, name: str, variable: str) -> bool:
-        """Whether anything in its config but this server's entry refers to the variable."""
+    def name_for(self, login: str) -> str:
+        """Of a new entry. Codex and Claude Code take no other characters."""
+        return re.sub(r"[^A-Za-z0-9_-]", "_", login)
 
-    @abstractmethod
-    def unused_keys(self, name: str) -> list[str]:
-        """The variables that are named for this server's key, and that nothing refers to."""
+    def command_of(self, raw: Raw) -> list[str]:
+        """Empty for a remote entry."""
+        args = raw.get("args", [])
+        words = [raw["command"], *args] if "command" in raw and isinstance(args, list) else []
+        return [] if self.written_url(raw) else list(map(str, words))
 
-    @abstractmethod
-    def drop_entry(self, name: str) -> None: ...
+    def written_url(self, raw: Raw) -> str | None:
+        url = raw.get("url")
+        return url if isinstance(url, str) else None
 
-    @abstractmethod
-    def rename_entry(self, name: str, new_name: str) -> None: ...
+    def remote_url(self, raw: Raw) -> str | None:
+        """As `written_url`, but also of an entry that gets there through mcp-remote."""
+        command = self.command_of(raw)
+        is_bridged = any(re.search(r"(?:^|/)mcp-remote(?:@|$)", word) for word in command)
+        bridged = (word for word in command if is_bridged and word.startswith("http"))
+        return self.written_url(raw) or next(bridged, None)
 
-    @abstractmethod
-    def drop_key(self, variable: str) -> None: ...
+    def starting(self, command: Sequence[str]) -> Raw:
+        """The keys by which an entry starts this command."""
+        return {"command": command[0], "args": list(command[1:])}
 
-    # Its other homes.
+    def passing_on(self, raw: Raw, names: Sequence[str]) -> Raw:
+        """The keys that pass these variables on, for an agent that would not by itself."""
+        return {}
 
-    @abstractmethod
-    def profiles(self) -> Sequence["Agent"]:
-        """Each one that a command could have meant in place of this."""
+    def settings_of(self, raw: Raw) -> dict[str, Any]:
+        """Its headers and TLS settings, in the terms of config.yaml."""
+        return {"headers": at(raw, ("headers",))}
 
-    @property
-    @abstractmethod
-    def neighbours(self) -> Sequence[Home]:
-        """The homes in which a copy of one of its logins may be."""
+    def obstacle(self, raw: Raw) -> str | None:
+        """A setting that the proxy could not keep."""
+        return None
 
-    # Its findings and advice.
+    def is_switched_off(self, raw: Raw) -> bool:
+        return raw.get("enabled") is False
 
-    @abstractmethod
-    def objection(self, part: Part, file: File) -> str | None:
-        """Why it would ignore or misread one of a login's files."""
-
-    @abstractmethod
-    def findings(self, situation: Situation) -> Iterator[Finding]:
-        """What keeps it from using or renewing the login."""
-
-    @abstractmethod
-    def findings_of_replacing(self, old: Login, plan: Plan) -> list[Finding]:
-        """What follows for it when a new login replaces this one."""
-
-    @property
-    @abstractmethod
-    def how_to_reload(self) -> str:
-        """A sentence: how the person has the running agent read its config again."""
-
-    @property
-    @abstractmethod
-    def how_to_restart(self) -> str: ...
-
-    @abstractmethod
-    def how_to_pick_up(self, findings: Sequence[Finding], is_new: bool) -> str:
-        """What the person does so that the running agent uses a good login.
-
-        `is_new` is whether the agent has been without it until now.
-        """
-
-    @property
-    def takes_lock(self) -> bool:
-        """Whether it is known to refresh under the login's lock."""
+    def may_be_from_vault(self, variable: str) -> bool:
         return False
 
-    @abstractmethod
-    def may_be_refreshing(self, entry: Entry) -> bool:
-        """Whether it may be refreshing this entry's expired token now, without the lock."""
+    def expanded(self, text: str) -> str:
+        """One that is unset stays as it is."""
+        return re.sub(self.variable, lambda found: self.value_of(found) or found[0], text)
 
-    @property
-    def is_in_chat(self) -> bool:
-        """Whether it runs this command for a person in a chat, who may be anywhere."""
-        return False
+    def value_of(self, reference: re.Match[str]) -> str | None:
+        return self.environ.get(reference["name"]) or reference.groupdict().get("default")
 
-    @abstractmethod
-    def route(self, is_remote: bool, has_ssh_terminal: bool) -> Route: ...
+    def _path(self, variable: str, usual: str) -> Path:
+        return user_files.absolute(self.environ.get(variable) or usual, self.environ)
+
+
+def by_reference(raw: Raw, names: Sequence[str]) -> Raw:
+    """`passing_on`, for an agent that expands variables in an entry's `env`."""
+    return {"env": {**{name: f"${{{name}}}" for name in names}, **at(raw, ("env",))}}
+
+
+def shared_skills(environ: Mapping[str, str]) -> Folder:
+    return Folder.at(user_files.absolute("~/.agents", environ)) / "skills"

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal
 
 from ..files.edits import Syntax, UnsafeEdit, at
 from ..files.folder import Folder
-from .target import Raw, Target, by_reference
+from .agent import Raw, Target, by_reference
 
 
 class Codex(Target):

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from .. import inert
+from ..credential.credential import Credential, Signer, is_expired
+from ..credential.quick_probe import quick_probe
 from ..errors import McpOAuthError
+from ..home.server import Server
+from ..login.links import Links
 from ..oauth.access import Access
-from ..servers.server import Server
-from ..sharing.credential import Credential, Signer, is_expired
-from ..sharing.links import Links
-from ..sharing.proxy.failures import in_words
-from ..sharing.quick_probe import quick_probe
+from ..proxy.failures import in_words
 from .readers import Readers
 
 _PROBE_PATIENCE = 10

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
+from ..home.server import Server
+from ..machine.neighbours import lender_of_folder
 from ..phrases import ONLY_BORROWED
 from ..redact import Redactor
-from ..servers.neighbours import lender_of_folder
-from ..servers.server import Server
 
 _MOST_NAMED = 5
 

@@ -4,25 +4,25 @@ import re
 from dataclasses import dataclass
 
 from .. import inert, phrases
-from ..check.diagnose import diagnose
-from ..check.mode import Mode
-from ..check.report import Report
 from ..codes import Failure, Notice, Reason, Trait
+from ..credential import fleet
+from ..credential.mode import Mode
 from ..errors import Finding, McpOAuthError, NextStep
+from ..home.server import Server
 from ..login.device import finish_with_device
 from ..login.invitation import WHEN_DONE, ask_in_private, invitation
-from ..login.naming import server_to_log_in
 from ..login.paste import Failed, Terms, finish_each
 from ..login.plan import Request
-from ..login.server_url import choose_url
 from ..login.several import Need, need_of
 from ..login.start import Started, begin, link_for_person, present_cause
-from ..servers import fleet
-from ..servers.context import Context
-from ..servers.neighbours import lender_of_folder
-from ..servers.roster import Roster
-from ..servers.selection import select, select_one
-from ..servers.server import Server
+from ..machine.context import Context
+from ..machine.naming import server_to_log_in
+from ..machine.neighbours import lender_of_folder
+from ..machine.roster import Roster
+from ..machine.selection import select, select_one
+from ..machine.server_url import choose_url
+from ..report.diagnose import diagnose
+from ..report.report import Report
 from .readers import Readers
 
 _USAGE = "Send /mcp-login NAME, with the server's URL after it if the server is new."

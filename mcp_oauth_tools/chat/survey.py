@@ -4,16 +4,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from .. import inert, redact
-from ..check.disk import read_disk
-from ..check.evidence import OnDisk
-from ..check.status import known_reason
 from ..codes import Reason
+from ..credential.disk import read_disk
+from ..credential.evidence import OnDisk
+from ..credential.renewer import EXPIRY_MARGIN
 from ..errors import McpOAuthError
+from ..home.server import Server
+from ..home.sign_in import Key, OAuth
+from ..machine.roster import Roster
 from ..models import digest
-from ..servers.roster import Roster
-from ..servers.server import Server
-from ..servers.sign_in import Key, OAuth
-from ..sharing.renewer import EXPIRY_MARGIN
+from ..report.status import known_reason
 from ..store.secret_file import PENDING_SUFFIX
 
 

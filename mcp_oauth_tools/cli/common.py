@@ -14,10 +14,10 @@ import click
 from .. import clock
 from ..codes import Failure
 from ..errors import McpOAuthError
+from ..home.server import DEFAULT_TIMEOUT, Server
+from ..machine.context import Context
+from ..machine.roster import Roster
 from ..redact import Secret
-from ..servers.context import Context
-from ..servers.roster import Roster
-from ..servers.server import DEFAULT_TIMEOUT, Server
 from .output import Output, emit_json
 
 _Result = TypeVar("_Result")

@@ -4,15 +4,15 @@ from functools import partial
 
 import click
 
-from ..agents.target import Target
+from ..agents.agent import Target
 from ..codes import Exit
-from ..servers.roster import unknown_server
-from ..servers.server import Server
-from ..servers.uses import targets_found
-from ..sharing.connect import connect as connecting
-from ..sharing.connect.choice import ALL, chosen
-from ..sharing.connect.disconnect import disconnect as take_out
-from ..sharing.connect.outcome import AgentChange, Outcome
+from ..connect import connect as connecting
+from ..connect.choice import ALL, chosen
+from ..connect.disconnect import disconnect as take_out
+from ..connect.outcome import AgentChange, Outcome
+from ..home.server import Server
+from ..machine.roster import unknown_server
+from ..machine.uses import targets_found
 from . import render
 from .common import OFFLINE, Command, Run, example, has_terminal, name_argument, shared
 from .output import Output, Piece

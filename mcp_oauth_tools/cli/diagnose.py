@@ -6,15 +6,15 @@ from pathlib import Path
 import click
 
 from .. import urls
-from ..check.diagnose import diagnose as check
-from ..check.mode import Mode
-from ..check.report import Report
 from ..codes import Exit
+from ..credential import fleet
+from ..credential.mode import Mode
 from ..errors import Finding
-from ..servers import fleet
-from ..servers.connection import connect
-from ..servers.selection import Skipped, select, select_one
-from ..servers.server import Server
+from ..home.server import Server
+from ..machine.selection import Skipped, select, select_one
+from ..provider.connection import connect
+from ..report.diagnose import diagnose as check
+from ..report.report import Report
 from . import render
 from .common import ONLINE, Command, Run, allow_http_option, example, names_argument, shared
 from .output import Output, emit_json
@@ -104,7 +104,7 @@ def diagnose(
 def _check(mode: Mode, found: list[Finding], report_file: Path | None, server: Server) -> Report:
     if report_file is None:
         return check(server, mode, found)
-    from ..login.support_file import diagnose_into
+    from ..report.support_file import diagnose_into
 
     return diagnose_into(report_file, server, lambda traced: check(traced, mode, found))
 
@@ -125,7 +125,7 @@ def _allow_http(server: Server, typed: str | None) -> None:
 
 
 def _take_over(server: Server) -> list[Finding]:
-    from ..sharing.take_over import take_over
+    from ..manage.take_over import take_over
 
     return take_over(server)
 

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from ..codes import Exit
-from ..login.outlook import Outlook, discover_login
+from ..report.discover import Outlook, discover_login
 from ..store.options import Options
 from . import login_options, render
 from .common import ONLINE, Command, Run, example, shared

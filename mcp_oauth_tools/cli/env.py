@@ -3,7 +3,7 @@
 import click
 
 from ..codes import Exit
-from ..login.routes import AgentFound, Environment, inspect
+from ..report.environment import AgentFound, Environment, inspect
 from . import render
 from .common import OFFLINE, Command, Run, example, has_terminal, shared
 from .output import Output

@@ -13,7 +13,7 @@ import click
 from .. import clock
 from ..codes import Exit
 from ..errors import McpOAuthError
-from ..servers.selection import select
+from ..machine.selection import select
 from ..upkeep.alerts import Change
 from ..upkeep.hook import run_hook
 from ..upkeep.one_pass import DEFAULT_WITHIN, Pass, make_pass

@@ -7,17 +7,17 @@ import click
 from click.core import ParameterSource
 
 from .. import redact
-from ..check.report import Report
 from ..codes import Exit
 from ..errors import NextStep
+from ..home.server import Server
 from ..login.device import finish_with_device
 from ..login.log_in import log_in
-from ..login.naming import server_to_log_in
 from ..login.options import Options
 from ..login.paste import Failed, Terms, finish_each
 from ..login.plan import Request
 from ..login.start import Started, begin, register_client
-from ..servers.server import Server
+from ..machine.naming import server_to_log_in
+from ..report.report import Report
 from . import login_options, render, several
 from .common import ONLINE, Command, Run, example, has_terminal, name_argument, read_input, shared
 from .output import Output, emit_json

@@ -2,9 +2,9 @@
 
 import click
 
-from ..check.report import title
 from ..codes import Exit
-from ..login.logout import LoggedOut, log_out
+from ..manage.logout import LoggedOut, log_out
+from ..report.report import title
 from . import render
 from .common import ONLINE, Command, Run, example, name_argument, shared
 from .output import Output, Piece

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from .. import clock
-from ..check.report import Report
 from ..errors import McpOAuthError
 from ..login.paste import Failed
 from ..login.start import Started
+from ..report.report import Report
 from . import render
 from .failure import show_error
 from .output import Output, Piece

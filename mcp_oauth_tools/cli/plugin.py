@@ -5,7 +5,7 @@ import click
 from ..chat.readers import Readers
 from ..codes import Exit
 from ..errors import McpOAuthError
-from ..servers.context import Context
+from ..machine.context import Context
 from .common import Command, Run, read_input, shared
 from .output import emit_json
 

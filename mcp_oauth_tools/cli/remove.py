@@ -2,14 +2,14 @@
 
 import click
 
-from ..check.report import title
-from ..servers.roster import unknown_server
-from ..servers.server import Server
-from ..sharing.connect.outcome import AgentChange
-from ..sharing.remove import Removed
-from ..sharing.remove import remove as take_away
-from ..sharing.rename import Renamed
-from ..sharing.rename import rename as give_name
+from ..connect.outcome import AgentChange
+from ..home.server import Server
+from ..machine.roster import unknown_server
+from ..manage.remove import Removed
+from ..manage.remove import remove as take_away
+from ..manage.rename import Renamed
+from ..manage.rename import rename as give_name
+from ..report.report import title
 from . import render
 from .common import OFFLINE, ONLINE, Command, Run, example, name_argument, shared
 from .output import Output, Piece

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from .. import clock
-from ..agents.additions import PluginState
-from ..check.care import KeepaliveState
-from ..check.report import Report, title
 from ..codes import Verdict
 from ..errors import Finding, NextStep
-from ..servers.selection import Skipped
+from ..home.additions import PluginState
+from ..machine.selection import Skipped
+from ..report.care import KeepaliveState
+from ..report.report import Report, title
 from .output import Output, Piece
 
 _SEVERITIES = {

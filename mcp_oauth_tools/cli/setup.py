@@ -2,7 +2,7 @@
 
 import click
 
-from ..check.report import title
+from ..report.report import title
 from ..setup.outcome import SetupOutcome
 from ..setup.set_up import Wish, set_up
 from . import render

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from ..check.report import Report, title
 from ..codes import Exit
 from ..errors import McpOAuthError, NextStep
 from ..login.invitation import invitation
@@ -10,7 +9,8 @@ from ..login.log_in import finish_several
 from ..login.paste import Failed
 from ..login.several import Need, needs_of
 from ..login.start import Started
-from ..servers.selection import Skipped, select
+from ..machine.selection import Skipped, select
+from ..report.report import Report, title
 from . import person, render
 from .common import Run, has_terminal
 from .output import Output, emit_json, failure_fields

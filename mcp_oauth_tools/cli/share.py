@@ -5,14 +5,14 @@ import sys
 
 import click
 
-from ..agents.launch import USUAL_REQUEST_TIMEOUT
 from ..codes import Exit
-from ..servers.server import Server
-from ..sharing import headers as helper
-from ..sharing.credential import Credential
-from ..sharing.proxy.relay import Relay
-from ..sharing.proxy.stdio import Stdio
-from ..sharing.proxy.tool_filter import ToolFilter
+from ..credential import header_hook as helper
+from ..credential.credential import Credential
+from ..home.launch import USUAL_REQUEST_TIMEOUT
+from ..home.server import Server
+from ..proxy.relay import Relay
+from ..proxy.stdio import Stdio
+from ..proxy.tool_filter import ToolFilter
 from .common import Command, Run, duration, example, name_argument, shared
 from .output import Output
 
@@ -77,7 +77,7 @@ def proxy(
 
 
 def _print_entry(server: Server, client: str, is_hook: bool) -> int:
-    from ..sharing import client_config
+    from ..connect import printed as client_config
     from . import render
 
     printed = (client_config.for_headers if is_hook else client_config.for_proxy)(server, client)

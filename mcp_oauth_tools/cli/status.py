@@ -3,12 +3,12 @@
 import click
 
 from .. import clock
-from ..agents import known
-from ..check.care import Care
-from ..check.report import title
-from ..check.status import Overview, Status, overview
 from ..codes import Notice, Reason
-from ..servers.roster import Roster
+from ..machine import known
+from ..machine.roster import Roster
+from ..report.care import Care
+from ..report.report import title
+from ..report.status import Overview, Status, overview
 from ..store.journal import Event
 from . import render
 from .common import OFFLINE, Command, Run, example, server_names, shared

@@ -2,8 +2,8 @@
 
 import click
 
-from ..check.report import Report
-from ..login.key import switch_to_key
+from ..manage.key import switch_to_key
+from ..report.report import Report
 from . import render
 from .common import (
     ONLINE,

@@ -4,14 +4,14 @@ from contextlib import suppress
 from dataclasses import replace
 
 from .. import redact
-from ..check.diagnose import judge
-from ..check.disk import read_settled
-from ..check.findings import situation
-from ..check.gather import Gatherer
-from ..check.mode import Mode, Purpose
-from ..check.report import Report, report_on
+from ..credential.disk import read_settled
+from ..credential.gather import Gatherer
+from ..credential.mode import Mode, Purpose
 from ..errors import Finding, McpOAuthError
-from ..servers.server import Server
+from ..home.server import Server
+from ..report.diagnose import judge
+from ..report.findings import situation
+from ..report.report import Report, report_on
 
 _MODE = Mode(Purpose.NEW_LOGIN, write=True)
 

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from .. import redact, urls
 from ..codes import Failure, Reason
 from ..errors import McpOAuthError
+from ..home.server import Server
 from ..models import Client, Metadata
 from ..oauth.client_auth import AUTH_METHODS, SECRET_METHODS, preferred_method
 from ..oauth.grants import (
@@ -16,11 +17,10 @@ from ..oauth.grants import (
     REFRESH_TOKEN,
 )
 from ..oauth.registration import lacks_registration, register
-from ..servers.server import Server
+from ..provider.offer import Offer, require_guessed_page
 from ..store.options import Options
 from ..store.records import Lessons
 from ..transport.http import Http
-from .offer import Offer, require_guessed_page
 
 DEFAULT_CLIENT_NAME = "mcp-oauth"
 

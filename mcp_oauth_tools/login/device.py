@@ -5,12 +5,12 @@ from dataclasses import replace
 from functools import partial
 
 from .. import clock
-from ..check.report import Report
 from ..codes import Failure, Reason, Trait
 from ..errors import McpOAuthError
+from ..home.server import Server
+from ..machine.roster import Roster
 from ..oauth import device, grants
-from ..servers.roster import Roster
-from ..servers.server import Server
+from ..report.report import Report
 from ..store.pending import Link
 from .activation import activate
 from .redeem import ALREADY_FINISHED, Approval, redeem, require_needed, with_new_link

@@ -7,11 +7,12 @@ from typing import NoReturn
 from .. import urls
 from ..codes import Failure, Notice
 from ..errors import Finding, McpOAuthError
+from ..home.server import Server
+from ..machine.revocation import is_revoked, revoke
 from ..models import digest
 from ..oauth import userinfo
 from ..oauth.access import Access
 from ..oauth.token import Issued
-from ..servers.server import Server
 from ..store.account import Account
 from ..store.journal import Journal
 from ..store.login import Login
@@ -19,7 +20,6 @@ from ..store.pending import Pending
 from ..store.records import Binding, Plan
 from ..store.replaced import Replaced
 from ..transport.http import Http
-from .revocation import is_revoked, revoke
 
 
 def identify(http: Http, plan: Plan, issued: Issued) -> Account | None:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
-from ..check.report import Report
 from ..codes import Failure, Trait
 from ..errors import McpOAuthError
-from ..servers.roster import Roster
-from ..servers.server import Server
+from ..home.server import Server
+from ..machine.roster import Roster
+from ..report.report import Report
 from .device import finish_with_device
 from .new_secret import try_stored_grant
 from .paste import Failed, Terms, finish_each, finish_with_paste

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from .. import clock
 from ..errors import McpOAuthError
+from ..home.server import Server
 from ..oauth import authorize, device, grants, pushed
 from ..oauth.client_auth import Caller, Form
 from ..oauth.refusal import OnRefusal, Refusal
+from ..provider.caller import caller_for
+from ..provider.connection import connect_for
 from ..redact import Secret
-from ..servers.caller import caller_for
-from ..servers.connection import connect_for
-from ..servers.server import Server
 from ..store import pending
 from ..store.pending import Link
 from ..store.records import Plan

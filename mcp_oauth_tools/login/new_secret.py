@@ -4,17 +4,17 @@ from contextlib import suppress
 from dataclasses import replace
 
 from .. import clock, urls
-from ..check.advice import new_secret_step
-from ..check.diagnose import diagnose
-from ..check.mode import Mode
-from ..check.refresh import Refresh
-from ..check.report import Report
 from ..codes import Notice, Reason
+from ..credential.mode import Mode
+from ..credential.refresh import Refresh
 from ..errors import Finding, McpOAuthError
+from ..home.server import Server
 from ..models import Client
+from ..provider.connection import connect
 from ..redact import Secret
-from ..servers.connection import connect
-from ..servers.server import Server
+from ..report.advice import new_secret_step
+from ..report.diagnose import diagnose
+from ..report.report import Report
 from ..store.login import Login
 from ..transport.settings import Resend
 from .plan import Request

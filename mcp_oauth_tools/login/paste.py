@@ -3,16 +3,16 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..check.report import Report
 from ..codes import Failure, Reason
+from ..credential import fleet
 from ..errors import McpOAuthError
+from ..machine.roster import Roster
 from ..models import digest
 from ..oauth import callback, grants
 from ..oauth.callback import Callback
 from ..oauth.refusal import Refusal
 from ..redact import Redactor
-from ..servers import fleet
-from ..servers.roster import Roster
+from ..report.report import Report
 from ..store.options import Options
 from ..store.pending import Link
 from ..store.records import Binding

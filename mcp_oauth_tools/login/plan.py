@@ -5,22 +5,22 @@ from dataclasses import dataclass, field
 from .. import quirks, scopes, urls
 from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError
+from ..home.server import Server
+from ..machine.server_url import choose_url
 from ..mcp.probe import probe
 from ..models import Metadata
 from ..oauth import authorize
 from ..oauth.discovery import Discovery
-from ..servers.connection import connect
-from ..servers.server import Server
+from ..provider.connection import connect
+from ..provider.offer import Offer, discovery_for, read_offer, require_mcp_server
+from ..provider.usable import require_usable
 from ..store.login import Login
 from ..store.options import Options
 from ..store.records import Lessons, Plan
 from ..store.store import DEFAULT_REDIRECT_URI
 from ..transport.http import Http
 from .clients import ClientChoice, Earlier
-from .offer import Offer, discovery_for, read_offer, require_mcp_server
 from .retries import lessons_from
-from .server_url import choose_url
-from .usable import require_usable
 
 _ENDPOINTS_GUESSED = Finding.of(
     Notice.LEGACY_DISCOVERY,

@@ -5,19 +5,20 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from ..check.diagnose import diagnose
-from ..check.mode import Mode
-from ..check.report import Report
 from ..codes import Code, Failure, Notice
+from ..credential import worker
+from ..credential.mode import Mode
 from ..errors import Finding, McpOAuthError
+from ..home.server import Server
+from ..machine.roster import Roster
+from ..machine.server_url import choose_url
 from ..models import digest
 from ..oauth import token
 from ..oauth.client_auth import Form
-from ..servers import worker
-from ..servers.caller import caller_for, unattended_grant
-from ..servers.connection import connect_for
-from ..servers.roster import Roster
-from ..servers.server import Server
+from ..provider.caller import caller_for, unattended_grant
+from ..provider.connection import connect_for
+from ..report.diagnose import diagnose
+from ..report.report import Report
 from ..store.login import Login
 from ..store.pending import Link
 from ..store.records import Binding, Plan
@@ -27,7 +28,6 @@ from . import identity
 from .activation import activate
 from .plan import Request
 from .retries import signed_in
-from .server_url import choose_url
 from .start import begin, begin_planned
 
 ALREADY_FINISHED = Finding.of(

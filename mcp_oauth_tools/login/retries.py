@@ -8,11 +8,11 @@ from typing import TypeVar
 from .. import scopes, urls
 from ..codes import Reason
 from ..errors import McpOAuthError
+from ..home.server import Server
 from ..models import Metadata
 from ..oauth import authorize
 from ..oauth.client_auth import SECRET_METHODS
 from ..oauth.refusal import Refusal
-from ..servers.server import Server
 from ..store.login import Login
 from ..store.options import Options
 from ..store.pending import Link, Pending

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from ..check.diagnose import diagnose
-from ..check.mode import Mode
-from ..check.report import Report
 from ..codes import Notice, Trait
+from ..credential import fleet
+from ..credential.mode import Mode
 from ..errors import McpOAuthError
-from ..servers import fleet
-from ..servers.server import Server
+from ..home.server import Server
+from ..report.diagnose import diagnose
+from ..report.report import Report
 from .start import Started, link_for_person
 
 

@@ -4,11 +4,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from .. import clock, scopes
-from ..check.advice import new_secret_step
-from ..check.use_findings import of_renaming
 from ..codes import Failure, Notice, Reason, Trait
 from ..errors import Finding, McpOAuthError, NextStep
-from ..servers.server import Server
+from ..home.server import Server
+from ..report.advice import new_secret_step
+from ..report.use_findings import of_renaming
 from ..store.journal import Journal
 from ..store.login import Login
 from ..store.options import Options

@@ -3,14 +3,14 @@
 import os
 from contextlib import suppress
 
-from ..agents import known
-from ..agents.agent import Agent
-from ..agents.launch import is_gone, proxied_by
-from ..agents.target import Target
+from ..agents.agent import Target
+from ..connect.connect import connect
 from ..errors import McpOAuthError
-from ..servers.roster import Roster
-from ..servers.server import DEFAULT_TIMEOUT, Server
-from ..sharing.connect.connect import connect
+from ..home.home import Agent
+from ..home.launch import is_gone, proxied_by
+from ..home.server import DEFAULT_TIMEOUT, Server
+from ..machine import known
+from ..machine.roster import Roster
 from .outcome import SetupPart
 
 

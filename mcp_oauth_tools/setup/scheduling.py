@@ -3,10 +3,10 @@
 import shlex
 
 from .. import clock, redact
-from ..agents.additions import INTERVAL, NOWHERE, Scheduler
-from ..agents.agent import Agent
 from ..codes import Failure, Notice
 from ..errors import Finding, McpOAuthError
+from ..home.additions import INTERVAL, NOWHERE, Scheduler
+from ..home.home import Agent
 from ..store import schedule
 from ..store.schedule import Schedule
 from .outcome import Done

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from ..agents.additions import Plugin
-from ..agents.agent import Agent
-from ..agents.launch import can_run, if_temporary, own_program
 from ..codes import Failure, Notice
 from ..errors import McpOAuthError, NextStep
 from ..files.folder import Folder
-from ..servers.uses import targets_found
+from ..home.additions import Plugin
+from ..home.home import Agent
+from ..home.launch import can_run, if_temporary, own_program
+from ..machine.uses import targets_found
 from ..skill import install as skill
 from . import entries, scheduling
 from .outcome import Done, Kind, SetupOutcome, SetupPart, attempted, has_failed

@@ -8,14 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from .. import clock, environment
-from ..agents.additions import INTERVAL, Job
-from ..agents.programs import run_as_owner
 from ..codes import Notice
 from ..errors import Finding, McpOAuthError
 from ..files.folder import Folder
 from ..files.user_files import absolute
+from ..home.additions import INTERVAL, Job
+from ..home.programs import run_as_owner
 from ..models import digest
-from ..store.home import Home
+from ..store.home_dir import Home
 
 _LINGERING = Path("/var/lib/systemd/linger")
 

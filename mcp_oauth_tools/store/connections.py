@@ -13,7 +13,7 @@ from ..errors import McpOAuthError
 from ..files import user_files
 from ..files.record import Record
 from ..models import Model
-from .home import Home
+from .home_dir import Home
 from .secret_file import AGENTS_SUFFIX, SecretFile
 
 _SHORTEST_UNIQUE = 12  # A shorter secret might also be some other word of the record.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from ..errors import McpOAuthError
 from ..files.folder import Folder
-from .home import Home
+from .home_dir import Home
 from .lineage import Lineage
 from .login import Login
 from .store import Store

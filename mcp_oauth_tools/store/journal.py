@@ -14,7 +14,7 @@ from ..files.record import Record
 from ..models import Habits, Model, digest
 from . import migrations
 from .account import Account
-from .home import Home
+from .home_dir import Home
 from .lineage import Lineage
 from .login import Login
 

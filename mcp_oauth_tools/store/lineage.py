@@ -1,7 +1,7 @@
 """Recognises a grant again, in another folder or after its refresh token has rotated."""
 
 from ..models import Model
-from .home import Home
+from .home_dir import Home
 from .login import Login
 
 _RECENT_TOKENS = 3

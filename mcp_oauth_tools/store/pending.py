@@ -11,7 +11,7 @@ from ..files.record import Record
 from ..models import Model, SecretStr
 from ..redact import Redactor
 from . import migrations
-from .home import Home
+from .home_dir import Home
 from .records import Plan
 from .secret_file import PENDING_SUFFIX, SecretFile
 

@@ -9,7 +9,7 @@ from .. import clock
 from ..files.record import Record
 from ..models import Client, Metadata, Model, Tokens, digest
 from ..redact import Redactor
-from .home import Home
+from .home_dir import Home
 from .journal import Journal
 from .login import Login
 from .records import Binding

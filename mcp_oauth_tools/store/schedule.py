@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from ..errors import McpOAuthError
 from ..files.record import Record
-from .home import Home
+from .home_dir import Home
 
 # No server's files can have these names, since a stem has no dot.
 _NAME = ".schedule.json"

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from ..files.folder import File
 from ..files.record import FORMAT, SIZE_LIMIT, Record
-from .home import Home
+from .home_dir import Home
 
 PENDING_SUFFIX = ".pending.json"
 AGENTS_SUFFIX = ".agents.json"

@@ -13,7 +13,7 @@ from ..files.folder import File, Folder, stamp_of
 from ..files.record import FORMAT, SIZE_LIMIT, encode
 from ..models import Client, Metadata, Model, Tokens, parse_json
 from ..redact import Redactor
-from .home import Home
+from .home_dir import Home
 from .journal import JournalFile
 from .login import Flaw, Login, Part, access_flaws, read_tokens
 from .records import Binding, Spare

@@ -6,13 +6,13 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from .. import clock, inert
-from ..check.findings import account_change
-from ..check.report import title
 from ..codes import Code, Notice, Reason, Verdict
 from ..errors import Finding, McpOAuthError, NextStep
+from ..home.server import Server
 from ..login.start import Started, in_public, link_for_person
-from ..servers.roster import Roster
-from ..servers.server import Server
+from ..machine.roster import Roster
+from ..report.findings import account_change
+from ..report.report import title
 from ..store.journal import Audience, News
 from .outcome import Upkeep
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .. import clock
-from ..check.repair import retire_spares
-from ..check.report import Report
 from ..codes import Exit
+from ..credential import fleet, worker
+from ..credential.repair import retire_spares
 from ..errors import McpOAuthError
-from ..servers import fleet, worker
-from ..servers.roster import Roster
-from ..servers.selection import Skipped, select
-from ..servers.server import Server
+from ..home.server import Server
+from ..machine.roster import Roster
+from ..machine.selection import Skipped, select
+from ..report.report import Report
 from ..store import schedule
 from . import metrics
 from .alerts import Change, announce, forget_undelivered

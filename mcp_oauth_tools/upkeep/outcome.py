@@ -4,11 +4,11 @@ from collections.abc import Set
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ..check.case import Case
-from ..check.report import Report, report_on
 from ..codes import Notice, Reason, Verdict
+from ..credential.case import Case
 from ..errors import Finding, McpOAuthError
-from ..servers.server import Server
+from ..home.server import Server
+from ..report.report import Report, report_on
 from ..store.journal import Journal
 
 

@@ -4,17 +4,17 @@ from contextlib import suppress
 from typing import Self
 
 from .. import clock
-from ..check import pauses
-from ..check.case import Case
-from ..check.diagnose import judge
-from ..check.disk import read_settled
-from ..check.evidence import Evidence
-from ..check.gather import Gatherer
-from ..check.mode import Mode, Purpose
-from ..check.rules import Ruling
 from ..codes import Verdict
+from ..credential import pauses
+from ..credential.case import Case
+from ..credential.disk import read_settled
+from ..credential.evidence import Evidence
+from ..credential.gather import Gatherer
+from ..credential.mode import Mode, Purpose
+from ..credential.rules import Ruling
 from ..errors import McpOAuthError
-from ..servers.server import Server
+from ..home.server import Server
+from ..report.diagnose import judge
 from ..store.journal import Check, Journal
 from .timing import Timing
 

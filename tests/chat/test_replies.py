@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from mcp_oauth_tools.agents.hermes.plugin.chat import _states_in
+from mcp_oauth_tools.hermes.plugin.chat import _states_in
 from mcp_oauth_tools.oauth import callback
 from tests.support.home import approve
 from tests.support.replies import Reply, oauth_error

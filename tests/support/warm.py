@@ -24,7 +24,7 @@ from multiprocessing import connection, reduction
 from pathlib import Path
 
 from mcp_oauth_tools.cli.main import main
-from mcp_oauth_tools.servers import worker
+from mcp_oauth_tools.credential import worker
 
 from . import injected
 

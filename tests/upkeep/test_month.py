@@ -19,7 +19,7 @@ TROUBLES += [("/token", REFUSAL), ("/mcp", Reply(401))]
 
 def test_a_month(home, make_provider, clock):
     chance, providers, changes = random.Random(2026), {}, []
-    home.inject(injected.assign, "servers.fleet", _MOST_THREADS=2)  # More only contend.
+    home.inject(injected.assign, "credential.fleet", _MOST_THREADS=2)  # More only contend.
     home.profile(PROFILES[1]), home.profile(PROFILES[2])
     for number in range(20):
         name, rotates = f"s{number}", number % 4 != 3

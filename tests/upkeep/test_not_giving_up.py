@@ -210,7 +210,7 @@ class TestHermesRefreshingWithoutTheLock:
 
     @pytest.mark.parametrize("command", [["keepalive"], ["headers", "notes"]])
     def test_its_result_is_waited_for(self, home, provider, command):
-        home.inject(injected.assign, "check.refresh", _RIVAL_PATIENCE=600)
+        home.inject(injected.assign, "credential.refresh", _RIVAL_PATIENCE=600)
         threading.Timer(1, home.write, [home.refresh_as_hermes(provider)]).start()
         assert (home.run(*command).code, len(provider.refreshes), provider.replays) == (0, 1, 0)
 
@@ -219,7 +219,7 @@ class TestHermesRefreshingWithoutTheLock:
 
     @pytest.mark.parametrize("why_not", ["no gateway", "proxied", "not expired"])
     def test_and_only_where_it_can_happen(self, home, why_not):
-        home.inject(injected.assign, "check.refresh", _RIVAL_PATIENCE=10**6)
+        home.inject(injected.assign, "credential.refresh", _RIVAL_PATIENCE=10**6)
         if why_not == "no gateway":
             (home.path / "gateway.pid").unlink()
         elif why_not == "proxied":

@@ -1,1 +1,0 @@
-"""config.yaml and .env, in which a home names its servers and keeps their keys."""

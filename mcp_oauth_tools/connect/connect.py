@@ -1,0 +1,131 @@
+"""Gives agents a proxied entry for a login, each one proved before it is written."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from functools import partial
+
+from ..agents.agent import Target
+from ..codes import Failure, Notice, Reason
+from ..credential.credential import Credential
+from ..errors import Finding, McpOAuthError, NextStep
+from ..files.edits import UnsafeEdit
+from ..home.server import Server
+from ..machine import known
+from ..machine.uses import targets_found
+from ..manage.retire import drop_copy
+from .choice import other_profiles
+from .outcome import AgentChange, Outcome, attempted, difference
+from .proof import prove
+from .proposal import Proposal, copy_in, propose
+from .text import beside_the_entry, with_entry
+
+
+def url_of(server: Server) -> str:
+    # Without the holder's config we would not know its tool filter, nor whether it refreshes.
+    if obstacle := server.agent.config_error or server.kept_elsewhere("connect"):
+        raise obstacle
+    return Credential(server).url
+
+
+def survey(server: Server) -> Outcome:
+    """The agents that are there. It changes nothing."""
+    found = [AgentChange(t.label, str(t.file), False, []) for t in targets_found(server.agent)]
+    step = NextStep("Name the agents with --to.", server.command("connect", "--to", "all"), True)
+    return _outcome(server, False, found, step if found else NextStep(_none_found().message))
+
+
+def connect(server: Server, targets: Sequence[Target], dry_run: bool) -> Outcome:
+    url = url_of(server)
+    if not targets:
+        raise _none_found()
+    # The holder is last, since it is moved only for the sake of those that were connected.
+    holder = next((t for t in known.targets(server.agent) if t.id == server.agent.id), None)
+    others = [target for target in targets if target.id != server.agent.id]
+    with nullcontext() if dry_run else server.store.connections.changing():
+        earlier = server.store.connections.load().environ
+        if not dry_run:
+            server.agent.make_home()
+            server.remember_environment()
+        changes = [attempted(t, partial(_connect, server, url, t, dry_run)) for t in others]
+        is_direct = server.entry is not None and server.entry.is_direct and server.entry.uses_oauth
+        is_shared = not all(each.has_failed for each in changes)
+        if holder and (len(others) < len(targets) or (is_direct and is_shared)):
+            others.append(holder)
+            changes.append(attempted(holder, partial(_connect, server, url, holder, dry_run)))
+        if not (dry_run or any(each.proven for each in changes)):
+            # Nothing shows that these variables work, and other agents may depend on the old ones.
+            server.store.connections.update(lambda record: record.but(environ=earlier))
+            if any(each.changed for each in changes):
+                server.remember_environment(only_adding=True)
+    return _outcome(server, dry_run, changes, how_to_go_on(others, changes, dry_run))
+
+
+def how_to_go_on(targets: Sequence[Target], changes: list[AgentChange], dry_run: bool) -> NextStep:
+    steps = [t.pick_up for t, each in zip(targets, changes, strict=True) if each.changed]
+    if dry_run and steps:
+        return NextStep("Nothing was changed. To go ahead, leave out --dry-run.")
+    if any(each.has_failed for each in changes):
+        steps.append("Mend the problems, and run this again.")
+    return NextStep(" ".join(dict.fromkeys(steps)) or "Nothing to do.")
+
+
+def _connect(server: Server, url: str, target: Target, dry_run: bool) -> AgentChange:
+    proposal = propose(server, url, target)
+    edited, _ = with_entry(proposal, target.data)
+    is_changed = edited != target.data
+    if is_changed:
+        target.require_editable(proposal.name)
+    diff = difference(proposal.after, proposal.before or {}, is_connecting=True)
+    diff += beside_the_entry(target, target.data, edited)
+    change = AgentChange(target.label, str(target.file), is_changed, proposal.findings, diff)
+    if dry_run:
+        return change
+    record = server.store.connections
+    earlier = record.load().agents.get(target.id)
+    record.put(target.id, proposal.connection)  # The proxy reads the agent's settings from there.
+    try:
+        unproven = _tried(server, proposal)
+        if is_changed:
+            target.rewrite(partial(_recorded, server, proposal))
+    except (McpOAuthError, UnsafeEdit):
+        record.put(target.id, earlier)
+        raise
+    if copy := copy_in(server, target):
+        with suppress(McpOAuthError):  # It then stays a copy, which each check tells of.
+            drop_copy(server, copy)
+    return replace(change, findings=[*change.findings, *unproven], proven=not unproven)
+
+
+def _tried(server: Server, proposal: Proposal) -> list[Finding]:
+    """A login that needs a person is no fault of the entry, through which they can log in."""
+    try:
+        prove(server, proposal)
+    except McpOAuthError as error:
+        if error.code is Reason.VARIABLE_HIDDEN:
+            message = "The entry starts, but needs a variable from a vault, so it was not proved."
+            return [Finding.of(Notice.TOKEN_UNPROVEN, message, "Try a call in the agent.")]
+        if not error.needs_login:
+            raise
+        message = f"The entry starts, but {server.name} needs a login ({error.code})."
+        remedy = "Log in from inside the agent, or see what the diagnosis says."
+        return [Finding.of(Notice.LOGIN_NEEDED, message, remedy, server.command("diagnose"))]
+    return []
+
+
+def _recorded(server: Server, proposal: Proposal, data: bytes) -> bytes:
+    """The record is saved first, so that no kill leaves an entry that cannot be put back."""
+    edited, connection = with_entry(proposal, data)
+    server.store.connections.put(proposal.target.id, connection)
+    return edited
+
+
+def _outcome(server: Server, dry_run: bool, changes: list[AgentChange], step: NextStep) -> Outcome:
+    told = {*server.agents, *(each.agent for each in changes)}
+    left_out = [each.id for each in other_profiles(server.agent) if each.label not in told]
+    return Outcome(server.name, server.home.profile, dry_run, changes, left_out, step)
+
+
+def _none_found() -> McpOAuthError:
+    remedy = "Install one, or name it with --to. For any other client, see `proxy --print-config`."
+    return McpOAuthError(Failure.NO_AGENT, "No agent that we know was found for this user.", remedy)

@@ -1,0 +1,303 @@
+"""Works out the proxied entry for one agent, with all that the user had set. It writes nothing."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from .. import clock, redact, urls
+from ..agents.agent import Raw, Target
+from ..codes import Failure, Notice, Reason
+from ..errors import Finding, McpOAuthError
+from ..files.edits import UnsafeEdit, as_json, at
+from ..files.folder import Folder
+from ..home.launch import USUAL_REQUEST_TIMEOUT, if_temporary, launch_command, proxied_by
+from ..home.server import Server
+from ..home.sign_in import Borrowed, OAuth
+from ..home.written_entry import variables_of
+from ..machine.roster import Roster
+from ..machine.uses import keeper_of
+from ..store.connections import Connection
+from ..store.home_dir import Home
+from ..store.store import Store
+from . import tool_filter
+
+
+class Proposal(NamedTuple):
+    target: Target
+    name: str  # The entry's, in that agent's config.
+    before: Raw | None
+    was_ours: bool  # Whether that started our proxy already.
+    keys: dict[str, Any]  # Those that change. None removes one.
+    connection: Connection
+    findings: list[Finding]
+    passed_on: list[str]  # The variables that the agent has to give the proxy.
+
+    @property
+    def after(self) -> Raw:
+        merged = {**(self.before or {}), **self.keys}
+        return {key: value for key, value in merged.items() if value is not None}
+
+
+def propose(server: Server, url: str, target: Target, to_print: bool = False) -> Proposal:
+    """An entry that is `to_print` keeps no key that might hold a secret."""
+    require_same_user(server, target)
+    name, is_ours = _entry_name(server, url, target)
+    raw = target.entries.get(name)
+    earlier = _earlier(server, target, is_ours)
+    if raw and not is_ours:
+        _require_replaceable(server, url, target, name, raw)
+
+    is_holder = target.id == server.agent.id
+    # The holder's config is read by the proxy, so its settings can stay where the user put them.
+    leaving = ("url", "auth") if is_holder and not to_print else target.remote_keys
+    # An entry that was its own home's until `--take-over` still has its headers in it.
+    was_holders = (
+        target.is_profile and not is_holder and "--for" not in target.command_of(raw or {})
+    )
+    leaving = leaving if raw and (not is_ours or was_holders) else ()
+    connection = earlier or Connection(file=str(target.file))
+    live = {name: target.environ[name] for name in connection.variables if target.environ.get(name)}
+    connection = connection.but(variables=connection.variables | live)
+    findings = list(_neighbours(url, target, name))
+    if raw and is_holder:
+        moved = {key: raw[key] for key in leaving if key in raw}
+        connection = connection.but(settings={**connection.settings, **as_json(moved)})
+    elif raw and leaving:
+        connection, dropped = _with_settings(connection, target, raw)
+        findings += dropped
+
+    connection = _without_vaults(server, target, connection)
+    findings += _cautions(server, target, is_unrecorded=is_ours and not (earlier or was_holders))
+    filtering = tool_filter.carried(server, target)
+    command = _command(server, target, raw or {}, filtering.options if raw is None else [])
+    if any(re.search(target.variable, word) or "{file:" in word for word in command):
+        raise UnsafeEdit(f"{target.title} would take a part of the proxy's command for a variable")
+    wanted: dict[str, Any] = dict(target.starting(command))
+    wanted |= {key: value for key, value in target.unless_set.items() if key not in (raw or {})}
+    passed = variables_of({**connection.settings, **(raw if raw and is_holder else {})})
+    if passed := list(dict.fromkeys([*passed, *_from_holders_vault(server)])):
+        wanted |= target.passing_on(raw or {}, passed)
+    if raw is None:
+        kept = server.store.connections.load().set_aside.get(target.id, {})
+        wanted |= {**target.new_entry, **filtering.keys, **kept}
+    findings += _of_own_login(server, target)
+    findings += if_temporary(command[0])
+
+    keys = {key: value for key, value in wanted.items() if value != (raw or {}).get(key)}
+    keys |= {key: None for key in leaving if key in (raw or {}) and key not in wanted}
+    if raw is not None and (connection.replaced is not None or not is_ours):
+        replaced = as_json({key: raw.get(key) for key in keys})
+        connection = connection.but(replaced={**replaced, **(connection.replaced or {})})
+    connection = connection.but(file=str(target.file))
+    return Proposal(target, name, raw, is_ours, keys, connection, findings, passed)
+
+
+def _from_holders_vault(server: Server) -> list[str]:
+    """Not those of the OAuth client, which is stored with the login."""
+    needed = variables_of({**server.agent.written(server.name), "oauth": None})
+    return list(filter(server.agent.may_be_from_vault, needed))
+
+
+def _without_vaults(server: Server, target: Target, connection: Connection) -> Connection:
+    """The entry passes such a variable on by its name, so its value need not be on the disk."""
+    kept = {
+        name: value
+        for name, value in connection.variables.items()
+        if not (target.may_be_from_vault(name) or server.agent.may_be_from_vault(name))
+    }
+    return connection.but(variables=kept)
+
+
+def _cautions(server: Server, target: Target, is_unrecorded: bool) -> Iterator[Finding]:
+    if target.id == server.agent.id:
+        return
+    if names := ", ".join(_from_holders_vault(server)):
+        message = redact.printable(
+            f"The entry needs {names}, which is from a vault, and not stored."
+        )
+        remedy = f"Start {target.title} with that set. No call is sent without a header."
+        yield Finding.of(Notice.VARIABLE_UNSET, message, remedy, severity="warning")
+    if target.hides_senders:
+        message = (
+            f"{target.title} does not say who is talking. When the login dies, anyone in its chats "
+            "can log in again, as any account unless the provider shows whose it is."
+        )
+        yield Finding.of(Notice.NO_SENDER_CHECK, message, "Let only people whom you trust use it.")
+    if is_unrecorded:
+        message = (
+            f"The entry of {target.title} was made elsewhere or by hand. If it had headers there, "
+            "such as one that makes it read-only, it has none here."
+        )
+        remedy = "To have them, give it a direct entry with those headers, and connect again."
+        yield Finding.of(Notice.FILTER_NOT_CARRIED, message, remedy)
+
+
+def require_same_user(server: Server, target: Target) -> None:
+    """Or a user's record could put a command of theirs into root's config."""
+    if server.home.folder.guest_of != Folder.at(target.file.parent).guest_of:
+        raise UnsafeEdit(f"it is not the same user's as {server.home.path}")
+
+
+def _entry_name(server: Server, url: str, target: Target) -> tuple[str, bool]:
+    """Also whether it starts our proxy already. The user may know the server by another name."""
+    entries, usual = target.entries, target.name_for(server.name)
+    ours = server.proxied_entries(target.id)
+    same = [name for name, raw in entries.items() if _leads_to(url, target, raw)]
+    named = [name for name in (server.name, usual) if name in entries]
+    ours += [name for name in named if _is_for_an_emptied_home(server, url, target, entries[name])]
+    if target.id == server.agent.id:
+        return server.name, server.name in ours
+    return next(iter([*ours, *named, *same]), usual), bool(ours)
+
+
+def _is_for_an_emptied_home(server: Server, url: str, target: Target, raw: Raw) -> bool:
+    """As after `--take-over`, when the login has moved here."""
+    proxied = proxied_by(target.command_of(raw))
+    if proxied is None or proxied.name != server.name:
+        return False
+    theirs = Roster(keeper_of(server.agent, proxied), server.timeout, None).server(server.name)
+    login = theirs.store.load()
+    is_empty = login.tokens is None and isinstance(theirs.sign_in(login), OAuth | Borrowed)
+    return is_empty and urls.same_endpoint((theirs.entry and theirs.entry.url) or url, url)
+
+
+def _leads_to(url: str, target: Target, raw: Raw) -> bool:
+    theirs = target.remote_url(raw)
+    return theirs is not None and urls.same_endpoint(target.expanded(theirs).strip(), url)
+
+
+def _earlier(server: Server, target: Target, is_ours: bool) -> Connection | None:
+    earlier = server.store.connections.load().agents.get(target.id)
+    if is_ours or earlier is None:
+        return earlier
+    if earlier.file != str(target.file) and earlier.replaced and os.path.exists(earlier.file):
+        raise UnsafeEdit(
+            f"{target.title} is connected in {earlier.file}. Disconnect it there first"
+        )
+    return None
+
+
+def _require_replaceable(server: Server, url: str, target: Target, name: str, raw: Raw) -> None:
+    theirs, command = target.remote_url(raw), target.command_of(raw)
+    is_holders_own = target.id == server.agent.id and not command
+    if (theirs or command) and not (is_holders_own or _leads_to(url, target, raw)):
+        other = "another login's proxy" if proxied_by(command) else "a stdio server"
+        if theirs:  # As written, so with no variable's value.
+            is_near = urls.same_server(target.expanded(theirs), url)
+            other = "this URL with another query" if is_near else _host_of(theirs)
+        raise McpOAuthError(
+            Failure.NAME_TAKEN,
+            redact.printable(f"In {target.file}, the name {name} is taken by {other}."),
+            "Take that entry out or rename it, or log in under another name.",
+        )
+    is_tuned = any(re.match(r"--(?:header(?!-command)|ignore-tool)", word) for word in command)
+    tuning = "mcp-remote's own headers or tool filter" if is_tuned else None
+    if obstacle := target.obstacle(raw) or tuning:
+        raise UnsafeEdit(f"its entry has {obstacle}, which the proxy could not keep")
+
+
+def _host_of(url: str) -> str:
+    """Not its path, which may hold a key."""
+    return f"another server, at {urls.root(url)}" if urls.is_web_url(url) else "another server"
+
+
+def _with_settings(
+    connection: Connection, target: Target, raw: Raw
+) -> tuple[Connection, list[Finding]]:
+    """With the entry's headers and TLS settings, and the values of their variables."""
+    values: dict[str, str] = {}
+
+    def note(reference: re.Match[str]) -> str:
+        name, value = reference["name"], target.value_of(reference)
+        if value is None and "{" not in reference[0]:
+            return reference[0]  # A dollar sign that is only that.
+        if value is None:
+            message = f"The entry in {target.file} refers to {name}, which is unset here."
+            remedy = "Set it, and connect again."
+            raise McpOAuthError(Reason.VARIABLE_UNSET, redact.printable(message), remedy)
+        values[name] = value
+        return f"${{{name}}}"
+
+    def in_our_terms(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: in_our_terms(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(in_our_terms, value))
+        return re.sub(target.variable, note, value) if isinstance(value, str) else value
+
+    settings = as_json(target.settings_of(raw))
+    written = at(settings, ("headers",))
+    settings["headers"] = {k: v for k, v in written.items() if k.lower() != "authorization"}
+    findings = []
+    if settings["headers"] != written:
+        message = f"{target.title} sent a credential of its own. It now uses this login instead."
+        findings = [Finding.of(Notice.KEY_SET_ASIDE, message, "`disconnect` puts it back.")]
+    carried = in_our_terms(
+        {key: value for key, value in settings.items() if value not in ({}, None)}
+    )
+    changes = {
+        "settings": {**connection.settings, **carried},
+        "variables": {**connection.variables, **values},
+    }
+    return connection.but(**changes), findings
+
+
+def _command(server: Server, target: Target, raw: Raw, more: list[str]) -> list[str]:
+    proxied = proxied_by(target.command_of(raw))
+    options = [] if target.id == server.agent.id else ["--for", target.id]
+    options += proxied.options if proxied else more
+    key, unit = target.timeout
+    seconds = 0.0
+    with suppress(ValueError):
+        seconds = float(str(raw.get(key))) * unit
+    if seconds > USUAL_REQUEST_TIMEOUT and "--request-timeout" not in options:
+        options += ["--request-timeout", f"{min(seconds, clock.DAY):.0f}"]
+    return launch_command(server.home, "proxy", server.name, server.agent.given_environ, *options)
+
+
+def copy_in(server: Server, target: Target) -> Home | None:
+    """The target's home, if that has a copy of this login."""
+    if not target.is_profile or (copies := server.copies()).holder:
+        return None
+    folder = os.path.realpath(target.file.parent)
+    return next((home for home in copies.others if home.real_path == folder), None)
+
+
+def _of_own_login(server: Server, target: Target) -> Iterator[Finding]:
+    home = Home(target.file.parent, ("--home", str(target.file.parent)))
+    is_other_profile = target.is_profile and target.id != server.agent.id
+    own_file = server.store.token_stamp  # Which the profile may reach by a symlink.
+    if copy_in(server, target):
+        message = f"{target.title} had a copy of this login. Connecting it deletes that copy."
+        yield Finding.of(Notice.COPY_RETIRED, message, "Nothing is revoked.", severity="info")
+    elif is_other_profile and Store(home, server.name).token_stamp not in (None, own_file):
+        message = (
+            f"{target.title} has a login of its own for {server.name}, which it no longer uses."
+        )
+        logout = home.command("logout", server.name)
+        yield Finding.of(Notice.LEFTOVERS, message, "Log that one out.", logout, needs_person=True)
+
+
+def _neighbours(url: str, target: Target, name: str) -> Iterator[Finding]:
+    for other, raw in target.entries.items():
+        theirs = target.remote_url(raw)
+        if other != name and theirs and urls.same_server(target.expanded(theirs), url):
+            message = (
+                f"{target.title} also has {other} at this server. Its limits do not hold "
+                f"for {name}."
+            )
+            remedy = f"Give {name} the same, or disconnect it."
+            yield Finding.of(
+                Notice.FILTER_NOT_CARRIED, redact.printable(message), redact.printable(remedy)
+            )
+    if target.is_switched_off(target.entries.get(name, {})):
+        message = f"The entry is switched off in {target.file}, and stays so."
+        yield Finding.of(Notice.DISABLED, message, "Switch it on there.", severity="warning")
+    for folder, local_name, _ in target.local_entries():
+        if local_name == name:
+            message = (
+                f"In {folder}, {target.title} has another entry of this name, which wins there."
+            )
+            yield Finding.of(Notice.ENTRY_SHADOWED, redact.printable(message), "Remove that one.")

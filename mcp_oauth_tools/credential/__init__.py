@@ -1,0 +1,1 @@
+"""A working token for a login, or the reason why there is none."""

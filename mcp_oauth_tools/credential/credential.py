@@ -1,0 +1,227 @@
+"""A stored login as a long-running client needs it: current, and renewed once for all threads."""
+
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from .. import clock, threads, urls
+from ..codes import Failure, Reason, Verdict
+from ..errors import McpOAuthError
+from ..home.server import Server
+from ..home.sign_in import Key, Nothing
+from ..oauth.access import Access
+from ..redact import Secret
+from ..store.journal import Check
+from ..store.login import Login
+from . import pauses, renewer
+from .echoes import Echoes
+
+_RENEWAL_PATIENCE = 150  # A wait for the lock, the token request and a probe.
+_PAUSE_AFTER_FAILURE = 15
+
+
+@dataclass(frozen=True)
+class Headers:
+    """Signs with the configured headers, for a server that has no OAuth login."""
+
+    values: Mapping[str, str]
+
+    @property
+    def secrets(self) -> list[str]:
+        return [value for value in self.values.values() if isinstance(value, Secret)]
+
+    def headers(self, method: str, url: str) -> dict[str, str]:
+        return dict(self.values)
+
+    def wants_retry(self, url: str, status: int, headers: Mapping[str, str]) -> bool:
+        return False
+
+
+Signer = Access | Headers
+
+
+def is_expired(signer: Signer, within: float = 0) -> bool:
+    return isinstance(signer, Access) and signer.tokens.is_due(clock.now(), within)
+
+
+class Credential:
+    def __init__(self, server: Server) -> None:
+        self.server = self._as_first_seen = server
+        self.login = Login()
+        self.user: object = None  # Changes with a new login, key or limit, and not with a refresh.
+        self.echoes = Echoes()
+        self._url: str | None = None
+        self._signer: Signer | None = None
+        self._accepted: Signer | None = None
+        self._stamp: object = ()
+        self._failure: tuple[McpOAuthError, float] | None = None
+        self._lock = threading.RLock()  # For the fields above. No one waits on a server under it.
+        self._renewing = threading.Lock()
+
+    @property
+    def url(self) -> str:
+        with self._lock:
+            if self._url is None:
+                self._reload()
+            assert self._url is not None
+            return self._url
+
+    def stored(self) -> Signer:
+        """What is on the disk now, fresh or not."""
+        with self._lock:
+            self._reload()
+            if self._signer is None:
+                raise self._no_token()
+            return self._signer
+
+    def current(self) -> Signer:
+        """What to send now. A token that is about to expire is renewed beside its requests."""
+        signer = self.stored()
+        if is_expired(signer):
+            return self.fresh()
+        if is_expired(signer, renewer.EXPIRY_MARGIN) and not (
+            self._renewing.locked() or self._recent_failure
+        ):
+            with suppress(McpOAuthError):
+                threads.spawn(self._renew_ahead, wait=False)
+        return signer
+
+    def fresh(
+        self,
+        patience: float = _RENEWAL_PATIENCE,
+        still_works: Callable[[Signer], bool] = lambda _: True,
+    ) -> Signer:
+        """As `stored`, but renewed first if it is about to expire.
+
+        Through an outage the server gets the last word on an expired token: by default when it is
+        sent, or else beforehand, through `still_works`.
+        """
+        with self._renewing:
+            signer = self.stored()
+            if isinstance(signer, Headers) or not is_expired(signer, renewer.EXPIRY_MARGIN):
+                return signer
+            try:
+                return self._renew(signer, None, patience)
+            except McpOAuthError as error:
+                is_over = error.needs_login or not signer.tokens.access_token
+                if is_expired(signer) and (is_over or not still_works(signer)):
+                    raise
+                return signer
+
+    def replacing(self, rejected: Signer, patience: float = _RENEWAL_PATIENCE) -> Signer:
+        """A successor to what the server refused. Threads that ask together cause one refresh."""
+        with self._renewing:
+            if isinstance(rejected, Headers):
+                self._stamp = ()  # A key may come from a place that the stamp does not cover.
+            signer = self.stored()
+            if signer != rejected:
+                return signer
+            if isinstance(signer, Access):
+                return self._renew(signer, signer.tokens.edition, patience)
+        if not self.server.uses_key(self.login):
+            raise self._no_token()
+        message = f"{self.server.name} rejects its API key."
+        command = self.server.command("use-key")
+        raise McpOAuthError(
+            Reason.KEY_REJECTED, message, "Store a new key.", command, is_verdict=True
+        )
+
+    def recheck(self) -> None:
+        """For a hint that the login is gone: probe, and refresh only if the probe agrees."""
+        with self._renewing:
+            if isinstance(signer := self.stored(), Access):
+                self._renew(signer, None, _RENEWAL_PATIENCE)
+
+    def note_acceptance(self) -> None:
+        """The server has served a request. Only the first with each token reads the disk."""
+        if self._accepted is not self._signer:
+            self._accepted = self._signer
+            with suppress(McpOAuthError):
+                pauses.lift_for_a_session_that_is_back(self.server.store, self.login)
+
+    def as_verdict(self, refusal: McpOAuthError) -> McpOAuthError:
+        """A refusal that only a new login can end."""
+        return replace(
+            refusal, remedy="Log in.", command=self.server.command("login"), is_verdict=True
+        )
+
+    def _no_token(self) -> McpOAuthError:
+        message = f"{self.server.name} is NOT_LOGGED_IN. No token is stored."
+        return self.as_verdict(McpOAuthError(Reason.NO_TOKEN, message, ""))
+
+    def as_error(self, dead: Check) -> McpOAuthError:
+        message = f"{self.server.name} is {dead.verdict}. {dead.summary}"
+        return self.as_verdict(McpOAuthError(dead.reason, message, ""))
+
+    @property
+    def _recent_failure(self) -> McpOAuthError | None:
+        last, failed_at = self._failure or (None, 0)
+        return last if 0 <= clock.now() - failed_at < _PAUSE_AFTER_FAILURE else None
+
+    def _renew_ahead(self) -> None:
+        with suppress(McpOAuthError):  # It is told once the token has expired.
+            self.fresh()
+
+    def _renew(self, signer: Access, rejected: str | None, patience: float) -> Signer:
+        recent = self._recent_failure
+        # A check that found nothing to mend says nothing about a refusal since then.
+        if recent and not (rejected and recent.code is Failure.REFRESH_FAILED):
+            raise replace(recent)
+        store, lead = self.server.store, renewer.EXPIRY_MARGIN
+        journal = store.journal.load()
+        if dead := journal.dead and pauses.standing_verdict(store, journal, self.login, lead):
+            raise self.as_error(dead)
+        failure = None
+        try:
+            renewer.renew(self.server, rejected, patience)
+        except McpOAuthError as error:
+            failure = error
+        successor = self.stored()
+        if successor != signer and (failure is None or failure.verdict is Verdict.INCONCLUSIVE):
+            return successor  # Saved, even if the probe after it learned nothing.
+        failure = failure or McpOAuthError(
+            Failure.REFRESH_FAILED, "The token could not be refreshed.", "Try later."
+        )
+        self._failure = (failure, clock.now())
+        raise failure
+
+    def _reload(self) -> None:
+        store, agent = self.server.store, self.server.agent
+        stamp = store.token_stamp, agent.config_stamp, agent.serving and store.connections.stamp
+        if stamp == self._stamp:
+            return
+        # Not from the latest: its redactor would hand on every token that it has ever seen.
+        server = self._as_first_seen.reloaded() if self._url else self.server
+        if server.agent.config_error:  # Someone may be in the middle of editing it.
+            server = self.server
+        login = server.store.load()
+        server.require_own_files(login)
+        if login.url is None and (elsewhere := server.kept_elsewhere("diagnose")):
+            raise elsewhere
+        waiting = (
+            server.store.pending.load().links if login.plan is None and not server.entry else ()
+        )
+        if self._url and not (waiting or server.entry or login.url):
+            message = f"{server.name} has been renamed or removed since this client started."
+            raise McpOAuthError(Reason.LOGIN_GONE, message, "Restart the client.", is_verdict=True)
+        url = waiting[-1].plan.url if waiting and not login.tokens else server.destination(login)
+        if self._url and not urls.same_server(self._url, url):
+            message = f"{server.name} has moved to another URL since this client started."
+            raise McpOAuthError(Reason.URL_CHANGED, message, "Restart the client.", is_verdict=True)
+        signer: Signer | None = Access(login.tokens, login.dpop_key) if login.tokens else None
+        if isinstance(way := server.sign_in(login), Key | Nothing):
+            server.agent.require_set(*way.entry.headers.values())
+            signer = Headers(way.entry.headers)
+        self.echoes.learn(server, login, url)
+        if signer != self._signer:
+            self._signer, self._failure = signer, None
+        account, headers = login.account, server.entry.headers if server.entry else {}
+        self.user = (
+            login.identity,
+            account and account.ids,
+            isinstance(signer, Access),
+            headers,
+            url,
+        )
+        self.server, self.login, self._url, self._stamp = server, login, url, stamp

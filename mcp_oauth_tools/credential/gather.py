@@ -1,0 +1,252 @@
+"""Gathers a check's evidence: repair, probe, refresh if that is called for, and probe again."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from .. import clock, urls
+from ..codes import Failure, Reason, Verdict
+from ..errors import McpOAuthError, internal_error
+from ..home.home import Wording
+from ..home.server import Server
+from ..home.sign_in import Key
+from ..mcp.outcome import Probe
+from ..mcp.probe import probe
+from ..models import Tokens
+from ..oauth.access import Access
+from ..provider.connection import connect
+from ..report.copy_findings import not_refreshed
+from ..store.login import Login
+from ..transport.http import Http
+from ..transport.settings import Resend
+from .evidence import Evidence, OnDisk, Renewal
+from .mode import Mode
+from .repair import repair
+
+# A new token can take a moment to reach every replica of a server.
+_SECOND_OPINION_DELAY = 1.0
+
+
+class Gatherer:
+    """The evidence grows here, step by step, so that an obstacle loses none of it."""
+
+    def __init__(self, server: Server, mode: Mode, disk: OnDisk) -> None:
+        self._server = server
+        self._mode = mode
+        self.seen = Evidence(disk, disk.login, obstacle=disk.error)
+
+    def gather(self) -> Evidence:
+        """Never raises: whatever stops it becomes the evidence's obstacle."""
+        try:
+            if self.seen.obstacle is None:
+                self._look()
+        except McpOAuthError as error:
+            self.seen = self.seen._replace(obstacle=error)
+        except Exception as error:
+            self.seen = self.seen._replace(obstacle=internal_error(error, self._server.trace))
+        if self.seen.renewal:
+            with suppress(McpOAuthError):
+                self.seen = self.seen._replace(after=self._server.store.load())
+        return self.seen
+
+    def refresh_early(self) -> None:
+        """The part that needs no probe. `gather` does the rest, and meets any obstacle."""
+        disk = self.seen.disk
+        with suppress(Exception):
+            if disk.login.tokens and not disk.uses_key and self._is_due(disk.login.tokens):
+                login = self._usable_login()
+                with self._connect(self._server.destination(login)) as http:
+                    if login.tokens:
+                        self._refresh(http, login.tokens)
+
+    def _look(self) -> None:
+        server, login = self._server, self._usable_login()
+        if self.seen.disk.lacks_login:
+            if server.agent.config_error and login.binding is None:
+                raise server.agent.config_error
+            if url := server.configured_url():  # While that is unusable, a login is no remedy.
+                server.require_secure(url)
+            self.seen = self.seen._replace(url=self._mode.mcp_url)
+            return
+        url = self._mode.mcp_url or server.destination(login)
+        self.seen = self.seen._replace(url=url)
+        with self._connect(url) as http:
+            if login.tokens and not self.seen.disk.uses_key:
+                self._try_tokens(http, login.tokens)
+            else:
+                self._try_headers(http)
+
+    def _usable_login(self) -> Login:
+        login, uses_key = self.seen.before, self.seen.disk.uses_key
+        if login.tokens and not uses_key:
+            self._server.require_own_files(login)
+        if self._mode.write and self._mode.refresh and not (self.seen.renewal or self.seen.repairs):
+            self._repair()
+        if not uses_key:
+            _require_whole(self.seen.before, self._server.words)
+        return self.seen.before
+
+    def _repair(self) -> None:
+        try:
+            self.seen = self.seen._replace(repairs=repair(self._server, self.seen.before))
+        except McpOAuthError as error:
+            self.seen = self.seen._replace(repair_error=error)
+        if self.seen.repairs:
+            login = self._server.store.load()
+            self.seen = self.seen._replace(disk=self.seen.disk._replace(login=login), after=login)
+
+    def _connect(self, url: str) -> Http:
+        resend = Resend.ALWAYS if self._mode.is_one_of_many else Resend.IF_TOLD
+        return connect(self._server, url, self.seen.disk.uses_key, resend_429=resend)
+
+    def _try_headers(self, http: Http) -> None:
+        outcome = self._ask(http, None)
+        self.seen = self.seen._replace(stored=outcome)
+        if self.seen.disk.uses_key and outcome.accepted:
+            with Http(replace(http.settings, headers={})) as keyless:
+                self._try_without_credential(keyless)
+
+    def _try_tokens(self, http: Http, tokens: Tokens) -> None:
+        mode = self._mode
+        if tokens.access_token is None and not mode.refresh:
+            message = "There is a refresh token but no access token, and no refresh was tried."
+            raise McpOAuthError(Reason.REFRESH_SKIPPED, message, "")
+        if mode.rejected == tokens.edition:
+            rejection = McpOAuthError(Failure.REJECTED, "The server rejected a request.", "")
+            self.seen = self.seen._replace(stored=Probe(rejection))
+        elif tokens.access_token and not (self.seen.renewal or self._is_due(tokens)):
+            self.seen = self.seen._replace(stored=self._as_meant(self._probe(http, tokens)))
+        stored = self.seen.stored
+        # An outage is never a reason to refresh. The stored expiry is one whatever the server
+        # answers, since the TypeScript SDK answers an expired token with a 500.
+        is_needed = stored is None or stored.rejected or self.seen.disk.is_expired
+        if is_needed and mode.refresh and not (mode.is_new_login and stored):
+            self._renew(http, tokens)
+        latest, renewal = self.seen.latest, self.seen.renewal
+        if latest and latest.accepted:
+            self._try_without_credential(http)
+        elif latest and latest.rejected:
+            audience = _foreign_audience(self.seen, (renewal and renewal.tokens) or tokens)
+            self.seen = self.seen._replace(foreign_audience=audience)
+
+    def _as_meant(self, outcome: Probe) -> Probe:
+        """The TypeScript SDK's demo answers 500 to every token that it does not know.
+
+        Where this server was seen to do that, a new 500 is worth one refresh, which tells whether
+        the grant is dead. The 500s that follow that are an outage.
+        """
+        trial, last = self.seen.trial, self.seen.disk.journal.last
+        is_new = not (last and last.verdict is Verdict.INCONCLUSIVE)
+        can_tell = self._mode.refresh and self.seen.before.refresh_token
+        if not (outcome.status == 500 and trial and trial.drew_500 and is_new and can_tell):
+            return outcome
+        message = "The server answers 500, as it does to a token that it does not know."
+        return outcome._replace(error=McpOAuthError(Failure.REJECTED, message, ""))
+
+    def _is_due(self, tokens: Tokens) -> bool:
+        mode = self._mode
+        return mode.is_scheduled and (mode.finds_due(tokens) or self.seen.disk.was_refused)
+
+    def _renew(self, http: Http, tokens: Tokens) -> None:
+        challenge, login = self._challenge, self.seen.before
+        if not (self.seen.renewal or self.seen.published_issuer):
+            self._refresh(http, tokens)
+        if (renewal := self.seen.renewal) is None:
+            return
+        if renewal.tokens:
+            login = self._server.store.load()
+            self.seen = self.seen._replace(renewed=self._probe(http, renewal.tokens, login))
+        elif self.seen.stored is None and tokens.access_token:
+            self.seen = self.seen._replace(stored=self._probe(http, tokens))
+        latest = self.seen.latest
+        was_locked_out = renewal.error and renewal.error.code is Reason.LOCK_TIMEOUT
+        if latest and latest.rejected and not was_locked_out:
+            self._look_for_new_issuer(http, login, latest.challenge or challenge)
+
+    def _refresh(self, http: Http, tokens: Tokens) -> None:
+        from .refresh import Refresh  # Only now: a healthy check starts sooner without it.
+
+        disk, dead = self.seen.disk, self.seen.disk.journal.dead
+        if dead and dead.reason is Reason.ISSUER_CHANGED:  # Send nothing until it has changed back.
+            self._look_for_new_issuer(http, disk.login, self._challenge)
+        if holder := disk.copies.holder:
+            self.seen = self.seen._replace(renewal=Renewal(error=not_refreshed(holder)))
+        elif self.seen.published_issuer is None:
+            refresh = Refresh(
+                seen=tokens,
+                seen_at=disk.now,
+                url=http.settings.server_url,
+                guard=http.guard,
+                resend_429=http.settings.resend_429,
+                challenge=dict(self._challenge),
+                install=self._mode.write,
+                token_endpoint=self._mode.token_endpoint,
+            )
+            self.seen = self.seen._replace(renewal=refresh.run(self._server))
+
+    @property
+    def _challenge(self) -> Mapping[str, str]:
+        return self.seen.stored.challenge if self.seen.stored else {}
+
+    def _look_for_new_issuer(self, http: Http, login: Login, challenge: Mapping[str, str]) -> None:
+        from ..provider.issuer import Issuer
+
+        issuer = Issuer(self._server, http, login, challenge).successor()
+        self.seen = self.seen._replace(published_issuer=issuer and http.redactor.url(issuer))
+
+    def _probe(self, http: Http, tokens: Tokens, renewed: Login | None = None) -> Probe:
+        """`renewed` is the login, where the tokens are a refresh's."""
+        access = Access(tokens, (renewed or self.seen.before).dpop_key)
+        outcome = self._ask(http, access)
+        if outcome.rejected and (renewed or self._mode.is_new_login):
+            clock.sleep(_SECOND_OPINION_DELAY)
+            outcome = self._ask(http, access)
+        return outcome
+
+    def _ask(self, http: Http, access: Access | None) -> Probe:
+        """A refusal says nothing of the login where we had to leave a header out."""
+        server = self._server
+        outcome = probe(http, access, server.prefers_sse)
+        headers = server.entry.headers if server.entry else {}
+        needed = [v for name, v in headers.items() if not access or name.lower() != "authorization"]
+        try:
+            if outcome.error and not outcome.error.is_outage and server.agent.hides(*needed):
+                server.agent.require_set(*needed)
+        except McpOAuthError as error:
+            return Probe(error)
+        return outcome
+
+    def _try_without_credential(self, http: Http) -> None:
+        if not self._mode.prove:
+            return
+        is_sse, way = self.seen.dialect == "sse", self.seen.disk.sign_in
+        anonymous = probe(http, None, is_sse)
+        self.seen = self.seen._replace(anonymous=anonymous)
+        is_bearer = not isinstance(way, Key) or way.entry.has_authorization
+        # Not during a login, where the MCP conformance suite counts it as the client's fault.
+        is_untried = self.seen.trial is None and not self._mode.is_new_login
+        if anonymous.rejected and is_bearer and is_untried:
+            self.seen = self.seen._replace(made_up=probe(http, Access.made_up(), is_sse))
+
+
+def _require_whole(login: Login, words: Wording) -> None:
+    if path := login.corrupt_token_file:
+        message = f"{path} is corrupt: it holds no token that can be read."
+        raise McpOAuthError(Reason.FILE_CORRUPT, message, "Log in again, which replaces it.")
+    for flaw in login.flaws:
+        if flaw.kind == "foreign_owner" and login.tokens:
+            message = f"The {words.process}'s user cannot use {flaw.path}."
+            raise McpOAuthError(Reason.UNREADABLE_BY_GATEWAY, message, "Give it to that user.")
+
+
+def _foreign_audience(seen: Evidence, tokens: Tokens) -> str | None:
+    """Only a URL is judged. An audience that is an id, as Entra's are, says nothing to us."""
+    login, named = seen.before, tokens.audiences
+    ours = [seen.url, login.resource, (login.options.params or {}).get("audience")]
+
+    def is_foreign(audience: str) -> bool:
+        return urls.is_web_url(audience) and not any(
+            urls.same_origin(audience, url or "") for url in ours
+        )
+
+    return named[0] if named and all(map(is_foreign, named)) else None

@@ -1,0 +1,199 @@
+"""The one refresh path. A refresh token is spent only when we can keep what comes back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from .. import clock, quirks
+from ..codes import Reason, Trait
+from ..errors import TRY_LATER, McpOAuthError
+from ..home.server import Server
+from ..machine.roster import Roster
+from ..models import Client, Tokens
+from ..oauth import token
+from ..oauth.client_auth import Caller
+from ..oauth.refresh_grant import RefreshGrant
+from ..provider.caller import unattended_grant
+from ..provider.connection import connect
+from ..provider.issuer import Issuer
+from ..report.copy_findings import not_refreshed
+from ..store.copies import Holding
+from ..store.login import Login
+from ..transport.guard import Guard
+from ..transport.settings import Resend
+from . import setbacks, worker
+from .evidence import Renewal
+
+# Hermes 0.19.0 takes no lock. If it won the race, its write is at most this far behind.
+_RIVAL_WRITE_DELAY = 0.3
+_RIVAL_PATIENCE = 5  # Short enough to leave `headers` time for a refresh of its own.
+_RIVAL_POLL = 0.1
+
+# Token endpoints that have swallowed a request of this worker's. Each further one would hold
+# up the pass for as long again, and put another login at risk.
+_silent: set[str] = set()
+
+
+@dataclass(frozen=True)
+class Refresh:
+    """Gets a successor to the tokens that a check has `seen` and found wanting."""
+
+    seen: Tokens
+    seen_at: float
+    url: str
+    guard: Guard  # With what the check has learnt of where the server is.
+    resend_429: Resend
+    challenge: Mapping[str, str]
+    install: bool  # Without it, only a rotated refresh token is saved.
+    token_endpoint: str | None = None
+    new_client: Client | None = None  # With another secret. It is stored if the provider takes it.
+
+    def run(self, server: Server) -> Renewal:
+        try:
+            return worker.run(self._in_worker, Roster.of(server), server.name)
+        except McpOAuthError as error:
+            return Renewal(error=error)
+
+    def _in_worker(self, server: Server) -> Renewal:
+        self._let_agent_finish(server)
+        http = connect(server, self.url, guard=self.guard, resend_429=self.resend_429)
+        with http, server.store.locked():
+            login = server.store.load()
+            if login.tokens is None:
+                raise McpOAuthError(Reason.NO_TOKEN, "The login has just been removed.", "Log in.")
+            if not self.new_client and (newer := _newer(login, self.seen)):
+                return newer
+            if not login.refresh_token and not login.options.is_unattended:
+                message = "A refresh is needed, and there is no refresh token."
+                raise McpOAuthError(Reason.NO_REFRESH_TOKEN, message, "Log in again.")
+            _claim(server, login)
+            issuer = Issuer(server, http, login, self.challenge, self.new_client)
+            caller = issuer.caller(self.token_endpoint)
+            if (endpoint := caller.metadata.token_endpoint) in _silent:
+                message = (
+                    f"{server.redactor.url(endpoint)} has just left another refresh unanswered."
+                )
+                raise McpOAuthError(Reason.TIMEOUT, message, TRY_LATER)
+            try:
+                return self._spend(issuer, caller, login.tokens)
+            except McpOAuthError as error:
+                return self._after_failure(issuer, caller, error)
+
+    def _let_agent_finish(self, server: Server) -> None:
+        """It may be refreshing an expired token now, and a second request would end the grant."""
+        entry = server.entry
+        if not (entry and self.seen.is_due(clock.now()) and server.agent.may_be_refreshing(entry)):
+            return
+        left = min(self.seen_at - clock.now(), 0) + _RIVAL_PATIENCE
+        for _ in range(round(left / _RIVAL_POLL)):
+            if (tokens := server.store.tokens()) and tokens.edition != self.seen.edition:
+                return
+            clock.sleep(_RIVAL_POLL)
+
+    def _spend(self, issuer: Issuer, caller: Caller, stored: Tokens) -> Renewal:
+        login, server = issuer.login, issuer.server
+        plan = login.plan if login.options.is_unattended else None
+        grant = _refresh_grant(issuer, caller, stored)
+        client = self.new_client
+        files = server.store.of_new_secret(login, client, caller.metadata) if client else None
+        with server.store.spending(files) as save:
+            try:
+                if plan:
+                    issued = token.request(
+                        caller, lambda: unattended_grant(server.home, issuer.http, plan)
+                    )
+                else:
+                    issued = token.request(caller, grant.form, grant.amend)
+            except McpOAuthError as error:
+                if not (plan or self.token_endpoint) and (error.unanswered or not client):
+                    setbacks.note(server.store, login, error)
+                raise
+            tokens = _merged(stored, issued.tokens, login.refresh_token)
+            rotated = tokens.refresh_token != login.refresh_token
+            flaw = _flaw_of(tokens, stored, grant)
+            install = self.install and flaw is None
+            if install or rotated:
+                save(tokens if install else stored.but(refresh_token=tokens.refresh_token))
+        if flaw:
+            return Renewal(error=flaw)
+        habits = issued.habits.but(
+            omits_refresh_token=issued.tokens.refresh_token is None,
+            needs_scope=grant.repeats_scope,
+            refuses_resource=grant.omits_resource,
+        )
+        server.store.journal.note(
+            lambda past: past.noting("refresh").but(habits=habits, setback=None)
+        )
+        return Renewal(tokens, installed=install, rotated=rotated, resource=grant.resource)
+
+    def _after_failure(self, issuer: Issuer, caller: Caller, error: McpOAuthError) -> Renewal:
+        sent, store = issuer.login, issuer.server.store
+        if error.code is Reason.TIMEOUT and error.unanswered:
+            _silent.add(caller.metadata.token_endpoint)
+        if error.code.has(Trait.WRONG_ENDPOINT) and not self.token_endpoint:
+            issuer.require_same_endpoint(caller.metadata)
+        if error.code is Reason.GRANT_REFUSED:
+            clock.sleep(_RIVAL_WRITE_DELAY)
+            login = store.load()
+            if newer := _newer(login, self.seen):
+                return newer
+            if login.refresh_token and login.refresh_token != sent.refresh_token:
+                message = "Another program replaced the refresh token while ours was on its way."
+                raise McpOAuthError(Reason.PROVIDER_REFUSED, message, "Try again.")
+        raise setbacks.explain(store, sent, error)
+
+
+def _claim(server: Server, login: Login) -> None:
+    """The token goes on record before it is spent, or its copies would pass for other grants."""
+    journal, home = server.store.journal.load(), server.home
+    if holder := server.copies(Holding(server.store, login, journal.lineage)).holder:
+        raise not_refreshed(holder)
+    if journal.seeing(login, home) != journal:
+        server.store.journal.note(lambda past: past.seeing(login, home))
+
+
+def _refresh_grant(issuer: Issuer, caller: Caller, stored: Tokens) -> RefreshGrant:
+    login = issuer.login
+    learnt = issuer.server.store.journal.load().habits
+    quirk = quirks.of(caller.metadata.issuer)
+    return RefreshGrant(
+        login.refresh_token or "",
+        issuer.resource(),
+        (login.plan and login.plan.scope) or stored.scope,
+        may_omit_resource=login.resource is not None,
+        omits_resource=login.resource is not None and learnt.refuses_resource,
+        repeats_scope=quirk.scope_on_refresh or learnt.needs_scope,
+    )
+
+
+def _flaw_of(tokens: Tokens, stored: Tokens, grant: RefreshGrant) -> McpOAuthError | None:
+    """Why the new access token must go nowhere."""
+    if tokens.access_token is None:
+        message = "The provider issued a refresh token, which is saved, but no access token."
+        return McpOAuthError(Reason.UNEXPECTED_REPLY, message, TRY_LATER)
+    if grant.omits_resource and set(tokens.audiences) != set(stored.audiences):
+        return McpOAuthError(
+            Reason.FOREIGN_AUDIENCE,
+            "The provider refuses the resource parameter in a refresh, and without it issues a "
+            "token for another audience. That token was sent nowhere. The refresh token is saved.",
+            "Log in with a --scope or a --param audience= that names this server's API.",
+        )
+    return None
+
+
+def _newer(login: Login, seen: Tokens) -> Renewal | None:
+    tokens = login.tokens
+    if tokens and tokens.edition != seen.edition and not tokens.is_due(clock.now()):
+        return Renewal(tokens, adopted=True)
+    return None
+
+
+def _merged(stored: Tokens, issued: Tokens, refresh_token: str | None) -> Tokens:
+    """RFC 6749 §6: a reply may leave out what has not changed. Unknown fields stay too."""
+    return stored.but(
+        access_token=issued.access_token,
+        token_type=issued.token_type,
+        expires_in=issued.expires_in,
+        expires_at=issued.expires_at,
+        refresh_token=issued.refresh_token or refresh_token,
+        scope=issued.scope or stored.scope,
+    )

@@ -1,0 +1,111 @@
+"""A Hermes profile, as an agent whose config can take an entry for our proxy."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..agents.agent import Raw, Target, by_reference
+from ..files import yaml_text
+from ..files.edits import Changes, Syntax, UnsafeEdit
+from ..files.folder import Folder
+from ..home.config import NAME, SECTION, SIZE_LIMIT, with_clients_as_typed
+from ..home.written_entry import REMOTE_KEYS, VARIABLE, WrittenEntry
+from .home import Hermes
+from .toolsets import Toolsets
+
+
+class HermesTarget(Target):
+    program = "hermes"
+    section = (SECTION,)
+    remote_keys = REMOTE_KEYS
+    new_entry = Hermes.new_entry
+    timeout = "timeout", 1
+    variable = VARIABLE.pattern
+
+    def __init__(self, hermes: Hermes) -> None:
+        self._hermes = hermes
+        self.pick_up = hermes.how_to_reload
+        self.id, profile = hermes.id, hermes.home.profile
+        self.title = "Hermes" if profile == "default" else f"Hermes ({profile})"
+
+    @property
+    def environ(self) -> Mapping[str, str]:
+        return self._hermes.environ
+
+    @property
+    def file(self) -> Path:
+        return self._hermes.home.path / NAME
+
+    @property
+    def skills(self) -> Folder:
+        return self._hermes.skills
+
+    @property
+    def version(self) -> str | None:
+        return self._hermes.version
+
+    @property
+    def syntax(self) -> Syntax:
+        return yaml_text
+
+    @property
+    def is_found(self) -> bool:
+        return os.path.isdir(self._hermes.home.path)
+
+    @cached_property
+    def data(self) -> bytes:
+        file = self._hermes.home.read(self.file, SIZE_LIMIT)
+        return file.data if file else b""
+
+    @property
+    def entries(self) -> dict[str, Raw]:
+        if error := self._hermes.config_error:
+            raise error
+        return {name: written.raw for name, written in self._hermes.config.entries.items()}
+
+    def parse(self, data: bytes) -> Any:
+        try:
+            return with_clients_as_typed(super().parse(data), data.decode("utf-8-sig"))
+        except yaml.YAMLError:
+            raise UnsafeEdit("it does not parse") from None
+
+    def require_editable(self, name: str) -> None:
+        self._hermes.config.require_editable(name)
+
+    def rewrite(self, change: Callable[[bytes], bytes | None]) -> None:
+        self._hermes.home.edit(NAME, change, SIZE_LIMIT, mode=None)
+
+    def after_dropping(self, document: Any, name: str) -> Changes:
+        return Toolsets(document).after_dropping(name)
+
+    def before_dropping(self, name: str, dry_run: bool) -> list[str]:
+        from .jobs import change_toolsets, toolset_changes
+
+        change = partial(Toolsets(self.document).job_after_dropping, name=name)
+        lines = toolset_changes(self._hermes.home, change)
+        if not dry_run:
+            change_toolsets(self._hermes.home, change)
+        return lines
+
+    def name_for(self, login: str) -> str:
+        return login
+
+    def command_of(self, raw: Raw) -> list[str]:
+        return [] if raw.get("url") else WrittenEntry(raw, self.environ).command()
+
+    def passing_on(self, raw: Raw, names: Sequence[str]) -> Raw:
+        return by_reference(raw, names)
+
+    def settings_of(self, raw: Raw) -> dict[str, Any]:
+        kept = ("headers", "ssl_verify", "client_cert", "client_key")
+        return {key: raw[key] for key in kept if key in raw}
+
+    def may_be_from_vault(self, variable: str) -> bool:
+        return self._hermes.may_be_from_vault(variable)
+
+    def is_switched_off(self, raw: Raw) -> bool:
+        return not WrittenEntry(raw, self.environ).is_enabled

@@ -1,0 +1,147 @@
+"""Schedules keepalive by Hermes' own cron, which sends what it prints to a chat."""
+
+import shlex
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from .. import clock, redact
+from ..codes import Exit, Failure
+from ..errors import Finding, McpOAuthError
+from ..home.additions import INTERVAL, NOWHERE, Job
+from ..home.programs import run_as_owner
+from ..redact import Redactor
+from ..store.home_dir import Home
+from .jobs import jobs_of
+from .release import Release
+
+_NAME = "mcp-oauth"
+_SCRIPT = "mcp-oauth-keepalive.sh"
+_MARK = "# Written by `mcp-oauth setup`, which writes it again."
+_TEST_REQUEST = ".test-alert"
+_VERDICTS = (Exit.DONE, Exit.PERSON_NEEDED, Exit.SETUP_BROKEN, Exit.INCONCLUSIVE)
+
+
+class HermesCron:
+    """Our job is read from its file, and changed only by its own command."""
+
+    name, title = "hermes", "Hermes' cron"
+
+    def __init__(self, home: Home, release: Release, environ: Mapping[str, str]) -> None:
+        self._home = home
+        self._release = release
+        self._environ = environ
+        self._scripts = home.folder / "scripts"
+
+    @property
+    def path(self) -> Path:
+        return self._scripts.path / _SCRIPT
+
+    @property
+    def is_available(self) -> bool:
+        return self._release.program is not None or self.job is not None
+
+    @property
+    def job(self) -> Job | None:
+        if (record := self._record()) is None:
+            return None
+        deliver, error = record.get("deliver") or NOWHERE, record.get("last_delivery_error")
+        return Job(
+            deliver=None if deliver == NOWHERE else redact.printable(str(deliver)),
+            delivery_error=Redactor().quote(error) if error else None,
+            is_ours=self._is_script_ours,
+        )
+
+    def findings(self) -> Iterator[Finding]:
+        return iter(())
+
+    def install(self, program: list[str], deliver: str | None, dry_run: bool) -> bool:
+        """Without `deliver`, a job that is there keeps its own."""
+        record, asks = self._record(), []
+        target = deliver or (record or {}).get("deliver") or NOWHERE
+        if record is None:
+            what = ["--name", _NAME, "--script", _SCRIPT, "--no-agent", f"--deliver={target}"]
+            asks.append(["create", f"every {INTERVAL // clock.MINUTE}m", *what])
+        elif target != record.get("deliver"):
+            asks.append(["edit", str(record["id"]), f"--deliver={target}"])
+        if record and not record.get("enabled", True):
+            asks.append(["resume", str(record["id"])])
+        script = _script(self._home, program, has_readers=target != NOWHERE)
+        is_stale = self._is_script_ours and self._read_script() != script
+        if not dry_run:
+            if is_stale:
+                self._scripts.write(_SCRIPT, script, 0o700)
+            for ask in asks:
+                self._run(*ask, is_done=lambda: (self._record() or {}).get("deliver") == target)
+        return is_stale or bool(asks)
+
+    def remove(self, dry_run: bool) -> bool:
+        record = self._record()
+        if not (self._is_script_ours and (record or self._read_script())):
+            return False
+        if not dry_run:
+            if record:
+                self._run("remove", str(record["id"]), is_done=lambda: self._record() is None)
+            self._scripts.remove(_SCRIPT)
+        return True
+
+    def send_test_alert(self) -> None:
+        """By the job itself, so that its script and its delivery are tried too."""
+        state, record = self._home.state, self._record() or {}
+        state.write(_TEST_REQUEST, b"")
+        try:
+            self._run("run", str(record["id"]), is_done=lambda: True)
+            has_run = state.status(_TEST_REQUEST) is None
+        finally:
+            state.remove(_TEST_REQUEST)
+        record = self._record() or {}
+        fault = record.get("last_delivery_error") or record.get("last_error")
+        if fault or not has_run:
+            cause = f"Hermes says {Redactor().quote(fault)}." if fault else "The job did not run."
+            remedy = "Check --deliver, and that Hermes is set up for that chat."
+            raise McpOAuthError(Failure.ALERT_FAILED, f"No alert was sent. {cause}", remedy)
+
+    @property
+    def _is_script_ours(self) -> bool:
+        """One that was written by hand may serve other profiles too, so it stays as it is."""
+        script = self._read_script()
+        return script is None or _MARK.encode() in script
+
+    def _read_script(self) -> bytes | None:
+        return file.data if (file := self._scripts.read(_SCRIPT)) else None
+
+    def _record(self) -> dict[str, Any] | None:
+        jobs = jobs_of(self._home)
+        return next((job for job in jobs if job.get("script") == _SCRIPT and "id" in job), None)
+
+    def _run(self, *words: str, is_done: Callable[[], bool]) -> None:
+        """It exits with 0 after some failures, so the file has the last word."""
+        # Without this, it would go on from the root to the profile that is active.
+        is_led_on = self._home.folder.status("active_profile") is not None
+        command = [
+            str(self._release.program or "hermes"),
+            *["--profile", "default"] * is_led_on,
+            "cron",
+            *words,
+        ]
+        variables = {"HERMES_HOME": str(self._home.path)}
+        output = run_as_owner(self._home, command, self._environ, variables)
+        if not is_done():
+            message = f"`hermes cron {words[0]}` had no effect. It says {Redactor().quote(output)}."
+            raise McpOAuthError(Failure.SETUP_FAILED, message, "Mend that, and run setup again.")
+
+
+def _script(home: Home, program: list[str], has_readers: bool) -> bytes:
+    """A change is told only once, so it is not asked for where no one would read it."""
+    keepalive = shlex.join([*program, "keepalive", *["--only-changes"] * has_readers])
+    return f"""\
+{_MARK}
+home={shlex.quote(str(home.path))}
+home=${{HERMES_HOME:-$home}}  # A clone of this profile looks after itself.
+{keepalive} --home "$home"
+# Hermes reports any other exit than 0 as a failed job, and these are verdicts.
+case $? in {" | ".join(map(str, _VERDICTS))}) ;; *) exit 1 ;; esac
+if rm "$home/mcp-oauth/{_TEST_REQUEST}" 2>/dev/null; then
+  echo 'This is a test from mcp-oauth. When a login needs a person, its link will arrive here.'
+fi
+""".encode()

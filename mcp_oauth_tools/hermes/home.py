@@ -1,0 +1,197 @@
+"""Hermes Agent, as the rest of the code sees it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from ..codes import Failure, Notice
+from ..errors import Finding, McpOAuthError
+from ..files.folder import File, Folder
+from ..home.config import KEY_FILE, NAME
+from ..home.configured import Configured
+from ..home.entry import Entry
+from ..home.home import Route, Situation, Wording
+from ..home.launch import can_run, launch_command
+from ..store.home_dir import Home
+from ..store.login import Login, Part, differs
+from ..store.records import Plan
+from . import findings, token_files
+from . import profiles as homes
+from .refresh_findings import faults
+from .release import REFRESH_LOCK, STATELESS_PROTOCOL, Release
+from .toolsets import Toolsets, Words
+from .variables import editor_variable, is_gateways_alone
+
+if TYPE_CHECKING:
+    from .cron import HermesCron
+    from .plugin_files import PluginFiles
+
+ID = "hermes"
+
+_MANAGED_DIR = "HERMES_MANAGED_DIR"
+_HOLDS_CALLS = "MCP_OAUTH_HOLDS_CALLS"  # Our plugin sets it while Hermes cannot be refreshing.
+_AT_THE_MACHINE = ("", "local", "cli", "tui", "desktop")  # Of its platforms.
+
+
+class Hermes(Configured):
+    words = Wording(
+        name="Hermes",
+        process="gateway",
+        config=NAME,
+        home_variable="HERMES_HOME",
+        key_file=KEY_FILE,
+    )
+
+    new_entry: ClassVar = {"timeout": 180, "connect_timeout": 60}
+
+    @property
+    def id(self) -> str:
+        return f"{ID}:{self.home.profile}"
+
+    @property
+    def skills(self) -> Folder:
+        return self.home.folder / "skills"
+
+    @property
+    def _managed_folder(self) -> Path:
+        return Path(self.given_environ.get(_MANAGED_DIR, "").strip() or "/etc/hermes")
+
+    @cached_property
+    def release(self) -> Release:
+        return Release(self.home, self.given_environ)
+
+    @property
+    def version(self) -> str | None:
+        return self.release.version
+
+    @property
+    def plugin(self) -> "PluginFiles":
+        from .plugin_files import PluginFiles
+
+        return PluginFiles(self)
+
+    @cached_property
+    def cron(self) -> "HermesCron":
+        from .cron import HermesCron
+
+        return HermesCron(self.home, self.release, self.given_environ)
+
+    def _built_in(self, variable: str) -> str | None:
+        return editor_variable(variable, self.home, self.release, self.given_environ)
+
+    def require_unreserved(self, name: str) -> None:
+        if Toolsets(self.config.document).is_built_in(name):
+            message = f"Hermes has a toolset named {name}, and would take the server for it."
+            raise McpOAuthError(Failure.NAME_TAKEN, message, "Choose another name.")
+
+    def rename_entry(self, name: str, new_name: str) -> None:
+        """A job has both names meanwhile. With none that is there, it would get every server."""
+        from .jobs import change_toolsets
+
+        toolsets = Toolsets(self.config.document)
+
+        def with_both(words: Words) -> Words:
+            renamed = toolsets.job_after_renaming(words, name, new_name)
+            return [*words, *(each for each in renamed if each not in words)]
+
+        def with_the_new(words: Words) -> Words:
+            renamed = toolsets.job_after_renaming(words, name, new_name)
+            once = [each for at, each in enumerate(renamed) if each not in renamed[:at]]
+            return words if renamed == words else once
+
+        if name in self.names:
+            self.config.require_editable(name)
+        change_toolsets(self.home, with_both)
+        self.config.rename(name, new_name, toolsets.after_renaming(name, new_name))
+        change_toolsets(self.home, with_the_new)
+
+    def _is_hidden(self, variable: str) -> bool:
+        return variable != _MANAGED_DIR and is_gateways_alone(variable, self.config, self.release)
+
+    def variables_for(self, name: str) -> Sequence[str]:
+        return [*super().variables_for(name), _MANAGED_DIR]
+
+    def _proxy_for(self, plan: Plan, situation: Situation) -> Sequence[str] | None:
+        """An entry that is there is the user's, and is moved unasked only if it cannot work."""
+        is_foreign = situation.dialect == "stateless" and not self.release.has(STATELESS_PROTOCOL)
+        is_unfit = is_foreign or any(faults(self.release, situation, Entry(url=plan.url)))
+        command = launch_command(self.home, "proxy", plan.name, self.given_environ)
+        is_better = is_unfit and plan.name not in self.names and can_run(self.home, command[0])
+        return command if plan.options.needs_proxy or is_better else None
+
+    def require_client(self, entry: Entry, client_id: str, secret: str | None) -> None:
+        if conflict := findings.client_conflict(entry, client_id, secret):
+            raise conflict
+
+    def profiles(self) -> list["Hermes"]:
+        root = self.home.path if "--home" in self.home.flags else None
+        environ = self.given_environ
+        return [Hermes(home, environ) for home in homes.every_profile(environ, root)]
+
+    @cached_property
+    def neighbours(self) -> list[Home]:
+        return homes.neighbours(self.given_environ, self.home)
+
+    def objection(self, part: Part, file: File) -> str | None:
+        return token_files.objection(part, file)
+
+    def findings(self, situation: Situation) -> Iterator[Finding]:
+        yield from super().findings(situation)
+        yield from findings.about(self.config, self.release, situation)
+
+    def findings_of_replacing(self, old: Login, plan: Plan) -> list[Finding]:
+        entry = self.entry(plan.name)
+        is_proxied = plan.options.needs_proxy or (entry and entry.proxied)
+        has_moved = old.metadata and differs(old.metadata, plan.metadata)
+        if is_proxied or not has_moved or self.plugin.connects_servers:
+            return []
+        message = "The issuer or token endpoint changed, and Hermes remembers the old one."
+        return [Finding.of(Notice.RESTART_NEEDED, message, "Restart the gateway.")]
+
+    @property
+    def how_to_reload(self) -> str:
+        return f"Run {self._reload}."
+
+    @property
+    def how_to_restart(self) -> str:
+        return f"Restart the gateway of the {self.home.profile} profile."
+
+    def how_to_pick_up(self, findings: Sequence[Finding], is_new: bool) -> str:
+        if any(finding.code is Notice.RESTART_NEEDED for finding in findings):
+            return f"{self.how_to_restart} /reload-mcp would keep the old provider's metadata."
+        if is_new and self.plugin.connects_servers:
+            return "Nothing to do: the gateway connects it by itself, within seconds."
+        if is_new:
+            return self.how_to_reload
+        return f"Nothing to do. If the gateway still says not connected, run {self._reload}."
+
+    @property
+    def _reload(self) -> str:
+        return f"/reload-mcp in the {self.home.profile} profile's chat"
+
+    @property
+    def takes_lock(self) -> bool:
+        return bool(self.release.has(REFRESH_LOCK))
+
+    def may_be_refreshing(self, entry: Entry) -> bool:
+        """Hermes keeps gateway.pid while it runs, and the root's gateway can serve every profile.
+
+        The pid itself would say nothing in another container.
+        """
+        if self.given_environ.get(_HOLDS_CALLS) or self.takes_lock:
+            return False
+        folders = (self.home.path, homes.root_of(self.home.path))
+        return entry.is_direct_login and any(
+            os.path.lexists(path / "gateway.pid") for path in folders
+        )
+
+    @property
+    def is_in_chat(self) -> bool:
+        return self.given_environ.get("HERMES_SESSION_PLATFORM", "") not in _AT_THE_MACHINE
+
+    def route(self, is_remote: bool, has_ssh_terminal: bool) -> Route:
+        from .routes import best_route
+
+        return best_route(self.environ, is_remote, has_ssh_terminal)

@@ -1,0 +1,1 @@
+"""A home, its config.yaml and its servers."""

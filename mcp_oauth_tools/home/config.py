@@ -1,0 +1,232 @@
+"""config.yaml: a home's servers, and our edits to them."""
+
+import os
+import re
+from collections.abc import Mapping, Set
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..codes import Failure, Reason
+from ..errors import McpOAuthError
+from ..files import yaml_text
+from ..files.edits import Changes, UnsafeEdit, at
+from ..files.folder import MIB
+from ..redact import Redactor
+from ..store.home_dir import Home
+from .written_entry import Lookup, WrittenEntry
+
+NAME = "config.yaml"
+KEY_FILE = ".env"
+SIZE_LIMIT = 5 * MIB
+
+SECTION = "mcp_servers"
+
+_MERGE = f"Merge the lines below into {NAME}, with no key given twice."
+
+
+class Config:
+    def __init__(
+        self, home: Home, given: Mapping[str, str], managed: Path | None, built_in: Lookup
+    ) -> None:
+        """Never raises: a broken config must not stand between anyone and a login.
+
+        The files in `managed` are an administrator's, and override the home's own. `built_in`
+        gives the variables that the agent itself defines.
+        """
+        self.home = home
+        self.environ = dict(given)
+        self.defined: dict[str, str] = {}  # The variables of its .env files.
+        self._built_in = built_in
+        self.text = ""  # The home's own file,
+        self.document: dict[str, Any] = {}  # and what it parses as.
+        self.entries: dict[str, WrittenEntry] = {}
+        self.unquoted: dict[str, list[str]] = {}  # By server, the `oauth` keys that are numbers.
+        self.error: McpOAuthError | None = None
+        self.repeats_servers = False  # Of two `mcp_servers` keys, YAML keeps only the last.
+        self._may_be_managed = managed is not None
+        self._managed_names: Set[str] = frozenset()
+        try:
+            self._read(given, managed)
+        except McpOAuthError as error:
+            self.error = error
+
+    def _read(self, given: Mapping[str, str], managed: Path | None) -> None:
+        home = self.home
+        for folder in filter(None, (home.path, managed)):
+            self.defined |= _variables_in(home, folder / KEY_FILE, given)
+        self.environ |= self.defined
+        text = self.text = _text(home, home.path / NAME)
+        self.document = _document(text, home.path / NAME)
+        overriding = _document(_text(home, managed / NAME), managed / NAME) if managed else {}
+        own, imposed = _servers(self.document), _servers(overriding)
+        self.entries = {
+            name: self.written(raw)
+            for name, raw in _overlay(own, imposed, depth=3).items()
+            if isinstance(raw, dict)
+        }
+        self.unquoted = _unquoted(yaml_text.load(text))
+        self.repeats_servers = len(re.findall(r"^mcp_servers *:", text, re.MULTILINE)) > 1
+        self._managed_names = imposed.keys()
+
+    @property
+    def references(self) -> list[str]:
+        """The lines of .env, in which one variable may refer to another."""
+        file = self.home.read(self.home.path / KEY_FILE)
+        lines = file.data.decode(errors="replace").splitlines() if file else []
+        return [line for line in lines if not line.lstrip().startswith("#")]
+
+    def written(self, raw: Mapping[str, Any]) -> WrittenEntry:
+        return WrittenEntry(raw, self.environ, self._built_in)
+
+    def require_editable(self, name: str | None) -> None:
+        if self.error:
+            raise self.error
+        managed = self.environ.get("HERMES_MANAGED", "").strip() or name in self._managed_names
+        if self._may_be_managed and (managed or os.path.exists(self.home.path / ".managed")):
+            raise UnsafeEdit("it is managed by an administrator")
+
+    def edit(self, name: str, changes: Changes, redactor: Redactor) -> None:
+        """The keys are below the server's name. An unsafe edit raises, with the lines to add."""
+
+        def change(data: bytes) -> bytes:
+            paths = {(SECTION, name, *path): value for path, value in changes.items()}
+            return yaml_text.assign_all(data.decode(), paths).encode()
+
+        try:
+            self.require_editable(name)
+            self.home.edit(NAME, change, SIZE_LIMIT, mode=None)
+        except McpOAuthError as error:
+            raise self._not_edited(error.message, by_hand(name, changes, redactor)) from None
+        except (yaml.YAMLError, ValueError) as error:
+            cause = error if isinstance(error, UnsafeEdit) else "it does not parse"
+            raise self._not_edited(
+                f"The cause: {cause}.", by_hand(name, changes, redactor)
+            ) from None
+
+    def rename(self, name: str, new_name: str, along: Changes) -> None:
+        """The entry may have its new name already. Raises UnsafeEdit where it cannot be done."""
+
+        def change(data: bytes) -> bytes:
+            text = yaml_text.assign_all(data.decode(), along)
+            if name in self.entries:
+                text = yaml_text.rename(text, (SECTION, name), new_name)
+            return text.encode()
+
+        if name in self.entries or along:
+            self.require_editable(name)
+            self.home.edit(NAME, change, SIZE_LIMIT, mode=None)
+
+    def assign_variable(self, name: str, value: str | None) -> None:
+        from ..files import env_file
+
+        path = self.home.path / KEY_FILE
+        self.home.edit(KEY_FILE, lambda data: env_file.assign(path, data, name, value), MIB, 0o600)
+
+    def _not_edited(self, cause: str, remedy: str) -> McpOAuthError:
+        message = f"{self.home.path / NAME} was left as it is. {cause}"
+        return McpOAuthError(Failure.CONFIG_NOT_EDITED, message, remedy)
+
+
+def by_hand(name: str, changes: Changes, redactor: Redactor) -> str:
+    """The edit as instructions for a person."""
+    lines = ""
+    for path, value in changes.items():
+        if value is not None:
+            shown = redactor.url(str(value)) if path == ("url",) else value
+            lines = yaml_text.assign(lines, (SECTION, name, *path), shown)
+    removed = [".".join(path) for path, value in changes.items() if value is None]
+    url = changes.get(("url",))
+    notes = [
+        f"Remove {' and '.join(removed)} from this server's entry in {NAME}." if removed else "",
+        "Complete the url, whose private parts are left out."
+        if url and f"{url}" not in lines
+        else "",
+        f"{_MERGE}\n{lines.rstrip()}" if lines else "",
+    ]
+    return " ".join(filter(None, notes))
+
+
+def _variables_in(home: Home, path: Path, given: Mapping[str, str]) -> dict[str, str]:
+    if (file := home.read(path)) is None:
+        return {}
+    from ..files import env_file
+
+    return env_file.values(path, file.data, given)
+
+
+def _text(home: Home, path: Path) -> str:
+    file = home.read(path, SIZE_LIMIT)
+    try:
+        return file.data.decode("utf-8-sig") if file else ""
+    except UnicodeDecodeError:
+        raise _invalid(path, "it is not saved as UTF-8") from None
+
+
+def _document(text: str, path: Path) -> dict[str, Any]:
+    try:
+        document = yaml_text.load(text)
+    except yaml.MarkedYAMLError as error:
+        raise _invalid(path, _syntax_fault(error, text)) from None
+    except (yaml.YAMLError, ValueError):
+        raise _invalid(path, "it has a character or a value that YAML does not allow") from None
+    if not isinstance(document or {}, dict):
+        raise _invalid(path, "its top level is not a mapping")
+    if not isinstance((document or {}).get(SECTION) or {}, dict):
+        raise _invalid(path, "mcp_servers is not a mapping from names to servers")
+    return with_clients_as_typed(document or {}, text)
+
+
+def _servers(document: dict[str, Any]) -> dict[str, Any]:
+    return {str(name): entry for name, entry in at(document, (SECTION,)).items()}
+
+
+def with_clients_as_typed(document: dict[str, Any], text: str) -> dict[str, Any]:
+    """A Slack client id without quotes reads as a float, which drops half of its digits."""
+    if unquoted := _unquoted(document):
+        typed, document = _servers(yaml_text.load_as_typed(text)), deepcopy(document)
+        for name, raw in _servers(document).items():
+            texts = at(typed, (name, "oauth"))
+            at(raw, ("oauth",)).update({k: texts[k] for k in unquoted.get(name, ()) if k in texts})
+    return document
+
+
+def _unquoted(document: Any) -> dict[str, list[str]]:
+    found: dict[str, list[str]] = {}
+    for name, raw in _servers(document).items():
+        for key in ("client_id", "client_secret"):
+            if type(at(raw, ("oauth",)).get(key)) in (int, float):
+                found.setdefault(name, []).append(key)
+    return found
+
+
+def _syntax_fault(error: yaml.MarkedYAMLError, text: str) -> str:
+    """Not str(error), which shows the line and any secret on it."""
+    problem, mark = str(error.problem).partition(" '")[0], error.problem_mark
+    if mark is None:
+        return problem
+    character = text[mark.index : mark.index + 1]
+    if character == "\t":
+        problem = "it has a tab, where YAML needs spaces"
+    elif character in ("`", "@", "%"):
+        problem = f"nothing in YAML may start with {character}"
+    return f"line {mark.line + 1}: {problem}"
+
+
+def _overlay(own: Any, imposed: Any, depth: int) -> Any:
+    if depth == 0 or not (isinstance(own, dict) and isinstance(imposed, dict)):
+        return imposed
+    return {
+        **own,
+        **{key: _overlay(own.get(key), each, depth - 1) for key, each in imposed.items()},
+    }
+
+
+def _invalid(path: Path, fault: str) -> McpOAuthError:
+    return McpOAuthError(
+        Reason.CONFIG_INVALID,
+        f"{path} does not parse: {fault}.",
+        "Correct it. Until then none of its MCP servers can be seen.",
+    )

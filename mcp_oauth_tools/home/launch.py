@@ -1,0 +1,108 @@
+"""The command by which an agent starts us: how to write it, and how to know it again."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from .. import clock, redact
+from ..codes import Notice
+from ..errors import Finding
+from ..files.user_files import expand_user
+from ..store.home_dir import Home
+
+USUAL_REQUEST_TIMEOUT = 5 * clock.MINUTE  # Of a proxy whose command line gives none.
+
+_SCRIPT = "mcp-oauth"
+_TAKE_A_VALUE = (
+    "--home",
+    "--profile",
+    "--timeout",
+    "--request-timeout",
+    "--for",
+    "--include-tool",
+    "--exclude-tool",
+)
+_CACHE = re.compile(r"/(?:\.cache|Caches|archive-v\d+)/")  # Where uvx and `pipx run` put us.
+
+
+class Proxied(NamedTuple):
+    """The login that an entry's proxy serves."""
+
+    name: str
+    place: Mapping[str, str]  # The values of --home and --profile, where the command has them.
+    options: tuple[str, ...] = ()  # Those that the user may have added, with their values.
+
+
+def launch_command(
+    home: Home, verb: str, name: str, environ: Mapping[str, str], *options: str
+) -> list[str]:
+    """How another program starts us. It passes on few variables, so all is spelt out."""
+    options = ("--home", str(home.path), *options)
+    words = [*options, "--", name] if name.startswith("-") else [name, *options]
+    return [*own_program(home, environ), verb, *words]
+
+
+def if_temporary(program: str) -> list[Finding]:
+    message = redact.printable(f"{program} is in a cache, and may be deleted.")
+    remedy = "Install mcp-oauth with `pipx install` or `uv tool install`, and run this again."
+    return [Finding.of(Notice.PROGRAM_TEMPORARY, message, remedy)] if _CACHE.search(program) else []
+
+
+def can_run(home: Home, program: str) -> bool:
+    """Whether the home's owner can. Root's own installation is often closed to them."""
+    path, owner = Path(program), home.folder.guest_of
+    if not os.access(path, os.X_OK):
+        return False
+    on_the_way = (path, *path.parents, *path.resolve().parents)
+    return owner is None or all(owner.may(each.stat(), os.X_OK) for each in on_the_way)
+
+
+def is_gone(home: Home, program: str) -> bool:
+    """A bare name is looked for in the agent's own PATH, which we do not know."""
+    return os.path.isabs(program) and not can_run(home, program)
+
+
+def own_program(home: Home, environ: Mapping[str, str]) -> list[str]:
+    """pipx and uv may move our environment at an upgrade, and keep their symlink where it is."""
+    script = Path(sys.executable).with_name(_SCRIPT)
+    if not os.access(script, os.X_OK):
+        return [sys.executable, "-Pm", "mcp_oauth_tools"]
+    folders = (expand_user("~/.local/bin", environ), *os.get_exec_path(environ))
+    places = [Path(sys.argv[0]), *(Path(folder, _SCRIPT) for folder in folders)]
+    symlinks = (each for each in places if each.is_absolute() and os.path.islink(each))
+    target = os.path.realpath(script)
+    ours = (str(each) for each in symlinks if os.path.realpath(each) == target)
+    return [next((each for each in ours if can_run(home, each)), str(script))]
+
+
+def renamed_in(command: Sequence[str], name: str) -> list[str]:
+    """The command of a proxy, for the login of this name."""
+    proxied, start = proxied_by(command), command.index("proxy") + 1
+    assert proxied
+    at = next(
+        n
+        for n in range(start, len(command))
+        if command[n] == proxied.name and command[n - 1] not in _TAKE_A_VALUE
+    )
+    return [*command[:at], name, *command[at + 1 :]]
+
+
+def proxied_by(command: Sequence[str]) -> Proxied | None:
+    if "proxy" not in command or not re.search(r"mcp[-_]oauth", " ".join(command)):
+        return None
+    rest, name, place, options = iter(command[command.index("proxy") + 1 :]), "", {}, []
+    for word in rest:
+        flag, _, value = word.partition("=")
+        if flag in ("--home", "--profile"):
+            place[flag] = value or next(rest, "")
+        elif flag in _TAKE_A_VALUE:
+            given = [flag, value or next(rest, "")]
+            options += given if flag != "--for" else []
+        elif word == "--verbose":
+            options.append(word)
+        elif not word.startswith("--"):
+            name = word
+    return Proxied(name, place, tuple(options))

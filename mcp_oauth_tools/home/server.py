@@ -1,0 +1,239 @@
+"""One server of a home, and where its credentials may go."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+
+from .. import environment, redact, urls
+from ..codes import Failure, Notice, Reason
+from ..errors import Finding, McpOAuthError
+from ..machine import known
+from ..machine.uses import Use, by_login
+from ..redact import Redactor
+from ..store import copies
+from ..store.copies import Copies, Holding
+from ..store.home_dir import Home
+from ..store.login import Login
+from ..store.store import Store
+from . import sign_in
+from .entry import Entry
+from .home import Agent, Wording
+from .sign_in import Borrowed, Key, SignIn
+
+if TYPE_CHECKING:
+    from ..store.connections import Connections
+
+DEFAULT_TIMEOUT = 15.0
+_LOCK_PATIENCE_IN_TIMEOUTS = 4  # By default 60 s, as long as Hermes waits.
+
+Trace = Callable[[str], None]
+
+
+class Server(NamedTuple):
+    name: str
+    agent: Agent
+    entry: Entry | None
+    store: Store
+    redactor: Redactor
+    timeout: float
+    trace: Trace | None
+
+    @classmethod
+    def named(
+        cls,
+        name: str,
+        agent: Agent,
+        timeout: float,
+        trace: Trace | None,
+        redactor: Redactor | None = None,
+    ) -> "Server":
+        if not name.strip() or not name.isprintable() or "://" in name:
+            raise McpOAuthError(
+                Failure.INVALID_NAME,
+                "A server's name is a short word, such as linear. It is not its URL.",
+                "Give the name first, and then the URL.",
+            )
+        entry = agent.entry(name)
+        redactor = (redactor or Redactor()).including(*(entry.secrets if entry else ()))
+        patience = timeout * _LOCK_PATIENCE_IN_TIMEOUTS
+        store = Store(agent.home, name, patience, redactor, agent.objection)
+        return cls(name, agent, entry, store, redactor, timeout, trace)
+
+    def reloaded(self) -> "Server":
+        """With the config as it is now."""
+        return self.named(self.name, self.agent.reloaded(), self.timeout, self.trace, self.redactor)
+
+    @property
+    def home(self) -> Home:
+        return self.agent.home
+
+    @property
+    def words(self) -> Wording:
+        return self.agent.words
+
+    @property
+    def prefers_sse(self) -> bool:
+        return self.entry is not None and self.entry.uses_sse
+
+    @property
+    def has_limits(self) -> bool:
+        """Whether the holder's entry has headers or a query, which may limit what a call can do."""
+        written = self.agent.written(self.name)
+        return bool(written.get("headers")) or "?" in str(written.get("url"))
+
+    @property
+    def is_leftover(self) -> bool:
+        """An agent that removes a server deletes its entry and token files, and leaves ours."""
+        if self.entry or self.agent.config_error or self.store.token_stamp:
+            return False
+        return self.store.has_records and not self.store.is_mid_write
+
+    @property
+    def uses(self) -> list[Use]:
+        return by_login(self.agent).get(self.name, [])
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether any agent but its holder uses it."""
+        return any(use.id != self.agent.id and not use.lost_home for use in self.uses)
+
+    @property
+    def is_proxied(self) -> bool:
+        """Whether any agent's entry starts the proxy for it."""
+        return any(use.command for use in self.uses)
+
+    def proxied_entries(self, agent: str) -> list[str]:
+        """Their names, in that agent's config."""
+        return [use.entry for use in self.uses if use.id == agent and use.command]
+
+    @property
+    def agents(self) -> list[str]:
+        return list(dict.fromkeys(use.label for use in self.uses if not use.lost_home))
+
+    def command(self, verb: str, *more: str) -> str:
+        return self.home.command(verb, self.name, *more)
+
+    def started_by(self, client: str | None) -> "Server":
+        """As the proxy sees it: with the variables that we remember, and that agent's settings."""
+        agent = self.agent
+        environ = environment.completed(agent.given_environ, self.store.connections.load().environ)
+        if client is None and environ == agent.given_environ:
+            return self
+        served = type(agent)(agent.home, environ, client)
+        return self.named(self.name, served, self.timeout, self.trace)
+
+    def remember_environment(self, only_adding: bool = False) -> None:
+        """So that the proxy gets through wherever this process does."""
+        agent, wanted = self.agent, self.agent.variables_for(self.name)
+        unkept = {name for name in wanted if agent.supplies(name) or agent.may_be_from_vault(name)}
+        names = [name for name in wanted if name not in unkept]
+        live = environment.to_remember(agent.given_environ, names)
+
+        def change(record: "Connections") -> "Connections":
+            record = record.but(entry_has_limits=self.has_limits)
+            if only_adding:
+                earlier = {name: v for name, v in record.environ.items() if name not in unkept}
+                return record.but(environ=environment.completed(earlier, live))
+            kept = {name: value for name, value in record.environ.items() if name in names}
+            return record.but(environ=kept | live)
+
+        self.store.connections.update(change)
+
+    def settle_home(self) -> list[Finding]:
+        """Makes the home if it is not there, and says so."""
+        if os.path.isdir(self.home.path):
+            return []
+        elsewhere = known.home_elsewhere(self.agent)
+        self.agent.make_home()
+        message = f"Logins will be kept in {redact.printable(str(self.home.path))}, which is new."
+        made = Finding.of(
+            Notice.HOME_CREATED, message, f"For another place, set {self.words.home_variable}."
+        )
+        return [made, elsewhere] if elsewhere else [made]
+
+    def holding(self) -> Holding:
+        return Holding(self.store, self.store.load(), self.store.journal.load().lineage)
+
+    def copies(self, holding: Holding | None = None) -> Copies:
+        return copies.find(holding or self.holding(), self.agent.neighbours)
+
+    def sign_in(self, login: Login) -> SignIn:
+        return sign_in.decide(self.home, self.name, self.entry, login)
+
+    def uses_key(self, login: Login) -> bool:
+        return isinstance(self.sign_in(login), Key)
+
+    @property
+    def borrowed(self) -> Borrowed | None:
+        """The login that its entry's proxy serves, if that is another. It may have its own too."""
+        way = self.sign_in(Login())
+        return way if isinstance(way, Borrowed) else None
+
+    def kept_elsewhere(self, verb: str) -> McpOAuthError | None:
+        """The error for a name that has only a borrowed login, with the command for its keeper."""
+        way = None if self.store.binding() else self.borrowed
+        return sign_in.elsewhere(self.name, way, verb) if way else None
+
+    def allows_http(self, url: str) -> bool:
+        return self.store.journal.load().allows_http(self.store.load(), url)
+
+    def allow_http(self, url: str) -> None:
+        self.store.journal.update(lambda past: past.but(plain_http_at=urls.root(url)))
+
+    def require_secure(self, url: str) -> str:
+        return urls.require_secure(url, "server URL", self.redactor, lambda: self.allows_http(url))
+
+    def configured_url(self) -> str | None:
+        url = self.entry.url if self.entry else None
+        self.agent.require_set(url)
+        return url and urls.require_web_url(url, f"url of {self.name} in {self.words.config}")
+
+    def destination(self, login: Login) -> str:
+        """The server's URL, provided that the stored token was issued for it."""
+        configured, issued_for, resource = self.configured_url(), login.url, login.resource
+        config = self.words.config
+        if configured is None and issued_for is None:
+            raise self.agent.config_error or McpOAuthError(
+                Reason.URL_UNKNOWN,
+                f"Neither {config} nor the stored login has a URL for {self.name}.",
+                f"Add its url to {config}, or log in with one. diagnose also takes --mcp-url.",
+            )
+        if configured and issued_for and login.tokens and not self.uses_key(login):
+            covered = urls.same_server(issued_for, configured) or urls.covers(
+                resource or "", configured
+            )
+            # A hand-made file's `resource` is an identifier, which need not be the exact address.
+            if not (covered or (login.plan is None and urls.same_origin(issued_for, configured))):
+                raise McpOAuthError(
+                    Reason.URL_CHANGED,
+                    f"The token was issued for {self.redactor.url(issued_for)}, but {config} has "
+                    f"{self.redactor.url(configured)}. It was not sent there.",
+                    "Put the old URL back, or log in at the new one.",
+                )
+        return self.require_secure(configured or issued_for or "")
+
+    def require_plain_name(self) -> None:
+        """For a new name. It will stand in a proxy's command line, where agents fill in secrets."""
+        if re.search(r"[${}]", self.name):
+            message = "A server's name cannot have a dollar sign or a brace in it."
+            raise McpOAuthError(Failure.INVALID_NAME, message, "Choose a plain word.")
+
+    def require_own_files(self, login: Login, writing: bool = False) -> None:
+        """Two names can map to one file, and nothing in the token files says whose they are."""
+        owner = login.binding and login.binding.plan.name
+        sharers = self.agent.names_by_stem.get(self.store.stem, [])
+        others = [
+            name
+            for name in sharers
+            if name != self.name and (self.agent.entry(name) or Entry()).url
+        ]
+        if owner and owner != self.name and login.tokens:
+            others.append(owner)
+        if others and (writing or owner != self.name):
+            raise McpOAuthError(
+                Reason.NAME_COLLISION,
+                f"{self.name} and {redact.printable(others[0])} would share the file "
+                f"{self.store.file_name('tokens')}.",
+                "Give one of them a name that differs in more than punctuation.",
+            )

@@ -1,0 +1,85 @@
+"""Which URL a name is about to be logged in to."""
+
+import re
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from .. import urls
+from ..agents.agent import Target
+from ..codes import Failure, Reason
+from ..errors import McpOAuthError
+from ..home.server import Server
+from ..store.login import Login
+from ..store.records import Plan
+from . import known
+
+
+def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | None = None) -> str:
+    """Refuses whatever would overwrite another server's login or entry."""
+    config_error = server.agent.config_error
+    server.require_own_files(login, writing=True)
+    configured = server.configured_url()
+    url = urls.as_typed(typed) if typed else configured or (earlier and earlier.url) or login.url
+    if not url and (obstacle := config_error or server.kept_elsewhere("login")):
+        raise obstacle
+    url = url or _in_other_configs(server)
+    if config_error and login.tokens and not login.url:
+        raise config_error  # Only the config could say whose that token is.
+    if (
+        holder := _other_entry(server, configured, url)
+        if configured
+        else _other_use(server, login, url)
+    ):
+        undo = f"change its url in {server.words.config}"
+        if server.entry and server.entry.proxied:
+            undo = "log out and disconnect it"
+        elif not configured:
+            undo = "log out of it"
+        moved = f" If the server has moved, {undo} first." * bool(configured or login.url)
+        raise McpOAuthError(
+            Failure.NAME_TAKEN,
+            f"The name {server.name} is taken by {holder}.",
+            f"Choose another name.{moved}",
+        )
+    if server.entry is None:
+        server.require_plain_name()
+    return configured or urls.require_plain(url)
+
+
+def _in_other_configs(server: Server) -> str:
+    """One with a variable in it is left out, since its value would end up in our config."""
+    found: dict[str, Target] = {}
+    for target in known.targets(server.agent):
+        with suppress(McpOAuthError):
+            local = (raw for _, name, raw in target.local_entries() if name == server.name)
+            for raw in (target.entries.get(server.name, {}), *local):
+                url = target.remote_url(raw)
+                if url and urls.is_web_url(url) and not re.search(target.variable, url):
+                    is_new = not any(urls.same_endpoint(url, each) for each in found)
+                    found |= {url: target} if is_new else {}
+    if len(found) == 1:
+        return urls.as_typed(next(iter(found)))
+    message = f"No agent's config and no earlier login has a URL for {server.name}."
+    if found:
+        places = (f"{urls.root(url)} in {each.title}" for url, each in found.items())
+        message = f"{server.name} has several URLs: {', and '.join(places)}."
+    remedy = "Give the server's URL after its name."
+    raise McpOAuthError(Reason.URL_UNKNOWN, message, remedy, is_usage=True)
+
+
+def _other_entry(server: Server, configured: str, url: str) -> str | None:
+    if not urls.same_server(configured, url):
+        return f"{server.redactor.url(configured)} in {server.words.config}"
+    # Supabase picks the project by the query. We print URLs without one, so none is no conflict.
+    if urlsplit(url).query not in ("", urlsplit(configured).query):
+        return f"this URL with another query in {server.words.config}"
+    return None
+
+
+def _other_use(server: Server, login: Login, url: str) -> str | None:
+    entry = server.entry
+    if login.url and login.tokens and not urls.covers(login.url, url):
+        return f"a login to {server.redactor.url(login.url)}"
+    if entry and entry.has_command and not (entry.proxied or login.url):
+        return f"a stdio server in {server.words.config}"
+    return None

@@ -1,0 +1,1 @@
+"""Ends, renames and replaces logins."""

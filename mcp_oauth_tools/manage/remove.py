@@ -1,0 +1,126 @@
+"""Takes a server away: its grants, every agent's entry for it, and all that we kept."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from .. import redact
+from ..agents.agent import Target
+from ..codes import Exit, Failure, Notice
+from ..connect.disconnect import connected, disconnect_from, require_own_login
+from ..connect.outcome import AgentChange, attempted
+from ..connect.text import keep_limits, without_entry
+from ..errors import Finding, McpOAuthError, NextStep
+from ..home.server import Server
+from ..home.written_entry import variables_of
+from ..machine import known
+from ..machine.neighbours import sharing_files
+from .logout import log_out
+
+
+@dataclass(frozen=True)
+class Removed:
+    name: str
+    profile: str
+    revoked: bool
+    removed: bool  # False where a config could not be edited, and there is more to do.
+    agents: list[AgentChange]
+    findings: list[Finding]
+    next_step: NextStep
+
+    @property
+    def exit_code(self) -> Exit:
+        return Exit.DONE if self.removed else Exit.FAILED
+
+
+def remove(server: Server, force: bool) -> Removed:
+    """Revoking comes first, since it needs all the rest. After a kill, the next run goes on."""
+    if error := server.agent.config_error:
+        raise error
+    require_own_login(server)
+    entry, store = server.entry, server.store
+    if entry and not (entry.url or entry.proxied or store.token_stamp or store.kept_files):
+        message = f"{server.name} is a stdio server, of which we hold nothing."
+        raise McpOAuthError(Failure.USAGE, message, f"Take it out of {server.words.config}.")
+    findings = list(_left_to_the_person(server))
+    if sharers := sharing_files(server):
+        is_revoked, findings = False, [_left_to(server, sharers[0])]
+    else:
+        logged_out = log_out(server, force, verb="remove")
+        is_revoked, findings = logged_out.revoked, [*logged_out.findings, *findings]
+    targets = known.targets(server.agent)
+    with store.connections.changing():
+        others = [each for each in connected(server) if each.id != server.agent.id]
+        changes = [attempted(t, partial(disconnect_from, server, t, False)) for t in others]
+        if holder := next((each for each in targets if each.id == server.agent.id), None):
+            others.append(holder)
+            changes.append(attempted(holder, partial(_delete_entries, server, holder)))
+        elif entry:
+            server.agent.drop_entry(server.name)
+    steps = [t.pick_up for t, each in zip(others, changes, strict=True) if each.changed]
+    step = NextStep(" ".join(dict.fromkeys(steps)) or "Nothing is left to do.")
+    if is_done := not any(each.has_failed for each in changes):
+        store.forget()
+    else:  # Our record has what it takes to put that agent's own entry back.
+        step = NextStep("Mend the problems, and run this again.", server.command("remove"))
+    return Removed(
+        server.name,
+        server.home.profile,
+        is_revoked,
+        is_done,
+        [each for each in changes if each.changed or each.findings],
+        findings,
+        step,
+    )
+
+
+def _left_to(server: Server, other: Server) -> Finding:
+    message = f"The login and its files stay, because {other.home.path} shares them by a symlink."
+    remedy, command = "To end it, remove it there too.", other.command("remove")
+    return Finding.of(Notice.GRANT_SHARED, redact.printable(message), remedy, command, True)
+
+
+def _delete_entries(server: Server, holder: Target) -> AgentChange:
+    entry = server.entry
+    own = [server.name] if entry and (entry.url or not entry.has_command) else []
+    names = dict.fromkeys([*own, *server.proxied_entries(holder.id)])
+    diff = []
+    for name in names:
+        holder.require_editable(name)
+        diff += keep_limits(holder, name, dry_run=False)
+        holder.rewrite(partial(without_entry, holder, name, None))
+    return AgentChange(holder.label, str(holder.file), bool(names), [], diff)
+
+
+def _left_to_the_person(server: Server) -> Iterator[Finding]:
+    login, entry, words = server.store.load(), server.entry, server.words
+    options = login.options
+
+    def left(message: str, remedy: str) -> Finding:
+        message, remedy = redact.printable(message), f"If nothing else uses it, {remedy}."
+        return Finding.of(Notice.LEFT_TO_DELETE, message, remedy, needs_person=True)
+
+    if client_id := options.client_id or (entry.client_id if entry else None):
+        app = f'The app "{server.redactor.label(client_id)}"'
+        yield left(f"{app} was made by hand, and is still at the provider.", "delete it there")
+    if url := options.client_metadata_url:
+        yield left(f"The client's document is still at {server.redactor.url(url)}.", "take it down")
+    files = (options.private_key, options.assertion_file, options.id_token_file)
+    for path in filter(None, (*files, options.idp_client_secret_file)):
+        yield left(f"The login read a credential from {path}.", "delete that file")
+    ours = server.store.journal.load().key_variable
+    for name in variables_of(server.agent.written(server.name)):
+        if name != ours:
+            yield left(f"The entry used the variable {name}.", f"take it out of {words.key_file}")
+    for name in server.agent.unused_keys(server.name):
+        if name != ours:
+            yield left(f"{name} looks like an earlier key.", f"take it out of {words.key_file}")
+    if server.uses_key(login) and ours is None:
+        yield left("The entry's API key is still valid.", "revoke it at the provider")
+    records = server.store.connections.load().agents
+    for target in connected(server):
+        if target.id != server.agent.id and (own := records.get(target.id)) and own.replaced:
+            message = f"{target.title} gets back its own entry for this server, in {target.file}."
+            yield left(message, "take it out")
+    if entry and entry.has_command and not (entry.url or entry.proxied):
+        yield left(f"{words.config} has a stdio server of this name.", "take it out")

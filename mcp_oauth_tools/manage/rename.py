@@ -1,0 +1,120 @@
+"""Gives a server another name, and keeps its login and its agents."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from .. import redact, urls
+from ..agents.agent import Raw, Target
+from ..codes import Exit, Failure, Reason
+from ..connect.disconnect import connected, require_own_login, require_same_file
+from ..connect.outcome import AgentChange, attempted
+from ..connect.proposal import require_same_user
+from ..connect.text import with_keys
+from ..errors import McpOAuthError, NextStep
+from ..files.edits import UnsafeEdit
+from ..home.launch import renamed_in
+from ..home.server import Server
+from ..machine.neighbours import sharing_files
+from ..store.store import locked_together
+
+
+@dataclass(frozen=True)
+class Renamed:
+    name: str
+    profile: str
+    agents: list[AgentChange]
+    next_step: NextStep
+
+    @property
+    def exit_code(self) -> Exit:
+        return Exit.FAILED if any(each.has_failed for each in self.agents) else Exit.DONE
+
+
+def rename(old: Server, new: Server) -> Renamed:
+    """Each step is skipped where it is done, by an earlier run or by an edit of the user's."""
+    if error := old.agent.config_error:
+        raise error
+    require_own_login(old)
+    if new.entry is None:
+        new.require_plain_name()
+        new.agent.require_unreserved(new.name)
+    _require_free(old, new)
+    targets = connected(old)
+    with old.store.connections.changing(), locked_together(old.store, new.store):
+        _require_free(old.reloaded(), new.reloaded())
+        _rename_entry(old, new)  # It can be refused, so it comes while nothing has changed yet.
+        old.store.move_to(new.store, new.name)
+        changes = [attempted(t, partial(_redirect, old, new, t)) for t in targets]
+    # A running holder has the token in memory, and would refresh it under the old name.
+    steps = [old.agent.how_to_reload] * bool(old.agent.id) + [each.pick_up for each in targets]
+    step = NextStep(" ".join(dict.fromkeys(steps)) or "Nothing is left to do.")
+    if any(each.has_failed for each in changes):
+        step = NextStep("Mend the problems, and run this again.", old.command("rename", new.name))
+    elif old.store.stem != new.store.stem:
+        old.store.forget()
+    return Renamed(new.name, new.home.profile, changes, step)
+
+
+def _require_free(old: Server, new: Server) -> None:
+    login, theirs = old.store.load(), new.store.load()
+    old.require_own_files(login)
+    url = login.url or (old.entry.url if old.entry else None)
+    their_url = (new.entry.url if new.entry else None) or theirs.url
+    is_own_file = old.store.stem == new.store.stem
+    has_login = not is_own_file and (theirs.spare or new.store.token_stamp)
+    sharers = {*new.agent.names_by_stem.get(new.store.stem, ())} - {old.name, new.name}
+    if (
+        (old.entry and new.entry)
+        or (has_login and old.store.token_stamp)
+        or sharers
+        or (url and their_url and not urls.same_server(url, their_url))
+        or (new.entry and not (new.entry.url or new.entry.proxied))
+    ):
+        message = f"The name {new.name} is taken."
+        raise McpOAuthError(Failure.NAME_TAKEN, message, "Choose another, or remove that server.")
+    if sharer := next(iter(sharing_files(old)), None):
+        raise McpOAuthError(
+            Failure.LOGIN_ELSEWHERE,
+            redact.printable(
+                f"{sharer.home.path} has a symlink to the token file, and would lose it."
+            ),
+            "Have one profile use the other's login through `connect`, and take the symlink away.",
+        )
+    if copy := next(iter(old.copies().others), None):
+        raise McpOAuthError(
+            Reason.LOGIN_COPIED,
+            redact.printable(f"{copy.path} has this login too, and a new name would hide that."),
+            "See to the copy first, as the diagnosis says.",
+            old.command("diagnose"),
+        )
+
+
+def _rename_entry(old: Server, new: Server) -> None:
+    try:
+        old.agent.rename_entry(old.name, new.name)
+    except UnsafeEdit as error:
+        message = f"{old.home.path / old.words.config} was left as it is. The cause: {error}."
+        remedy = "Change the entry's name there yourself, and run this again."
+        raise McpOAuthError(Failure.CONFIG_NOT_EDITED, message, remedy) from None
+
+
+def _redirect(old: Server, new: Server, target: Target) -> AgentChange:
+    """Another agent's entry keeps its own name, to which its approvals are tied."""
+    require_same_user(old, target)
+    require_same_file(old, target)
+    record = new.store.connections
+
+    def change(name: str, keys: Raw, data: bytes) -> bytes:
+        edited, connection = with_keys(
+            target, name, keys, record.load().agents.get(target.id), data
+        )
+        record.put(target.id, connection)
+        return edited
+
+    entries = target.entries
+    for name in old.proxied_entries(target.id):
+        keys = target.starting(renamed_in(target.command_of(entries[name]), new.name))
+        is_renamed = target.id == old.agent.id and name == old.name
+        target.require_editable(name)
+        target.rewrite(partial(change, new.name if is_renamed else name, keys))
+    return AgentChange(target.label, str(target.file), True, [])

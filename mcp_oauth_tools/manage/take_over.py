@@ -1,0 +1,61 @@
+"""Makes this home the holder of a copied login, and brings the old holder's agents along."""
+
+from collections.abc import Iterator
+
+from .. import redact
+from ..codes import Notice
+from ..connect.connect import connect
+from ..errors import Finding
+from ..home.server import Server
+from ..machine import known
+from ..machine.roster import Roster
+from . import retire as of_the_login
+
+
+def take_over(server: Server) -> list[Finding]:
+    handovers = [
+        _Handover(Roster.beside(server, home).server(server.name), server)
+        for home in server.copies().others
+    ]
+    retired = of_the_login.take_over(server)
+    return [*retired, *(finding for each in handovers for finding in each.finish())]
+
+
+class _Handover:
+    def __init__(self, old: Server, new: Server) -> None:
+        """The records come first, so that no kill leaves an agent without its headers."""
+        self._old, self._new = old, new
+        self._uses = [use for use in old.uses if use.command and use.id != old.agent.id]
+        theirs, following = old.store.connections.load(), [use.id for use in self._uses]
+        agents = {each: theirs.agents[each] for each in following if each in theirs.agents}
+        # A clone has the old holder's own entry, whose URL is in that holder's record.
+        if new.agent.id in following and (moved := theirs.agents.get(old.agent.id or "")):
+            file = str(new.home.path / new.words.config)
+            agents.setdefault(new.agent.id or "", moved.but(file=file, splice=None))
+        if following:
+            new.store.connections.update(
+                lambda own: own.but(
+                    environ=theirs.environ | own.environ, agents=own.agents | agents
+                )
+            )
+
+    def finish(self) -> Iterator[Finding]:
+        """An agent follows unasked only where the new holder's entry limits it just as the old."""
+        new, ids = self._new.reloaded(), {use.id for use in self._uses}
+        targets = [t for t in known.targets(new.agent) if t.id in ids]
+        is_alike = _limits_of(self._old) == _limits_of(new)
+        changes = connect(new, targets, dry_run=False).agents if targets and is_alike else []
+        moved = {each.agent for each in changes if not each.has_failed}
+        for use in self._uses:
+            if use.label in moved:
+                message = f"{use.title} now uses the login here."
+                yield Finding.of(Notice.COPY_RETIRED, message, "Restart it.", severity="info")
+            else:
+                message = f"{use.title} used the login in {self._old.home.path}, and is cut off."
+                remedy = "Check this entry's URL and headers, which will limit it. Then connect it."
+                command = new.command("connect", "--to", use.id)
+                yield Finding.of(Notice.ENTRY_BROKEN, redact.printable(message), remedy, command)
+
+
+def _limits_of(server: Server) -> object:
+    return server.entry and (server.entry.url, server.entry.headers)

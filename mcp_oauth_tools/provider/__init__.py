@@ -1,0 +1,1 @@
+"""How a home reaches a server and its provider."""

@@ -1,0 +1,153 @@
+"""Who issued a stored login, whether we, Hermes or a person made it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from .. import redact, urls
+from ..codes import Reason
+from ..errors import McpOAuthError
+from ..home.server import Server
+from ..models import Client, Metadata
+from ..oauth.client_auth import Caller
+from ..oauth.discovery import Discovery, Resource
+from ..store.login import Login
+from ..transport.http import Http
+from .caller import caller_for
+
+
+@dataclass(frozen=True)
+class Issuer:
+    """`challenge` is the server's latest, which may say where its metadata is."""
+
+    server: Server
+    http: Http
+    login: Login
+    challenge: Mapping[str, str]
+    other_client: Client | None = None  # In place of the stored one.
+
+    def caller(self, token_endpoint: str | None = None) -> Caller:
+        """The client as the login was made. A stored credential goes to no guessed endpoint."""
+        login, client = self.login, self.other_client or self._client()
+        if login.issuer_has_changed:
+            raise McpOAuthError(
+                Reason.ISSUER_CHANGED,
+                "The token is from another issuer than the metadata file's.",
+                "",
+            )
+        metadata = login.provider
+        if token_endpoint:
+            named = Metadata(issuer=urls.root(token_endpoint), token_endpoint=token_endpoint)
+            metadata = (metadata or named).but(token_endpoint=token_endpoint)
+        if metadata:
+            self.http.guard.trust(metadata.token_endpoint)
+        metadata = metadata or self._discovered()
+        if plan := login.plan:
+            return caller_for(
+                self.server.home, self.http, plan.but(client=client, metadata=metadata)
+            )
+        return Caller(self.http, metadata, client)
+
+    def resource(self) -> str:
+        """Ours, else the token file's, else the published one, else the configured URL."""
+        if self.login.resource:
+            return self.login.resource
+        published = self._published()
+        return published.identifier if published else urls.bare(self.http.settings.server_url)
+
+    def successor(self) -> str | None:
+        """The issuer that the server uses now, if it is certainly not the stored one."""
+        stored, options = self.login.provider, self.login.options
+        if stored is None or options.pins_provider:
+            return None
+        discovery = Discovery(self.http, self.challenge, resource=options.resource)
+        try:
+            resource = discovery.find_resource()
+            if any(urls.same_issuer(stored.issuer, listed) for listed in resource.issuers):
+                return None
+            current = discovery.find_provider(resource)
+        except McpOAuthError:
+            return None
+        if current is None or urls.same_issuer(current.issuer, stored.issuer):
+            return None
+        return current.issuer
+
+    def require_same_endpoint(self, stored: Metadata) -> None:
+        """For a token endpoint that has stopped speaking OAuth: has its issuer moved it?"""
+        options = self.login.options
+        discovery = Discovery(self.http, issuer=options.issuer, endpoints=options.endpoints)
+        try:
+            current = discovery.find_issuer([stored.issuer])
+        except McpOAuthError:
+            return
+        if current and not urls.same_server(current.token_endpoint, stored.token_endpoint):
+            address = self.server.redactor.url(current.token_endpoint)
+            message = f"The provider has moved its token endpoint to {address}."
+            raise McpOAuthError(Reason.ENDPOINT_MOVED, message, "Log in again.")
+
+    def _client(self) -> Client:
+        login, entry, agent = self.login, self.server.entry, self.server.agent
+        client, plan = login.client, login.plan
+        if entry and (configured := entry.client_id):
+            # Hermes rewrites the client file from these, so the file says nothing of the login.
+            secret = entry.client_secret
+            if plan and plan.client.client_id != configured:
+                return plan.client
+            if (stored := plan.client if plan else client) and agent.hides(configured, secret):
+                return stored
+            agent.require_set(configured, secret)
+            client = plan.client if plan else client or Client(client_id=configured)
+            matches = secret and client.client_id == configured
+            return client.but(client_secret=redact.Secret(secret or "")) if matches else client
+        if client is None:
+            message = "The client file is missing or corrupt, and a refresh needs it."
+            raise McpOAuthError(Reason.CLIENT_MISSING, message, "Log in again.")
+        if login.client_is_foreign:
+            message = (
+                "The client file holds another client than the one that the token was issued to."
+            )
+            raise McpOAuthError(Reason.CLIENT_MISMATCH, message, "Log in again.")
+        return client
+
+    def _published(self) -> Resource | None:
+        try:
+            return Discovery(self.http, self.challenge).find_resource()
+        except McpOAuthError as error:
+            # An outage passes. A firewall may guard these paths for good.
+            if error.is_outage and error.code is not Reason.FIREWALL:
+                raise
+            return None
+
+    def _discovered(self) -> Metadata:
+        named, entry = self.login.named_issuer, self.server.entry
+        own_url = self.login.url or (entry.url if entry else None)
+        if own_url and not named and not urls.same_origin(own_url, self.http.settings.server_url):
+            raise _endpoint_unknown()  # Another server does not get to say who issued the login.
+        discovery = Discovery(self.http, self.challenge)
+        try:
+            resource = discovery.find_resource()
+            issuers = [
+                each for each in resource.issuers if not named or urls.same_issuer(each, named)
+            ]
+            if named and resource.issuers and not issuers:
+                message = (
+                    "The server no longer lists this login's issuer, "
+                    f"{self.server.redactor.url(named)}."
+                )
+                raise McpOAuthError(Reason.ISSUER_CHANGED, message, "")
+            # Of several, nothing says which one granted this login.
+            found = None if len(issuers) > 1 else discovery.find_provider(Resource("", issuers))
+        except McpOAuthError as error:
+            if error.is_outage or error.code in (Reason.ISSUER_CHANGED, Reason.ADDRESS_REFUSED):
+                raise
+            found = None
+        if found is None or (named and not urls.same_issuer(found.issuer, named)):
+            raise _endpoint_unknown()
+        return found
+
+
+def _endpoint_unknown() -> McpOAuthError:
+    return McpOAuthError(
+        Reason.TOKEN_ENDPOINT_UNKNOWN,
+        "There is no metadata file, and discovery does not say who issued this login.",
+        "Diagnose with --token-endpoint and the provider's token URL, or log in again.",
+    )

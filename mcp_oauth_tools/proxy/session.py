@@ -1,0 +1,233 @@
+"""The client's session with the server: opened when it can be, and again when it is forgotten."""
+
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+
+from .. import threads
+from ..codes import Reason, Trait
+from ..credential.retry import is_unauthorized
+from ..errors import McpOAuthError
+from ..mcp import messages
+from ..mcp.call import Call, growing_pauses
+from ..mcp.client import Emit, McpClient, dialects
+from ..mcp.line import Line
+from ..mcp.messages import Message
+from ..mcp.old_sse import OldSse
+from ..mcp.outcome import Dialect
+from ..mcp.refusal import is_passing
+from ..mcp.streamable import Streamable
+from ..turns import Turns
+from .bridge import Bridge
+from .login_line import LoginLine
+from .session_ids import SessionIds
+
+_CLIENTS: dict[Dialect, Callable[[Line, Emit], McpClient]] = {
+    "streamable": Streamable,
+    "stateless": Bridge,
+    "sse": OldSse,
+}
+_OPENING_PATIENCE = 60
+_GOODBYE_PATIENCE = 1
+_HEAD_START = 1.0  # Requests wait no longer than this for what has to go before them.
+_PAUSES = (1.0, 30.0)
+_MOST_TRIES = 5
+
+
+@dataclass(eq=False)
+class _Opened:
+    client: McpClient
+    ids: SessionIds
+    greeting: Message  # The answer to `initialize`.
+    upkeep: Call  # Cancelled when the session is over.
+    is_begun: bool = False
+    ready_by: float = 0
+    ready: threading.Event = field(default_factory=threading.Event)
+
+    def close(self, patience: float = 0) -> None:
+        self.upkeep.cancel()
+        self.client.close(patience)
+
+
+class Session:
+    def __init__(self, line: LoginLine, emit: Emit) -> None:
+        self._line = line
+        self._emit = emit
+        self._hello: Message | None = None  # The parameters of the client's `initialize`.
+        self._is_initialized = False
+        self._level: Message | None = None
+        self._subscriptions: dict[str, Message] = {}
+        self._current: _Opened | None = None
+        self._opened_so_far = 0
+        self._opening = Turns()
+        self._beginning = threading.Lock()
+
+    @property
+    def is_wanted(self) -> bool:
+        """Whether the client has said `initialize`."""
+        return self._hello is not None
+
+    @property
+    def is_open(self) -> bool:
+        return self._current is not None
+
+    def request(self, message: Message, call: Call) -> Message:
+        if message["method"] != "initialize":
+            answer = self._relay(message, call)
+            if "result" in answer:
+                self.remember(message)
+            return answer
+        self._hello, self._is_initialized = messages.section(message, "params"), False
+        self._level, self._subscriptions = None, {}
+        self.close()
+        opened = self._opened(call, stale=None)
+        return {**(opened.greeting if isinstance(opened, _Opened) else opened), "id": message["id"]}
+
+    def remember(self, message: Message) -> None:
+        """What a later session has to be told again."""
+        method, params = message["method"], messages.section(message, "params")
+        if method == "logging/setLevel":
+            self._level = {"level": params.get("level")}
+        elif method == "resources/subscribe":
+            self._subscriptions[repr(params.get("uri"))] = {"uri": params.get("uri")}
+        elif method == "resources/unsubscribe":
+            self._subscriptions.pop(repr(params.get("uri")), None)
+
+    def send(self, message: Message) -> None:
+        """With no session there is no one to tell."""
+        if message.get("method") == messages.INITIALIZED["method"]:
+            self._is_initialized = True
+            if opened := self._current:
+                self._begin(opened)
+        elif (opened := self._current) and (own := opened.ids.for_server(message)):
+            opened.client.send(own)
+
+    def close(self) -> None:
+        opened, self._current = self._current, None
+        if opened:
+            opened.close(_GOODBYE_PATIENCE)
+
+    def _relay(self, message: Message, call: Call, stale: _Opened | None = None) -> Message:
+        opened = self._opened(call, stale)
+        if not isinstance(opened, _Opened):
+            return {**opened, "id": message["id"]}
+        self._begin(opened)
+        opened.ready.wait(max(opened.ready_by - time.monotonic(), 0))
+        try:
+            answer, reply = opened.client.request(message, call)
+            if stale or call.may_have_run or not self._is_forgotten(opened, reply.status):
+                return answer
+        except McpOAuthError as error:
+            if stale or call.may_have_run or not self._may_be_the_sessions_fault(opened, error):
+                raise
+        return self._relay(message, call, stale=opened)
+
+    def _may_be_the_sessions_fault(self, opened: _Opened, error: McpOAuthError) -> bool:
+        if is_unauthorized(error):  # Some servers tie a session to the token that opened it.
+            return opened.client.has_session
+        if error.is_verdict or error.is_outage:
+            return False
+        has_ended = error.code is Reason.SESSION_LOST and error.status is None
+        return has_ended or self._is_forgotten(opened, error.status)
+
+    def _is_forgotten(self, opened: _Opened, status: int | None) -> bool:
+        """The specification has 404 for that, and the TypeScript SDK's examples have 400.
+
+        A server may also answer so for a call that it ran. Only if a ping fares alike is it lost.
+        """
+        if not opened.client.has_session or status not in (400, 403, 404, 410):
+            return False
+        try:
+            ping = messages.own_request("ping")
+            answer, reply = opened.client.request(ping, Call(self._line.timeout))
+        except McpOAuthError as error:
+            is_lost = error.status == status or error.code is Reason.SESSION_LOST
+            return is_lost or opened is not self._current
+        return reply.status == status and (status == 404 or not messages.is_unknown_method(answer))
+
+    def _opened(self, call: Call, stale: _Opened | None) -> _Opened | Message:
+        """The session, or the server's refusal of one. A stale one stays until it is replaced."""
+        if (opened := self._current) and opened is not stale:
+            return opened
+        with self._opening.take():
+            if (opened := self._current) and opened is not stale:
+                return opened
+            outcome = self._open(min(call.patience, _OPENING_PATIENCE))
+            if isinstance(outcome, _Opened):
+                self._current = outcome
+                self._opened_so_far += 1
+                if opened:
+                    opened.close()
+                if self._is_initialized:
+                    self._begin(outcome)
+            return outcome
+
+    def _open(self, patience: float) -> _Opened | Message:
+        """In the first dialect that the server understands. Failing that, the first refusal."""
+        refusals: list[Message | McpOAuthError] = []
+        ids = SessionIds(self._opened_so_far, self._emit)
+        for dialect in dialects(self._line.prefers_sse):
+            client = None
+            try:
+                client = _CLIENTS[dialect](self._line.for_one_session(), ids.to_client)
+                hello = messages.own_request("initialize", self._hello)
+                answer = client.request(hello, Call(patience)).message
+                if "error" not in answer:
+                    opened, client = _Opened(client, ids, answer, Call(patience)), None
+                    return opened
+                refusals.append(answer)
+            except McpOAuthError as error:
+                if not error.code.has(Trait.WRONG_DIALECT):
+                    raise
+                refusals.append(error)
+            finally:
+                if client:
+                    client.close(0)
+        if isinstance(refusals[0], McpOAuthError):
+            raise refusals[0]
+        return refusals[0]
+
+    def _begin(self, opened: _Opened) -> None:
+        with self._beginning:
+            if not opened.is_begun:
+                opened.ready_by = time.monotonic() + _HEAD_START
+                threads.spawn(self._keep, opened)
+                opened.is_begun = True
+
+    def _keep(self, opened: _Opened) -> None:
+        """Ends the handshake, restores what the last session had, and listens."""
+        client, upkeep = opened.client, opened.upkeep
+        wishes = [("logging/setLevel", self._level)] if self._level else []
+        wishes += [("resources/subscribe", each) for each in self._subscriptions.copy().values()]
+        with suppress(McpOAuthError):  # The session is over.
+            _insist(upkeep, partial(client.send, messages.INITIALIZED))
+            for method, params in wishes:
+                _insist(upkeep, partial(self._restore, client, method, params))
+            opened.ready.set()
+            # A client that only waits for updates makes no request that would find the loss.
+            if client.listen():
+                for pause in growing_pauses(*_PAUSES):
+                    upkeep.pause(pause)
+                    if not self._subscriptions:
+                        return
+                    with suppress(McpOAuthError):
+                        self._opened(upkeep, stale=opened)
+
+    def _restore(self, client: McpClient, method: str, params: Message) -> None:
+        client.request(messages.own_request(method, params), Call(self._line.timeout))
+
+
+def _insist(upkeep: Call, step: Callable[[], None]) -> None:
+    """Repeats a harmless step through passing faults. One that fails for good is left out."""
+    for pause in islice(growing_pauses(*_PAUSES), _MOST_TRIES):
+        try:
+            step()
+            return
+        except McpOAuthError as error:
+            if not is_passing(error) or error.code is Reason.TIMEOUT:
+                return
+        upkeep.pause(pause)

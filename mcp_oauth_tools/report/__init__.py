@@ -1,0 +1,1 @@
+"""Explanations for people, made on request: findings, advice, status and discovery."""

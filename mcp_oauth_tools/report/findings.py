@@ -1,0 +1,143 @@
+"""All the findings of a check, gravest first."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from .. import clock
+from ..codes import Notice, Reason, Trait, Verdict
+from ..credential.case import Case
+from ..credential.deaths import deaths, pattern
+from ..credential.evidence import Evidence
+from ..credential.mode import Mode, Purpose
+from ..errors import Finding, McpOAuthError
+from ..home.home import Situation
+from ..home.server import Server
+from ..store.account import Account
+from ..store.journal import Journal
+from ..store.login import Login
+from .copy_findings import of_copies
+from .file_findings import of_files
+from .use_findings import of_renaming, of_uses
+
+_TOLERATED_DRIFT = 60
+_ACCOUNT_IS_NEWS_FOR = clock.DAY
+_SEVERITIES = ("error", "warning", "info")
+
+
+def collect(case: Case, more: Sequence[Finding] = ()) -> list[Finding]:
+    """`more` is what the caller itself found."""
+    server, evidence = case.server, case.evidence
+    found = [*more, *of_copies(server, evidence.disk), *of_files(server, evidence)]
+    if case.ruling.reason is not Reason.LOGIN_GONE:
+        found += [*of_uses(server), *of_renaming(server, evidence.after)]
+    seen = situation(server, case.mode, evidence, case.journal)
+    found += [*server.agent.findings(seen), *_of_server(case), *_of_history(case)]
+    if case.ruling.verdict.is_dead:  # How long it would have lasted is of no interest now.
+        found = [finding for finding in found if not finding.code.has(Trait.OF_LIFE_LEFT)]
+    if any(finding.code is Notice.CONFIG_NOT_EDITED for finding in more):
+        found = [finding for finding in found if not finding.code.has(Trait.MENDED_BY_EDIT)]
+    return sorted(found, key=lambda finding: _SEVERITIES.index(finding.severity))
+
+
+def situation(server: Server, mode: Mode, evidence: Evidence, journal: Journal) -> Situation:
+    renewal = evidence.renewal
+    return Situation(
+        name=server.name,
+        entry=server.entry,
+        login=evidence.after,
+        journal=journal,
+        redactor=server.redactor,
+        now=evidence.disk.now,
+        uses_key=evidence.disk.uses_key,
+        url=evidence.url,
+        dialect=evidence.dialect,
+        resource=evidence.after.resource or (renewal.resource if renewal else None),
+        is_keepalive=mode.is_keepalive,
+        pass_interval=mode.pass_interval,
+        is_shared=server.is_shared,
+    )
+
+
+def _of_server(case: Case) -> Iterator[Finding]:
+    server, evidence, ruling, words = case.server, case.evidence, case.ruling, case.server.words
+    probe, renewal = evidence.latest, evidence.renewal
+    if evidence.is_unproven:
+        yield Finding.of(
+            Notice.TOKEN_UNPROVEN,
+            "The server lists its tools with no token or with any, so the credential is unproven.",
+            "Only a real tool call can prove it. If one is refused, log in or use another key.",
+            severity="warning" if case.mode.purpose is Purpose.NEW_KEY else "info",
+        )
+    if evidence.foreign_audience:
+        yield Finding.of(
+            Notice.FOREIGN_AUDIENCE,
+            f"The rejected token names {server.redactor.quote(evidence.foreign_audience)} as its "
+            "audience.",
+            "If the provider ignores the resource parameter, log in with --param audience=VALUE.",
+        )
+    failure = renewal.error if renewal and evidence.refresh_failed else None
+    if failure and ruling.verdict is Verdict.TOKEN_OK:
+        message = f"The token works, but could not be refreshed: {failure.message}"
+        yield Finding.of(Notice.REFRESH_FAILED, message, failure.remedy)
+    elif probe and evidence.disk.is_expired and ruling.reason is Reason.ACCEPTED:
+        message = (
+            f"The token is past its stored expiry, so {words.name} will refresh it before using it."
+        )
+        command = server.command("diagnose", "--write")
+        yield Finding.of(Notice.PAST_EXPIRY, message, "Refresh it now.", command)
+    if probe and probe.moved_to and probe.dialect:
+        message = f"The server redirects to {server.redactor.url(probe.moved_to)}."
+        yield Finding.of(Notice.URL_REDIRECTS, message, f"Use that address in {words.config}.")
+    if probe and abs(probe.clock_skew or 0) > _TOLERATED_DRIFT:
+        skew = probe.clock_skew or 0
+        side = "ahead of" if skew > 0 else "behind"
+        message = f"This machine's clock is {clock.span(skew)} {side} the server's."
+        yield Finding.of(Notice.CLOCK_DRIFT, message, "Set the clock, since expiry depends on it.")
+
+
+def _of_history(case: Case) -> Iterator[Finding]:
+    server, evidence, ruling, journal = case.server, case.evidence, case.ruling, case.journal
+    dead = journal.death_of(evidence.after)
+    if dead and ruling.verdict.is_good:
+        message = f"The token works for now, but cannot be renewed: {dead.summary}"
+        yield Finding.of(Notice.GRANT_DEAD, message, "Log in again.", server.command("login"))
+    if ruling.verdict.needs_login:
+        yield from _of_overwriting(server, evidence.after)
+    known, account = journal.ownership, evidence.account
+    is_recent = known and evidence.disk.now - known.since < _ACCOUNT_IS_NEWS_FOR
+    if known and known.taken_from and is_recent and account and account.is_same(known.account):
+        yield account_change(server, known.taken_from, account)
+    if not evidence.disk.uses_key and (rhythm := pattern(deaths(journal.events))):
+        yield Finding.of(
+            Notice.KEEPS_REVOKING,
+            f"The provider keeps revoking this login: {rhythm}.",
+            "A restricted API key, if the provider has them, would end this.",
+            server.command("use-key"),
+            needs_person=True,
+        )
+
+
+def _of_overwriting(server: Server, login: Login) -> Iterator[Finding]:
+    with suppress(McpOAuthError):
+        for grant in server.store.replaced.load():
+            if login.tokens and login.tokens.edition == grant.tokens.edition:
+                name = server.words.name
+                yield Finding.of(
+                    Notice.LOGIN_OVERWRITTEN,
+                    f"A new login replaced this one at {clock.stamp(grant.at)}, and something has "
+                    f"put the old files back. A later {name} does so when its own login fails.",
+                    f"Wait until any login that {name} itself began is over. Then log in again.",
+                    server.command("login"),
+                )
+
+
+def account_change(server: Server, before: Account, now: Account) -> Finding:
+    old, new = (each.label(server.redactor) for each in (before, now))
+    return Finding.of(
+        Notice.ACCOUNT_CHANGED,
+        f'THE ACCOUNT HAS CHANGED. {server.name} is now logged in as "{new}". The last login was '
+        f'another account, "{old}".',
+        "If that was not meant, log in again as the right one.",
+        server.command("login"),
+        needs_person=True,
+    )

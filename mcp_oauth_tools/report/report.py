@@ -1,0 +1,164 @@
+"""A check's conclusion, as data that is safe to print."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from .. import clock, scopes
+from ..codes import Exit, Reason, Trait, Verdict
+from ..credential.case import Case
+from ..credential.deaths import deaths
+from ..credential.evidence import Evidence, Renewal
+from ..credential.rules import Ruling
+from ..errors import Finding, NextStep
+from ..home.home import Wording
+from ..mcp.outcome import Probe
+from ..store.journal import Journal
+from . import advice, findings
+
+
+@dataclass(frozen=True)
+class Step:
+    """One thing that a check did."""
+
+    name: str
+    """What was tried, such as "stored token" or "refresh"."""
+    outcome: Literal["passed", "failed"]
+    """Whether it went well."""
+    detail: str
+    """What happened, in words."""
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a check found out about one login."""
+
+    name: str
+    """The server's name."""
+    profile: str
+    """The profile that it is in."""
+    verdict: Verdict
+    """What to do about the login."""
+    reason: Reason
+    """Why. It is a stable string, listed in references/verdicts.md."""
+    summary: str
+    """The reason in words, which may change."""
+    next_step: NextStep
+    """The one thing to do next."""
+    findings: list[Finding]
+    """Whatever else there is to know, gravest first."""
+    steps: list[Step]
+    """What the check did, in order."""
+    written: bool
+    """Whether a credential or a repair was saved."""
+    url: str | None
+    """The server's URL, without the parts that may hold a key."""
+    scope: str | None
+    """The scope of the stored token."""
+    expires_at: float | None
+    """When the access token expires, in seconds since the epoch."""
+    has_refresh_token: bool
+    """Whether the login can be renewed."""
+    account: str | None
+    """Whose login it is, where the provider says. It is outside text, and no proof."""
+    agents: list[str]
+    """The agents that use it, named as for `connect`."""
+    _words: Wording = field(repr=False)
+    config_change: str | None = None
+    """In words, where a login or a key has just added or changed the server's entry."""
+
+    @property
+    def words(self) -> Wording:
+        """How to speak of the agent that the findings are about."""
+        return self._words
+
+    @property
+    def as_whom(self) -> str:
+        """The account, as words to put after "logged in". Empty where it is not known."""
+        return f' as "{self.account}"' if self.account else ""
+
+    @property
+    def exit_code(self) -> Exit:
+        """What `diagnose` exits with for this report."""
+        return self.verdict.exit(self.written)
+
+    @property
+    def blocker(self) -> Finding | None:
+        """What keeps the agent from using a login that is good, or from renewing it."""
+        errors = (finding for finding in self.findings if finding.severity == "error")
+        return next(errors, None) if self.verdict.is_good else None
+
+    @property
+    def is_blocked_now(self) -> bool:
+        """Whether the login is good, and yet the agent cannot connect with it."""
+        errors = (finding.code for finding in self.findings if finding.severity == "error")
+        return self.verdict.is_good and not all(code.has(Trait.AT_EXPIRY) for code in errors)
+
+
+def title(name: str, profile: str) -> str:
+    return name if profile == "default" else f"{name} ({profile})"
+
+
+def report_on(case: Case, more: Sequence[Finding] = ()) -> Report:
+    server, evidence, ruling = case.server, case.evidence, case.ruling
+    found = findings.collect(case, more)
+    tokens = None if evidence.disk.uses_key else evidence.after.tokens
+    return Report(
+        name=server.name,
+        profile=server.home.profile,
+        verdict=ruling.verdict,
+        reason=ruling.reason,
+        summary=ruling.summary + _how_long_it_lasted(case.journal, ruling),
+        next_step=advice.next_step(case, found),
+        findings=found,
+        steps=_steps(evidence),
+        written=evidence.has_written or case.mode.has_just_stored,
+        url=evidence.url and server.redactor.url(evidence.url),
+        scope=scopes.shown(tokens.scope, server.redactor) if tokens else None,
+        expires_at=tokens.expires_at if tokens else None,
+        has_refresh_token=bool(tokens and tokens.refresh_token),
+        account=account.label(server.redactor) if (account := evidence.account) else None,
+        agents=server.agents,
+        _words=server.words,
+    )
+
+
+def _how_long_it_lasted(journal: Journal, ruling: Ruling) -> str:
+    ended = deaths(journal.events)
+    if not ruling.verdict.is_dead or not ended or not ended[-1].lasted:
+        return ""
+    is_this_login = ended[-1].at >= (journal.logged_in_at or 0)
+    return f" The login lasted {clock.span(ended[-1].lasted)}." if is_this_login else ""
+
+
+def _steps(evidence: Evidence) -> list[Step]:
+    steps = [Step("mend", "passed", each.description) for each in evidence.repairs]
+    if evidence.stored:
+        subject = "stored token" if evidence.before.tokens else "no token"
+        steps.append(_of_probe("API key" if evidence.disk.uses_key else subject, evidence.stored))
+    if evidence.renewal:
+        steps.append(_of_renewal(evidence.renewal))
+    if evidence.renewed:
+        steps.append(_of_probe("new token", evidence.renewed))
+    return steps
+
+
+def _of_probe(name: str, probe: Probe) -> Step:
+    return Step(name, "passed" if probe.accepted else "failed", probe.detail)
+
+
+def _of_renewal(renewal: Renewal) -> Step:
+    if renewal.error:
+        return Step("refresh", "failed", renewal.error.message)
+    if renewal.adopted:
+        detail = "Another process had just done it."
+    elif renewal.installed:
+        detail = "The provider issued a new token, which is saved."
+    elif renewal.rotated:
+        detail = (
+            "The provider issued a new token, which is not saved. It also rotated the refresh "
+            "token, and that one is saved, since the old one no longer works."
+        )
+    else:
+        detail = "The provider issued a new token, which is not saved."
+    return Step("refresh", "passed", detail)

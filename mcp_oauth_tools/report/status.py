@@ -1,0 +1,239 @@
+"""What the files say about each login. It makes no request and writes nothing."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from .. import scopes
+from ..codes import Exit, Reason, Verdict
+from ..credential.case import Case
+from ..credential.disk import read_disk
+from ..credential.evidence import Evidence, OnDisk
+from ..credential.mode import Mode
+from ..credential.rules import Ruling, reason_of
+from ..errors import Finding, McpOAuthError, NextStep
+from ..home.server import Server
+from ..machine.roster import Roster
+from ..machine.selection import Skipped, select
+from ..machine.uses import by_login
+from ..store.journal import Event
+from ..store.secret_file import PENDING_SUFFIX
+from . import file_findings, findings
+from .care import Care, care_of
+
+
+@dataclass(frozen=True)
+class ReplacedGrant:
+    """An earlier login that may still be alive at the provider."""
+
+    replaced_at: float
+    """When a later login replaced it, in seconds since the epoch."""
+    issuer: str | None
+    """Who granted it."""
+
+
+@dataclass(frozen=True)
+class Status:
+    """One login, as its files and its last check describe it."""
+
+    name: str
+    """The server's name."""
+    profile: str
+    """The profile that it is in."""
+    url: str | None
+    """The server's URL, without the parts that may hold a key."""
+    credential: str | None
+    """The grant, such as "authorization-code", or "key". None where nothing is stored."""
+    verdict: Verdict | None
+    """The latest verdict, or None if the login as it is now was never checked."""
+    reason: Reason | None
+    """That verdict's reason."""
+    checked_at: float | None
+    """When that check was, in seconds since the epoch."""
+    written: bool
+    """False for a REFRESH_FIXED that was not saved."""
+    expires_at: float | None
+    """When the access token expires, in seconds since the epoch."""
+    has_refresh_token: bool
+    """Whether the login can be renewed."""
+    scope: str | None
+    """The scope of the stored token."""
+    account: str | None
+    """Whose login it is, where the provider says. It is outside text, and no proof."""
+    agents: list[str]
+    """The agents that use it, named as for `connect`."""
+    exceptions: dict[str, str | bool]
+    """The security exceptions that were allowed for it."""
+    replaced_grants: list[ReplacedGrant]
+    """The earlier logins that `logout` would revoke too."""
+    findings: list[Finding]
+    """What the files show besides, gravest first."""
+    next_step: NextStep
+    """The one thing to do next."""
+    history: list[Event]
+    """Its events, oldest first. Empty unless it was asked for by name."""
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """A login that was started, and awaits a person."""
+
+    name: str
+    """The server's name."""
+    profile: str
+    """The profile that it is in."""
+    flow: Literal["paste", "device"]
+    """How the person finishes it."""
+    expires_at: float
+    """When its link expires, in seconds since the epoch."""
+
+
+@dataclass(frozen=True)
+class Leftover:
+    """What we still hold of a server that its agent has removed."""
+
+    name: str
+    """The server's name."""
+    profile: str
+    """The profile that it is in."""
+    findings: list[Finding]
+    """What to do about it."""
+
+
+@dataclass(frozen=True)
+class Overview:
+    """What `status` shows."""
+
+    servers: list[Status]
+    """Each login, in the config's order."""
+    pending: list[Waiting]
+    """The logins that await a person."""
+    leftovers: list[Leftover]
+    """The removed servers whose grants may be alive."""
+    skipped: list[Skipped]
+    """The entries that have no login to speak of."""
+    homes: list[Care]
+    """For each home, whether the plugin is loaded and when keepalive last ran."""
+
+    @property
+    def exit_code(self) -> Exit:
+        """What `status` exits with: the worst of the last verdicts."""
+        return Exit.worst(row.verdict.exit(row.written) for row in self.servers if row.verdict)
+
+
+def overview(rosters: list[Roster], name: str | None) -> Overview:
+    first = rosters[0]
+    is_first_visit = first.agent.id is None and not (name or first.home.flags or first.home.owner)
+    if is_first_visit and not by_login(first.agent):
+        return Overview([], [], [], [], [care_of(first.agent)])
+    servers, skipped = select(rosters, [name] if name else [], follow=True)
+    removed = [] if name else [server for roster in rosters for server in roster.leftovers()]
+    shown = {(server.name, server.home.profile) for server in removed}
+    return Overview(
+        [_status(server, with_history=bool(name)) for server in servers],
+        [each for roster in rosters for each in _waiting(roster) if name in (None, each.name)],
+        [
+            Leftover(each.name, each.home.profile, [file_findings.leftovers(each)])
+            for each in removed
+        ],
+        [each for each in skipped if (each.name, each.profile) not in shown],
+        [care_of(roster.agent) for roster in rosters],
+    )
+
+
+def _status(server: Server, with_history: bool) -> Status:
+    disk, entry = read_disk(server), server.entry
+    login, journal = disk.login, disk.journal
+    tokens = None if disk.uses_key else login.tokens
+    url = (entry.url if entry else None) or login.url
+    grant = (login.options.grant or "authorization-code") if tokens else None
+    reason, checked_at = known_reason(server, disk)
+    verdict = reason.verdict if reason else None
+    ruling = Ruling(reason or Reason.REFRESH_SKIPPED, "")
+    seen = Evidence(disk, login, url)
+    found = findings.collect(Case(server, Mode(), seen, ruling, journal))
+    last, options = journal.last, login.options.but(allow_http=journal.allows_http(login, url))
+    written = not (verdict is Verdict.REFRESH_FIXED and last and last.is_unsaved_fix)
+    if verdict and verdict.needs_login and not disk.uses_key:
+        step = NextStep("Log in.", server.command("login"))
+    elif reason is Reason.LOGIN_GONE and disk.error:
+        step = NextStep(f"{disk.error.message} {disk.error.remedy}")
+    elif not written:
+        step = NextStep("The fix is not saved yet.", server.command("diagnose", "--write"))
+    else:
+        step = NextStep("For the state of it now, diagnose.", server.command("diagnose"))
+    return Status(
+        name=server.name,
+        profile=server.home.profile,
+        url=url and server.redactor.url(url),
+        credential="key" if disk.uses_key else grant,
+        verdict=verdict,
+        reason=reason,
+        checked_at=checked_at,
+        written=written,
+        expires_at=tokens.expires_at if tokens else None,
+        has_refresh_token=bool(tokens and tokens.refresh_token),
+        scope=scopes.shown(tokens.scope, server.redactor) if tokens else None,
+        account=account.label(server.redactor) if (account := seen.account) else None,
+        agents=server.agents,
+        exceptions={
+            name: server.redactor.url(value) if isinstance(value, str) else value
+            for name, value in options.exceptions.items()
+        },
+        replaced_grants=_replaced_grants(server, disk),
+        findings=found,
+        next_step=step,
+        history=list(journal.events) if with_history else [],
+    )
+
+
+def _waiting(roster: Roster) -> list[Waiting]:
+    """Never the links themselves: status is often shown to others."""
+    try:
+        files = [store.pending.load() for store in roster.stores_with(PENDING_SUFFIX)]
+    except McpOAuthError:
+        return []  # Each server's own row says why the folder cannot be read.
+    latest = (file.live_links[-1] for file in files if file.live_links)
+    return [
+        Waiting(
+            link.plan.name,
+            roster.home.profile,
+            "device" if link.user_code else "paste",
+            link.last_moment_to_open,
+        )
+        for link in latest
+    ]
+
+
+def _replaced_grants(server: Server, disk: OnDisk) -> list[ReplacedGrant]:
+    current = disk.journal.lineage.marks(disk.login)
+    with suppress(McpOAuthError):
+        return [
+            ReplacedGrant(
+                each.at, server.redactor.url(each.metadata.issuer) if each.metadata else None
+            )
+            for each in server.store.replaced.load()
+            if not each.was_refused and current.isdisjoint(each.marks)
+        ]
+    return []
+
+
+def known_reason(server: Server, disk: OnDisk) -> tuple[Reason | None, float | None]:
+    login, entry, last = disk.login, server.entry, disk.journal.last
+    if disk.error:
+        return reason_of(disk.error), None
+    if login.corrupt_token_file and not disk.uses_key:
+        return Reason.FILE_CORRUPT, None
+    if disk.lacks_login:
+        return (
+            Reason.CONFIG_INVALID if server.agent.config_error and not entry else Reason.NO_TOKEN,
+            None,
+        )
+    if last is None:
+        return None, None
+    # Hermes' own refreshes change the files of a good login. A bad one that changed is unknown.
+    was_bad = (
+        last.is_unsaved_fix or last.verdict.needs_login or last.verdict is Verdict.SETUP_BROKEN
+    )
+    is_stale = was_bad and last.fingerprint != login.fingerprint
+    return (None, None) if is_stale else (last.reason, last.at)

@@ -1,0 +1,79 @@
+"""Findings about the entries by which agents reach a login."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from .. import redact, urls
+from ..codes import Notice, Reason
+from ..errors import Finding, McpOAuthError
+from ..home.launch import is_gone
+from ..home.server import Server
+from ..home.sign_in import Borrowed, SignIn
+from ..machine.roster import Roster
+from ..machine.uses import listed
+from ..store.login import Login
+
+
+def of_uses(server: Server) -> Iterator[Finding]:
+    for use in server.uses:
+        if use.lost_home:
+            fault = f"names the home {use.lost_home}, which is gone"
+        elif use.command and is_gone(server.home, use.command[0]):
+            fault = f"starts {use.command[0]}, which is gone or which its user cannot run"
+        elif "--for" in use.command and not _is_recorded(server, use.id):
+            fault = "is one of which this home has no record, so its calls are refused"
+        else:
+            continue
+        yield Finding.of(
+            Notice.ENTRY_BROKEN,
+            redact.printable(f"The entry of {use.title} {fault}."),
+            "Connect it again.",
+            server.command("connect", "--to", use.id),
+            severity="error" if use.id == server.agent.id else "warning",
+        )
+
+
+def _is_recorded(server: Server, agent: str) -> bool:
+    with suppress(McpOAuthError):
+        return agent in (server.agent.id, *server.store.connections.load().agents)
+    return False
+
+
+def login_gone(server: Server, way: SignIn, login: Login) -> McpOAuthError | None:
+    """For a name that is nothing but an entry of our proxy."""
+    if isinstance(way, Borrowed):
+        name, place, who = way.name, way.keeper.path, server.words.name
+    elif not (server.entry or login.tokens or login.binding) and server.uses:
+        name, who = server.name, listed(server.uses)
+        place = Path(server.uses[0].lost_home or server.home.path)
+    else:
+        return None
+    return McpOAuthError(
+        Reason.LOGIN_GONE,
+        redact.printable(f"The entry of {who} is for the login {name} in {place}, which is gone."),
+        "Log in with the server's URL, and connect again. Or take the entry out, with "
+        f"`{server.command('disconnect')}`.",
+    )
+
+
+def of_renaming(server: Server, login: Login) -> Iterator[Finding]:
+    """For an entry with no token, whose name someone may have changed in the config."""
+    url = server.entry.url if server.entry and server.entry.uses_oauth else None
+    if login.tokens or not url:
+        return
+    roster = Roster(server.agent, server.timeout, None)
+    with suppress(McpOAuthError):
+        for name in roster.unlisted():
+            theirs = roster.server(name).store.load()
+            is_unused = theirs.tokens and not theirs.options.no_config
+            if is_unused and urls.same_endpoint(theirs.url or "", url):
+                yield Finding.of(
+                    Notice.LOGIN_RENAMED,
+                    redact.printable(
+                        f"A login for this URL is kept as {name}, which has no entry."
+                    ),
+                    "If you renamed the entry, move that login here. It needs no new approval.",
+                    redact.printable(server.home.command("rename", name, server.name)),
+                    needs_person=True,
+                )

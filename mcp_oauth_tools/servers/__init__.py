@@ -1,1 +1,0 @@
-"""A server, how it signs in, and how we reach it and its provider."""

@@ -1,1 +1,0 @@
-"""One login for many clients, with us as its only refresher."""
