@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import Any, Protocol, Self
 from urllib.parse import urljoin
 
 import httpx
@@ -17,15 +17,14 @@ from ..errors import McpOAuthError
 from ..redact import Secret
 from ..version import VERSION
 from . import failures, proxies
+from .dialer import Transport
 from .guard import Guard
 from .pace import Pace
 from .proxies import Proxy
 from .reply import DOCUMENT_LIMIT, Reply
 from .settings import Resend, Settings
+from .trace import details, secrets_of
 from .watchdog import Watchdog
-
-if TYPE_CHECKING:
-    from .dialer import Transport
 
 MAX_REDIRECTS = 5
 _MOST_RESENDS = 6
@@ -169,8 +168,6 @@ class Http:
         finally:
             response.close()
             if trace := self.settings.trace:
-                from .trace import details
-
                 for line in details(response, reply.body if reply else b"", self.redactor):
                     trace(line)
 
@@ -261,8 +258,6 @@ class Http:
         if "set-cookie" in response.headers:
             self._cookies.extract_cookies(response)
         if trace:
-            from .trace import secrets_of
-
             self.redactor.add(*secrets_of(response))
             trace(f"< {response.status_code} in {(time.monotonic() - started) * 1000:.0f} ms")
         return response
