@@ -85,12 +85,12 @@ class TestPaste:
             "<http://127.0.0.1:8765/callback?code=c&amp;state=STATE|127.0.0.1/call\u2026>",
             "http://127.0.0.1:8765/callback?state=STATE&error=access_denied",
             r"http://127\.0\.0\.1:8765/callback?code\=c&state\=STATE",
-            "http://127.0.0.1:8765/callback?code=c&state=0123456789abcdef\n\u200b0123456789abcdef",
+            "http://127.0.0.1:8765/callback?code=c&state=0a07456789abcdef\n\u200b0123456789abcdef",
             "https://scanner.example/?url=http%3A%2F%2Fa%2F%3Fcode%3Dc%26state%3DSTATE&data=1",
         ],
     )
     def test_the_plugin_knows_each_that_the_command_reads(self, text):
-        state = "0123456789abcdef" * 2
+        state = "0a07456789abcdef0123456789abcdef"
         paste = text.replace("STATE", state)
         assert _states_in(paste) == {callback.parse(paste).state} == {state}
 

@@ -14,7 +14,6 @@ from .watcher import Watcher
 
 STATE_TAG = "0a07"  # Each state of ours begins so, whichever home made its link.
 _LONGEST_PASTE = 2**17  # The command refuses sooner, and says why.
-_PENDING = "mcp-tokens/mcp-oauth/*.pending.json"
 _WITHOUT_STATE = re.compile(r"\W?(?:http://)?[\w.]+:8765/callback\?code=[^\s&]*&?\w{0,4}\W?")
 _ASKS = {LOGIN: "login", "mcp-status": "status"}
 _FAILURE = "mcp-oauth could not be run. On the gateway's machine, run `mcp-oauth setup` again."
@@ -43,7 +42,7 @@ class Chat:
     def on_message(self, event: Any, gateway: Any, **_: object) -> Answer | None:
         """It runs on the event loop. If it raises, Hermes goes on with the message."""
         senders.current.set(None)
-        is_paste = self._is_paste(event.text or "")
+        is_paste = _is_paste(event.text or "")
         try:
             if seams.knows_senders(gateway):
                 senders.current.set(sender := Sender(gateway, event, self._command))
@@ -60,7 +59,7 @@ class Chat:
 
         So it gets only a paste that `on_message` could not take, or whose `skip` was overruled.
         """
-        if not self._is_paste(text):
+        if not _is_paste(text):
             return None
         return {"action": "handled", "reply": "" if senders.current.get() else _UNKNOWN_SENDER}
 
@@ -73,7 +72,7 @@ class Chat:
 
         async def ours(event: Any, *more: Any) -> bool:
             is_loaded = not self._command.unloaded.is_set()
-            is_paste = is_loaded and self._is_paste(event.text or "")
+            is_paste = is_loaded and _is_paste(event.text or "")
             try:
                 sender = Sender(gateway, event, self._command)
                 if is_loaded and (sender.is_of_this_profile or not listeners):
@@ -130,24 +129,15 @@ class Chat:
         answer = self._command.ask(ask, text, options=sender.options if sender else ())
         return self._watcher.reply(answer, sender.tell if sender else None)
 
-    def _is_paste(self, text: str) -> bool:
-        """By the text and a few small files, since the answer is needed now."""
-        states = _states_in(text)
-        is_ours = any(state.startswith(STATE_TAG) for state in states)
-        if is_ours or _WITHOUT_STATE.fullmatch(text[:_LONGEST_PASTE].strip()):
-            return True
-        # A link that an earlier version made has no tag.
-        for file in self._command.home.glob(_PENDING) if states else ():
-            with suppress(OSError):
-                waiting = file.read_bytes()
-                if any(state.encode() in waiting for state in states):
-                    return True
-        return False
+
+def _is_paste(text: str) -> bool:
+    """Tell by the text alone whether a message holds the callback of one of our links."""
+    return bool(_states_in(text) or _WITHOUT_STATE.fullmatch(text[:_LONGEST_PASTE].strip()))
 
 
 def _states_in(text: str) -> set[str]:
-    """Those of what may be a callback, whatever a chat has wrapped or escaped in it."""
+    """Find our states in what may be a callback, whatever a chat has wrapped or escaped in it."""
     squeezed = re.sub(r"[^0-9A-Za-z=%]", "", text[:_LONGEST_PASTE])
     if not re.search(r"(?:code|error)(?:=|%3[Dd])", squeezed):
         return set()
-    return set(re.findall(rf"state(?:=|%3[Dd])([0-9a-f]{{32}}|{STATE_TAG}[0-9a-f]*)", squeezed))
+    return set(re.findall(rf"state(?:=|%3[Dd])({STATE_TAG}[0-9a-f]{{0,28}})", squeezed))
