@@ -62,7 +62,10 @@ class Calls:
     def around(
         self, tool_name: str, args: Any, next_call: Callable[[Any], Any], **_: object
     ) -> Any:
-        """If this raises, Hermes makes the call itself, or keeps the result that it already has."""
+        """Make a tool call, or answer in its place where its login is dead.
+
+        If this raises, Hermes makes the call itself, or keeps the result that it already has.
+        """
         is_login_tool = tool_name.endswith(_LOGIN_TOOL)
         if is_login_tool and seams.serves_chats() and isinstance(args, dict) and args.get("paste"):
             return _as_result(_NO_PASTE)
@@ -89,7 +92,10 @@ class Calls:
         return _as_result(call.verdict["stop"])
 
     def _through_proxy(self, name: str, call: Callable[[], Any], is_login_tool: bool) -> Any:
-        """The proxy answers for itself, but cannot know whose turn this is."""
+        """Make a call, and take the proxy's login link out of it for readers who may not log in.
+
+        The proxy answers for itself, but cannot know whose turn this is.
+        """
         with self._under_way(name, _Call()):
             result = call()
         is_invitation = is_login_tool or _INVITATION.match(str(result))
@@ -119,7 +125,7 @@ class Calls:
         return names[0] if len(names) == 1 else None
 
     def _ask_first(self, name: str) -> Answer | None:
-        """Only where the login is known to be dead, or Hermes would refresh it for this call."""
+        """Check the login before a call, if it is known to be dead or Hermes would refresh it."""
         verdicts: list[Answer] = []
 
         def is_doubtful() -> bool:
@@ -168,7 +174,7 @@ def _prefix_of(name: str) -> str:
 
 
 def _is_expiring(token_file: str | None) -> bool:
-    """By the file itself, as Hermes will judge it."""
+    """Tell whether the token is about to expire, by the file itself, as Hermes will."""
     with suppress(OSError, ValueError, TypeError, KeyError):
         expires_at = json.loads(Path(token_file or "").read_bytes())["expires_at"]
         return bool(time.time() >= expires_at - _EXPIRY_MARGIN)
@@ -176,7 +182,10 @@ def _is_expiring(token_file: str | None) -> bool:
 
 
 def _wait_for(work: Callable[[], object]) -> bool:
-    """Returns False if the person interrupts the turn first. The work then goes on."""
+    """Do the work on another thread, and wait for it.
+
+    Returns False if the person interrupts the turn first. The work then goes on.
+    """
     thread = spawn(work)
     while thread.is_alive() and not seams.is_interrupted():
         thread.join(_POLL)

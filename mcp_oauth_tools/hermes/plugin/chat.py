@@ -40,7 +40,10 @@ class Chat:
         return await asyncio.to_thread(self._run, "mcp-status", arguments, senders.current.get())
 
     def on_message(self, event: Any, gateway: Any, **_: object) -> Answer | None:
-        """It runs on the event loop. If it raises, Hermes goes on with the message."""
+        """Note who sent a message, and keep it from the model if it is a paste.
+
+        It runs on the event loop. If it raises, Hermes goes on with the message.
+        """
         senders.current.set(None)
         is_paste = _is_paste(event.text or "")
         try:
@@ -55,16 +58,17 @@ class Chat:
         return _SKIP if is_paste and not self._answers_after_admission else None
 
     def on_admission(self, text: str, **_: object) -> Answer | None:
-        """A later Hermes' public hook. It misses what comes during a turn, and has no admin list.
+        """Keep from the model a paste that `on_message` could not take, or was overruled on.
 
-        So it gets only a paste that `on_message` could not take, or whose `skip` was overruled.
+        This is a later Hermes' public hook. It misses what comes during a turn, and has no admin
+        list, so it redeems nothing.
         """
         if not _is_paste(text):
             return None
         return {"action": "handled", "reply": "" if senders.current.get() else _UNKNOWN_SENDER}
 
     def _listen_during_turns(self, gateway: Any, adapter: Any) -> None:
-        """A message that comes during a turn skips the hook, and goes to this handler."""
+        """Wrap the adapter's handler of messages that come during a turn, which skip the hook."""
         theirs = getattr(adapter, "_busy_session_handler", None)
         listeners = getattr(theirs, "listeners", ())  # One for each profile that shares the bot.
         if theirs is None or self in listeners:
@@ -92,7 +96,7 @@ class Chat:
         adapter.set_busy_session_handler(ours)
 
     def _takes_command(self, sender: Sender, event: Any) -> bool:
-        """Hermes would interrupt the turn for it, and then drop it."""
+        """Run a command of ours during a turn, where Hermes would interrupt and then drop it."""
         name = (event.get_command() or "").replace("_", "-")
         if name not in _ASKS or sender.standing(name) is not Standing.PERMITTED:
             return False
@@ -111,7 +115,10 @@ class Chat:
             return _FAILURE
 
     def _takes_paste(self, sender: Sender, paste: str) -> bool:
-        """Everyone's is kept from the model, which could redeem it with the command."""
+        """Have a person's paste answered, and return whether to keep it from the model.
+
+        That is so for all whom Hermes admits, since the model could redeem it with the command.
+        """
         standing = sender.standing(LOGIN)
         if standing in (Standing.PERMITTED, Standing.MEMBER):
             spawn(partial(self._redeem, sender, paste))

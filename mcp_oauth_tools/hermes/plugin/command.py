@@ -21,7 +21,7 @@ log = logging.getLogger("mcp-oauth")
 
 
 class Unanswered(Exception):
-    pass
+    """The command gave no answer that can be used. The log says why."""
 
 
 class Command:
@@ -40,7 +40,10 @@ class Command:
         patience: float | None = _PATIENCE,
         options: Sequence[str] = (),
     ) -> Answer:
-        """It blocks. The text goes on standard input, since it may be a paste."""
+        """Run the command, and return its answer or raise `Unanswered`.
+
+        It blocks. The text goes on standard input, since it may be a paste.
+        """
         # Hermes' own libraries must not take the place of ours.
         environ = {n: v for n, v in os.environ.items() if n not in ("PYTHONPATH", "PYTHONHOME")}
         try:
@@ -62,7 +65,10 @@ class Command:
 
 
 def spawn(work: Callable[[], object]) -> threading.Thread:
-    """On a thread that keeps Hermes' context, and that neither holds up its exit nor crashes."""
+    """Do the work on a new thread.
+
+    The thread keeps Hermes' context, and neither holds up its exit nor crashes.
+    """
 
     def guarded() -> None:
         try:

@@ -29,14 +29,20 @@ _POLL = 0.1
 
 
 def is_gateway(argv: Sequence[str]) -> bool:
-    """Where there is no service, `restart` becomes the gateway itself."""
+    """Tell whether this command line runs Hermes' gateway.
+
+    Where there is no service, `restart` becomes the gateway itself.
+    """
     words = [word for word in argv if not word.startswith("-")]
     verb = words[words.index("gateway") + 1 :][:1] if "gateway" in words else None
     return verb in ([], ["run"], ["restart"])
 
 
 def is_isolated() -> bool:
-    """With `plugins.isolation: host` we run apart from the gateway, and can reach none of it."""
+    """Tell whether the plugin runs in a process of its own.
+
+    With `plugins.isolation: host` we run apart from the gateway, and can reach none of it.
+    """
     return os.environ.get("HERMES_PLUGIN_HOST_PROCESS") == "1"
 
 
@@ -50,7 +56,10 @@ def has_hook(name: str) -> bool:
 
 
 def features_off(ctx: Any) -> set[str]:
-    """Those that can be told without the gateway's own modules, which may not be loaded yet."""
+    """Name the features that this Hermes lacks the parts for.
+
+    Only those that can be told without the gateway's modules, which may not be loaded yet.
+    """
     has_middleware = "tool_execution" in (_find("VALID_MIDDLEWARE", "hermes_cli.middleware") or ())
     is_on = {
         "commands": hasattr(ctx, "register_command"),
@@ -102,7 +111,10 @@ def delivery_adapter(gateway: Any, source: Any) -> Any:
 
 
 def command_policy(gateway: Any, source: Any) -> Any:
-    """The admin list for this kind of chat. With several profiles, `config` is only the first's."""
+    """Get the admin list for this kind of chat.
+
+    With several profiles, `gateway.config` is only the first's.
+    """
     if for_runner := _find("policy_for_runner_source", _SLASH_ACCESS):
         return for_runner(gateway, source)
     return _find("policy_for_source", _SLASH_ACCESS)(gateway.config, source)
@@ -120,7 +132,7 @@ def is_interrupted() -> bool:
 
 
 def set_interrupt(is_active: bool, thread: int) -> None:
-    """As when the person sends a message: Hermes then cancels that thread's MCP call."""
+    """Have Hermes cancel a thread's MCP call, as a new message does, or take that back."""
     _find("set_interrupt", "tools.interrupt")(is_active, thread)
 
 
@@ -129,12 +141,15 @@ def has_session(name: str) -> bool:
 
 
 def awaited_request(name: str) -> object:
-    """Stands for the one that Hermes is waiting on. It sends a server one at a time."""
+    """Identify the request that Hermes is waiting on. It sends a server one at a time."""
     return getattr(_running(name), "_pending_call_context", None)
 
 
 def stranded_request(name: str) -> object:
-    """A 401 or a 403 breaks the connection, and Hermes waits on for its whole time-out."""
+    """Identify a request that Hermes is waiting on although its connection is gone.
+
+    A 401 or a 403 breaks the connection, and Hermes waits on for its whole time-out.
+    """
     request = awaited_request(name)
     return None if has_session(name) else request
 
@@ -157,7 +172,10 @@ def has_tools(name: str) -> bool:
 
 
 def is_given_up(name: str) -> bool:
-    """Hermes tries such a server again only rarely, and never with a refresh."""
+    """Tell whether Hermes has stopped trying to connect to a server.
+
+    Hermes tries such a server again only rarely, and never with a refresh.
+    """
     is_parked = getattr(_running(name), "_registered_tool_names", None) == []
     has_failed = _own_key(name) in (_mcp("_server_connect_errors") or ())
     return not has_session(name) and (is_parked or has_failed)
@@ -187,7 +205,10 @@ def _connect(name: str) -> bool:
 
 
 def _drop(name: str) -> bool:
-    """Returns True where Hermes could only be asked to reconnect, which it does after a pause."""
+    """End a server's connection.
+
+    Returns True where Hermes could only be asked to reconnect, which it does after a pause.
+    """
     # Only this profile's own connection: another that it has adopted is not ours to end.
     server, run = (_mcp("_servers") or {}).get(_own_key(name)), _mcp("_run_on_mcp_loop")
     if server is None or run is None:
@@ -211,7 +232,7 @@ def _running(name: str) -> Any:
 
 
 def _own_key(name: str) -> object:
-    """A later gateway that serves several profiles has the profile in it."""
+    """Get Hermes' key for this profile's connection. A later gateway has the profile in it."""
     return (_find("_server_key", _SCOPES) or str)(name)
 
 
@@ -234,7 +255,7 @@ def _find(name: str, *modules: str) -> Any:
 
 @functools.cache
 def _module(name: str) -> ModuleType | None:
-    """Looking for one that is not there is slow, and each call asks for some."""
+    """Import a module of Hermes', if it is there. A miss is slow, so it is cached too."""
     with suppress(ModuleNotFoundError):
         return import_module(name)
     return None

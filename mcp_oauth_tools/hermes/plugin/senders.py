@@ -55,13 +55,16 @@ class Sender:
 
     @property
     def is_of_this_profile(self) -> bool:
-        """One gateway can serve several profiles, each with people of its own."""
+        """Whether the message is for the profile that this plugin is in.
+
+        One gateway can serve several profiles, each with people of its own.
+        """
         own = self._home.name if self._home.parent.name == "profiles" else "default"
         return getattr(self._source, "profile", None) in (None, own)
 
     @property
     def options(self) -> list[str]:
-        """Tells the command who will read its reply."""
+        """The options that tell the command who will read its reply."""
         options = [] if self._is_in_private else ["--group"]
         if self.standing(LOGIN) is not Standing.PERMITTED:
             admins = sorted(self._admin_list.admin_user_ids) if self.is_of_this_profile else []
@@ -73,7 +76,7 @@ class Sender:
         return seams.intake_adapter(self._gateway, self._source)
 
     def tell(self, text: str) -> None:
-        """From any thread but the loop's."""
+        """Send a message to the sender's chat. Call it from any thread but the loop's."""
         gateway, source = self._gateway, self._source
         in_thread = getattr(gateway, "_thread_metadata_for_source", lambda _: None)(source)
         if adapter := seams.delivery_adapter(gateway, source):
@@ -89,7 +92,7 @@ class Sender:
 
     @property
     def _admin_list(self) -> Any:
-        """That of this kind of chat or, where this kind has none, that of the other kind."""
+        """The admin list of this kind of chat or, where it has none, that of the other kind."""
         if (policy := seams.command_policy(self._gateway, self._source)).enabled:
             return policy
         elsewhere = copy.copy(self._source)
@@ -106,7 +109,10 @@ current: ContextVar[Sender | None] = ContextVar("sender", default=None)
 
 
 def options_for_current() -> list[str]:
-    """In a gateway, no sender means a cron job's turn, or one that we cannot tell."""
+    """Give the options that tell the command who reads the current turn.
+
+    In a gateway, no sender means a cron job's turn, or one that we cannot tell.
+    """
     if sender := current.get():
         return sender.options_for_turn
     return ["--group", "--onlooker"] if seams.serves_chats() else []

@@ -44,7 +44,7 @@ class Watcher:
             spawn(self._watch)
 
     def look(self) -> None:
-        """It runs the command only if the files have changed."""
+        """Survey the home again, if its files have changed or the last survey is old."""
         with self._surveying:
             if (stamp := self._current_stamp()) == self._stamp:
                 return
@@ -63,7 +63,7 @@ class Watcher:
         return {"context": self._context} if self._context else None
 
     def start_before_hermes_connects(self) -> None:
-        """A token may have expired while the gateway was down."""
+        """Renew the tokens that fell due while the gateway was down, and start watching."""
         with suppress(Unanswered):
             self.look()
         due = [name for name, server in self.servers.items() if _is_due(server)]
@@ -72,7 +72,7 @@ class Watcher:
         self.start()
 
     def reply(self, answer: Answer, tell: Tell | None) -> str:
-        """The command's reply as one text, once the servers in it have been connected."""
+        """Connect the servers that the command's reply names, and return it as one text."""
         self.start()
         with suppress(Unanswered):
             self.look()
@@ -85,7 +85,7 @@ class Watcher:
         return "\n\n".join(texts)
 
     def connect(self, name: str) -> bool:
-        """Whether the server's tools are there, after giving Hermes any login that it lacks."""
+        """Give Hermes any login that it lacks, and return whether the server's tools are there."""
         with self.locks[name]:
             self.connecting.add(name)
             try:
@@ -101,7 +101,10 @@ class Watcher:
             pass
 
     def note_broken(self, name: str) -> None:
-        """After a 401 on the old transport, Hermes keeps a session that can send nothing."""
+        """Have the server connected anew, though its login is the same.
+
+        After a 401 on the old transport, Hermes keeps a session that can send nothing.
+        """
         self._editions[name] = None
 
     def _connect(self, name: str) -> bool:
@@ -139,7 +142,7 @@ class Watcher:
         work: Callable[[str], object],
         may_repeat: bool = True,
     ) -> None:
-        """One at a time. While the cause stays the same, with growing pauses."""
+        """Start a job unless it is running. While its cause stays the same, the pauses grow."""
         job, (earlier, at, count) = (
             self._jobs.get((kind, name)),
             self._tries.get((kind, name), (None, 0, 0)),
