@@ -12,7 +12,7 @@ from typing import Any
 from . import seams
 from .calls import Calls
 from .chat import Chat
-from .command import Command, spawn
+from .command import InstalledCommand, spawn
 from .presence import Presence
 from .watcher import Watcher
 
@@ -21,7 +21,7 @@ _WAIT_ON_A_WORKER = 4  # A later Hermes unloads a plugin whose `register` takes 
 
 def register(ctx: Any) -> None:
     folder = Path(__file__).parent  # In the home, also where that is a clone of another.
-    command = Command(folder)
+    command = InstalledCommand(folder)
     if hasattr(ctx, "on_unload"):  # A later Hermes reloads its plugins while it runs.
         ctx.on_unload(command.unloaded.set)
     watcher = Watcher(command)

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from . import seams, senders
-from .command import Answer, Command, spawn
+from .command import Answer, InstalledCommand, spawn
 from .watcher import Watcher
 
 _SILENCE = 2
@@ -55,7 +55,7 @@ class _Call:
 
 
 class Calls:
-    def __init__(self, command: Command, watcher: Watcher) -> None:
+    def __init__(self, command: InstalledCommand, watcher: Watcher) -> None:
         self._command = command
         self._watcher = watcher
 
@@ -75,7 +75,8 @@ class Calls:
             return self._through_proxy(name, partial(next_call, args), is_login_tool)
         if (verdict := self._ask_first(name)) and verdict["stop"]:
             return _as_result(verdict["stop"])
-        with self._under_way(name, call := _Call()):
+        call = _Call()
+        with self._under_way(name, call):
             spawn(partial(self._watch, name, call))
             result = next_call(args)
             if not call.is_checked and _UNANSWERED.match(str(result)):
@@ -142,14 +143,15 @@ class Calls:
 
         if is_doubtful() and not _wait_for(ask):
             return {"stop": "The call was interrupted before it was sent."}
-        return next(iter(verdicts), None)
+        return verdicts[0] if verdicts else None
 
     def _watch(self, name: str, call: _Call) -> None:
         deadline, stranded = time.monotonic() + _SILENCE, None
         while not (call.has_ended.wait(_POLL) or call.verdict):
             request = seams.stranded_request(name)
             if request is not None and request is not stranded:
-                self._check(name, call, stranded := request)
+                stranded = request
+                self._check(name, call, stranded)
             elif time.monotonic() >= deadline and not call.is_checked:
                 self._check(name, call)
 
@@ -162,7 +164,8 @@ class Calls:
             verdict = self._ask("silent-call" if stranded is None else "dropped-call", name)
             # Hermes may have given that request up meanwhile, and be trying again by itself.
             is_lost = stranded is not None and seams.awaited_request(name) is stranded
-            verdict["stop"] = verdict["stop"] or (verdict["if_lost"] if is_lost else None)
+            if is_lost and not verdict["stop"]:
+                verdict["stop"] = verdict["if_lost"]
             for each in together:
                 if each is call or (verdict["stop"] and (is_lost or not each.is_checked)):
                     each.settle(verdict)

@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakSet
 
 from . import seams, senders
-from .command import Answer, Command, Unanswered, log, spawn
+from .command import Answer, InstalledCommand, Unanswered, log, spawn
 from .senders import LOGIN, Sender, Standing
 from .watcher import Watcher
 
@@ -27,7 +27,7 @@ _SKIP = {"action": "skip", "reason": "the callback of an MCP login"}
 
 
 class Chat:
-    def __init__(self, command: Command, watcher: Watcher) -> None:
+    def __init__(self, command: InstalledCommand, watcher: Watcher) -> None:
         self._command = command
         self._watcher = watcher
         self._in_a_turn: WeakSet[Sender] = WeakSet()  # A sender lives as long as their turn does.
@@ -48,7 +48,8 @@ class Chat:
         is_paste = _is_paste(event.text or "")
         try:
             if seams.knows_senders(gateway):
-                senders.current.set(sender := Sender(gateway, event, self._command))
+                sender = Sender(gateway, event, self._command)
+                senders.current.set(sender)
                 self._in_a_turn.add(sender)
                 self._listen_during_turns(gateway, sender.intake)
                 return _SKIP if is_paste and self._takes_paste(sender, event.text) else None

@@ -24,7 +24,7 @@ class Unanswered(Exception):
     """The command gave no answer that can be used. The log says why."""
 
 
-class Command:
+class InstalledCommand:
     def __init__(self, folder: Path) -> None:
         pinned = json.loads((folder / PINNED).read_bytes())
         self._program: list[str] = pinned["program"]
@@ -46,12 +46,13 @@ class Command:
         """
         # Hermes' own libraries must not take the place of ours.
         environ = {n: v for n, v in os.environ.items() if n not in ("PYTHONPATH", "PYTHONHOME")}
+        environ[HOLDS_CALLS] = "1" if holds_calls else ""
         try:
             done = subprocess.run(
                 [*self._program, "plugin", ask, "--home", str(self.home), *options],
                 input=text.encode(errors="replace"),
                 capture_output=True,
-                env=environ | {HOLDS_CALLS: "1" * holds_calls},
+                env=environ,
                 cwd="/",
                 timeout=patience,
                 # Hermes may take a new child for an MCP server, and later kill its whole group.

@@ -5,7 +5,7 @@ import json
 import os
 
 from . import seams
-from .command import Command, spawn
+from .command import InstalledCommand, spawn
 
 LOCK = ".plugin.lock"  # In our own folder of the home.
 
@@ -13,7 +13,7 @@ _TICK = 1
 
 
 class Presence:
-    def __init__(self, command: Command, off: set[str]) -> None:
+    def __init__(self, command: InstalledCommand, off: set[str]) -> None:
         self._command = command
         self._off = off
 
@@ -21,13 +21,16 @@ class Presence:
         spawn(self._hold)
 
     def _hold(self) -> None:
-        (folder := self._command.home / "mcp-oauth").mkdir(0o700, exist_ok=True)
-        lock, written = os.open(folder / LOCK, os.O_RDWR | os.O_CREAT, 0o600), b""
+        folder = self._command.home / "mcp-oauth"
+        folder.mkdir(0o700, exist_ok=True)
+        lock = os.open(folder / LOCK, os.O_RDWR | os.O_CREAT, 0o600)
+        written = b""
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)  # The gateway that this replaces may still have it.
             while not self._command.unloaded.is_set():
                 if (state := self._state()) != written:
-                    os.ftruncate(lock, os.pwrite(lock, state, 0))
+                    os.pwrite(lock, state, 0)
+                    os.ftruncate(lock, len(state))
                     written = state
                 self._command.unloaded.wait(_TICK)
         finally:

@@ -13,8 +13,10 @@ from typing import Any
 
 # After 0.19.0, tools.mcp_tool was split into the others.
 _MCP_MODULES = (
-    *("tools.mcp_tool", "tools.mcp_tool_discovery"),
-    *("tools.mcp_tool_loop", "tools.mcp_tool_config"),
+    "tools.mcp_tool",
+    "tools.mcp_tool_discovery",
+    "tools.mcp_tool_loop",
+    "tools.mcp_tool_config",
 )
 _FOR_CONNECTING = ("register_mcp_servers", "_load_mcp_config", "get_mcp_status")
 _PLUGINS, _SLASH_ACCESS = "hermes_cli.plugins", "gateway.slash_access"
@@ -34,8 +36,10 @@ def is_gateway(argv: Sequence[str]) -> bool:
     Where there is no service, `restart` becomes the gateway itself.
     """
     words = [word for word in argv if not word.startswith("-")]
-    verb = words[words.index("gateway") + 1 :][:1] if "gateway" in words else None
-    return verb in ([], ["run"], ["restart"])
+    if "gateway" not in words:
+        return False
+    rest = words[words.index("gateway") + 1 :]
+    return not rest or rest[0] in ("run", "restart")
 
 
 def is_isolated() -> bool:
@@ -110,6 +114,12 @@ def delivery_adapter(gateway: Any, source: Any) -> Any:
     return _method(gateway, _DELIVERY)(source)
 
 
+def thread_metadata(gateway: Any, source: Any) -> Any:
+    """Get what an adapter needs to answer in the thread that a message came from."""
+    metadata_for = getattr(gateway, "_thread_metadata_for_source", None)
+    return metadata_for(source) if metadata_for else None
+
+
 def command_policy(gateway: Any, source: Any) -> Any:
     """Get the admin list for this kind of chat.
 
@@ -121,7 +131,10 @@ def command_policy(gateway: Any, source: Any) -> Any:
 
 
 def _method(gateway: Any, names: Sequence[str]) -> Any:
-    return next(filter(None, (getattr(gateway, name, None) for name in names)), None)
+    for name in names:
+        if method := getattr(gateway, name, None):
+            return method
+    return None
 
 
 # A call that is under way.
@@ -183,7 +196,8 @@ def is_given_up(name: str) -> bool:
 
 def connect(name: str) -> bool:
     """Connects one server afresh, by its entry as it is now. Returns whether it has tools."""
-    with (_mcp("_owner_secret_scope") or nullcontext)():
+    secret_scope = _mcp("_owner_secret_scope") or nullcontext
+    with secret_scope():
         return can_connect() and _connect(name)
 
 
@@ -194,11 +208,12 @@ def _connect(name: str) -> bool:
     is_reconnecting = _drop(name)
     if end_pause := _mcp("_clear_connect_failure"):  # Or it would skip one that has just failed.
         end_pause(name)
-    with (_find("suppress_interactive_oauth", "tools.mcp_oauth") or nullcontext)():
+    without_browser = _find("suppress_interactive_oauth", "tools.mcp_oauth") or nullcontext
+    with without_browser():
         _mcp("register_mcp_servers")({name: entry})
-    deadline = time.monotonic() + _CONNECT_PATIENCE * is_reconnecting
+    deadline = time.monotonic() + _CONNECT_PATIENCE
     while not has_tools(name):
-        if time.monotonic() >= deadline:
+        if not is_reconnecting or time.monotonic() >= deadline:
             return False
         time.sleep(_POLL)
     return True
@@ -227,18 +242,20 @@ def _drop(name: str) -> bool:
 
 
 def _running(name: str) -> Any:
-    key = (_find("_resolve_server_key", _SCOPES) or str)(name)
+    resolve_key = _find("_resolve_server_key", _SCOPES)
+    key = resolve_key(name) if resolve_key else name
     return (_mcp("_servers") or {}).get(key)
 
 
 def _own_key(name: str) -> object:
     """Get Hermes' key for this profile's connection. A later gateway has the profile in it."""
-    return (_find("_server_key", _SCOPES) or str)(name)
+    key_of = _find("_server_key", _SCOPES)
+    return key_of(name) if key_of else name
 
 
 def _token_cache() -> Any:
     get_manager = _find("get_manager", "tools.mcp_oauth_manager")
-    return get_manager and get_manager()
+    return get_manager() if get_manager else None
 
 
 def _mcp(name: str) -> Any:

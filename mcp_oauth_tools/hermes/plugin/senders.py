@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import Any
 
 from . import seams
-from .command import Command
+from .command import InstalledCommand
 
 LOGIN = "mcp-login"
 # Hermes admits these by a key or a topic, with no person behind the message.
@@ -23,7 +23,7 @@ class Standing(Enum):
 
 
 class Sender:
-    def __init__(self, gateway: Any, event: Any, command: Command) -> None:
+    def __init__(self, gateway: Any, event: Any, command: InstalledCommand) -> None:
         self._gateway = gateway
         self._source = event.source
         self._home = command.home
@@ -78,9 +78,10 @@ class Sender:
     def tell(self, text: str) -> None:
         """Send a message to the sender's chat. Call it from any thread but the loop's."""
         gateway, source = self._gateway, self._source
-        in_thread = getattr(gateway, "_thread_metadata_for_source", lambda _: None)(source)
         if adapter := seams.delivery_adapter(gateway, source):
-            sending = adapter.send(source.chat_id, text, metadata=in_thread)
+            sending = adapter.send(
+                source.chat_id, text, metadata=seams.thread_metadata(gateway, source)
+            )
             asyncio.run_coroutine_threadsafe(sending, self._loop).result()
 
     def _may_run(self, slash_command: str) -> bool:

@@ -7,21 +7,29 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 from . import seams
-from .command import Answer, Command, Unanswered, log, spawn
+from .command import Answer, InstalledCommand, Unanswered, log, spawn
 
 Tell = Callable[[str], None]
 
 _WATCHED = ("mcp-tokens", "mcp-tokens/mcp-oauth", "mcp-oauth", "config.yaml", ".env")
 _TICK = 0.5
 _SURVEY_LIFE = 300  # A change can fall within one tick of the file system's clock.
-_FIRST_PAUSE, _LONGEST_PAUSE = 2, 1800
+_FIRST_PAUSE, _LONGEST_PAUSE = 4, 1800
 _MOST_REFRESHES = 4
 
 
+class _Attempt(NamedTuple):
+    job: threading.Thread
+    cause: object
+    started_at: float
+    pause: int  # Before the next attempt for the same cause.
+
+
 class Watcher:
-    def __init__(self, command: Command) -> None:
+    def __init__(self, command: InstalledCommand) -> None:
         self._command = command
         self.servers: dict[str, Answer] = {}
         # Held around whatever refreshes, checks or connects that server.
@@ -35,8 +43,7 @@ class Watcher:
         self._unstarted = threading.Lock()
         self._has_surveyed = False
         self._editions: dict[str, str | None] = {}  # Of the logins that Hermes has.
-        self._tries: dict[tuple[str, str], tuple[object, float, int]] = {}
-        self._jobs: dict[tuple[str, str], threading.Thread] = {}
+        self._attempts: dict[tuple[str, str], _Attempt] = {}  # The last, by kind and server.
         self._waiting: dict[str, Tell] = {}  # The chats that were given a device code.
 
     def start(self) -> None:
@@ -143,16 +150,16 @@ class Watcher:
         may_repeat: bool = True,
     ) -> None:
         """Start a job unless it is running. While its cause stays the same, the pauses grow."""
-        job, (earlier, at, count) = (
-            self._jobs.get((kind, name)),
-            self._tries.get((kind, name), (None, 0, 0)),
-        )
-        count = count if earlier == cause else 0
-        pause = min(_FIRST_PAUSE * 2 ** min(count, 20), _LONGEST_PAUSE)
-        is_early = count and not (may_repeat and time.monotonic() >= at + pause)
-        if not (is_early or (job and job.is_alive())):
-            self._tries[kind, name] = cause, time.monotonic(), count + 1
-            self._jobs[kind, name] = spawn(partial(work, name))
+        last = self._attempts.get((kind, name))
+        if last and last.job.is_alive():
+            return
+        pause = _FIRST_PAUSE
+        if last and last.cause == cause:
+            if not may_repeat or time.monotonic() < last.started_at + last.pause:
+                return
+            pause = min(2 * last.pause, _LONGEST_PAUSE)
+        started_at = time.monotonic()
+        self._attempts[kind, name] = _Attempt(spawn(partial(work, name)), cause, started_at, pause)
 
     def _renew(self, name: str, is_starting: bool = False) -> None:
         with self._refreshing, self.locks[name]:
