@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakSet
 
 from . import seams, senders
-from .command import Answer, InstalledCommand, Unanswered, log, spawn
+from .command import UNANSWERED_REPLY, Answer, InstalledCommand, Unanswered, log, spawn
 from .senders import LOGIN, Sender, Standing
 from .watcher import Watcher
 
@@ -16,7 +16,6 @@ STATE_TAG = "0a07"  # Each state of ours begins so, whichever home made its link
 _LONGEST_PASTE = 2**17  # The command refuses sooner, and says why.
 _WITHOUT_STATE = re.compile(r"\W?(?:http://)?[\w.]+:8765/callback\?code=[^\s&]*&?\w{0,4}\W?")
 _ASKS = {LOGIN: "login", "mcp-status": "status"}
-_FAILURE = "mcp-oauth could not be run. On the gateway's machine, run `mcp-oauth setup` again."
 _NOT_A_PERSON = "Only a person can do that, so nothing was done."
 _UNKNOWN_SENDER = (
     "With this Hermes, mcp-oauth cannot tell who sent that, so nothing was done. Log in on the "
@@ -113,7 +112,7 @@ class Chat:
             return self._ask(_ASKS[name], arguments, sender)
         except Exception:  # Hermes would hand the command to the model.
             log.exception("/%s failed", name)
-            return _FAILURE
+            return UNANSWERED_REPLY
 
     def _takes_paste(self, sender: Sender, paste: str) -> bool:
         """Have a person's paste answered, and return whether to keep it from the model.
@@ -126,7 +125,7 @@ class Chat:
         return standing is not Standing.STRANGER
 
     def _redeem(self, sender: Sender, paste: str) -> None:
-        reply = _FAILURE
+        reply = UNANSWERED_REPLY
         with suppress(Unanswered):
             reply = self._ask("paste", paste, sender)
         sender.tell(reply)

@@ -12,8 +12,17 @@ from typing import Any
 
 PINNED = "pinned.json"
 HOLDS_CALLS = "MCP_OAUTH_HOLDS_CALLS"  # Set where Hermes cannot be refreshing for itself.
+UNANSWERED_REPLY = (
+    "mcp-oauth could not be run. On the gateway's machine, run `mcp-oauth setup` again."
+)
 
 _PATIENCE = 300  # Each wait of the command's has a shorter limit of its own.
+_VERDICT = {"stop", "is_mended", "if_lost"}
+_FIELDS_OF_ANSWER = {
+    "survey": {"servers", "context"},
+    **dict.fromkeys(("renew", "call", "silent-call", "dropped-call", "proxied-call"), _VERDICT),
+    **{ask: {"parts"} for ask in ("login", "status", "paste", "device")},
+}
 
 Answer = dict[str, Any]
 
@@ -59,10 +68,17 @@ class InstalledCommand:
                 start_new_session=True,
                 check=True,
             )
-            return dict(json.loads(done.stdout))
+            return _read_answer(ask, done.stdout)
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             log.warning("%s did not answer %s: %s", self._program[0], ask, error)
             raise Unanswered from None
+
+
+def _read_answer(ask: str, output: bytes) -> Answer:
+    answer = json.loads(output)
+    if not (isinstance(answer, dict) and answer.keys() >= _FIELDS_OF_ANSWER[ask]):
+        raise ValueError("it printed JSON that is no answer to that")
+    return answer
 
 
 def spawn(work: Callable[[], object]) -> threading.Thread:
