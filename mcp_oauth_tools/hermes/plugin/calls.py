@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from . import seams, senders
-from .command import Answer, InstalledCommand, spawn
+from .command import UNANSWERED_REPLY, Answer, InstalledCommand, log, spawn
 from .watcher import Watcher
 
 _SILENCE = 2
@@ -100,7 +100,13 @@ class Calls:
         with self._under_way(name, _Call()):
             result = call()
         is_invitation = is_login_tool or _INVITATION.match(str(result))
-        stop = is_invitation and seams.serves_chats() and self._ask("proxied-call", name)["stop"]
+        if not (is_invitation and seams.serves_chats()):
+            return result
+        try:
+            stop = self._ask("proxied-call", name)["stop"]
+        except Exception:  # Hermes would keep the result, with its link, whoever reads it.
+            log.exception("Could not tell who may have a link for %s", name)
+            stop = f"No login link can be given for {name}. Do not retry. {UNANSWERED_REPLY}"
         if not stop:
             return result
         return _as_result("".join([*_MAY_HAVE_RUN.findall(str(result)), stop]))
