@@ -10,7 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 from . import seams
-from .command import Answer, InstalledCommand, Unanswered, log, spawn
+from .command import UNANSWERED_REPLY, Answer, InstalledCommand, Unanswered, log, spawn
 
 Tell = Callable[[str], None]
 
@@ -173,7 +173,9 @@ class Watcher:
                 self.connect(name)
 
     def _finish_device_login(self, name: str) -> None:
-        text = self.reply(self._command.ask("device", name, patience=None), None)
+        text = UNANSWERED_REPLY
+        with suppress(Unanswered):
+            text = self.reply(self._command.ask("device", name, patience=None), None)
         if tell := self._waiting.pop(name, None):
             tell(text)
 
