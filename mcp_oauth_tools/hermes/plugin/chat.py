@@ -69,31 +69,37 @@ class Chat:
 
     def _listen_during_turns(self, gateway: Any, adapter: Any) -> None:
         """Wrap the adapter's handler of messages that come during a turn, which skip the hook."""
-        theirs = getattr(adapter, "_busy_session_handler", None)
-        listeners = getattr(theirs, "listeners", ())  # One for each profile that shares the bot.
-        if theirs is None or self in listeners:
+        handler = getattr(adapter, "_busy_session_handler", None)
+        if handler is None:
             return
+        chats = getattr(handler, "mcp_oauth_chats", [])  # One for each profile that shares the bot.
+        if self not in chats:
+            # Ours is replaced and not wrapped, or each reload of the plugin would add a layer.
+            theirs = handler.theirs if chats else handler
+            chats = [*(chat for chat in chats if chat.is_loaded), self]
+            adapter.set_busy_session_handler(_BusyHandler(gateway, chats, theirs))
 
-        async def ours(event: Any, *more: Any) -> bool:
-            is_loaded = not self._command.unloaded.is_set()
-            is_paste = is_loaded and _is_paste(event.text or "")
-            try:
-                sender = Sender(gateway, event, self._command)
-                if is_loaded and (sender.is_of_this_profile or not listeners):
-                    if is_paste and self._takes_paste(sender, event.text):
-                        return True
-                    if self._takes_command(sender, event):
-                        return True
-                    for earlier in self._in_a_turn:
-                        earlier.note_joined_by(sender)
-            except Exception:
-                log.exception("The plugin failed")
-                if is_paste:
-                    return True
-            return bool(await theirs(event, *more))
+    @property
+    def is_loaded(self) -> bool:
+        return not self._command.unloaded.is_set()
 
-        vars(ours)["listeners"] = (*listeners, self)
-        adapter.set_busy_session_handler(ours)
+    def takes_during_turn(self, gateway: Any, event: Any, is_last_resort: bool) -> bool:
+        """Take a paste or a command that is this profile's, or that no other profile has taken."""
+        is_paste = _is_paste(event.text or "")
+        try:
+            sender = Sender(gateway, event, self._command)
+            if not (sender.is_of_this_profile or is_last_resort):
+                return False
+            if is_paste and self._takes_paste(sender, event.text):
+                return True
+            if self._takes_command(sender, event):
+                return True
+            for earlier in self._in_a_turn:
+                earlier.note_joined_by(sender)
+        except Exception:
+            log.exception("The plugin failed")
+            return is_paste
+        return False
 
     def _takes_command(self, sender: Sender, event: Any) -> bool:
         """Run a command of ours during a turn, where Hermes would interrupt and then drop it."""
@@ -135,6 +141,22 @@ class Chat:
             return _OTHER_PROFILE
         answer = self._command.ask(ask, text, options=sender.options if sender else ())
         return self._watcher.reply(answer, sender.tell if sender else None)
+
+
+class _BusyHandler:
+    """Offers a message that comes during a turn to each profile's plugin, and then to Hermes."""
+
+    def __init__(self, gateway: Any, chats: list[Chat], theirs: Any) -> None:
+        self._gateway = gateway
+        self.mcp_oauth_chats = chats  # By this name, another profile's plugin knows the handler.
+        self.theirs = theirs
+
+    async def __call__(self, event: Any, *more: Any) -> bool:
+        loaded = [chat for chat in self.mcp_oauth_chats if chat.is_loaded]
+        for chat in reversed(loaded):
+            if chat.takes_during_turn(self._gateway, event, is_last_resort=chat is loaded[0]):
+                return True
+        return bool(await self.theirs(event, *more))
 
 
 def _is_paste(text: str) -> bool:
