@@ -116,14 +116,14 @@ class Calls:
 
     @contextmanager
     def _under_way(self, name: str, call: _Call) -> Iterator[None]:
-        self._watcher.calls[name].add(call)
+        self._watcher.calls[call] = name
         try:
             if name in self._watcher.connecting:  # Meanwhile Hermes knows none of its tools.
                 _wait_for(partial(self._watcher.wait_until_connected, name))
             yield
         finally:
             call.end()
-            self._watcher.calls[name].discard(call)
+            del self._watcher.calls[call]
 
     def _server_of(self, tool_name: str) -> str | None:
         if not tool_name.startswith("mcp__"):
@@ -140,7 +140,7 @@ class Calls:
             return server["is_logged_out"] or _is_expiring(server["token_file"])
 
         def ask() -> None:
-            with self._watcher.locks[name]:
+            with self._watcher.lock_of(name):
                 if is_doubtful():
                     is_idle = seams.has_session(name)
                     verdicts.append(self._ask("call", name, holds_calls=is_idle))
@@ -162,9 +162,9 @@ class Calls:
                 self._check(name, call)
 
     def _check(self, name: str, call: _Call, stranded: object = None) -> None:
-        with self._watcher.locks[name]:
+        with self._watcher.lock_of(name):
             # Calls that were sent together share the one check, since a second would see it mended.
-            together: list[Any] = list(self._watcher.calls[name])
+            together: list[Any] = self._watcher.calls_to(name)
             if call.verdict or call not in together:
                 return
             verdict = self._ask("silent-call" if stranded is None else "dropped-call", name)
@@ -177,7 +177,7 @@ class Calls:
                     each.settle(verdict)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=1024)
 def _prefix_of(name: str) -> str:
     return f"mcp__{re.sub(r'[^A-Za-z0-9_]', '_', name)}__"
 

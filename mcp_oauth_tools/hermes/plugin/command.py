@@ -95,6 +95,7 @@ def spawn(work: Callable[[], object]) -> threading.Thread:
         except Exception:
             log.exception("The plugin failed")
 
-    thread = threading.Thread(target=contextvars.copy_context().run, args=[guarded], daemon=True)
+    context = contextvars.copy_context()
+    thread = threading.Thread(target=context.run, args=[guarded], name=log.name, daemon=True)
     thread.start()
     return thread

@@ -13,6 +13,7 @@ LOGIN = "mcp-login"
 # Hermes admits these by a key or a topic, with no person behind the message.
 _MACHINES = ("webhook", "msgraph_webhook", "homeassistant", "api_server", "ntfy")
 _PRIVATE = ("dm", "direct", "private")
+_SEND_PATIENCE = 300  # Or an adapter that hangs would keep a thread for each reply.
 
 
 class Standing(Enum):
@@ -82,7 +83,7 @@ class Sender:
             sending = adapter.send(
                 source.chat_id, text, metadata=seams.thread_metadata(gateway, source)
             )
-            asyncio.run_coroutine_threadsafe(sending, self._loop).result()
+            asyncio.run_coroutine_threadsafe(sending, self._loop).result(_SEND_PATIENCE)
 
     def _may_run(self, slash_command: str) -> bool:
         here = seams.command_policy(self._gateway, self._source)

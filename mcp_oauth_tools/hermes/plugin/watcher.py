@@ -3,11 +3,11 @@
 import os
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 from . import seams
 from .command import UNANSWERED_REPLY, Answer, InstalledCommand, Unanswered, log, spawn
@@ -32,10 +32,10 @@ class Watcher:
     def __init__(self, command: InstalledCommand) -> None:
         self._command = command
         self.servers: dict[str, Answer] = {}
-        # Held around whatever refreshes, checks or connects that server.
-        self.locks: defaultdict[str, threading.RLock] = defaultdict(threading.RLock)
-        self.calls: defaultdict[str, set[object]] = defaultdict(set)  # Those under way.
+        self.calls: dict[object, str] = {}  # Each that is under way, with its server's name.
         self.connecting: set[str] = set()
+        self._locks: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
+        self._making_lock = threading.Lock()
         self._context: str | None = None
         self._stamp: object = None
         self._surveying = threading.Lock()
@@ -49,6 +49,14 @@ class Watcher:
     def start(self) -> None:
         if self._unstarted.acquire(blocking=False):
             spawn(self._watch)
+
+    def lock_of(self, name: str) -> "threading.RLock":
+        """Get the lock to hold around whatever refreshes, checks or connects a server."""
+        with self._making_lock:
+            return self._locks.setdefault(name, threading.RLock())
+
+    def calls_to(self, name: str) -> list[object]:
+        return [call for call, server in self.calls.copy().items() if server == name]
 
     def look(self) -> None:
         """Survey the home again, if its files have changed or the last survey is old."""
@@ -93,7 +101,7 @@ class Watcher:
 
     def connect(self, name: str) -> bool:
         """Give Hermes any login that it lacks, and return whether the server's tools are there."""
-        with self.locks[name]:
+        with self.lock_of(name):
             self.connecting.add(name)
             try:
                 return self._connect(name)
@@ -104,7 +112,7 @@ class Watcher:
                 self.connecting.discard(name)
 
     def wait_until_connected(self, name: str) -> None:
-        with self.locks[name]:
+        with self.lock_of(name):
             pass
 
     def note_broken(self, name: str) -> None:
@@ -117,7 +125,7 @@ class Watcher:
     def _connect(self, name: str) -> bool:
         edition = self.servers.get(name, {}).get("edition")
         # A call that is under way has a connection that works, and would be lost with it.
-        if (self._editions.get(name) == edition or self.calls[name]) and seams.has_tools(name):
+        if (self._editions.get(name) == edition or self.calls_to(name)) and seams.has_tools(name):
             return True
         if is_connected := seams.connect(name):
             self._editions[name] = edition
@@ -130,16 +138,29 @@ class Watcher:
 
     def _tick(self) -> None:
         self.look()
+        self._forget_removed_servers()
         for name, server in self.servers.items():
             if _is_due(server):
                 self._attempt("renew", name, server["renew_at"], self._renew)
             edition, token = server["edition"], server["renew_at"]
             if edition and server["token_file"] and seams.is_given_up(name):
                 self._attempt("connect", name, (edition, token), self._mend_and_connect)
-            elif edition != self._editions.get(name) and not self.calls[name]:
+            elif edition != self._editions.get(name) and not self.calls_to(name):
                 self._attempt("connect", name, (edition, token), self.connect)
             if link := server["device_link"]:
                 self._attempt("device", name, link, self._finish_device_login, may_repeat=False)
+
+    def _forget_removed_servers(self) -> None:
+        with self._surveying:
+            busy = {name for (_, name), last in self._attempts.items() if last.job.is_alive()}
+            kept = busy | self.servers.keys()
+            self._attempts = {
+                (kind, name): last for (kind, name), last in self._attempts.items() if name in kept
+            }
+            for name in set(self._editions) - kept:
+                del self._editions[name]
+            for name in set(self._waiting) - kept:
+                del self._waiting[name]
 
     def _attempt(
         self,
@@ -162,13 +183,13 @@ class Watcher:
         self._attempts[kind, name] = _Attempt(spawn(partial(work, name)), cause, started_at, pause)
 
     def _renew(self, name: str, is_starting: bool = False) -> None:
-        with self._refreshing, self.locks[name]:
+        with self._refreshing, self.lock_of(name):
             # Without a session, Hermes is trying to connect, and refreshes for that.
-            is_idle = is_starting or (seams.has_session(name) and not self.calls[name])
+            is_idle = is_starting or (seams.has_session(name) and not self.calls_to(name))
             self._command.ask("renew", name, holds_calls=is_idle)
 
     def _mend_and_connect(self, name: str) -> None:
-        with self._refreshing, self.locks[name]:
+        with self._refreshing, self.lock_of(name):
             if not self._command.ask("call", name)["stop"]:
                 self.connect(name)
 
