@@ -27,6 +27,12 @@ def home(tmp_path):
     assert not crashes.exists(), crashes.read_text()
 
 
+@pytest.fixture
+def no_shortcuts(monkeypatch):
+    """Makes each entry start the installed command cold, in `connect`'s proof and in `started`."""
+    monkeypatch.setattr(Home, "takes_shortcuts", False)
+
+
 @pytest.fixture(autouse=True)
 def _every_exit_code_is_checked():
     result.UNREAD.clear()

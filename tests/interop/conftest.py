@@ -4,6 +4,11 @@ from tests.interop.certified import certified_with_server
 from tests.interop.gateway import Gateway
 
 
+@pytest.fixture(autouse=True)
+def _as_a_user_runs_it(no_shortcuts):
+    pass
+
+
 @pytest.fixture(scope="session")
 def certified():
     with certified_with_server() as running:

@@ -152,5 +152,4 @@ def command_of(entry):
 
 def started(home, entry, **variables):
     """A client for this entry, which gets no variable of ours."""
-    program = ["/usr/bin/env", "-i", *map("=".join, variables.items()), *command_of(entry)]
-    return StdioClient(home.start(program=program))
+    return StdioClient(home.start_bare(command_of(entry), variables))

@@ -23,7 +23,7 @@ from .result import Result, assert_clean
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
-COMMAND = str(BIN / "mcp-oauth")
+COMMAND = warm.COMMAND
 
 _FOREIGN = (
     *("HERMES_", "RAILWAY_", "SSH_", "SUDO_", "DISPLAY", "WAYLAND_", "NO_COLOR", "PYTEST_"),
@@ -52,6 +52,8 @@ def until(condition, patience=30):
 
 
 class Home:
+    takes_shortcuts = True  # The `no_shortcuts` fixture says what they are.
+
     def __init__(self, path, prepare=None):
         """Given `prepare`, a list of what to inject, commands are forked from a warm parent."""
         self.path = path
@@ -152,10 +154,25 @@ class Home:
             process = subprocess.Popen(command, env=env, encoding="utf-8", cwd=self._cwd, **options)
         else:
             is_leader = options.pop("start_new_session", False)
-            launch = warm.Launch(args, env, self._cwd, is_leader, (*self.prepare, *prepare))
-            process = warm.Forked(launch, **options)
+            launch = warm.Launch(
+                ["mcp-oauth", *args],
+                env,
+                str(self._cwd),
+                is_leader,
+                (*self.prepare, *prepare),
+                forks_proxies=self.takes_shortcuts,
+            )
+            process = warm.Forked(launch, encoding="utf-8", **options)
         process.is_login = args[:1] == ["login"]
         return process
+
+    def start_bare(self, command, variables):
+        """Starts a command as an agent does, with these variables and no others."""
+        if self.prepare is None or not self.takes_shortcuts or not warm.is_the_command(command[0]):
+            assignments = map("=".join, variables.items())
+            return self.start(program=["/usr/bin/env", "-i", *assignments, *command])
+        launch = warm.Launch(command, variables, str(self._cwd))
+        return warm.Forked(launch, *[subprocess.PIPE] * 3, encoding="utf-8")
 
     def finish(self, process, stdin="", prints_secret=False):
         try:
