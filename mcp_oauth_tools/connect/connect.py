@@ -9,7 +9,7 @@ from ..agents.agent import Target
 from ..codes import Failure, Notice, Reason
 from ..credential.credential import Credential
 from ..errors import Finding, McpOAuthError, NextStep
-from ..files.edits import UnsafeEdit
+from ..files.edits import UnsafeEdit, parsing_once
 from ..home.server import Server
 from ..machine import known
 from ..machine.uses import targets_found
@@ -35,6 +35,7 @@ def survey(server: Server) -> Outcome:
     return _outcome(server, False, found, step if found else NextStep(_none_found().message))
 
 
+@parsing_once()
 def connect(server: Server, targets: Sequence[Target], dry_run: bool) -> Outcome:
     url = url_of(server)
     if not targets:

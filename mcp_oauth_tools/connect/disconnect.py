@@ -3,12 +3,12 @@
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
-from functools import partial
+from functools import cache, partial
 
 from ..agents.agent import Raw, Target
 from ..codes import Notice
 from ..errors import Finding
-from ..files.edits import UnsafeEdit, as_json, at
+from ..files.edits import UnsafeEdit, as_json, at, parsing_once
 from ..home import sign_in
 from ..home.server import Server
 from ..machine import known
@@ -21,6 +21,7 @@ from .proposal import require_same_user
 from .text import beside_the_entry, keep_limits, without_entry
 
 
+@parsing_once()
 def disconnect(server: Server, chosen: Sequence[Target] | None, dry_run: bool) -> Outcome:
     """With none `chosen`, from every agent that has an entry of ours."""
     require_own_login(server)
@@ -99,7 +100,7 @@ def disconnect_from(server: Server, target: Target, dry_run: bool) -> AgentChang
     diff: list[str] = []
     for number, name in enumerate(names):
         target.require_editable(name)
-        undo = partial(without_entry, target, name, None if number else connection)
+        undo = cache(partial(without_entry, target, name, None if number else connection))
         edited = undo(target.data) or b""
         restored = at(target.parse(edited), (*target.section, name))
         diff += difference(entries[name], restored, is_connecting=False)

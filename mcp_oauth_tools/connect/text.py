@@ -1,7 +1,6 @@
 """Makes an entry's change in the text of an agent's config, and undoes it."""
 
 import codecs
-import itertools
 import os
 from contextlib import suppress
 
@@ -92,7 +91,12 @@ def _difference(old: str, new: str) -> tuple[str, str]:
 
 
 def _shared_length(one: str, other: str) -> int:
-    return sum(1 for _ in itertools.takewhile(bool, map(str.__eq__, one, other)))
+    """Counts the characters that both start with, by blocks first for speed."""
+    shared, most = 0, min(len(one), len(other))
+    for step in (4096, 1):
+        while shared + step <= most and one.startswith(other[shared : shared + step], shared):
+            shared += step
+    return shared
 
 
 def _encoded_like(data: bytes, text: str) -> bytes:

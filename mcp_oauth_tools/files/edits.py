@@ -1,12 +1,17 @@
 """What an edit of a config file is meant to do, whatever its syntax, and the check that it did."""
 
+import gc
 import json
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+import marshal
+from collections.abc import Callable, Iterator, Mapping, Set
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, Protocol
 
 KeyPath = tuple[str, ...]
 Changes = Mapping[KeyPath, object]  # None removes a key.
+
+_parsed: ContextVar[dict[object, Any]] = ContextVar("parsed")
 
 
 class UnsafeEdit(ValueError):
@@ -18,7 +23,8 @@ class Unparsable(ValueError):
 
 
 class Syntax(Protocol):
-    def load(self, text: str) -> Any: ...
+    def load(self, text: str) -> Any:
+        """Parses a text. The result is shared, and must not be changed."""
 
     def dump(self, data: Any) -> str: ...
 
@@ -26,12 +32,54 @@ class Syntax(Protocol):
         """Every other byte stays. Raises UnsafeEdit unless the result is as intended."""
 
 
+@contextmanager
+def parsing_once() -> Iterator[None]:
+    """Keeps what `parsed` has parsed, for this block alone: a proxy must not hold on to it."""
+    token = _parsed.set(_parsed.get({}))
+    try:
+        yield
+    finally:
+        _parsed.reset(token)
+
+
+@contextmanager
+def no_collection() -> Iterator[None]:
+    """Pauses the garbage collector, which would search a growing document again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def parsed(parse: Callable[[str], Any], text: str) -> Any:
+    """Parses a text, unless that was done in this block of `parsing_once`."""
+    known = _parsed.get({})
+    if (parse, text) not in known:
+        with no_collection():
+            known[parse, text] = parse(text)
+    return known[parse, text]
+
+
 def is_as_intended(before: object, after: object, changes: Changes) -> bool:
     for path, value in changes.items():
         before = assigned(before, path, value)
     for path in changes:
         before, after = _pruned(before, path), _pruned(after, path)
-    return _is_same(before, after, set())
+    try:
+        return _is_same(before, after, {key for path in changes for key in path}, set())
+    except RecursionError:
+        raise UnsafeEdit("it nests too deeply") from None
+
+
+def shared_path(changes: Changes) -> KeyPath:
+    """Finds the longest path that every change is at or below."""
+    first = next(iter(changes), ())
+    while any(path[: len(first)] != first for path in changes):
+        first = first[:-1]
+    return first
 
 
 def checked(load: Callable[[str], object], before: str, after: str, changes: Changes) -> str:
@@ -48,7 +96,7 @@ def at(data: object, path: KeyPath) -> dict[str, Any]:
     return data if isinstance(data, dict) else {}
 
 
-def _is_same(one: Any, other: Any, compared: set[tuple[int, int]]) -> bool:
+def _is_same(one: Any, other: Any, edited: Set[str], compared: set[tuple[int, int]]) -> bool:
     """As ==, but each pair is looked at once, since aliases can expand without end."""
     if type(one) is not type(other):
         return False
@@ -59,11 +107,21 @@ def _is_same(one: Any, other: Any, compared: set[tuple[int, int]]) -> bool:
     compared.add((id(one), id(other)))
     if isinstance(one, dict):
         return one.keys() == other.keys() and all(
-            _is_same(one[key], other[key], compared) for key in one
+            (key not in edited and _is_surely_same(one[key], other[key]))
+            or _is_same(one[key], other[key], edited, compared)
+            for key in one
         )
     return len(one) == len(other) and all(
-        _is_same(*pair, compared) for pair in zip(one, other, strict=True)
+        _is_same(item, twin, edited, compared) for item, twin in zip(one, other, strict=True)
     )
+
+
+def _is_surely_same(one: Any, other: Any) -> bool:
+    """Compares in C, and tells 1 from true as == does not. Equal values may still fail it."""
+    try:
+        return marshal.dumps(one) == marshal.dumps(other)
+    except ValueError:  # It has a date.
+        return False
 
 
 def assigned(data: object, path: KeyPath, value: object) -> object:

@@ -1,17 +1,25 @@
 """Reads JSON and its looser kinds, and changes keys in the text while every other byte stays."""
 
+import functools
 import json
 import re
 from collections.abc import Iterator
-from typing import Any, Literal, NamedTuple
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple, get_args
 
 from ..models import parse_json
-from .edits import Changes, KeyPath, Unparsable, assigned, checked
+from .edits import Changes, KeyPath, Unparsable, UnsafeEdit, assigned, checked, parsed, shared_path
 
-_STRING = r'"(?:[^"\\]|\\.)*+"'
+Allows = Literal["nothing", "comments", "commas", "json5"]  # Each allows the earlier ones too.
+
+_MAX_JSON5_DEPTH = 500
+_DEPTH_SKIPPED_AT_ONCE = 6
+
+_STRING = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
+_SINGLE_QUOTED = _STRING.replace('"', "'")
 _COMMENT = r"//[^\r\n]*|/\*.*?\*/"
 _TOKEN = re.compile(
-    rf"""{_COMMENT}|{_STRING}|'(?:[^'\\]|\\.)*+'|[][{{}},:]|[^][{{}},:"'/\s]+""", re.DOTALL
+    rf"""{_COMMENT}|{_STRING}|{_SINGLE_QUOTED}|[][{{}},:]|[^][{{}},:"'/\s]+""", re.DOTALL
 )
 _REST_OF_LINE = re.compile(rf"(?:[ \t]|{_COMMENT})*+(?=[\r\n])")
 
@@ -25,26 +33,10 @@ class _Member(NamedTuple):
 
 
 class JsonText(NamedTuple):
-    allows: Literal["nothing", "comments", "commas", "json5"]  # Each allows the earlier ones too.
+    allows: Allows
 
     def load(self, text: str) -> Any:
-        try:
-            if not any(_tokens(text, 0)):
-                return None
-            if self.allows == "json5":
-                import json5
-
-                return json5.loads(text)
-            if self.allows != "nothing":
-                text = _blanked(text, _COMMENT)
-            return json.loads(_blanked(text, r",(?=\s*[]}])") if self.allows == "commas" else text)
-        except json.JSONDecodeError as error:
-            raise Unparsable(f"line {error.lineno}: {error.msg}") from None
-        except ValueError as error:
-            line = re.match(r"<string>:(\d+)", str(error))
-            raise Unparsable(f"line {line[1] if line else '?'} is not JSON5") from None
-        except RecursionError:
-            raise Unparsable("it nests too deeply") from None
+        return parsed(_PARSERS[self.allows], text)
 
     def dump(self, data: Any) -> str:
         return json.dumps(data, indent=2)
@@ -54,18 +46,67 @@ class JsonText(NamedTuple):
         edited = text
         if not any(_tokens(text, 0)):
             edited += newline * (text[-1:] not in ("", "\n")) + "{}" + newline
+        brace, depth = next(_tokens(edited, 0)).start(), 0
+        if edited[brace] != "{":
+            raise UnsafeEdit("its top level is not a mapping")
+        # The large outer objects are searched once, since no change moves the inner one's start.
+        for key in shared_path({path[:-1]: None for path in changes}):
+            found = _last(_members(edited, brace), key)
+            if not (found and edited[found.value_start] == "{"):
+                break
+            brace, depth = found.value_start, depth + 1
         for path, value in changes.items():
-            edited = _assign(edited, next(_tokens(edited, 0)).start(), path, value, newline)
+            edited = _assign(edited, brace, path[depth:], value, newline)
         return checked(self.load, text, edited, changes)
 
 
-def _blanked(text: str, pattern: str) -> str:
-    """Spaces for what matches outside strings, so that an error still has its line."""
+def _parse(allows: str, text: str) -> Any:
+    if not any(_tokens(text, 0)):
+        return None
+    try:
+        if allows != "nothing":
+            with suppress(ValueError):  # What an agent has written itself is plain JSON.
+                return json.loads(text)
+            if allows == "json5":
+                return _json5(text)
+            text = _blanked(text, r'[^"/]++', _COMMENT)
+        if allows == "commas":
+            text = _blanked(text, r'[^",]++|,(?!\s*+[]}])', ",")
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        raise Unparsable(f"line {error.lineno}: {error.msg}") from None
+    except RecursionError:
+        raise Unparsable("it nests too deeply") from None
+    except Unparsable:
+        raise
+    except ValueError:
+        raise Unparsable("it has a number that is too long") from None
+
+
+_PARSERS = {kind: functools.partial(_parse, kind) for kind in get_args(Allows)}
+
+
+def _json5(text: str) -> Any:
+    import pyjson5
+
+    try:
+        return pyjson5.decode(text, maxdepth=_MAX_JSON5_DEPTH)
+    except pyjson5.Json5NestingTooDeep:
+        raise Unparsable("it nests too deeply") from None
+    except pyjson5.Json5DecoderException as error:
+        place = re.search(r"near (\d+)", error.message or "")
+        line = text.count("\n", 0, max(int(place[1]) - 1, 0) if place else None) + 1
+        raise Unparsable(f"line {line} is not JSON5") from None
+
+
+def _blanked(text: str, plain: str, unwanted: str) -> str:
+    """Puts spaces for what is unwanted outside strings, so that an error still has its line."""
 
     def blank(found: re.Match[str]) -> str:
-        return found[0] if found[0].startswith('"') else re.sub(r"[^\n]", " ", found[0])
+        return found[1] + re.sub(r"[^\n]", " ", found[2]) if found[2] else found[0]
 
-    return re.sub(f"{_STRING}|{pattern}", blank, text, flags=re.DOTALL)
+    # After a fault, the rest is left for the parser to refuse.
+    return re.sub(f"((?:{plain}|{_STRING})*+)(?:({unwanted})|.*)", blank, text, flags=re.DOTALL)
 
 
 def _tokens(text: str, start: int) -> Iterator[re.Match[str]]:
@@ -74,26 +115,51 @@ def _tokens(text: str, start: int) -> Iterator[re.Match[str]]:
 
 def _members(text: str, brace: int) -> list[_Member]:
     members: list[_Member] = []
-    first: list[re.Match[str]] = []  # A member's key, its colon and the start of its value.
-    depth = end = 0
-    for token in _tokens(text, brace + 1):
-        if depth == 0 and token[0] in ",}":
-            if first:
-                comma = token.start() if token[0] == "," else None
-                key = parse_json(first[0][0]) or first[0][0].strip("'")
-                members.append(_Member(key, first[0].start(), first[-1].start(), end, comma))
-            if token[0] == "}":
-                break
-            first = []
-        else:
-            depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
-            first, end = [*first, token][:3], token.end()
+    tokens = _tokens(text, brace + 1)
+    while (key := next(tokens, None)) and key[0] != "}":
+        _colon, value = next(tokens), next(tokens)
+        end = value.end()
+        if value[0] in ("{", "["):
+            end = _end_of_nested(text, end)
+            tokens = _tokens(text, end)
+        after = next(tokens)
+        comma = after.start() if after[0] == "," else None
+        members.append(_Member(_name(key[0]), key.start(), value.start(), end, comma))
+        if comma is None:
+            break
     return members
+
+
+def _name(key: str) -> str:
+    return parse_json(key) or key.strip("'")
+
+
+def _last(members: list[_Member], key: str) -> _Member | None:
+    return next((each for each in reversed(members) if each.key == key), None)
+
+
+def _end_of_nested(text: str, inside: int) -> int:
+    depth = 1
+    for found in _to_next_bracket().finditer(text, inside):
+        depth += 1 if found[1] in ("{", "[") else -1
+        if depth == 0:
+            return found.end()
+    return len(text)
+
+
+@functools.cache
+def _to_next_bracket() -> re.Pattern[str]:
+    """Makes a pattern that passes over whole values, which is far faster than their tokens."""
+    flat = rf"""[^][{{}}"'/]++|{_STRING}|{_SINGLE_QUOTED}|{_COMMENT}"""
+    skipped = f"(?:{flat})*+"
+    for _ in range(_DEPTH_SKIPPED_AT_ONCE):
+        skipped = rf"(?:{flat}|[\[{{]{skipped}[]}}])*+"
+    return re.compile(rf"{skipped}([][{{}}])", re.DOTALL)
 
 
 def _assign(text: str, brace: int, path: KeyPath, value: object, newline: str) -> str:
     members = _members(text, brace)
-    found = next((each for each in reversed(members) if each.key == path[0]), None)
+    found = _last(members, path[0])
     if found and path[1:] and text[found.value_start] == "{":
         return _assign(text, found.value_start, path[1:], value, newline)
     if value is None:

@@ -1,18 +1,28 @@
 """Reads TOML, and changes keys in its text while every other byte stays."""
 
-import tomllib
+import re
 from typing import Any
 
-from .edits import Changes, Unparsable, UnsafeEdit, assigned, checked
+import rtoml
+
+from .edits import Changes, Unparsable, UnsafeEdit, assigned, checked, parsed, shared_path
+
+EXCERPT_LIMIT = 64 * 1024
+_ENTRY_DEPTH = 2  # tomlkit has to see a whole entry, to add a key in the entry's own style.
 
 
 def load(text: str) -> Any:
+    return parsed(_parse, text)
+
+
+def _parse(text: str) -> Any:
     try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise Unparsable(str(error)) from None
-    except RecursionError:
-        raise Unparsable("it nests too deeply") from None
+        return rtoml.loads(text)
+    except rtoml.TomlParsingError as error:
+        if "recurs" in str(error):
+            raise Unparsable("it nests too deeply") from None
+        line = re.search(r"at line (\d+) column \d+$", str(error))
+        raise Unparsable(f"line {line[1] if line else '?'} is not TOML") from None
 
 
 def dump(data: Any) -> str:
@@ -22,14 +32,25 @@ def dump(data: Any) -> str:
 
 
 def assign_all(text: str, changes: Changes) -> str:
-    import tomlkit
-    from tomlkit.exceptions import TOMLKitError
+    from .toml_excerpt import Excerpt
 
     is_crlf = "\r\n" in text and text.count("\r\n") == text.count("\n")
     plain = text.replace("\r\n", "\n") if is_crlf else text  # tomlkit ends a new line with LF.
+    excerpt = Excerpt(plain, shared_path(changes)[:_ENTRY_DEPTH])
+    if len(excerpt.text) > EXCERPT_LIMIT:
+        limit = f"{EXCERPT_LIMIT // 1024} KiB"
+        raise UnsafeEdit(f"the part that has the entry is larger than the limit of {limit}")
+    edited = excerpt.unfolded(_assigned(excerpt.text, changes))
+    return checked(load, text, edited.replace("\n", "\r\n") if is_crlf else edited, changes)
+
+
+def _assigned(text: str, changes: Changes) -> str:
+    import tomlkit
+    from tomlkit.exceptions import TOMLKitError
+
     try:
-        document = tomlkit.parse(plain)
-        if tomlkit.dumps(document) != plain:
+        document = tomlkit.parse(text)
+        if tomlkit.dumps(document) != text:
             raise UnsafeEdit("its tables are in an order that an edit would change")
         for path, value in changes.items():
             table: Any = document
@@ -39,10 +60,9 @@ def assign_all(text: str, changes: Changes) -> str:
                 table[path[0]] = assigned(None, path[1:], value)
             elif len(path) == 1:
                 table.pop(path[0], None)
-        edited = _with_comments(plain, tomlkit.dumps(document))
+        return _with_comments(text, tomlkit.dumps(document))
     except (TOMLKitError, TypeError):
         raise UnsafeEdit("the place for the entry is not a table") from None
-    return checked(load, text, edited.replace("\n", "\r\n") if is_crlf else edited, changes)
 
 
 def _with_comments(before: str, after: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from . import edits
-from .edits import Changes, KeyPath, UnsafeEdit, assigned, is_as_intended
+from .edits import Changes, KeyPath, UnsafeEdit, assigned, is_as_intended, no_collection
 
 MAX_DEPTH = 100
 
@@ -66,6 +66,7 @@ class _Node:
 
 
 @functools.lru_cache(maxsize=2)
+@no_collection()
 def load(text: str) -> Any:
     """The result is shared, and must not be changed. An edit reads each of two texts twice."""
     # libyaml's loader recurses in C, where deep nesting is a crash and not an exception.
@@ -80,6 +81,7 @@ def load(text: str) -> Any:
     return yaml.load(text, _Loader)
 
 
+@no_collection()
 def load_as_typed(text: str) -> Any:
     """With each number as its text. For a text that `load` has taken."""
 
@@ -107,6 +109,7 @@ def assign(text: str, path: KeyPath, value: object) -> str:
     return assign_all(text, {path: value})
 
 
+@no_collection()
 def assign_all(text: str, changes: Changes) -> str:
     """The result is parsed and compared with the intent."""
     bom, body = _BOM * text.startswith(_BOM), text.removeprefix(_BOM)
@@ -124,6 +127,7 @@ def assign_all(text: str, changes: Changes) -> str:
     return bom + _checked(before, body, changes)
 
 
+@no_collection()
 def rename(text: str, path: KeyPath, new_key: str) -> str:
     """The key's value stays where it is, with its comments."""
     bom, body = _BOM * text.startswith(_BOM), text.removeprefix(_BOM)

@@ -11,6 +11,7 @@ from ..connect.disconnect import connected, disconnect_from, require_own_login
 from ..connect.outcome import AgentChange, attempted
 from ..connect.text import keep_limits, without_entry
 from ..errors import Finding, McpOAuthError, NextStep
+from ..files.edits import parsing_once
 from ..home.server import Server
 from ..home.written_entry import variables_of
 from ..machine import known
@@ -33,6 +34,7 @@ class Removed:
         return Exit.DONE if self.removed else Exit.FAILED
 
 
+@parsing_once()
 def remove(server: Server, force: bool) -> Removed:
     """Revoking comes first, since it needs all the rest. After a kill, the next run goes on."""
     if error := server.agent.config_error:

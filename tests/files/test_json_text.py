@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcp_oauth_tools.files.edits import UnsafeEdit
+from mcp_oauth_tools.files.edits import Unparsable, UnsafeEdit
 from mcp_oauth_tools.files.json_text import JsonText
 
 keys = st.sampled_from(["a", "b", "//", 'é"}'])
@@ -36,3 +36,26 @@ def test_a_new_key_takes_the_files_indent():
 def test_a_key_that_is_there_twice_is_not_half_removed():
     with pytest.raises(UnsafeEdit):
         JsonText("nothing").assign_all('{"a": 1, "a": 2}', {("a",): None})
+
+
+@pytest.mark.parametrize("depth", [1, 6, 7, 8, 100])
+def test_a_nested_value_is_passed_over_whatever_it_holds(depth):
+    inner = """{in: {a: 0}, b: '}\\'', c: "]\\"" /* } */} // ]'\n"""
+    head = f"{{first: {'[' * depth}{inner}{']' * depth}, in: {{a: "
+    assert JsonText("json5").assign_all(head + "1}}", {("in", "a"): 2}) == head + "2}}"
+
+
+@pytest.mark.parametrize(
+    ("allows", "text", "fault"),
+    [
+        ("json5", "// é\n{a: 1,\nkey: secret\n}", "line 3 is not JSON5"),
+        ("json5", "{a: 1,\nkey: 'secret\n}", "line 2 is not JSON5"),
+        ("json5", "{a: " + "[" * 10**5, "it nests too deeply"),
+        ("commas", '{"a": [1,], /*\n*/\n"b": /* 1}', "line 3: Expecting value"),
+        ("comments", '{"a": ' + "1" * 5000 + "}", "it has a number that is too long"),
+    ],
+    ids=["word", "string", "depth", "comment", "number"],
+)
+def test_a_fault_is_told_without_the_text(allows, text, fault):
+    with pytest.raises(Unparsable, match=f"^{fault}$"):
+        JsonText(allows).load(text)
