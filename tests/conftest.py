@@ -1,11 +1,12 @@
 import os
 import signal
+from functools import partial
 
 import pytest
 from hypothesis import settings
 
 from mcp_oauth_tools import McpOAuthError
-from tests.support import injected, result, tls
+from tests.support import injected, recorded_logins, result, tls
 from tests.support.home import Home
 from tests.support.provider import Provider
 from tests.support.shared_clock import SharedClock
@@ -29,7 +30,7 @@ def home(tmp_path):
 
 @pytest.fixture
 def no_shortcuts(monkeypatch):
-    """Makes each entry start the installed command cold, in `connect`'s proof and in `started`."""
+    """Makes each login real, and each entry start cold, in `connect`'s proof and in `started`."""
     monkeypatch.setattr(Home, "takes_shortcuts", False)
 
 
@@ -68,8 +69,14 @@ def clock(home, provider):
 
 
 @pytest.fixture
-def logged_in(home, provider):
-    home.login(provider)
+def set_up_login():
+    """Gives a function of a home and a provider, for a login that is not what the test is about."""
+    return partial(recorded_logins.log_in, played=set())
+
+
+@pytest.fixture
+def logged_in(home, provider, set_up_login):
+    set_up_login(home, provider)
 
 
 @pytest.fixture

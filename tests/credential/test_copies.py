@@ -14,8 +14,8 @@ COPIED = ("SETUP_BROKEN", "login_copied")
 
 
 @pytest.fixture(params=["by us", "by Hermes"])
-def made(request, home, provider):
-    home.login(provider) if request.param == "by us" else home.plant(provider)
+def made(request, home, provider, set_up_login):
+    set_up_login(home, provider) if request.param == "by us" else home.plant(provider)
 
 
 def assert_alive(home, provider):

@@ -14,9 +14,9 @@ def patience():
 
 
 @pytest.fixture
-def client(home, provider, dialect, patience):
+def client(home, provider, dialect, patience, set_up_login):
     provider.mcp.dialect, provider.mcp.stateful, provider.mcp.replies = dialect, True, "events"
-    home.login(provider)
+    set_up_login(home, provider)
     provider.mcp.broadcast(None)
     with StdioClient(home.start("proxy", "notes", "--request-timeout", patience)) as connected:
         assert connected.connect()["result"]["serverInfo"]["name"] == "switchboard"

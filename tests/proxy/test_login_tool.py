@@ -25,10 +25,10 @@ def start(home):
 
 
 @pytest.fixture
-def has_run(home, provider, dialect, start):
+def has_run(home, provider, dialect, start, set_up_login):
     """An earlier run of the agent, while all was well."""
     provider.mcp.dialect, provider.mcp.stateful = dialect, True
-    home.login(provider)
+    set_up_login(home, provider)
     with start() as client:
         client.request("server/discover", _meta=STATELESS)
         client.connect()

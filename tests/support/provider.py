@@ -44,6 +44,10 @@ def _b64(data):
     return base64.urlsafe_b64encode(data).decode().rstrip("=")
 
 
+def _never(_):
+    return None
+
+
 @dataclass
 class Request:
     method: str
@@ -92,7 +96,7 @@ class Provider:
     audience: str | None = None  # With one, access tokens are JWTs.
     default_resource: str | None = None  # For a refresh that names none.
     sends_iss: bool | str = False
-    refuses_link: object = lambda _: None  # Given its parameters, it may return an error's fields.
+    refuses_link: object = _never  # Given its parameters, it may return an error's fields.
     person: dict = field(default_factory=dict)  # The claims of whoever approves next.
     reveals: str | None = None  # Where they show: "id_token", "access_token" or "userinfo".
     device_answers: list = field(default_factory=list)
@@ -189,6 +193,12 @@ class Provider:
         """The next token requests are carried out, and the client gets `instead()`."""
         left = [instead] * count
         self.faults["/token"] = lambda r: left and self.token(r) and left.pop()()
+
+    def postpone(self, seconds):
+        """Makes it as if every token had been issued this much later."""
+        self._replaced_at = {token: at + seconds for token, at in self._replaced_at.items()}
+        for token, (grant, expires_at) in self.access_tokens.items():
+            self.access_tokens[token] = grant, expires_at + seconds
 
     def drop_access_tokens(self):
         self.access_tokens.clear()
