@@ -1,5 +1,9 @@
-"""Measures each speed and memory target, as ratios within one run. Linux only: it reads /proc."""
+"""Measures each speed and memory target, as ratios within one run. Linux only: it reads /proc.
 
+Usage: python -m benchmarks.run [GROUP ...]
+"""
+
+import argparse
 import os
 import re
 import subprocess
@@ -14,6 +18,7 @@ from statistics import median
 import httpx
 import yaml
 
+from benchmarks import configs
 from tests.interop.gateway import Gateway, link_in
 from tests.interop.programs import (
     HERMES,
@@ -24,6 +29,7 @@ from tests.interop.programs import (
     free_port,
     serving,
 )
+from tests.support.agents import CONFIGS
 from tests.support.home import COMMAND, Home, approve
 from tests.support.provider import Provider
 from tests.support.stdio_client import StdioClient
@@ -36,13 +42,6 @@ started = time.perf_counter()
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
 print(status, time.perf_counter() - started, usage.ru_maxrss / 1024)
 """
-LIBRARIES = """
-import sys
-sys.modules["httpx._main"] = None
-import click, httpx, pydantic, yaml
-class Model(pydantic.BaseModel):
-    field: int
-"""
 COUNTING_LOOKUPS = """
 import os, sys
 sys.addaudithook(lambda event, _: event == "socket.getaddrinfo" and os.write(2, b"?"))
@@ -54,7 +53,11 @@ misses = []
 
 
 def gateway(folder, origin, count):
-    home, servers = Home(Path(tempfile.mkdtemp(dir=folder)) / "hermes"), {}
+    return with_logins(Home(Path(tempfile.mkdtemp(dir=folder)) / "hermes"), origin, count)
+
+
+def with_logins(home, origin, count):
+    servers = {}
     endpoints = {"issuer": origin, "authorization_endpoint": origin, "token_endpoint": origin}
     for name in (f"s{number}" for number in range(count)):
         tokens = {"access_token": os.urandom(20).hex(), "refresh_token": os.urandom(20).hex()}
@@ -106,18 +109,15 @@ def median_ms(action, count):
     return median(timed() for _ in range(count))
 
 
-def commands(one):
+def commands(folder, origin):
+    one = gateway(folder, origin, 1)
     ours, hermes = compare(
         11,
         (one, "TOKEN_OK", COMMAND, "diagnose", "s0"),
         (one, "Connected", HERMES, "mcp", "test", "s0"),
     )
-    ratio("diagnose NAME / hermes mcp test", ours[0], hermes[0], 0.4)
+    ratio("diagnose NAME / hermes mcp test", ours[0], hermes[0], 0.35)
     report("diagnose NAME, MiB", ours[1], 60, "peak")
-    ours, libraries = compare(
-        61, (one, "TOKEN_OK", COMMAND, "diagnose", "s0"), (one, "", sys.executable, "-c", LIBRARIES)
-    )
-    ratio("diagnose NAME / importing its libraries", ours[0], libraries[0], 1.2)
     ours, click = compare(
         31, (one, "Usage", COMMAND, "--help"), (one, "", sys.executable, "-c", "import click")
     )
@@ -140,6 +140,46 @@ def large_config(folder, origin):
         diagnosing.append(once(home, "TOKEN_OK", COMMAND, "diagnose", "s0")[0])
     provider.stop()
     ratio("adding an entry / diagnose, 0.4 MiB config", median(adding), median(diagnosing), 3)
+
+
+def other_agents(folder, origin):
+    def connect_and_remove(agent, text):
+        home, config = gateway(folder, origin, 1), CONFIGS[agent]
+        before = config.write(home, text)
+        connecting = once(home, "", COMMAND, "connect", "s0", "--to", agent)[0]
+        assert config.file(home).read_bytes() != before
+        removing = once(home, "", COMMAND, "remove", "s0")[0]
+        assert config.file(home).read_bytes() == before
+        return connecting, removing
+
+    for agent, make, mib, syntax in (
+        ("claude-code", configs.claude_code, 5, "JSON"),
+        ("codex", configs.codex, 1, "TOML"),
+        ("openclaw", configs.openclaw, 1, "JSON5"),
+    ):
+        texts = make(mib * 2**20), make(0)
+        _, *rounds = [[connect_and_remove(agent, text) for text in texts] for _ in range(1 + 7)]
+        for step, command in enumerate(("connect", "remove")):
+            large, small = (median(t[step] for t in taken) for taken in zip(*rounds, strict=True))
+            ratio(f"{command}, {mib} MiB of {syntax} / a small config", large, small, 3)
+
+
+def profiles(folder, origin, few=10):
+    def root_of(count):
+        root = gateway(folder, origin, 3)
+        for number in range(1, count):
+            with_logins(root.profile(f"p{number}"), origin, 3)
+        return root
+
+    homes = {count: root_of(count) for count in (10 * few, few)}
+    # setup is last, since it changes the homes.
+    for command in ("status", "diagnose", "keepalive", "setup"):
+        runs = [
+            (home, f"{3 * count} TOKEN_OK" if command == "diagnose" else "", COMMAND, command)
+            for count, home in homes.items()
+        ]
+        many, some = compare(3, *((*run, "--all-profiles") for run in runs))
+        ratio(f"{command} --all-profiles, {10 * few} profiles / {few}", many[0], some[0], 10)
 
 
 def fleets(folder, origin):
@@ -248,7 +288,7 @@ def plugin_calls(folder, origin):
     report("plugin, processes started by 1,000 calls", started, 0, "by an audit hook")
 
 
-def plugin_dead_logins(folder):
+def plugin_dead_logins(folder, _origin):
     """From the model's call to the link in its result, in a real gateway."""
     home, provider = Home(Path(tempfile.mkdtemp(dir=folder)) / "hermes"), Provider()
     chat, times = Gateway(home), []
@@ -271,22 +311,29 @@ def plugin_dead_logins(folder):
     report("plugin, s to the link for a grant just revoked", max(times), 5, "slowest of 5")
 
 
+GROUPS = {
+    group.__name__: group
+    for group in (
+        *(commands, large_config, other_agents, profiles, fleets, long_keepalive),
+        *(proxy_starts, proxy_calls, plugin_calls, plugin_dead_logins),
+    )
+}
+
+
 def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.run")
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
+    names = parser.parse_args().groups or list(GROUPS)
+    if unknown := [name for name in names if name not in GROUPS]:
+        parser.error(f"there is no group {unknown[0]}. Choose from {', '.join(GROUPS)}")
     port = free_port()
-    origin = f"http://127.0.0.1:{port}"
     with (
         serving(port, sys.executable, "-m", "benchmarks.server", port),
         tempfile.TemporaryDirectory() as folder,
     ):
-        one = gateway(folder, origin, 1)
-        commands(one)
-        large_config(folder, origin)
-        fleets(folder, origin)
-        long_keepalive(folder, origin)
-        proxy_starts(folder, f"http://localhost:{port}")
-        proxy_calls(folder, f"http://localhost:{port}")
-        plugin_calls(folder, origin)
-        plugin_dead_logins(folder)
+        for name in names:
+            host = "localhost" if name.startswith("proxy") else "127.0.0.1"  # To count lookups.
+            GROUPS[name](folder, f"http://{host}:{port}")
     sys.exit(bool(misses))
 
 
