@@ -12,6 +12,8 @@ from ..home.launch import proxied_by
 from ..store.connections import Connection
 from .proposal import Proposal
 
+_LONGEST_SPLICE = 64 * 1024
+
 
 def with_entry(proposal: Proposal, data: bytes) -> tuple[bytes, Connection]:
     """The new file, and the record that can undo it."""
@@ -84,9 +86,12 @@ def _spliced_back(
     return None
 
 
-def _difference(old: str, new: str) -> tuple[str, str]:
+def _difference(old: str, new: str) -> tuple[str, str] | None:
+    """Finds the part that differs. One too long for our record is left to be undone by key."""
     start = _shared_length(old, new)
     kept_end = _shared_length(old[start:][::-1], new[start:][::-1])
+    if len(old) - start - kept_end > _LONGEST_SPLICE:
+        return None
     return old[start : len(old) - kept_end], new[start : len(new) - kept_end]
 
 

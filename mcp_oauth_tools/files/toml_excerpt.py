@@ -75,7 +75,17 @@ def _statements(text: str, path: KeyPath) -> list[_Statement]:
         statements.append(_Statement(each, stand_in))
     if last_sibling is not None and all(each.stand_in for each in statements):
         _show_header(statements, last_sibling)  # A new table then goes after those of its kind.
+    _join_comments_to_headers(statements)
     return statements
+
+
+def _join_comments_to_headers(statements: list[_Statement]) -> None:
+    """Hides a comment with the header just below it, so that nothing is put between the two."""
+    for index in reversed(range(len(statements) - 1)):
+        if statements[index + 1].stand_in == _TABLES != statements[index].stand_in:
+            text = statements[index].text
+            if text.lstrip().startswith("#"):
+                statements[index] = _Statement(text, _TABLES)
 
 
 def _show_header(statements: list[_Statement], header: int) -> None:

@@ -62,7 +62,7 @@ def test_an_excerpt_hides_the_rest_and_gives_it_back(keys, tables, is_ended):
 
 
 def test_a_new_entry_goes_after_the_others():
-    servers, rest = "[servers.a]\nx = 1\n\n", "[tui]\ny = 1\n"
+    servers, rest = "[servers.a]\nx = 1\n\n", "# About the next one\n[tui]\ny = 1\n"
     edited = toml_text.assign_all(servers + rest, {ENTRY: {"x": 2}})
     assert edited == f"{servers}[servers.notes]\nx = 2\n{rest}"
 
