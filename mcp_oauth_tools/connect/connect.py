@@ -1,9 +1,9 @@
 """Gives agents a proxied entry for a login, each one proved before it is written."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from ..agents.agent import Target
 from ..codes import Failure, Notice, Reason
@@ -14,6 +14,7 @@ from ..home.server import Server
 from ..machine import known
 from ..machine.uses import targets_found
 from ..manage.retire import drop_copy
+from ..store.connections import Connection
 from .choice import other_profiles
 from .outcome import AgentChange, Outcome, attempted, difference
 from .proof import prove
@@ -73,7 +74,8 @@ def how_to_go_on(targets: Sequence[Target], changes: list[AgentChange], dry_run:
 
 def _connect(server: Server, url: str, target: Target, dry_run: bool) -> AgentChange:
     proposal = propose(server, url, target)
-    edited, _ = with_entry(proposal, target.data)
+    edit = cache(partial(with_entry, proposal))  # It is redone only if the file has changed.
+    edited, _ = edit(target.data)
     is_changed = edited != target.data
     if is_changed:
         target.require_editable(proposal.name)
@@ -88,7 +90,7 @@ def _connect(server: Server, url: str, target: Target, dry_run: bool) -> AgentCh
     try:
         unproven = _tried(server, proposal)
         if is_changed:
-            target.rewrite(partial(_recorded, server, proposal))
+            target.rewrite(partial(_recorded, server, target.id, edit))
     except (McpOAuthError, UnsafeEdit):
         record.put(target.id, earlier)
         raise
@@ -114,10 +116,12 @@ def _tried(server: Server, proposal: Proposal) -> list[Finding]:
     return []
 
 
-def _recorded(server: Server, proposal: Proposal, data: bytes) -> bytes:
+def _recorded(
+    server: Server, agent: str, edit: Callable[[bytes], tuple[bytes, Connection]], data: bytes
+) -> bytes:
     """The record is saved first, so that no kill leaves an entry that cannot be put back."""
-    edited, connection = with_entry(proposal, data)
-    server.store.connections.put(proposal.target.id, connection)
+    edited, connection = edit(data)
+    server.store.connections.put(agent, connection)
     return edited
 
 

@@ -131,7 +131,9 @@ def _members(text: str, brace: int) -> list[_Member]:
 
 
 def _name(key: str) -> str:
-    return parse_json(key) or key.strip("'")
+    if "\\" in key:
+        return parse_json(key) or key.strip("'")
+    return key[1:-1] if key[0] in "\"'" else key
 
 
 def _last(members: list[_Member], key: str) -> _Member | None:
