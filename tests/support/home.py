@@ -1,5 +1,6 @@
 """A temporary Hermes home, and the installed command run against it as a real process."""
 
+import atexit
 import json
 import os
 import shlex
@@ -7,9 +8,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
@@ -18,7 +20,7 @@ import psutil
 import yaml
 
 from . import injected, warm
-from .provider import SECRETS
+from .provider import SECRETS, Provider
 from .result import Result, assert_clean
 
 ROOT = Path(__file__).parents[2]
@@ -49,6 +51,24 @@ def until(condition, patience=30):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.005)
     return value
+
+
+@cache
+def _warm_parent():
+    """Starts this process's warm parent, and gives its address."""
+    folder = tempfile.mkdtemp()  # Pytest's own folders are too deep for a socket's name.
+    atexit.register(shutil.rmtree, folder)
+    address, provider = os.path.join(folder, "warm"), Provider()
+    parent = subprocess.Popen(
+        [sys.executable, "-m", "tests.support.warm_parent", address, provider.url],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        cwd=ROOT,
+    )
+    atexit.register(parent.communicate)
+    assert parent.stdout.readline(), "the warm parent did not start"
+    provider.stop()
+    return address
 
 
 class Home:
@@ -162,7 +182,7 @@ class Home:
                 (*self.prepare, *prepare),
                 forks_proxies=self.takes_shortcuts,
             )
-            process = warm.Forked(launch, encoding="utf-8", **options)
+            process = warm.Forked(_warm_parent(), launch, encoding="utf-8", **options)
         process.is_login = args[:1] == ["login"]
         return process
 
@@ -172,7 +192,7 @@ class Home:
             assignments = map("=".join, variables.items())
             return self.start(program=["/usr/bin/env", "-i", *assignments, *command])
         launch = warm.Launch(command, variables, str(self._cwd))
-        return warm.Forked(launch, *[subprocess.PIPE] * 3, encoding="utf-8")
+        return warm.Forked(_warm_parent(), launch, *[subprocess.PIPE] * 3, encoding="utf-8")
 
     def finish(self, process, stdin="", prints_secret=False):
         try:

@@ -5,18 +5,14 @@ The worker and the proxy that such a process starts are forked from the same par
 `warm_parent.py` is the other end.
 """
 
-import atexit
-import functools
 import os
 import pickle
 import select
 import selectors
-import shutil
 import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -43,13 +39,13 @@ def is_the_command(program):
 class Forked:
     """The part of subprocess.Popen that the tests and the package use."""
 
-    def __init__(self, launch, stdin, stdout, stderr, encoding=None, address=None):
+    def __init__(self, address, launch, stdin, stdout, stderr, encoding=None):
         self.args, self.returncode, self._encoding = launch.argv, None, encoding
         self.stdin, child_in = _stream(stdin, "w", encoding)
         self.stdout, child_out = _stream(stdout, "r", encoding)
         self.stderr, child_err = _stream(stderr, "r", encoding)
         self._parent = socket.socket(socket.AF_UNIX)
-        self._parent.connect(address or _parent_address())
+        self._parent.connect(address)
         self.pid = self._read_number()
         socket.send_fds(self._parent, [b"."], [child_in, child_out, child_err])
         self._parent.sendall(pickle.dumps(launch))
@@ -142,19 +138,3 @@ def _stream(wanted, mode, encoding):
         return None, os.dup(wanted)
     ours, theirs = os.pipe() if mode == "r" else reversed(os.pipe())
     return open(ours, mode if encoding else f"{mode}b", encoding=encoding), theirs
-
-
-@functools.cache
-def _parent_address():
-    folder = tempfile.mkdtemp()  # Pytest's own folders are too deep for a socket's name.
-    atexit.register(shutil.rmtree, folder)
-    address = os.path.join(folder, "warm")
-    parent = subprocess.Popen(
-        [sys.executable, "-m", f"{__package__}.warm_parent", address],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        cwd=Path(__file__).parents[2],
-    )
-    atexit.register(parent.communicate)
-    assert parent.stdout.readline(), "the warm parent did not start"
-    return address

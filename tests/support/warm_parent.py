@@ -1,6 +1,6 @@
 """Imports the package once, and forks a process for each launch that `warm.py` asks for.
 
-Usage: python -m tests.support.warm_parent SOCKET
+Usage: python -m tests.support.warm_parent SOCKET URL_TO_REHEARSE_WITH
 """
 
 import gc
@@ -22,13 +22,14 @@ from mcp_oauth_tools.__main__ import main
 from mcp_oauth_tools.transport.settings import Settings
 
 from . import injected
+from .rehearsal import rehearse
 from .warm import NUMBER_SIZE, Forked, Launch, is_the_command
 
 # Few commands need these, and every fork would pay for their size.
 _LEFT_OUT = ("anyio", "asyncio", "httpx._main", "mcp", "uvicorn")
 # The package and its libraries import these when they first need them.
 _IMPORTED_LATE = (
-    *("difflib", "encodings.idna", "encodings.utf_8_sig", "httpcore", "json5", "resource"),
+    *("difflib", "encodings.idna", "encodings.utf_8_sig", "httpcore", "pyjson5", "resource"),
     *("rich.status", "statistics", "tomlkit"),
 )
 # With any other option, such as another user, the real Popen has to do the work.
@@ -46,9 +47,9 @@ class _Popen(subprocess.Popen):
         return forked or super().__new__(cls)
 
 
-def serve(address):
+def serve(address, url):
     """Forks a child for each caller and reports its end, until standard input ends."""
-    _warm_up()
+    _warm_up(url)
     callers = {}
 
     def tell(caller, number):
@@ -80,7 +81,7 @@ def serve(address):
         tell(caller, pid)
 
 
-def _warm_up():
+def _warm_up(url):
     sys.modules.update(dict.fromkeys(_LEFT_OUT))
     found = pkgutil.walk_packages(mcp_oauth_tools.__path__, "mcp_oauth_tools.")
     for name in (*(module.name for module in found), *_IMPORTED_LATE):
@@ -97,6 +98,7 @@ def _warm_up():
         models += model.__subclasses__()
     for scheme in ("http", "https"):
         Settings("", 1, environ=os.environ).ssl_context(scheme)
+    rehearse(url)
     gc.freeze()
 
 
@@ -158,17 +160,17 @@ def _fork_if_ours(own, address, command, options):
     )
     streams = [options.get(name, n) for n, name in enumerate(("stdin", "stdout", "stderr"))]
     if own.forks_proxies and is_the_command(command[0]):
-        return Forked(launch, *streams, address=address)
+        return Forked(address, launch, *streams)
     if command[0] != sys.executable or command[1] not in ("-c", "-Pc"):
         return None
     # The worker forks to be no child of its caller. Ours is none, so it is spared that fork.
     code = command[2].replace("os.fork()", "0")
     launch = launch._replace(argv=["-c", *command[3:]], code=code, prepare=own.prepare)
-    worker = Forked(launch, *streams, address=address)
+    worker = Forked(address, launch, *streams)
     if code != command[2]:
         worker.disown()
     return worker
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1])
+    serve(*sys.argv[1:])
