@@ -25,6 +25,11 @@ def shorten_waits():
     clock.sleep = lambda seconds: time.sleep(max(seconds, 0) / 20)
 
 
+def skip_syncs():
+    """Makes fsync only check its descriptor. A kill loses nothing that the kernel has been given."""
+    os.fsync = os.fstat
+
+
 def follow_clock(offset_file):
     clock.now = lambda: time.time() + float(Path(offset_file).read_text())
 

@@ -107,6 +107,7 @@ def _be_the_child(caller, address):
     try:
         launch = _take_over(caller)
         injected.shorten_waits()
+        injected.skip_syncs()
         for prepare in launch.prepare:
             prepare()
         subprocess.Popen, _Popen.own, _Popen.address = _Popen, launch, address
