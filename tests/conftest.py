@@ -1,5 +1,7 @@
+import gc
 import os
 import signal
+import sys
 from functools import partial
 
 import pytest
@@ -18,6 +20,16 @@ settings.load_profile("seeded")
 
 # A shell starts a background job with SIGINT ignored, which our child processes would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Many container images forbid bytecode. Each cold start would then compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
+
+def pytest_collection_modifyitems(items):
+    # Started last, the longest test would leave the other cores idle.
+    items.sort(key=lambda item: item.name != "test_a_month")
+    gc.freeze()  # All that was collected stays, so the search for garbage can pass it over.
 
 
 @pytest.fixture
