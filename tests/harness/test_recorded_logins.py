@@ -41,6 +41,7 @@ def test_it_leaves_what_a_real_login_leaves(make_home, make_provider, monkeypatc
         provider.mcp.dialect, provider.mcp.stateful = dialect, True
         return make_home(name), provider
 
+    make_home("first").run("--version")  # The warm parent's own login draws secrets too.
     Home.login(*(recorded := start("recorded")))
     Home.login(*(real := start("real")))
     Recording(*recorded).play(*(copy := start("copy")))

@@ -26,7 +26,7 @@ def shorten_waits():
 
 
 def skip_syncs():
-    """Makes fsync only check its descriptor. A kill loses nothing that the kernel has been given."""
+    """Makes fsync only check its descriptor. A kill loses nothing that the kernel holds."""
     os.fsync = os.fstat
 
 
