@@ -1,12 +1,13 @@
-"""Which processes are forked from the warm parent, and which start cold."""
+"""Which processes are forked from the warm parent, which start cold, and its rehearsal."""
 
+import sys
 from contextlib import suppress
 
 import psutil
 import pytest
 
 from tests.support.agents import CONFIGS, started
-from tests.support.home import COMMAND
+from tests.support.home import COMMAND, ROOT
 
 
 @pytest.mark.parametrize("is_cold", [True, False])
@@ -30,3 +31,14 @@ def test_an_entry_is_proven_and_works(home, provider, logged_in, request, is_col
         client.connect()
         assert "result" in client.call()
         assert (COMMAND in psutil.Process(client.process.pid).cmdline()) == is_cold
+
+
+def test_the_rehearsal_runs_to_its_end_and_leaves_no_thread(home, provider):
+    code = f"""
+import threading
+from tests.support.rehearsal import rehearse
+rehearse({provider.url!r})
+print(threading.active_count())
+"""
+    result = home.run("-c", code, program=[sys.executable], env={"PYTHONPATH": str(ROOT)})
+    assert (result.code, result.out, len(provider.grants)) == (0, "1\n", 1)

@@ -13,6 +13,7 @@ import signal
 import socket
 import subprocess
 import sys
+import traceback
 from contextlib import suppress
 
 import pydantic
@@ -98,7 +99,10 @@ def _warm_up(url):
         models += model.__subclasses__()
     for scheme in ("http", "https"):
         Settings("", 1, environ=os.environ).ssl_context(scheme)
-    rehearse(url)
+    try:
+        rehearse(url)
+    except Exception:  # One broken command must not fail every test. The rehearsal has its own.
+        traceback.print_exc()
     gc.freeze()
 
 
