@@ -8,7 +8,7 @@ from dataclasses import replace
 from .errors import McpOAuthError
 
 
-class Turns:
+class SharedAttempt:
     """Threads that waited for a turn that failed get its error, and do not each try in a row."""
 
     def __init__(self) -> None:

@@ -19,7 +19,7 @@ Raw = Mapping[str, Any]  # An entry, as its file has it.
 _SIZE_LIMIT = 32 * MIB
 
 
-class Target(ABC):
+class Agent(ABC):
     title: str
     id: str
     program: ClassVar[str]

@@ -11,10 +11,10 @@ from typing import Any, ClassVar, Literal
 
 from ..files.edits import Syntax, UnsafeEdit, at
 from ..files.folder import Folder
-from .agent import Raw, Target, by_reference
+from .agent import Agent, Raw, by_reference
 
 
-class Codex(Target):
+class Codex(Agent):
     title, id, program = "Codex", "codex", "codex"
     section = ("mcp_servers",)
     # With any of these beside `command`, Codex refuses its whole config.
@@ -67,7 +67,7 @@ class Codex(Target):
         return _foreign_helper(raw, "http_headers_helper")
 
 
-class _JsonTarget(Target):
+class _JsonAgent(Agent):
     section: ClassVar[tuple[str, ...]] = ("mcpServers",)
     allows: ClassVar[Literal["nothing", "comments", "commas", "json5"]]
 
@@ -78,7 +78,7 @@ class _JsonTarget(Target):
         return JsonText(self.allows)
 
 
-class ClaudeCode(_JsonTarget):
+class ClaudeCode(_JsonAgent):
     title, id, program = "Claude Code", "claude-code", "claude"
     allows = "nothing"
     remote_keys = ("url", "headers", "headersHelper", "oauth")
@@ -123,7 +123,7 @@ class ClaudeCode(_JsonTarget):
         return _foreign_helper(raw, "headersHelper")
 
 
-class Gemini(_JsonTarget):
+class Gemini(_JsonAgent):
     title, id, program = "Gemini CLI", "gemini", "gemini"
     allows = "comments"
     remote_keys = (
@@ -145,7 +145,7 @@ class Gemini(_JsonTarget):
         return by_reference(raw, names)
 
 
-class OpenCode(_JsonTarget):
+class OpenCode(_JsonAgent):
     title, id, program = "OpenCode", "opencode", "opencode"
     allows = "commas"
     section = ("mcp",)
@@ -188,7 +188,7 @@ class OpenCode(_JsonTarget):
         return "a header that is read from a file" if "{file:" in str(raw.get("headers")) else None
 
 
-class OpenClaw(_JsonTarget):
+class OpenClaw(_JsonAgent):
     title, id, program = "OpenClaw", "openclaw", "openclaw"
     allows = "json5"
     section = ("mcp", "servers")
@@ -222,7 +222,7 @@ class OpenClaw(_JsonTarget):
         return "a login of its own for each sender" if is_personal else None
 
 
-class Copilot(_JsonTarget):
+class Copilot(_JsonAgent):
     title, id, program = "Copilot CLI", "copilot", "copilot"
     allows = "commas"
     remote_keys = (

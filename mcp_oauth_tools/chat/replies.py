@@ -13,7 +13,7 @@ from ..login.device import finish_with_device
 from ..login.invitation import WHEN_DONE, ask_in_private, invitation
 from ..login.paste import Failed, Terms, finish_each
 from ..login.plan import Request
-from ..login.several import Need, need_of
+from ..login.several import Assessment, need_of
 from ..login.start import Started, begin, link_for_person, present_cause
 from ..machine.context import Context
 from ..machine.naming import server_to_log_in
@@ -31,7 +31,7 @@ _ONLY_BORROWED = "A login that this profile only borrows can be finished only wh
 
 
 @dataclass
-class Part:
+class Paragraph:
     """A paragraph of a reply. Whatever is in it, the agent takes it for nothing but text."""
 
     text: str
@@ -45,31 +45,31 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Reply:
-    parts: list[Part]
+class ChatReply:
+    parts: list[Paragraph]
 
 
-def log_in(context: Context, arguments: str, readers: Readers) -> Reply:
+def log_in(context: Context, arguments: str, readers: Readers) -> ChatReply:
     # Slack sends a URL as <address|label>.
     words = [word.partition("|")[0] for word in arguments.split()]
     if len(words) not in (1, 2) or any(word.startswith(("-", "\u2014")) for word in words):
         message = (
             "Options, such as a scope or a client, need the command line." if words[1:] else ""
         )
-        return Reply([Part(f"{_USAGE} {message}".strip())])
+        return ChatReply([Paragraph(f"{_USAGE} {message}".strip())])
     server, url = server_to_log_in(context, words[0], (*words, None)[1])
     if bar := readers.bar_from(server):
         is_there = server.entry or server.store.token_stamp
         state = [_state_alone(select_one(Roster.of(server), server.name), bar)] if is_there else []
-        return Reply(state or [Part(f"Nothing was done. {bar}")])
-    return Reply(_log_in(server, url, readers))
+        return ChatReply(state or [Paragraph(f"Nothing was done. {bar}")])
+    return ChatReply(_log_in(server, url, readers))
 
 
-def status(context: Context, _: str, readers: Readers) -> Reply:
+def status(context: Context, _: str, readers: Readers) -> ChatReply:
     servers, _skipped = select([context.roster()], [], follow=True)
     own, is_many = context.roster().home.real_path, len(servers) > 1
 
-    def about(server: Server) -> tuple[Part, Started | None]:
+    def about(server: Server) -> tuple[Paragraph, Started | None]:
         if server.home.real_path != own:
             holder = f"The {server.home.profile} profile holds it."
             return _state_alone(server, holder, is_many), None
@@ -81,16 +81,16 @@ def status(context: Context, _: str, readers: Readers) -> Reply:
     found = fleet.each(servers, about)
     links = [link for _, link in found if link]
     parts = [part for part, _ in found] + _invitations(links, readers)
-    return Reply(parts or [Part(f"There are no logins yet. {_USAGE}")])
+    return ChatReply(parts or [Paragraph(f"There are no logins yet. {_USAGE}")])
 
 
-def paste(context: Context, text: str, readers: Readers) -> Reply:
+def paste(context: Context, text: str, readers: Readers) -> ChatReply:
     """Only this home's logins are looked at: another profile's people are not this one's."""
     roster = context.roster()
     if readers.is_onlooker:
-        return Reply([Part(f"That was not used, and nothing was done. {readers.who_can}")])
+        return ChatReply([Paragraph(f"That was not used, and nothing was done. {readers.who_can}")])
     if lender_of_folder(roster.agent):
-        return Reply([Part(f"That was not used, and nothing was done. {_ONLY_BORROWED}")])
+        return ChatReply([Paragraph(f"That was not used, and nothing was done. {_ONLY_BORROWED}")])
     outcomes = finish_each([roster], text, Terms(keeps_account=True))
     parts = [
         failure(each.error, each.name if outcomes[1:] else None)
@@ -100,16 +100,16 @@ def paste(context: Context, text: str, readers: Readers) -> Reply:
     ]
     is_lost = any(isinstance(each, Failed) and each.name is None for each in outcomes)
     if is_lost and any(roster.server(name).borrowed for name in roster.agent.names):
-        parts.append(Part(_ONLY_BORROWED))
-    return Reply(parts)
+        parts.append(Paragraph(_ONLY_BORROWED))
+    return ChatReply(parts)
 
 
-def device(context: Context, name: str, _: Readers) -> Reply:
+def device(context: Context, name: str, _: Readers) -> ChatReply:
     report = finish_with_device(context.roster().server(name), wait=True, keeps_account=True)
-    return Reply([_finished(context, report)])
+    return ChatReply([_finished(context, report)])
 
 
-def _log_in(server: Server, url: str | None, readers: Readers) -> list[Part]:
+def _log_in(server: Server, url: str | None, readers: Readers) -> list[Paragraph]:
     login = server.store.load()
     if server.entry is None:
         _require_fit_name(server)
@@ -131,13 +131,13 @@ def _require_fit_name(server: Server) -> None:
     server.agent.require_unreserved(server.name)
 
 
-def _state_alone(server: Server, who_can: str, is_one_of_many: bool = False) -> Part:
+def _state_alone(server: Server, who_can: str, is_one_of_many: bool = False) -> Paragraph:
     """For readers who get no link."""
     report = diagnose(server, Mode(write=True, prove=False, is_one_of_many=is_one_of_many))
-    return Part(f"{report.name} is {report.verdict}. {who_can}")
+    return Paragraph(f"{report.name} is {report.verdict}. {who_can}")
 
 
-def _finished(context: Context, report: Report) -> Part:
+def _finished(context: Context, report: Report) -> Paragraph:
     granted = f" Its scope is {report.scope}." if report.scope else ""
     warnings = (f" {each.message}" for each in report.findings if _is_for_a_person(each))
     return _state(context.roster().server(report.name), report, granted + "".join(warnings))
@@ -148,48 +148,50 @@ def _is_for_a_person(finding: Finding) -> bool:
     return finding.code in (Notice.NO_REFRESH_TOKEN, Notice.KEEPS_REVOKING, Notice.TLS_UNVERIFIED)
 
 
-def _about(server: Server, need: Need, more: str = "") -> Part:
+def _about(server: Server, need: Assessment, more: str = "") -> Paragraph:
     if need.link:
-        return Part(f"{server.name} needs a login. {need.cause}")
+        return Paragraph(f"{server.name} needs a login. {need.cause}")
     return failure(need.error, server.name) if need.error else _state(server, need.report, more)
 
 
-def _state(server: Server, report: Report, more: str) -> Part:
+def _state(server: Server, report: Report, more: str) -> Paragraph:
     name = report.name
     if not report.verdict.is_good:
-        return Part(f"{name} is {report.verdict}. {report.summary} {_step(report.next_step)}")
+        return Paragraph(f"{name} is {report.verdict}. {report.summary} {_step(report.next_step)}")
     if blocker := report.blocker:
         problem = f"{blocker.message} {_step(report.next_step)}"
-        return Part(f"{name} is logged in, but there is a problem. {problem}")
+        return Paragraph(f"{name} is logged in, but there is a problem. {problem}")
     lacking = f"{name} is logged in, but its tools are not there yet."
-    return Part(
+    return Paragraph(
         f"{name} is connected{report.as_whom}.{more}",
         name,
         f"{lacking} {server.agent.how_to_reload}",
     )
 
 
-def _invitations(links: list[Started], readers: Readers) -> list[Part]:
+def _invitations(links: list[Started], readers: Readers) -> list[Paragraph]:
     """The plugin itself sees the end of a device login, so nobody has to say that it is done."""
     pasted = [each for each in links if not each.user_code]
     parts = [
-        Part(ask_in_private(each.name))
+        Paragraph(ask_in_private(each.name))
         if readers.is_group
-        else Part(each.message.replace(f" {WHEN_DONE}", ""), awaits=each.name)
+        else Paragraph(each.message.replace(f" {WHEN_DONE}", ""), awaits=each.name)
         for each in links
         if each.user_code
     ]
-    hint = [Part(_MENTION_ME)] if readers.is_group else []
-    return [*parts, *hint, Part(invitation(pasted))] if pasted else parts
+    hint = [Paragraph(_MENTION_ME)] if readers.is_group else []
+    return [*parts, *hint, Paragraph(invitation(pasted))] if pasted else parts
 
 
-def failure(error: McpOAuthError, name: str | None = None) -> Part:
+def failure(error: McpOAuthError, name: str | None = None) -> Paragraph:
     lead = f"{name}: " if name else ""
     if error.code is Reason.URL_UNKNOWN:
-        return Part(f"{lead}{error.message} {_USAGE}")
+        return Paragraph(f"{lead}{error.message} {_USAGE}")
     if (action := phrases.action(error)) and error.code.has(Trait.PASTE_AGAIN):
-        return Part(lead + action)
-    return Part(lead + _step(NextStep(action or f"{error.message} {error.remedy}", error.command)))
+        return Paragraph(lead + action)
+    return Paragraph(
+        lead + _step(NextStep(action or f"{error.message} {error.remedy}", error.command))
+    )
 
 
 def _step(step: NextStep) -> str:

@@ -121,7 +121,7 @@ def shared(
     return decorate
 
 
-class Command(click.Command):
+class Subcommand(click.Command):
     allow_extra_args = True  # `shared` refuses them.
 
 

@@ -4,7 +4,7 @@ from functools import partial
 
 import click
 
-from ..agents.agent import Target
+from ..agents.agent import Agent
 from ..codes import Exit
 from ..connect import connect as connecting
 from ..connect.choice import ALL, chosen
@@ -14,7 +14,7 @@ from ..home.server import Server
 from ..machine.roster import unknown_server
 from ..machine.uses import targets_found
 from . import render
-from .common import OFFLINE, Command, Run, example, has_terminal, name_argument, shared
+from .common import OFFLINE, Run, Subcommand, example, has_terminal, name_argument, shared
 from .output import Output, Piece
 
 _AGENTS = "hermes, hermes:PROFILE, codex, claude-code, gemini, opencode, openclaw, copilot or all"
@@ -22,7 +22,7 @@ _dry_run = click.option("--dry-run", is_flag=True, help="Show the change, and ma
 
 
 @click.command(
-    cls=Command,
+    cls=Subcommand,
     epilog=example("mcp-oauth connect linear --to all", "mcp-oauth connect linear --to codex"),
 )
 @name_argument
@@ -45,7 +45,7 @@ def connect(run: Run, name: str, agents: tuple[str, ...], dry_run: bool) -> int:
     return outcome.exit_code
 
 
-@click.command(cls=Command, epilog=example("mcp-oauth disconnect linear --from codex"))
+@click.command(cls=Subcommand, epilog=example("mcp-oauth disconnect linear --from codex"))
 @name_argument
 @click.option("--from", "agents", multiple=True, metavar="AGENT", help="As for connect (every).")
 @_dry_run
@@ -62,7 +62,7 @@ def disconnect(run: Run, name: str, agents: tuple[str, ...], dry_run: bool) -> i
     return outcome.exit_code
 
 
-def _ask(server: Server) -> list[Target]:
+def _ask(server: Server) -> list[Agent]:
     found = targets_found(server.agent)
     try:
         return [t for t in found if click.confirm(f"Connect {t.title}?", default=True, err=True)]

@@ -6,11 +6,11 @@ import click
 
 from ..codes import Exit, Failure
 from ..errors import McpOAuthError
-from .common import Command, Run, example, shared
+from .common import Run, Subcommand, example, shared
 from .output import Piece, emit_json
 
 
-@click.command(cls=Command, epilog=example("mcp-oauth demo"))
+@click.command(cls=Subcommand, epilog=example("mcp-oauth demo"))
 @shared("json")
 def demo(run: Run) -> int:
     """Run a login and each of four verdicts against a practice server on this machine."""

@@ -16,12 +16,12 @@ from ..provider.connection import connect
 from ..report.diagnose import diagnose as check
 from ..report.report import Report
 from . import render
-from .common import ONLINE, Command, Run, allow_http_option, example, names_argument, shared
+from .common import ONLINE, Run, Subcommand, allow_http_option, example, names_argument, shared
 from .output import Output, emit_json
 
 
 @click.command(
-    cls=Command, epilog=example("mcp-oauth diagnose linear", "mcp-oauth diagnose --all --write")
+    cls=Subcommand, epilog=example("mcp-oauth diagnose linear", "mcp-oauth diagnose --all --write")
 )
 @names_argument
 @click.option("--all", "everything", is_flag=True, help="Every remote server and stored login.")

@@ -5,10 +5,10 @@ from typing import Any
 import click
 
 from ..codes import Exit
-from ..report.discover import Outlook, discover_login
-from ..store.options import Options
+from ..report.discover import Forecast, discover_login
+from ..store.options import LoginOptions
 from . import login_options, render
-from .common import ONLINE, Command, Run, example, shared
+from .common import ONLINE, Run, Subcommand, example, shared
 from .output import Output, Piece, emit_json
 
 _CONCLUSIONS = {
@@ -32,27 +32,27 @@ _ROUTES = {
 }
 
 
-@click.command(cls=Command, epilog=example("mcp-oauth discover https://mcp.linear.app/mcp"))
+@click.command(cls=Subcommand, epilog=example("mcp-oauth discover https://mcp.linear.app/mcp"))
 @click.argument("url")
 @login_options.exceptions
 @shared(*ONLINE, only_looks=True)
 def discover(run: Run, url: str, **exceptions: Any) -> int:
     """Walk a server's OAuth metadata, and show what would break a login. Writes nothing."""
     with run.waiting("Reading the server's metadata"):
-        outlook = discover_login(run.context, url, Options(**exceptions))
+        forecast = discover_login(run.context, url, LoginOptions(**exceptions))
     if run.as_json:
         emit_json(
-            {name: value for name, value in vars(outlook).items() if name != "error" or value}
+            {name: value for name, value in vars(forecast).items() if name != "error" or value}
         )
     else:
-        _show(run.out, outlook)
-    return Exit.FAILED if outlook.error else Exit.DONE
+        _show(run.out, forecast)
+    return Exit.FAILED if forecast.error else Exit.DONE
 
 
-def _show(out: Output, outlook: Outlook) -> None:
-    passed = {step.name for step in outlook.steps if step.outcome == "passed"}
-    last = {step.name: step for step in outlook.steps}
-    for step in outlook.steps:
+def _show(out: Output, forecast: Forecast) -> None:
+    passed = {step.name for step in forecast.steps if step.outcome == "passed"}
+    last = {step.name: step for step in forecast.steps}
+    for step in forecast.steps:
         out.line(render.MARKS[step.outcome], " ", Piece(step.name.replace("_", " "), "bold"))
         if step.url:
             out.line("     ", Piece(step.url, "dim"))
@@ -60,16 +60,16 @@ def _show(out: Output, outlook: Outlook) -> None:
             out.prose(step.detail, indent=5)
         if step.outcome == "failed" and step.name not in passed and step is last[step.name]:
             out.prose(step.rule, Piece("Rule:", "dim"), 5)
-            if step.fix and not outlook.error and outlook.login != "not_needed":
+            if step.fix and not forecast.error and forecast.login != "not_needed":
                 out.prose(step.fix, Piece("Fix:", "dim"), 5)
     out.line()
-    out.line(_CONCLUSIONS[outlook.login])
+    out.line(_CONCLUSIONS[forecast.login])
     facts = {
-        "Issuer": outlook.issuer,
-        "Resource": outlook.resource,
-        "Scope": outlook.issuer and (" ".join(outlook.scopes) or "the provider's default"),
-        "Routes": ", or ".join(_ROUTES[route] for route in outlook.routes),
-        "Refresh": _REFRESH.get(outlook.refresh_token or ""),
+        "Issuer": forecast.issuer,
+        "Resource": forecast.resource,
+        "Scope": forecast.issuer and (" ".join(forecast.scopes) or "the provider's default"),
+        "Routes": ", or ".join(_ROUTES[route] for route in forecast.routes),
+        "Refresh": _REFRESH.get(forecast.refresh_token or ""),
     }
     render.facts(out, facts)
-    render.findings(out, outlook.findings)
+    render.findings(out, forecast.findings)

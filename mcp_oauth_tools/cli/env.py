@@ -5,11 +5,11 @@ import click
 from ..codes import Exit
 from ..report.environment import AgentFound, Environment, inspect
 from . import render
-from .common import OFFLINE, Command, Run, example, has_terminal, shared
+from .common import OFFLINE, Run, Subcommand, example, has_terminal, shared
 from .output import Output
 
 
-@click.command(cls=Command, epilog=example("mcp-oauth env"))
+@click.command(cls=Subcommand, epilog=example("mcp-oauth env"))
 @shared(*OFFLINE, only_looks=True)
 def env(run: Run) -> int:
     """Say whether this machine is remote, what is set up, and how best to log in."""
@@ -23,7 +23,7 @@ def _show_environment(out: Output, found: Environment) -> None:
     address = f"at {found.dashboard_url}" if found.dashboard_url else "with no public address"
     facts = {
         "Machine": f"remote ({', '.join(found.signs)})" if found.remote else "desktop",
-        "Home": found.home,
+        "HomeDir": found.home,
         "Profile": found.profile,
         "Tokens": f"{found.token_folder}, {owner}",
         "Dashboard": found.dashboard_running and f"running, {address}",

@@ -19,7 +19,7 @@ from ..upkeep.hook import run_hook
 from ..upkeep.one_pass import DEFAULT_WITHIN, Pass, make_pass
 from ..upkeep.timing import Timing
 from . import render
-from .common import ONLINE, Command, Run, duration, example, names_argument, shared
+from .common import ONLINE, Run, Subcommand, duration, example, names_argument, shared
 from .failure import show_error
 from .output import Output
 from .signals import Stopped
@@ -28,7 +28,7 @@ _HOOK_PATIENCE_IN_TIMEOUTS = 2
 
 
 @click.command(
-    cls=Command,
+    cls=Subcommand,
     epilog=example(
         "mcp-oauth keepalive --all-profiles",
         "mcp-oauth keepalive --every 5m --on-change ./notify.sh",

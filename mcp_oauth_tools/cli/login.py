@@ -19,14 +19,23 @@ from ..login.start import Started, begin, register_client
 from ..machine.naming import server_to_log_in
 from ..report.report import Report
 from . import login_options, render, several
-from .common import ONLINE, Command, Run, example, has_terminal, name_argument, read_input, shared
+from .common import (
+    ONLINE,
+    Run,
+    Subcommand,
+    example,
+    has_terminal,
+    name_argument,
+    read_input,
+    shared,
+)
 from .output import Output, emit_json
 from .person import AtTheTerminal
 
 _URL = "https://mcp.linear.app/mcp"
 
 
-@click.command(cls=Command, epilog=example(f"mcp-oauth register linear {_URL}"))
+@click.command(cls=Subcommand, epilog=example(f"mcp-oauth register linear {_URL}"))
 @name_argument
 @login_options.interactive
 @shared(*ONLINE)
@@ -56,7 +65,7 @@ def register(run: Run, name: str, **given: Any) -> int:
     return Exit.DONE
 
 
-@click.command(cls=Command, epilog=example(f"mcp-oauth authorize linear {_URL}"))
+@click.command(cls=Subcommand, epilog=example(f"mcp-oauth authorize linear {_URL}"))
 @login_options.name_or_all
 @login_options.interactive
 @shared(*ONLINE)
@@ -75,7 +84,7 @@ def authorize(run: Run, name: str, everything: bool, **given: Any) -> int:
 
 
 @click.command(
-    cls=Command,
+    cls=Subcommand,
     epilog=example(
         "mcp-oauth exchange 'http://127.0.0.1:8765/callback?code=...&state=...'",
         "mcp-oauth exchange --device linear",
@@ -122,7 +131,7 @@ def exchange(
 
 
 @click.command(
-    cls=Command,
+    cls=Subcommand,
     epilog=example(
         f"mcp-oauth login {_URL}",
         "mcp-oauth login --all",

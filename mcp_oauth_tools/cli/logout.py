@@ -6,11 +6,11 @@ from ..codes import Exit
 from ..manage.logout import LoggedOut, log_out
 from ..report.report import title
 from . import render
-from .common import ONLINE, Command, Run, example, name_argument, shared
+from .common import ONLINE, Run, Subcommand, example, name_argument, shared
 from .output import Output, Piece
 
 
-@click.command(cls=Command, epilog=example("mcp-oauth logout linear"))
+@click.command(cls=Subcommand, epilog=example("mcp-oauth logout linear"))
 @name_argument
 @click.option("--force", is_flag=True, help="Remove the files even if revoking fails.")
 @shared(*ONLINE)

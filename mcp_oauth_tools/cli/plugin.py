@@ -6,14 +6,14 @@ from ..chat.readers import Readers
 from ..codes import Exit
 from ..errors import McpOAuthError
 from ..machine.context import Context
-from .common import Command, Run, read_input, shared
+from .common import Run, Subcommand, read_input, shared
 from .output import emit_json
 
 _OF_CALLS = ("renew", "call", "silent-call", "dropped-call", "proxied-call")
 _OF_PEOPLE = ("login", "status", "paste", "device")
 
 
-@click.command(cls=Command, hidden=True)
+@click.command(cls=Subcommand, hidden=True)
 @click.argument("ask", type=click.Choice(["survey", *_OF_CALLS, *_OF_PEOPLE]))
 @click.option("--group", is_flag=True, help="Others read the reply too.")
 @click.option("--onlooker", is_flag=True, help="Whoever asked may not log in.")
@@ -53,4 +53,4 @@ def _reply(context: Context, ask: str, readers: Readers) -> object:
     try:
         return work(context, read_input(), readers)
     except McpOAuthError as error:
-        return replies.Reply([replies.failure(error)])
+        return replies.ChatReply([replies.failure(error)])

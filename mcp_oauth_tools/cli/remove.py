@@ -11,11 +11,11 @@ from ..manage.rename import Renamed
 from ..manage.rename import rename as give_name
 from ..report.report import title
 from . import render
-from .common import OFFLINE, ONLINE, Command, Run, example, name_argument, shared
+from .common import OFFLINE, ONLINE, Run, Subcommand, example, name_argument, shared
 from .output import Output, Piece
 
 
-@click.command(cls=Command, epilog=example("mcp-oauth remove linear"))
+@click.command(cls=Subcommand, epilog=example("mcp-oauth remove linear"))
 @name_argument
 @click.option("--force", is_flag=True, help="Go on even if revoking fails.")
 @shared(*ONLINE)
@@ -27,7 +27,7 @@ def remove(run: Run, name: str, force: bool) -> int:
     return result.exit_code
 
 
-@click.command(cls=Command, epilog=example("mcp-oauth rename linear tracker"))
+@click.command(cls=Subcommand, epilog=example("mcp-oauth rename linear tracker"))
 @name_argument
 @click.argument("new_name")
 @shared(*OFFLINE)

@@ -4,14 +4,14 @@ import click
 
 from ..report.report import title
 from ..setup.outcome import SetupOutcome
-from ..setup.set_up import Wish, set_up
+from ..setup.set_up import SetupOptions, set_up
 from . import render
-from .common import OFFLINE, Command, Run, example, shared
+from .common import OFFLINE, Run, Subcommand, example, shared
 from .output import Output, Piece
 
 
 @click.command(
-    cls=Command,
+    cls=Subcommand,
     epilog=example("mcp-oauth setup --deliver telegram --test-alert", "mcp-oauth setup --undo"),
 )
 @click.option("--deliver", metavar="TARGET", help="The chat for alerts, as Hermes' cron names it.")
@@ -28,7 +28,9 @@ def setup(run: Run, deliver: str | None, test_alert: bool, undo: bool, dry_run: 
         raise click.UsageError("--undo cannot go with --deliver or --test-alert.")
     agents = [roster.agent for roster in run.rosters([])]
     with run.waiting("Setting up"):
-        outcome = set_up(agents, Wish((deliver or "").strip() or None, test_alert, undo, dry_run))
+        outcome = set_up(
+            agents, SetupOptions((deliver or "").strip() or None, test_alert, undo, dry_run)
+        )
     run.show(outcome, _show)
     return outcome.exit_code
 

@@ -7,7 +7,7 @@ from ..errors import McpOAuthError, NextStep
 from ..login.invitation import invitation
 from ..login.log_in import finish_several
 from ..login.paste import Failed
-from ..login.several import Need, needs_of
+from ..login.several import Assessment, needs_of
 from ..login.start import Started
 from ..machine.selection import Skipped, select
 from ..report.report import Report, title
@@ -91,7 +91,7 @@ def _fields(failed: Failed) -> dict[str, object]:
     return {"name": failed.name, **failure_fields(failed.error)}
 
 
-def _obstacle(need: Need) -> McpOAuthError | None:
+def _obstacle(need: Assessment) -> McpOAuthError | None:
     """Why a login that needs a person has no link, as for a rejected key."""
     if need.link or need.cause is None:
         return None

@@ -13,7 +13,7 @@ from ..home.server import Server
 from ..proxy.relay import Relay
 from ..proxy.stdio import Stdio
 from ..proxy.tool_filter import ToolFilter
-from .common import Command, Run, duration, example, name_argument, shared
+from .common import Run, Subcommand, duration, example, name_argument, shared
 from .output import Output
 
 _OPTIONS = ("home", "profile", "timeout", "verbose")
@@ -26,7 +26,7 @@ _print_config = click.option(
 )
 
 
-@click.command(cls=Command, epilog=example("mcp-oauth headers linear --print-config codex"))
+@click.command(cls=Subcommand, epilog=example("mcp-oauth headers linear --print-config codex"))
 @name_argument
 @_print_config
 @shared(*_OPTIONS)
@@ -42,7 +42,7 @@ def headers(run: Run, name: str, client: str | None) -> int:
     return Exit.DONE
 
 
-@click.command(cls=Command, epilog=example("mcp-oauth proxy linear --print-config json"))
+@click.command(cls=Subcommand, epilog=example("mcp-oauth proxy linear --print-config json"))
 @name_argument
 @_print_config
 @click.option(

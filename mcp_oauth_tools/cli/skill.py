@@ -9,7 +9,7 @@ from ..codes import Exit
 from ..files.folder import Folder
 from ..skill.install import NAME, Installed
 from ..skill.install import install as install_skill
-from .common import OFFLINE, Command, Run, example, shared
+from .common import OFFLINE, Run, Subcommand, example, shared
 from .output import Output
 
 
@@ -19,7 +19,7 @@ def skill() -> None:
 
 
 @skill.command(
-    cls=Command,
+    cls=Subcommand,
     epilog=example("mcp-oauth skill install", "mcp-oauth skill install --to ~/.agents/skills"),
 )
 @click.option(

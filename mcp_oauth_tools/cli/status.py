@@ -6,12 +6,12 @@ from .. import clock
 from ..codes import Notice, Reason
 from ..machine import known
 from ..machine.roster import Roster
-from ..report.care import Care
+from ..report.care import HomeStatus
 from ..report.report import title
 from ..report.status import Overview, Status, overview
 from ..store.journal import Event
 from . import render
-from .common import OFFLINE, Command, Run, example, server_names, shared
+from .common import OFFLINE, Run, Subcommand, example, server_names, shared
 from .output import Output, Piece, emit_json
 
 _WARNINGS_TO_LIST = (Notice.ENTRY_BROKEN, Notice.ACCOUNT_CHANGED)
@@ -24,7 +24,7 @@ _EVENTS = {
 }
 
 
-@click.command(cls=Command, epilog=example("mcp-oauth status", "mcp-oauth status linear"))
+@click.command(cls=Subcommand, epilog=example("mcp-oauth status", "mcp-oauth status linear"))
 @click.argument("name", required=False, shell_complete=server_names)
 @shared(*OFFLINE, "all-profiles", only_looks=True)
 def status(run: Run, name: str | None) -> int:
@@ -63,7 +63,7 @@ def _show(out: Output, found: Overview, in_full: bool) -> None:
     render.skipped(out, found.skipped)
 
 
-def _show_care(out: Output, homes: list[Care]) -> None:
+def _show_care(out: Output, homes: list[HomeStatus]) -> None:
     for care in homes:
         out.line()
         if len(homes) > 1:

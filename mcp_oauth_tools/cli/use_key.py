@@ -7,8 +7,8 @@ from ..report.report import Report
 from . import render
 from .common import (
     ONLINE,
-    Command,
     Run,
+    Subcommand,
     allow_http_option,
     example,
     name_argument,
@@ -18,7 +18,7 @@ from .common import (
 from .output import Output
 
 
-@click.command("use-key", cls=Command, epilog=example("mcp-oauth use-key stripe < key.txt"))
+@click.command("use-key", cls=Subcommand, epilog=example("mcp-oauth use-key stripe < key.txt"))
 @name_argument
 @click.argument("url", required=False)
 @allow_http_option

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from ..agents.agent import Target
+from ..agents.agent import Agent
 from ..codes import Failure
 from ..errors import McpOAuthError
-from ..home.home import Agent
+from ..home.home import Home
 from ..machine import known
 from ..machine.uses import targets_found
 from ..redact import Redactor
@@ -13,12 +13,12 @@ from ..redact import Redactor
 ALL = "all"
 
 
-def chosen(holder: Agent, names: Sequence[str]) -> list[Target]:
+def chosen(holder: Home, names: Sequence[str]) -> list[Agent]:
     targets = known.targets(holder)
     by_name = {target.id: target for target in targets}
     if targets[0].is_profile:
         by_name[known.PROFILED] = targets[0]
-    picked: dict[str, Target] = {}
+    picked: dict[str, Agent] = {}
     for name in (word.strip().lower() for each in names for word in each.split(",")):
         if name != ALL and name not in by_name:
             message = f"There is no agent {Redactor().quote(name)} here."
@@ -28,6 +28,6 @@ def chosen(holder: Agent, names: Sequence[str]) -> list[Target]:
     return list(picked.values())
 
 
-def other_profiles(holder: Agent) -> list[Target]:
+def other_profiles(holder: Home) -> list[Agent]:
     """Those that `all` leaves out."""
     return [target for target in known.targets(holder)[1:] if target.is_profile]

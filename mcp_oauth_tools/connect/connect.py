@@ -5,7 +5,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache, partial
 
-from ..agents.agent import Target
+from ..agents.agent import Agent
 from ..codes import Failure, Notice, Reason
 from ..credential.credential import Credential
 from ..errors import Finding, McpOAuthError, NextStep
@@ -37,7 +37,7 @@ def survey(server: Server) -> Outcome:
 
 
 @parsing_once()
-def connect(server: Server, targets: Sequence[Target], dry_run: bool) -> Outcome:
+def connect(server: Server, targets: Sequence[Agent], dry_run: bool) -> Outcome:
     url = url_of(server)
     if not targets:
         raise _none_found()
@@ -63,7 +63,7 @@ def connect(server: Server, targets: Sequence[Target], dry_run: bool) -> Outcome
     return _outcome(server, dry_run, changes, how_to_go_on(others, changes, dry_run))
 
 
-def how_to_go_on(targets: Sequence[Target], changes: list[AgentChange], dry_run: bool) -> NextStep:
+def how_to_go_on(targets: Sequence[Agent], changes: list[AgentChange], dry_run: bool) -> NextStep:
     steps = [t.pick_up for t, each in zip(targets, changes, strict=True) if each.changed]
     if dry_run and steps:
         return NextStep("Nothing was changed. To go ahead, leave out --dry-run.")
@@ -72,7 +72,7 @@ def how_to_go_on(targets: Sequence[Target], changes: list[AgentChange], dry_run:
     return NextStep(" ".join(dict.fromkeys(steps)) or "Nothing to do.")
 
 
-def _connect(server: Server, url: str, target: Target, dry_run: bool) -> AgentChange:
+def _connect(server: Server, url: str, target: Agent, dry_run: bool) -> AgentChange:
     proposal = propose(server, url, target)
     edit = cache(partial(with_entry, proposal))  # It is redone only if the file has changed.
     edited, _ = edit(target.data)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cache, partial
 
-from ..agents.agent import Raw, Target
+from ..agents.agent import Agent, Raw
 from ..codes import Notice
 from ..errors import Finding
 from ..files.edits import UnsafeEdit, as_json, at, parsing_once
@@ -22,7 +22,7 @@ from .text import beside_the_entry, keep_limits, without_entry
 
 
 @parsing_once()
-def disconnect(server: Server, chosen: Sequence[Target] | None, dry_run: bool) -> Outcome:
+def disconnect(server: Server, chosen: Sequence[Agent] | None, dry_run: bool) -> Outcome:
     """With none `chosen`, from every agent that has an entry of ours."""
     require_own_login(server)
     is_lost = any(use.lost_home for use in server.uses)
@@ -47,13 +47,13 @@ def disconnect(server: Server, chosen: Sequence[Target] | None, dry_run: bool) -
     )
 
 
-def connected(server: Server) -> list[Target]:
+def connected(server: Server) -> list[Agent]:
     """By their configs, or by our record, since a config may not be readable just now."""
     ids = {*server.store.connections.load().agents, *(use.id for use in server.uses)}
     return [target for target in known.targets(server.agent) if target.id in ids]
 
 
-def require_same_file(server: Server, target: Target) -> None:
+def require_same_file(server: Server, target: Agent) -> None:
     """A variable such as CODEX_HOME may have led `connect` to another config."""
     connection = server.store.connections.load().agents.get(target.id)
     file = connection.file if connection and not server.proxied_entries(target.id) else None
@@ -76,7 +76,7 @@ def _is_holders_own(server: Server) -> bool:
     return bool(server.store.token_stamp) and not is_by_connect
 
 
-def _set_aside(server: Server, target: Target, raw: Raw) -> None:
+def _set_aside(server: Server, target: Agent, raw: Raw) -> None:
     """So that the next entry does not switch an excluded tool back on."""
     usual = {**target.new_entry, **target.unless_set, **tool_filter.carried(server, target).keys}
     launch = target.starting(["mcp-oauth"])
@@ -91,7 +91,7 @@ def _set_aside(server: Server, target: Target, raw: Raw) -> None:
     server.store.connections.update(change)
 
 
-def disconnect_from(server: Server, target: Target, dry_run: bool) -> AgentChange:
+def disconnect_from(server: Server, target: Agent, dry_run: bool) -> AgentChange:
     require_same_user(server, target)
     entries, record = target.entries, server.store.connections
     names = server.proxied_entries(target.id)
@@ -116,7 +116,7 @@ def disconnect_from(server: Server, target: Target, dry_run: bool) -> AgentChang
     return AgentChange(target.label, str(target.file), bool(names), findings, diff)
 
 
-def _of_two_refreshers(server: Server, target: Target) -> list[Finding]:
+def _of_two_refreshers(server: Server, target: Agent) -> list[Finding]:
     others = [] if server.agent.takes_lock else [u for u in server.uses if u.id != target.id]
     if not (
         target.id == server.agent.id and server.entry and server.entry.is_direct_login and others

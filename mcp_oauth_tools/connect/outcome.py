@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from .. import redact
-from ..agents.agent import Raw, Target
+from ..agents.agent import Agent, Raw
 from ..codes import Exit, Failure, Notice
 from ..errors import Finding, McpOAuthError, NextStep
 from ..files.edits import UnsafeEdit
@@ -48,7 +48,7 @@ class Outcome:
         return Exit.PERSON_NEEDED if Notice.LOGIN_NEEDED in codes else Exit.DONE
 
 
-def attempted(target: Target, work: Callable[[], AgentChange]) -> AgentChange:
+def attempted(target: Agent, work: Callable[[], AgentChange]) -> AgentChange:
     """One agent's failure costs no other its entry."""
     try:
         return work()
@@ -57,7 +57,7 @@ def attempted(target: Target, work: Callable[[], AgentChange]) -> AgentChange:
     return AgentChange(target.label, str(target.file), False, [finding])
 
 
-def as_error(target: Target, error: McpOAuthError | UnsafeEdit) -> McpOAuthError:
+def as_error(target: Agent, error: McpOAuthError | UnsafeEdit) -> McpOAuthError:
     if isinstance(error, McpOAuthError):
         return error
     message = redact.printable(f"{target.file} was left as it is. The cause: {error}.")

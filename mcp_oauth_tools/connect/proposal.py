@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .. import clock, redact, urls
-from ..agents.agent import Raw, Target
+from ..agents.agent import Agent, Raw
 from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError
 from ..files.edits import UnsafeEdit, as_json, at
@@ -19,13 +19,13 @@ from ..home.written_entry import variables_of
 from ..machine.roster import Roster
 from ..machine.uses import keeper_of
 from ..store.connections import Connection
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from ..store.store import Store
 from . import tool_filter
 
 
 class Proposal(NamedTuple):
-    target: Target
+    target: Agent
     name: str  # The entry's, in that agent's config.
     before: Raw | None
     was_ours: bool  # Whether that started our proxy already.
@@ -40,7 +40,7 @@ class Proposal(NamedTuple):
         return {key: value for key, value in merged.items() if value is not None}
 
 
-def propose(server: Server, url: str, target: Target, to_print: bool = False) -> Proposal:
+def propose(server: Server, url: str, target: Agent, to_print: bool = False) -> Proposal:
     """An entry that is `to_print` keeps no key that might hold a secret."""
     require_same_user(server, target)
     name, is_ours = _entry_name(server, url, target)
@@ -100,7 +100,7 @@ def _from_holders_vault(server: Server) -> list[str]:
     return list(filter(server.agent.may_be_from_vault, needed))
 
 
-def _without_vaults(server: Server, target: Target, connection: Connection) -> Connection:
+def _without_vaults(server: Server, target: Agent, connection: Connection) -> Connection:
     """The entry passes such a variable on by its name, so its value need not be on the disk."""
     kept = {
         name: value
@@ -110,7 +110,7 @@ def _without_vaults(server: Server, target: Target, connection: Connection) -> C
     return connection.but(variables=kept)
 
 
-def _cautions(server: Server, target: Target, is_unrecorded: bool) -> Iterator[Finding]:
+def _cautions(server: Server, target: Agent, is_unrecorded: bool) -> Iterator[Finding]:
     if target.id == server.agent.id:
         return
     if names := ", ".join(_from_holders_vault(server)):
@@ -134,13 +134,13 @@ def _cautions(server: Server, target: Target, is_unrecorded: bool) -> Iterator[F
         yield Finding.of(Notice.FILTER_NOT_CARRIED, message, remedy)
 
 
-def require_same_user(server: Server, target: Target) -> None:
+def require_same_user(server: Server, target: Agent) -> None:
     """Or a user's record could put a command of theirs into root's config."""
     if server.home.folder.guest_of != Folder.at(target.file.parent).guest_of:
         raise UnsafeEdit(f"it is not the same user's as {server.home.path}")
 
 
-def _entry_name(server: Server, url: str, target: Target) -> tuple[str, bool]:
+def _entry_name(server: Server, url: str, target: Agent) -> tuple[str, bool]:
     """Also whether it starts our proxy already. The user may know the server by another name."""
     entries, usual = target.entries, target.name_for(server.name)
     ours = server.proxied_entries(target.id)
@@ -152,7 +152,7 @@ def _entry_name(server: Server, url: str, target: Target) -> tuple[str, bool]:
     return next(iter([*ours, *named, *same]), usual), bool(ours)
 
 
-def _is_for_an_emptied_home(server: Server, url: str, target: Target, raw: Raw) -> bool:
+def _is_for_an_emptied_home(server: Server, url: str, target: Agent, raw: Raw) -> bool:
     """As after `--take-over`, when the login has moved here."""
     proxied = proxied_by(target.command_of(raw))
     if proxied is None or proxied.name != server.name:
@@ -163,12 +163,12 @@ def _is_for_an_emptied_home(server: Server, url: str, target: Target, raw: Raw) 
     return is_empty and urls.same_endpoint((theirs.entry and theirs.entry.url) or url, url)
 
 
-def _leads_to(url: str, target: Target, raw: Raw) -> bool:
+def _leads_to(url: str, target: Agent, raw: Raw) -> bool:
     theirs = target.remote_url(raw)
     return theirs is not None and urls.same_endpoint(target.expanded(theirs).strip(), url)
 
 
-def _earlier(server: Server, target: Target, is_ours: bool) -> Connection | None:
+def _earlier(server: Server, target: Agent, is_ours: bool) -> Connection | None:
     earlier = server.store.connections.load().agents.get(target.id)
     if is_ours or earlier is None:
         return earlier
@@ -179,7 +179,7 @@ def _earlier(server: Server, target: Target, is_ours: bool) -> Connection | None
     return None
 
 
-def _require_replaceable(server: Server, url: str, target: Target, name: str, raw: Raw) -> None:
+def _require_replaceable(server: Server, url: str, target: Agent, name: str, raw: Raw) -> None:
     theirs, command = target.remote_url(raw), target.command_of(raw)
     is_holders_own = target.id == server.agent.id and not command
     if (theirs or command) and not (is_holders_own or _leads_to(url, target, raw)):
@@ -204,7 +204,7 @@ def _host_of(url: str) -> str:
 
 
 def _with_settings(
-    connection: Connection, target: Target, raw: Raw
+    connection: Connection, target: Agent, raw: Raw
 ) -> tuple[Connection, list[Finding]]:
     """With the entry's headers and TLS settings, and the values of their variables."""
     values: dict[str, str] = {}
@@ -244,7 +244,7 @@ def _with_settings(
     return connection.but(**changes), findings
 
 
-def _command(server: Server, target: Target, raw: Raw, more: list[str]) -> list[str]:
+def _command(server: Server, target: Agent, raw: Raw, more: list[str]) -> list[str]:
     proxied = proxied_by(target.command_of(raw))
     options = [] if target.id == server.agent.id else ["--for", target.id]
     options += proxied.options if proxied else more
@@ -257,7 +257,7 @@ def _command(server: Server, target: Target, raw: Raw, more: list[str]) -> list[
     return launch_command(server.home, "proxy", server.name, server.agent.given_environ, *options)
 
 
-def copy_in(server: Server, target: Target) -> Home | None:
+def copy_in(server: Server, target: Agent) -> HomeDir | None:
     """The target's home, if that has a copy of this login."""
     if not target.is_profile or (copies := server.copies()).holder:
         return None
@@ -265,8 +265,8 @@ def copy_in(server: Server, target: Target) -> Home | None:
     return next((home for home in copies.others if home.real_path == folder), None)
 
 
-def _of_own_login(server: Server, target: Target) -> Iterator[Finding]:
-    home = Home(target.file.parent, ("--home", str(target.file.parent)))
+def _of_own_login(server: Server, target: Agent) -> Iterator[Finding]:
+    home = HomeDir(target.file.parent, ("--home", str(target.file.parent)))
     is_other_profile = target.is_profile and target.id != server.agent.id
     own_file = server.store.token_stamp  # Which the profile may reach by a symlink.
     if copy_in(server, target):
@@ -280,7 +280,7 @@ def _of_own_login(server: Server, target: Target) -> Iterator[Finding]:
         yield Finding.of(Notice.LEFTOVERS, message, "Log that one out.", logout, needs_person=True)
 
 
-def _neighbours(url: str, target: Target, name: str) -> Iterator[Finding]:
+def _neighbours(url: str, target: Agent, name: str) -> Iterator[Finding]:
     for other, raw in target.entries.items():
         theirs = target.remote_url(raw)
         if other != name and theirs and urls.same_server(target.expanded(theirs), url):

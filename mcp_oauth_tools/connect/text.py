@@ -5,7 +5,7 @@ import os
 from contextlib import suppress
 
 from .. import redact
-from ..agents.agent import Raw, Target
+from ..agents.agent import Agent, Raw
 from ..errors import McpOAuthError
 from ..files.edits import Changes, KeyPath, UnsafeEdit, as_json, assigned, at, is_as_intended
 from ..home.launch import proxied_by
@@ -32,7 +32,7 @@ def with_entry(proposal: Proposal, data: bytes) -> tuple[bytes, Connection]:
 
 
 def with_keys(
-    target: Target, name: str, keys: Raw, connection: Connection | None, data: bytes
+    target: Agent, name: str, keys: Raw, connection: Connection | None, data: bytes
 ) -> tuple[bytes, Connection | None]:
     """Changes an entry of ours, with the record that can still undo it."""
     text = data.decode("utf-8-sig")
@@ -44,7 +44,7 @@ def with_keys(
 
 
 def without_entry(
-    target: Target, name: str, connection: Connection | None, data: bytes
+    target: Agent, name: str, connection: Connection | None, data: bytes
 ) -> bytes | None:
     """None where the file was ours, and has nothing else in it."""
     target.parse(data)
@@ -71,7 +71,7 @@ def _by_key(entry: KeyPath, keys: Raw) -> Changes:
 
 
 def _spliced_back(
-    target: Target, text: str, path: KeyPath, changes: Changes, connection: Connection | None
+    target: Agent, text: str, path: KeyPath, changes: Changes, connection: Connection | None
 ) -> str | None:
     """With the very bytes that were there, unless the user has changed that part since."""
     if not (connection and connection.splice and text.count(connection.splice[1]) == 1):
@@ -108,14 +108,14 @@ def _encoded_like(data: bytes, text: str) -> bytes:
     return text.encode("utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8")
 
 
-def beside_the_entry(target: Target, before: bytes, after: bytes) -> list[str]:
+def beside_the_entry(target: Agent, before: bytes, after: bytes) -> list[str]:
     """The lines of a diff for the setting that an agent needs outside its entries."""
     line = target.finished("", starts_us=True).strip()
     was_there, is_there = (line.encode() in data for data in (before, after))
     return [] if was_there == is_there else [f"{'+' if is_there else '-'} {line}"]
 
 
-def keep_limits(target: Target, name: str, dry_run: bool) -> list[str]:
+def keep_limits(target: Agent, name: str, dry_run: bool) -> list[str]:
     """Before an entry goes. Returns the lines of a diff for all that changes outside it."""
     changes = target.after_dropping(target.document, name).items()
     lines = [redact.printable(f"+ {'.'.join(path)}: {value}") for path, value in changes]

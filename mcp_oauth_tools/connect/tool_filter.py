@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from ..agents.agent import Target
+from ..agents.agent import Agent
 from ..codes import Notice
 from ..errors import Finding
 from ..files.edits import assigned, at
@@ -15,7 +15,7 @@ class Carried(NamedTuple):
     options: list[str]  # For its proxy, where the agent has no such keys.
 
 
-def carried(server: Server, target: Target | None) -> Carried:
+def carried(server: Server, target: Agent | None) -> Carried:
     written = server.agent.written(server.name)
     if target and target.is_profile:  # Another profile reads them just as the holder does.
         return Carried({key: written[key] for key in ("tools", "trust") if key in written}, [])
@@ -29,7 +29,7 @@ def carried(server: Server, target: Target | None) -> Carried:
     return Carried({}, [word for name in names for word in (flag, name)])
 
 
-def lost_by_a_hook(server: Server, target: Target | None) -> list[Finding]:
+def lost_by_a_hook(server: Server, target: Agent | None) -> list[Finding]:
     if not carried(server, target).options:
         return []
     message = (

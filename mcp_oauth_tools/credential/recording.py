@@ -7,7 +7,7 @@ from .. import clock
 from ..codes import Reason, Trait, Verdict
 from ..errors import McpOAuthError
 from ..home.server import Server
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from ..store.journal import Check, Journal
 from . import pauses
 from .evidence import Evidence
@@ -59,7 +59,7 @@ def _withdraw_links(server: Server, evidence: Evidence, works: bool) -> None:
             server.store.pending.withdraw(is_over)
 
 
-def _with_actions(journal: Journal, home: Home, evidence: Evidence) -> Journal:
+def _with_actions(journal: Journal, home: HomeDir, evidence: Evidence) -> Journal:
     held_in = None if evidence.disk.copies.holder else home
     journal = journal.seeing(evidence.before, held_in).seeing(evidence.after, held_in)
     is_restored = any(each.restores_refresh_token for each in evidence.repairs)

@@ -8,29 +8,29 @@ from typing import Any
 
 import yaml
 
-from ..agents.agent import Raw, Target, by_reference
+from ..agents.agent import Agent, Raw, by_reference
 from ..files import yaml_text
 from ..files.edits import Changes, Syntax, UnsafeEdit
 from ..files.folder import Folder
 from ..home.config import NAME, SECTION, SIZE_LIMIT, with_clients_as_typed
 from ..home.written_entry import REMOTE_KEYS, VARIABLE, WrittenEntry
-from .home import Hermes
+from .home import HermesHome
 from .toolsets import Toolsets
 
 
-class HermesTarget(Target):
+class HermesAgent(Agent):
     program = "hermes"
     section = (SECTION,)
     remote_keys = REMOTE_KEYS
-    new_entry = Hermes.new_entry
+    new_entry = HermesHome.new_entry
     timeout = "timeout", 1
     variable = VARIABLE.pattern
 
-    def __init__(self, hermes: Hermes) -> None:
+    def __init__(self, hermes: HermesHome) -> None:
         self._hermes = hermes
         self.pick_up = hermes.how_to_reload
         self.id, profile = hermes.id, hermes.home.profile
-        self.title = "Hermes" if profile == "default" else f"Hermes ({profile})"
+        self.title = "HermesHome" if profile == "default" else f"Hermes ({profile})"
 
     @property
     def environ(self) -> Mapping[str, str]:

@@ -11,7 +11,7 @@ from ..errors import Finding, McpOAuthError
 from ..home.additions import INTERVAL, NOWHERE, Job
 from ..home.programs import run_as_owner
 from ..redact import Redactor
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from .jobs import jobs_of
 from .release import Release
 
@@ -27,7 +27,7 @@ class HermesCron:
 
     name, title = "hermes", "Hermes' cron"
 
-    def __init__(self, home: Home, release: Release, environ: Mapping[str, str]) -> None:
+    def __init__(self, home: HomeDir, release: Release, environ: Mapping[str, str]) -> None:
         self._home = home
         self._release = release
         self._environ = environ
@@ -131,7 +131,7 @@ class HermesCron:
             raise McpOAuthError(Failure.SETUP_FAILED, message, "Mend that, and run setup again.")
 
 
-def _script(home: Home, program: list[str], has_readers: bool) -> bytes:
+def _script(home: HomeDir, program: list[str], has_readers: bool) -> bytes:
     """A change is told only once, so it is not asked for where no one would read it."""
     keepalive = shlex.join([*program, "keepalive", *["--only-changes"] * has_readers])
     return f"""\

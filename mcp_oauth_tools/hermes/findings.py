@@ -10,7 +10,7 @@ from ..home.config import Config, by_hand
 from ..home.entry import Entry
 from ..home.home import Situation
 from ..home.written_entry import variables
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from .refresh_findings import connect_command, of_refreshing, of_token_life
 from .release import SSE_FALLBACK, STATELESS_PROTOCOL, Ability, Release
 from .toolsets import Toolsets
@@ -56,7 +56,7 @@ def client_conflict(entry: Entry, client_id: str, secret: str | None) -> McpOAut
     )
 
 
-def _of_token_files(home: Home, seen: Situation) -> Iterator[Finding]:
+def _of_token_files(home: HomeDir, seen: Situation) -> Iterator[Finding]:
     login, mend = seen.login, home.command("diagnose", seen.name, "--write")
     # Behind the proxy only we read the files, and Hermes' strictness does not matter.
     is_direct = not login.options.needs_proxy and not (seen.entry and seen.entry.proxied)
@@ -94,7 +94,9 @@ def _not_in_config(config: Config, seen: Situation) -> Finding:
     return Finding.of(Notice.NOT_IN_CONFIG, message, remedy)
 
 
-def _of_protocol(home: Home, release: Release, seen: Situation, entry: Entry) -> Iterator[Finding]:
+def _of_protocol(
+    home: HomeDir, release: Release, seen: Situation, entry: Entry
+) -> Iterator[Finding]:
     is_sse = seen.dialect == "sse"
     if seen.dialect == "stateless":
         message = f"The server speaks only MCP 2026-07-28, which {release.title} cannot."
@@ -118,7 +120,7 @@ def _unless_able(release: Release, ability: Ability, error: Finding, fact: str) 
 
 
 def _of_direct_login(
-    home: Home, release: Release, seen: Situation, entry: Entry
+    home: HomeDir, release: Release, seen: Situation, entry: Entry
 ) -> Iterator[Finding]:
     login = seen.login
     if login.options.needs_proxy:
@@ -143,6 +145,6 @@ def _of_direct_login(
         yield from of_token_life(home, release, seen)
 
 
-def _use_proxy(home: Home, name: str, code: Notice, message: str) -> Finding:
+def _use_proxy(home: HomeDir, name: str, code: Notice, message: str) -> Finding:
     remedy = "Make the proxy this server's entry."
     return Finding.of(code, message, remedy, connect_command(home, name))

@@ -14,7 +14,7 @@ from ..home.configured import Configured
 from ..home.entry import Entry
 from ..home.home import Route, Situation, Wording
 from ..home.launch import can_run, launch_command
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from ..store.login import Login, Part, differs
 from ..store.records import Plan
 from . import findings, token_files
@@ -35,9 +35,9 @@ _HOLDS_CALLS = "MCP_OAUTH_HOLDS_CALLS"  # Our plugin sets it while Hermes cannot
 _AT_THE_MACHINE = ("", "local", "cli", "tui", "desktop")  # Of its platforms.
 
 
-class Hermes(Configured):
+class HermesHome(Configured):
     words = Wording(
-        name="Hermes",
+        name="HermesHome",
         process="gateway",
         config=NAME,
         home_variable="HERMES_HOME",
@@ -125,13 +125,13 @@ class Hermes(Configured):
         if conflict := findings.client_conflict(entry, client_id, secret):
             raise conflict
 
-    def profiles(self) -> list["Hermes"]:
+    def profiles(self) -> list["HermesHome"]:
         root = self.home.path if "--home" in self.home.flags else None
         environ = self.given_environ
-        return [Hermes(home, environ) for home in homes.every_profile(environ, root)]
+        return [HermesHome(home, environ) for home in homes.every_profile(environ, root)]
 
     @cached_property
-    def neighbours(self) -> list[Home]:
+    def neighbours(self) -> list[HomeDir]:
         return homes.neighbours(self.given_environ, self.home)
 
     def objection(self, part: Part, file: File) -> str | None:

@@ -9,7 +9,7 @@ from ..files import user_files
 from ..files.edits import at
 from ..files.folder import MIB
 from ..models import parse_json
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from .toolsets import Words
 
 _FILE = "cron/jobs.json"
@@ -18,12 +18,12 @@ _TOOLSETS = "enabled_toolsets"
 _PATIENCE = 30
 
 
-def jobs_of(home: Home) -> list[dict[str, Any]]:
+def jobs_of(home: HomeDir) -> list[dict[str, Any]]:
     file = home.read(home.path / _FILE, _SIZE_LIMIT)
     return _jobs_in(parse_json(file.data, strict=False) if file else None)
 
 
-def toolset_changes(home: Home, change: Callable[[Words], Words]) -> list[str]:
+def toolset_changes(home: HomeDir, change: Callable[[Words], Words]) -> list[str]:
     """As the lines of a diff."""
     return [
         redact.printable(f"+ the cron job {job.get('name')}: {job[_TOOLSETS]}")
@@ -31,7 +31,7 @@ def toolset_changes(home: Home, change: Callable[[Words], Words]) -> list[str]:
     ]
 
 
-def change_toolsets(home: Home, change: Callable[[Words], Words]) -> None:
+def change_toolsets(home: HomeDir, change: Callable[[Words], Words]) -> None:
     """`hermes cron edit` cannot, so this takes the lock that it would take."""
 
     def rewritten(data: bytes) -> bytes:

@@ -22,7 +22,7 @@ from ..models import digest
 from .release import plugins_report
 
 if TYPE_CHECKING:
-    from .home import Hermes
+    from .home import HermesHome
 
 _PLUGIN = "mcp-oauth"
 # The plugin imports nothing of ours, so it has this name too.
@@ -30,7 +30,7 @@ _PINNED = "pinned.json"
 
 
 class PluginFiles:
-    def __init__(self, hermes: "Hermes") -> None:
+    def __init__(self, hermes: "HermesHome") -> None:
         self._hermes = hermes
         self._home = hermes.home
         self._folder = hermes.home.folder / "plugins" / _PLUGIN

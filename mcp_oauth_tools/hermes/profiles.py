@@ -11,7 +11,7 @@ from ..errors import McpOAuthError
 from ..files.folder import Folder
 from ..files.user_files import absolute
 from ..redact import Redactor
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 
 _PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 _USUAL_ROOT = "~/.hermes"
@@ -19,7 +19,7 @@ _USUAL_ROOT = "~/.hermes"
 _Environ = Mapping[str, str]
 
 
-def resolve(environ: _Environ, folder: str | Path | None, profile: str | None) -> Home:
+def resolve(environ: _Environ, folder: str | Path | None, profile: str | None) -> HomeDir:
     """`folder` alone means exactly that folder. With `profile`, it is the root."""
     if folder is not None and profile is None:
         return _home(environ, absolute(folder, environ), explicit=True)
@@ -27,12 +27,12 @@ def resolve(environ: _Environ, folder: str | Path | None, profile: str | None) -
     return _home(environ, path, explicit=folder is not None)
 
 
-def every_profile(environ: _Environ, folder: str | Path | None) -> list[Home]:
+def every_profile(environ: _Environ, folder: str | Path | None) -> list[HomeDir]:
     paths = _profile_paths(_root(environ, folder))
     return [_home(environ, path, explicit=folder is not None) for path in paths]
 
 
-def neighbours(environ: _Environ, home: Home) -> list[Home]:
+def neighbours(environ: _Environ, home: HomeDir) -> list[HomeDir]:
     """Where else its logins may be: in the profiles beside it, and in this user's own."""
     own_root = _root(environ, None)
     roots = (root_of(home.path), absolute(_USUAL_ROOT, environ))
@@ -59,15 +59,15 @@ def _profile_at(path: Path) -> str:
     return path.name if path.parent.name == "profiles" else "default"
 
 
-def _home(environ: _Environ, path: Path, explicit: bool) -> Home:
+def _home(environ: _Environ, path: Path, explicit: bool) -> HomeDir:
     profile = _profile_at(path)
     if explicit:
-        return Home(path, ("--home", str(path)), profile)
+        return HomeDir(path, ("--home", str(path)), profile)
     try:
         is_default = path == _default_path(environ)
     except McpOAuthError:  # active_profile names one that is gone.
         is_default = False
-    return Home(path, () if is_default else ("--profile", profile), profile)
+    return HomeDir(path, () if is_default else ("--profile", profile), profile)
 
 
 def _named_path(environ: _Environ) -> Path:

@@ -8,7 +8,7 @@ from ..errors import Finding
 from ..home.entry import Entry
 from ..home.home import Situation
 from ..models import Habits
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from .release import KEEPS_REFRESH_TOKEN, REFRESH_LOCK, TAKES_ANY_SUCCESS, Release
 
 _KEEPALIVE_IS_RUNNING_WITHIN = 2 * clock.HOUR
@@ -16,11 +16,13 @@ _SHORTEST_LIFE_FOR_A_SCHEDULE = clock.MINUTE
 _PASS_TOLERANCE = 1.1  # No two passes are exactly an interval apart.
 
 
-def connect_command(home: Home, name: str) -> str:
+def connect_command(home: HomeDir, name: str) -> str:
     return home.command("connect", name, "--to", "hermes")
 
 
-def of_refreshing(home: Home, release: Release, seen: Situation, entry: Entry) -> Iterator[Finding]:
+def of_refreshing(
+    home: HomeDir, release: Release, seen: Situation, entry: Entry
+) -> Iterator[Finding]:
     if found := list(faults(release, seen, entry)):
         kept_alive = seen.now - (seen.journal.kept_alive_at or 0)
         yield Finding.of(
@@ -69,7 +71,7 @@ def _faults_with(release: Release, habits: Habits) -> Iterator[str]:
         yield "it would send the resource, which this provider refuses"
 
 
-def of_token_life(home: Home, release: Release, seen: Situation) -> Iterator[Finding]:
+def of_token_life(home: HomeDir, release: Release, seen: Situation) -> Iterator[Finding]:
     life = seen.login.tokens.expires_in if seen.login.tokens else None
     interval = seen.pass_interval
     if not life or not seen.is_keepalive or release.has(REFRESH_LOCK):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ..errors import McpOAuthError
 from ..files.record import object_in
 from ..files.user_files import expand_user
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from . import profiles as homes
 
 # Where its installer puts it for root, and where its Docker image has it.
@@ -40,7 +40,7 @@ REFRESH_LOCK = Ability("0.21.2", "0.21.4")
 class Release:
     """It is looked for only once a finding depends on it, and no program is run for that."""
 
-    def __init__(self, home: Home, environ: Mapping[str, str]) -> None:
+    def __init__(self, home: HomeDir, environ: Mapping[str, str]) -> None:
         self._home = home
         self._environ = environ
 
@@ -78,7 +78,7 @@ class Release:
 
     @property
     def title(self) -> str:
-        return f"Hermes {self.version}" if self.version else "Hermes"
+        return f"Hermes {self.version}" if self.version else "HermesHome"
 
     def _programs(self) -> Iterator[Path]:
         root = homes.root_of(self._home.path)
@@ -98,7 +98,7 @@ class Release:
                 yield started_as.parent
 
 
-def plugins_report(home: Home) -> dict[str, Any] | None:
+def plugins_report(home: HomeDir) -> dict[str, Any] | None:
     """What the plugin in a running gateway says, in the file that it keeps locked."""
     with suppress(McpOAuthError):
         if home.state.is_locked(_PLUGINS_LOCK):

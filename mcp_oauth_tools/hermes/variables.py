@@ -8,7 +8,7 @@ from contextlib import suppress
 from ..files.edits import at
 from ..files.user_files import expand_user
 from ..home.config import Config
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from .release import EDITOR_VARIABLES, Release
 
 _SEPARATORS = ("/", "pathSeparator")
@@ -16,7 +16,7 @@ _OF_THE_WORKSPACE = ("workspaceFolder", "workspaceFolderBasename")
 
 
 def editor_variable(
-    name: str, home: Home, release: Release, environ: Mapping[str, str]
+    name: str, home: HomeDir, release: Release, environ: Mapping[str, str]
 ) -> str | None:
     """The value of one of those that Hermes took over from Cursor."""
     if name not in (*_SEPARATORS, "userHome") or release.has(EDITOR_VARIABLES) is False:

@@ -15,7 +15,7 @@ from ..files import yaml_text
 from ..files.edits import Changes, UnsafeEdit, at
 from ..files.folder import MIB
 from ..redact import Redactor
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from .written_entry import Lookup, WrittenEntry
 
 NAME = "config.yaml"
@@ -29,7 +29,7 @@ _MERGE = f"Merge the lines below into {NAME}, with no key given twice."
 
 class Config:
     def __init__(
-        self, home: Home, given: Mapping[str, str], managed: Path | None, built_in: Lookup
+        self, home: HomeDir, given: Mapping[str, str], managed: Path | None, built_in: Lookup
     ) -> None:
         """Never raises: a broken config must not stand between anyone and a login.
 
@@ -149,7 +149,7 @@ def by_hand(name: str, changes: Changes, redactor: Redactor) -> str:
     return " ".join(filter(None, notes))
 
 
-def _variables_in(home: Home, path: Path, given: Mapping[str, str]) -> dict[str, str]:
+def _variables_in(home: HomeDir, path: Path, given: Mapping[str, str]) -> dict[str, str]:
     if (file := home.read(path)) is None:
         return {}
     from ..files import env_file
@@ -157,7 +157,7 @@ def _variables_in(home: Home, path: Path, given: Mapping[str, str]) -> dict[str,
     return env_file.values(path, file.data, given)
 
 
-def _text(home: Home, path: Path) -> str:
+def _text(home: HomeDir, path: Path) -> str:
     file = home.read(path, SIZE_LIMIT)
     try:
         return file.data.decode("utf-8-sig") if file else ""

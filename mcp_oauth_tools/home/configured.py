@@ -18,12 +18,12 @@ from ..files import user_files
 from ..files.edits import Changes
 from ..mcp.outcome import Dialect
 from ..redact import Redactor
-from ..store.options import Options
+from ..store.options import LoginOptions
 from ..store.records import Plan
 from ..store.store import Store
 from .config import KEY_FILE, NAME, SECTION, Config, by_hand
 from .entry import Entry
-from .home import Agent, Situation
+from .home import Home, Situation
 from .launch import proxied_by
 from .written_entry import WrittenEntry, variables, variables_of, variables_within
 
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from ..store.connections import Connection
 
 
-class Configured(Agent):
+class Configured(Home):
     new_entry: ClassVar[Mapping[str, object]] = {}  # What each entry starts out with.
 
     @property
@@ -105,7 +105,7 @@ class Configured(Agent):
     def may_be_from_vault(self, variable: str) -> bool:
         return self._is_hidden(variable) and not self.supplies(variable)
 
-    def login_options(self, name: str) -> Options:
+    def login_options(self, name: str) -> LoginOptions:
         return self.config.written(self.written(name)).login_options()
 
     def require_set(self, *values: object) -> None:

@@ -9,10 +9,10 @@ from ..errors import Finding, McpOAuthError
 from ..files.folder import File, Folder
 from ..mcp.outcome import Dialect
 from ..redact import Redactor
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from ..store.journal import Journal
 from ..store.login import Login, Part
-from ..store.options import Options
+from ..store.options import LoginOptions
 from ..store.records import Plan
 from ..store.store import stem_of
 from .entry import Entry
@@ -58,13 +58,13 @@ class Route(NamedTuple):
     dashboard_url: str | None = None
 
 
-class Agent(ABC):
+class Home(ABC):
     """The agent whose home holds the logins. It reads its config once, when first asked."""
 
     words: ClassVar[Wording]
 
     def __init__(
-        self, home: Home, given_environ: Mapping[str, str], serving: str | None = None
+        self, home: HomeDir, given_environ: Mapping[str, str], serving: str | None = None
     ) -> None:
         """`serving` is the agent that started this proxy, whose own settings then apply."""
         self.home = home
@@ -154,7 +154,7 @@ class Agent(ABC):
         """Then its value is meant never to be on the disk."""
 
     @abstractmethod
-    def login_options(self, name: str) -> Options:
+    def login_options(self, name: str) -> LoginOptions:
         """The options that the entry sets for a login."""
 
     @abstractmethod
@@ -213,12 +213,12 @@ class Agent(ABC):
     # Its other homes.
 
     @abstractmethod
-    def profiles(self) -> Sequence["Agent"]:
+    def profiles(self) -> Sequence["Home"]:
         """Each one that a command could have meant in place of this."""
 
     @property
     @abstractmethod
-    def neighbours(self) -> Sequence[Home]:
+    def neighbours(self) -> Sequence[HomeDir]:
         """The homes in which a copy of one of its logins may be."""
 
     # Its findings and advice.

@@ -11,7 +11,7 @@ from .. import clock, redact
 from ..codes import Notice
 from ..errors import Finding
 from ..files.user_files import expand_user
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 
 USUAL_REQUEST_TIMEOUT = 5 * clock.MINUTE  # Of a proxy whose command line gives none.
 
@@ -37,7 +37,7 @@ class Proxied(NamedTuple):
 
 
 def launch_command(
-    home: Home, verb: str, name: str, environ: Mapping[str, str], *options: str
+    home: HomeDir, verb: str, name: str, environ: Mapping[str, str], *options: str
 ) -> list[str]:
     """How another program starts us. It passes on few variables, so all is spelt out."""
     options = ("--home", str(home.path), *options)
@@ -51,7 +51,7 @@ def if_temporary(program: str) -> list[Finding]:
     return [Finding.of(Notice.PROGRAM_TEMPORARY, message, remedy)] if _CACHE.search(program) else []
 
 
-def can_run(home: Home, program: str) -> bool:
+def can_run(home: HomeDir, program: str) -> bool:
     """Whether the home's owner can. Root's own installation is often closed to them."""
     path, owner = Path(program), home.folder.guest_of
     if not os.access(path, os.X_OK):
@@ -60,12 +60,12 @@ def can_run(home: Home, program: str) -> bool:
     return owner is None or all(owner.may(each.stat(), os.X_OK) for each in on_the_way)
 
 
-def is_gone(home: Home, program: str) -> bool:
+def is_gone(home: HomeDir, program: str) -> bool:
     """A bare name is looked for in the agent's own PATH, which we do not know."""
     return os.path.isabs(program) and not can_run(home, program)
 
 
-def own_program(home: Home, environ: Mapping[str, str]) -> list[str]:
+def own_program(home: HomeDir, environ: Mapping[str, str]) -> list[str]:
     """pipx and uv may move our environment at an upgrade, and keep their symlink where it is."""
     script = Path(sys.executable).with_name(_SCRIPT)
     if not os.access(script, os.X_OK):

@@ -8,14 +8,14 @@ from .. import redact
 from ..codes import Failure
 from ..errors import McpOAuthError
 from ..redact import Redactor
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 
 PASSED_ON_BY_ALL = ("HOME", "PATH", "LANG")
 
 _PATIENCE = 300
 
 
-def as_owner(home: Home, environ: Mapping[str, str], more: Mapping[str, str]) -> dict[str, Any]:
+def as_owner(home: HomeDir, environ: Mapping[str, str], more: Mapping[str, str]) -> dict[str, Any]:
     """Options for `subprocess`. A user's program gets neither root's rights nor its variables."""
     if (owner := home.folder.guest_of) is None:
         return {"env": {**environ, **more}, "cwd": "/"}
@@ -25,7 +25,7 @@ def as_owner(home: Home, environ: Mapping[str, str], more: Mapping[str, str]) ->
 
 
 def run_as_owner(
-    home: Home, command: Sequence[str], environ: Mapping[str, str], more: Mapping[str, str]
+    home: HomeDir, command: Sequence[str], environ: Mapping[str, str], more: Mapping[str, str]
 ) -> str:
     """Returns what it printed, and raises if it fails."""
     try:

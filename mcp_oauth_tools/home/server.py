@@ -13,12 +13,12 @@ from ..machine.uses import Use, by_login
 from ..redact import Redactor
 from ..store import copies
 from ..store.copies import Copies, Holding
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from ..store.login import Login
 from ..store.store import Store
 from . import sign_in
 from .entry import Entry
-from .home import Agent, Wording
+from .home import Home, Wording
 from .sign_in import Borrowed, Key, SignIn
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ Trace = Callable[[str], None]
 
 class Server(NamedTuple):
     name: str
-    agent: Agent
+    agent: Home
     entry: Entry | None
     store: Store
     redactor: Redactor
@@ -43,7 +43,7 @@ class Server(NamedTuple):
     def named(
         cls,
         name: str,
-        agent: Agent,
+        agent: Home,
         timeout: float,
         trace: Trace | None,
         redactor: Redactor | None = None,
@@ -65,7 +65,7 @@ class Server(NamedTuple):
         return self.named(self.name, self.agent.reloaded(), self.timeout, self.trace, self.redactor)
 
     @property
-    def home(self) -> Home:
+    def home(self) -> HomeDir:
         return self.agent.home
 
     @property

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..codes import Failure
 from ..errors import McpOAuthError
 from ..redact import is_secret_name, printable
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from ..store.login import Login
 from .entry import Entry
 from .launch import Proxied
@@ -33,13 +33,13 @@ class Borrowed(NamedTuple):
     """Through our proxy, on a login that is kept under another name or in another home."""
 
     name: str
-    keeper: Home
+    keeper: HomeDir
 
 
 SignIn = OAuth | Key | Nothing | Borrowed
 
 
-def decide(home: Home, name: str, entry: Entry | None, login: Login) -> SignIn:
+def decide(home: HomeDir, name: str, entry: Entry | None, login: Login) -> SignIn:
     if entry is None:
         return OAuth()
     if entry.proxied and not login.binding and (borrowed := _borrowed(home, name, entry.proxied)):
@@ -62,9 +62,9 @@ def elsewhere(name: str, way: Borrowed, verb: str, *more: str) -> McpOAuthError:
     )
 
 
-def _borrowed(home: Home, name: str, proxied: Proxied) -> Borrowed | None:
+def _borrowed(home: HomeDir, name: str, proxied: Proxied) -> Borrowed | None:
     folder = os.path.realpath(proxied.place.get("--home", home.path))
     if folder == home.real_path and "--profile" not in proxied.place and proxied.name == name:
         return None
     flags = tuple(word for pair in proxied.place.items() for word in pair)
-    return Borrowed(proxied.name, Home(Path(folder), flags))
+    return Borrowed(proxied.name, HomeDir(Path(folder), flags))

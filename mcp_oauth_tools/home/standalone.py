@@ -8,13 +8,13 @@ from ..agents.agent import shared_skills
 from ..errors import Finding
 from ..files.folder import MIB, File, Folder
 from ..files.user_files import absolute
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from ..store.login import Login, Part
 from ..store.records import Plan
 from .config import KEY_FILE, NAME
 from .configured import Configured
 from .entry import Entry
-from .home import Agent, Route, Situation, Wording
+from .home import Home, Route, Situation, Wording
 
 _MARK = ".standalone"  # An agent may start the proxy without XDG_STATE_HOME.
 
@@ -56,11 +56,11 @@ class Standalone(Configured):
     def require_client(self, entry: Entry, client_id: str, secret: str | None) -> None:
         """The stored client is always the one that is used."""
 
-    def profiles(self) -> Sequence[Agent]:
+    def profiles(self) -> Sequence[Home]:
         return []
 
     @property
-    def neighbours(self) -> Sequence[Home]:
+    def neighbours(self) -> Sequence[HomeDir]:
         return []
 
     def objection(self, part: Part, file: File) -> None:

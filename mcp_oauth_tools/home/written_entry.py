@@ -8,7 +8,7 @@ from typing import Any
 from .. import urls
 from ..files.user_files import expand_user
 from ..redact import Secret, is_secret_name
-from ..store.options import Options
+from ..store.options import LoginOptions
 from .entry import Entry
 from .launch import proxied_by
 
@@ -100,10 +100,10 @@ class WrittenEntry:
     def is_proxied(self) -> bool:
         return not self.raw.get("url") and proxied_by(self.command()) is not None
 
-    def login_options(self) -> Options:
+    def login_options(self) -> LoginOptions:
         host, port = self.oauth("redirect_host"), (self.oauth("redirect_port") or "").lstrip("0")
         loopback = f"http://{host or '127.0.0.1'}:{port or 8765}/callback" if host or port else None
-        return Options(
+        return LoginOptions(
             scope=self.oauth("scope"),
             client_id=self.oauth("client_id"),
             client_name=self.oauth("client_name"),

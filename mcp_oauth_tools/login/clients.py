@@ -18,7 +18,7 @@ from ..oauth.grants import (
 )
 from ..oauth.registration import lacks_registration, register
 from ..provider.offer import Offer, require_guessed_page
-from ..store.options import Options
+from ..store.options import LoginOptions
 from ..store.records import Lessons
 from ..transport.http import Http
 
@@ -44,8 +44,8 @@ class Earlier:
 class ClientChoice:
     server: Server
     offer: Offer
-    options: Options
-    given: Options
+    options: LoginOptions
+    given: LoginOptions
     secret: str | None
     earlier: Earlier | None
     lessons: Lessons  # This and the next are brought up to date by `obtain`.

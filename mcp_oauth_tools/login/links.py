@@ -9,7 +9,7 @@ from ..credential.credential import Credential
 from ..errors import McpOAuthError
 from ..machine.known import PROFILED
 from ..machine.neighbours import lender_of_folder
-from ..turns import Turns
+from ..turns import SharedAttempt
 
 if TYPE_CHECKING:
     from .start import Started
@@ -26,7 +26,7 @@ class Links:
         # The holder's own entry does not name its agent, so any such client may be the holder.
         may_be_holder = not server.agent.serving and bool(server.entry and server.entry.proxied)
         self._is_for_chat = asker == "plugin" or (asker == "proxy" and may_be_holder)
-        self._making = Turns()
+        self._making = SharedAttempt()
 
     @property
     def is_lent(self) -> bool:

@@ -9,10 +9,10 @@ from .. import redact
 from ..codes import Failure
 from ..errors import McpOAuthError
 from ..oauth.client_auth import AUTH_METHODS
-from ..store.options import Options as RememberedOptions
+from ..store.options import LoginOptions
 
 
-class Options(RememberedOptions, extra="forbid"):
+class Options(LoginOptions, extra="forbid"):
     """The options of a login, named as the flags. A wrong name or value raises McpOAuthError.
 
     None means "not given". An empty value, or False, drops a remembered option.

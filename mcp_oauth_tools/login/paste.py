@@ -13,7 +13,7 @@ from ..oauth.callback import Callback
 from ..oauth.refusal import Refusal
 from ..redact import Redactor
 from ..report.report import Report
-from ..store.options import Options
+from ..store.options import LoginOptions
 from ..store.pending import Link
 from ..store.records import Binding
 from ..store.secret_file import PENDING_SUFFIX
@@ -26,7 +26,7 @@ from .retries import unlearn, without_refused_extra
 class Terms(NamedTuple):
     """On which a paste is taken."""
 
-    allowed: Options | None = None  # Any exceptions that come with it.
+    allowed: LoginOptions | None = None  # Any exceptions that come with it.
     only: str | None = None  # The server that it has to be for.
     keeps_account: bool = False
 

@@ -15,7 +15,7 @@ from ..provider.connection import connect
 from ..provider.offer import Offer, discovery_for, read_offer, require_mcp_server
 from ..provider.usable import require_usable
 from ..store.login import Login
-from ..store.options import Options
+from ..store.options import LoginOptions
 from ..store.records import Lessons, Plan
 from ..store.store import DEFAULT_REDIRECT_URI
 from ..transport.http import Http
@@ -33,7 +33,7 @@ _ENDPOINTS_GUESSED = Finding.of(
 @dataclass(frozen=True)
 class Request:
     url: str | None = None
-    options: Options = field(default_factory=Options)
+    options: LoginOptions = field(default_factory=LoginOptions)
     client_secret: str | None = None
 
 
@@ -53,7 +53,7 @@ def make_plan(
         earlier = None
     variables = server.entry.url_variables if server.entry else {}
 
-    remembered = earlier.options if earlier else Options()
+    remembered = earlier.options if earlier else LoginOptions()
     if server.store.journal.load().allows_http(login, url):
         remembered = remembered.but(allow_http=True)
     allow_http = bool(request.options.over(remembered).allow_http)
@@ -105,24 +105,24 @@ def make_plan(
 
 
 def _read_offer(
-    server: Server, http: Http, given: Options, earlier: Plan | None, remembered: Options
-) -> tuple[Offer, Options, list[Finding]]:
+    server: Server, http: Http, given: LoginOptions, earlier: Plan | None, remembered: LoginOptions
+) -> tuple[Offer, LoginOptions, list[Finding]]:
     anonymous = probe(http, None, server.prefers_sse)
     require_mcp_server(anonymous)
 
-    def walk(remembered: Options) -> tuple[Offer, Options, list[Finding]]:
+    def walk(remembered: LoginOptions) -> tuple[Offer, LoginOptions, list[Finding]]:
         discovery = discovery_for(http, anonymous, given.over(remembered))
         return read_offer(anonymous, discovery), remembered, discovery.findings
 
     if earlier is None:
         return walk(remembered)
     same_grant = given.grant in (None, remembered.grant or "authorization-code")
-    only_exceptions = Options.model_validate(remembered.exceptions)
+    only_exceptions = LoginOptions.model_validate(remembered.exceptions)
     found, remembered, findings = walk(remembered if same_grant else only_exceptions)
     if _client_of(earlier).belongs_to(found.metadata, remembered.pins_provider):
         return found, remembered, findings
     # What was granted for one issuer, exceptions above all, does not pass to another.
-    return walk(Options())
+    return walk(LoginOptions())
 
 
 def _require_near(callback_iss: str | None, metadata: Metadata) -> None:
@@ -131,14 +131,16 @@ def _require_near(callback_iss: str | None, metadata: Metadata) -> None:
         raise McpOAuthError(Failure.USAGE, message, "Leave it out. No option allows another.")
 
 
-def _scope(found: Offer, options: Options, add_scope: str | None, lessons: Lessons) -> str | None:
+def _scope(
+    found: Offer, options: LoginOptions, add_scope: str | None, lessons: Lessons
+) -> str | None:
     if lessons.refuses_offline:
         return scopes.union(options.scope or scopes.without_offline(found.scope), add_scope)
     scope = scopes.union(options.scope or found.scope, add_scope)
     return scope if options.is_unattended else authorize.with_offline_access(scope, found.metadata)
 
 
-def _redirect_uri(options: Options, metadata: Metadata, login: Login) -> str:
+def _redirect_uri(options: LoginOptions, metadata: Metadata, login: Login) -> str:
     has_worked = login.plan and login.plan.redirect_uri == DEFAULT_REDIRECT_URI
     needed = None if has_worked else quirks.of(metadata.issuer).redirect_uri
     uri = options.redirect_uri or needed or DEFAULT_REDIRECT_URI
@@ -151,7 +153,9 @@ def _redirect_uri(options: Options, metadata: Metadata, login: Login) -> str:
     return uri
 
 
-def _added_scope(server: Server, login: Login, given: Options, remembered: Options) -> str | None:
+def _added_scope(
+    server: Server, login: Login, given: LoginOptions, remembered: LoginOptions
+) -> str | None:
     """A step-up asks for the union of what the login has and what it lacks."""
     if given.scope is not None or given.add_scope == "":
         return given.add_scope

@@ -14,7 +14,7 @@ from ..oauth import authorize
 from ..oauth.client_auth import SECRET_METHODS
 from ..oauth.refusal import Refusal
 from ..store.login import Login
-from ..store.options import Options
+from ..store.options import LoginOptions
 from ..store.pending import Link, Pending
 from ..store.records import Lessons, Plan
 
@@ -39,7 +39,9 @@ _CHECK_THE_SECRET = (
 )
 
 
-def lessons_from(login: Login, pending: Pending, metadata: Metadata, options: Options) -> Lessons:
+def lessons_from(
+    login: Login, pending: Pending, metadata: Metadata, options: LoginOptions
+) -> Lessons:
     """An attempt has proved nothing yet, so its lessons hold only for the same options."""
     attempts = (pending.registered, *(link.plan for link in reversed(pending.links)))
     alike = (each for each in attempts if each and each.options.dump() == options.dump())

@@ -13,7 +13,7 @@ from .start import Started, link_for_person
 
 
 @dataclass(frozen=True)
-class Need:
+class Assessment:
     """What one login needs."""
 
     report: Report
@@ -22,18 +22,20 @@ class Need:
     error: McpOAuthError | None = None  # Why it has no link all the same.
 
 
-def needs_of(servers: list[Server]) -> list[Need]:
+def needs_of(servers: list[Server]) -> list[Assessment]:
     return fleet.each(servers, lambda server: need_of(server, is_one_of_many=len(servers) > 1))
 
 
-def need_of(server: Server, is_one_of_many: bool = False) -> Need:
+def need_of(server: Server, is_one_of_many: bool = False) -> Assessment:
     """What a refresh or a repair can mend is mended, and gets no link."""
     report = diagnose(server, Mode(write=True, prove=False, is_one_of_many=is_one_of_many))
     cause = next((each.message for each in report.findings if each.code is Notice.GRANT_DEAD), None)
     if cause is None and not report.reason.has(Trait.NEEDS_LOGIN | Trait.MENDED_BY_LOGIN):
-        return Need(report)
+        return Assessment(report)
     cause, last = cause or report.summary, server.store.journal.load().last
     try:
-        return Need(report, cause, link_for_person(server, last.missing_scope if last else None))
+        return Assessment(
+            report, cause, link_for_person(server, last.missing_scope if last else None)
+        )
     except McpOAuthError as error:
-        return Need(report, cause, error=error)
+        return Assessment(report, cause, error=error)

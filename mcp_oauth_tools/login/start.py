@@ -11,7 +11,7 @@ from ..report.advice import new_secret_step
 from ..report.use_findings import of_renaming
 from ..store.journal import Journal
 from ..store.login import Login
-from ..store.options import Options
+from ..store.options import LoginOptions
 from ..store.pending import Cause, Link
 from ..store.records import Plan
 from . import new_link
@@ -105,7 +105,7 @@ def link_for_person(server: Server, add_scope: str | None = None) -> Started | N
                     server.store.pending.put(link.but(cause=cause))
                 return _describe(server, link, [])
             break
-    plan, findings = make_plan(server, Request(options=Options(add_scope=add_scope)))
+    plan, findings = make_plan(server, Request(options=LoginOptions(add_scope=add_scope)))
     if plan.client.digest in refused:
         step = new_secret_step(server)
         message = (

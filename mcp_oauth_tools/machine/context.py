@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..home.home import Agent
+from ..home.home import Home
 from ..home.server import DEFAULT_TIMEOUT, Trace
 from ..store.store import migrate
 from . import known
@@ -52,7 +52,7 @@ class Context(NamedTuple):
         agent = known.earlier_holder(self.environ) if is_open else None
         return [self._of(agent)] if agent else []
 
-    def _of(self, agent: Agent) -> Roster:
+    def _of(self, agent: Home) -> Roster:
         if not self.only_looks:
             migrate(agent.home)
         return Roster(agent, self.timeout, self.trace)

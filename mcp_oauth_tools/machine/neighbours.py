@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from .. import urls
 from ..errors import McpOAuthError
-from ..home.home import Agent
+from ..home.home import Home
 from ..home.server import Server
 from ..store.copies import Holding, is_one_folder, other_homes
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from ..store.login import Login
 from ..store.store import Store, stems_with_tokens
 from . import known
@@ -63,7 +63,7 @@ def sharing_key(server: Server, variable: str) -> bool:
     return False
 
 
-def lender_of_folder(agent: Agent) -> Home | None:
+def lender_of_folder(agent: Home) -> HomeDir | None:
     """The other home that has the real token folder, where this home's is a symlink."""
     here = agent.home
     for home in known.homes_near(agent) if here.tokens.path.is_symlink() else ():

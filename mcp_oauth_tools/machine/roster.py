@@ -6,16 +6,16 @@ from contextlib import suppress
 from .. import redact, urls
 from ..codes import Failure
 from ..errors import McpOAuthError
-from ..home.home import Agent
+from ..home.home import Home
 from ..home.server import DEFAULT_TIMEOUT, Server, Trace
 from ..redact import Redactor
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from ..store.store import RECORD_SUFFIXES, Store, stems_with_records, stems_with_tokens
 from . import known
 
 
 class Roster:
-    def __init__(self, agent: Agent, timeout: float, trace: Trace | None) -> None:
+    def __init__(self, agent: Home, timeout: float, trace: Trace | None) -> None:
         self.agent = agent
         self.home = agent.home
         self.timeout = timeout
@@ -27,7 +27,7 @@ class Roster:
         return cls(server.agent.reloaded(), server.timeout, server.trace)
 
     @classmethod
-    def beside(cls, server: Server, home: Home) -> "Roster":
+    def beside(cls, server: Server, home: HomeDir) -> "Roster":
         """Of another home, as the server's own process sees it."""
         return cls(known.holder(server.agent.given_environ, home.path, None), server.timeout, None)
 

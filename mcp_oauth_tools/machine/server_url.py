@@ -5,7 +5,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from .. import urls
-from ..agents.agent import Target
+from ..agents.agent import Agent
 from ..codes import Failure, Reason
 from ..errors import McpOAuthError
 from ..home.server import Server
@@ -48,7 +48,7 @@ def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | 
 
 def _in_other_configs(server: Server) -> str:
     """One with a variable in it is left out, since its value would end up in our config."""
-    found: dict[str, Target] = {}
+    found: dict[str, Agent] = {}
     for target in known.targets(server.agent):
         with suppress(McpOAuthError):
             local = (raw for _, name, raw in target.local_entries() if name == server.name)

@@ -8,11 +8,11 @@ from contextlib import suppress
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from ..agents.agent import Raw, Target
+from ..agents.agent import Agent, Raw
 from ..errors import McpOAuthError
-from ..home.home import Agent
+from ..home.home import Home
 from ..home.launch import Proxied, proxied_by
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from . import known
 
 
@@ -27,11 +27,11 @@ class Use(NamedTuple):
     lost_home: str | None = None  # The home that the entry names, where that is gone.
 
 
-_found: WeakKeyDictionary[Agent, dict[str, list[Use]]] = WeakKeyDictionary()
+_found: WeakKeyDictionary[Home, dict[str, list[Use]]] = WeakKeyDictionary()
 _searching = threading.Lock()
 
 
-def by_login(agent: Agent) -> dict[str, list[Use]]:
+def by_login(agent: Home) -> dict[str, list[Use]]:
     """The configs are read once for each reading of the holder's own."""
     with _searching:
         if agent not in _found:
@@ -39,13 +39,13 @@ def by_login(agent: Agent) -> dict[str, list[Use]]:
         return _found[agent]
 
 
-def keeper_of(agent: Agent, proxied: Proxied) -> Agent:
+def keeper_of(agent: Home, proxied: Proxied) -> Home:
     """The holder that an entry's proxy arrives at."""
     place = proxied.place
     return known.holder(agent.given_environ, place.get("--home"), place.get("--profile"))
 
 
-def _search(agent: Agent) -> dict[str, list[Use]]:
+def _search(agent: Home) -> dict[str, list[Use]]:
     found: dict[str, list[Use]] = {}
     for target in known.targets(agent):
         with suppress(McpOAuthError):  # An agent uses nothing from a config that it cannot read.
@@ -56,7 +56,7 @@ def _search(agent: Agent) -> dict[str, list[Use]]:
     return found
 
 
-def _use(agent: Agent, target: Target, name: str, raw: Raw) -> tuple[str, Use] | None:
+def _use(agent: Home, target: Agent, name: str, raw: Raw) -> tuple[str, Use] | None:
     use, command = Use(target.id, target.label, target.title, name), target.command_of(raw)
     if (proxied := proxied_by(command)) is None:
         is_direct = target.id == agent.id and target.written_url(raw)
@@ -77,16 +77,16 @@ def _use(agent: Agent, target: Target, name: str, raw: Raw) -> tuple[str, Use] |
     return None
 
 
-def _is_main(home: Home) -> bool:
+def _is_main(home: HomeDir) -> bool:
     return home.profile == "default" and not home.flags
 
 
-def listed(agents: Sequence[Use | Target]) -> str:
+def listed(agents: Sequence[Use | Agent]) -> str:
     *others, last = dict.fromkeys(each.title for each in agents)
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def targets_found(agent: Agent) -> list[Target]:
+def targets_found(agent: Home) -> list[Agent]:
     """Those that `all` stands for. Any profile but the main one may be a public bot."""
     targets = known.targets(agent)
     return [t for t in targets if t.is_found and (t is targets[0] or not t.is_profile)]

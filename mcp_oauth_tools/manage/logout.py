@@ -11,7 +11,7 @@ from ..machine.revocation import AT_THE_PROVIDER, is_revoked, revoke, still_aliv
 from ..machine.uses import listed
 from ..redact import printable
 from ..store import copies
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from ..store.login import Login
 from ..store.replaced import Replaced
 
@@ -64,7 +64,7 @@ class _Tally:
         self.findings += found
         return True
 
-    def leave_to(self, home: Home) -> None:
+    def leave_to(self, home: HomeDir) -> None:
         message = f"The grant was not revoked, because {home.path} holds it."
         command = home.command("logout", self.server.name)
         remedy = "To end it for both, log out there too."
@@ -145,7 +145,7 @@ def _drop_key(server: Server, variable: str) -> Finding:
     return Finding.of(Notice.NOT_REVOKED, message, AT_THE_PROVIDER)
 
 
-def _what_is_left(server: Server, sharers: list[Home]) -> NextStep:
+def _what_is_left(server: Server, sharers: list[HomeDir]) -> NextStep:
     words, uses, entry, sentences = server.words, server.uses, server.entry, []
     is_proxied = server.is_proxied
     if uses:
@@ -179,7 +179,7 @@ def _end_replaced(tally: _Tally, grant: Replaced, current: Login) -> bool:
     return is_over
 
 
-def _home_that_answers_for(server: Server, grant: Replaced) -> Home | None:
+def _home_that_answers_for(server: Server, grant: Replaced) -> HomeDir | None:
     """One that uses the grant, or that has replaced it too with a login that might end with it."""
     found = server.copies()
     for other in copies.elsewhere(server.holding(), server.agent.neighbours):

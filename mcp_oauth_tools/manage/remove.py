@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from .. import redact
-from ..agents.agent import Target
+from ..agents.agent import Agent
 from ..codes import Exit, Failure, Notice
 from ..connect.disconnect import connected, disconnect_from, require_own_login
 from ..connect.outcome import AgentChange, attempted
@@ -82,7 +82,7 @@ def _left_to(server: Server, other: Server) -> Finding:
     return Finding.of(Notice.GRANT_SHARED, redact.printable(message), remedy, command, True)
 
 
-def _delete_entries(server: Server, holder: Target) -> AgentChange:
+def _delete_entries(server: Server, holder: Agent) -> AgentChange:
     entry = server.entry
     own = [server.name] if entry and (entry.url or not entry.has_command) else []
     names = dict.fromkeys([*own, *server.proxied_entries(holder.id)])

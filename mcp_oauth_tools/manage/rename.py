@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from .. import redact, urls
-from ..agents.agent import Raw, Target
+from ..agents.agent import Agent, Raw
 from ..codes import Exit, Failure, Reason
 from ..connect.disconnect import connected, require_own_login, require_same_file
 from ..connect.outcome import AgentChange, attempted
@@ -98,7 +98,7 @@ def _rename_entry(old: Server, new: Server) -> None:
         raise McpOAuthError(Failure.CONFIG_NOT_EDITED, message, remedy) from None
 
 
-def _redirect(old: Server, new: Server, target: Target) -> AgentChange:
+def _redirect(old: Server, new: Server, target: Agent) -> AgentChange:
     """Another agent's entry keeps its own name, to which its approvals are tied."""
     require_same_user(old, target)
     require_same_file(old, target)

@@ -5,7 +5,7 @@ from ..credential import pauses
 from ..errors import Finding
 from ..home.server import Server
 from ..machine.known import command_to_share
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from ..store.login import Login
 from ..store.replaced import Replaced
 from ..store.store import Store, locked_together
@@ -30,7 +30,7 @@ def take_over(server: Server) -> list[Finding]:
     return [_retired(server, other.home) for other in retiring]
 
 
-def drop_copy(holder: Server, home: Home) -> None:
+def drop_copy(holder: Server, home: HomeDir) -> None:
     copy = Store(home, holder.name, holder.store.patience)
     with locked_together(holder.store, copy):
         if (copies := holder.copies()).holder is None and home in copies.others:
@@ -64,7 +64,7 @@ def _install(store: Store, login: Login) -> None:
     store.update_spare(store.load())
 
 
-def _retired(server: Server, home: Home) -> Finding:
+def _retired(server: Server, home: HomeDir) -> Finding:
     return Finding.of(
         Notice.COPY_RETIRED,
         f"The login's files are gone from {home.path}, and nothing was revoked. A "

@@ -165,7 +165,7 @@ def decode(data: bytes) -> list[Message]:
     ]
 
 
-def in_events(events: Iterable[sse.Event]) -> Iterator[Message]:
+def in_events(events: Iterable[sse.ServerEvent]) -> Iterator[Message]:
     for event in events:
         if event.name == "message":
             yield from decode(event.data)
@@ -178,7 +178,7 @@ def in_reply(reply: Reply, reader: sse.Reader, limit: int | None) -> Iterator[Me
     return iter(decode(reply.body))
 
 
-def message_endpoint(reply: Reply, events: Iterator[sse.Event]) -> str:
+def message_endpoint(reply: Reply, events: Iterator[sse.ServerEvent]) -> str:
     """Where the HTTP+SSE transport of MCP 2024-11-05 takes messages."""
     path = next((event.data for event in events if event.name == "endpoint"), None)
     if path is None:

@@ -120,7 +120,7 @@ def _progress_key(holder: Message) -> str:
     return f"progress of {holder.get('progressToken')!r}"
 
 
-def _events_of(exchange: Exchange) -> Iterator[sse.Event]:
+def _events_of(exchange: Exchange) -> Iterator[sse.ServerEvent]:
     reply = exchange.reply
     if reply.media_type in ("text/html", "application/json"):  # Some streams are labelled as text.
         reply.read(MESSAGE_LIMIT)

@@ -8,7 +8,7 @@ from ..models import parse_json
 from ..transport.reply import MESSAGE_LIMIT, too_large
 
 
-class Event(NamedTuple):
+class ServerEvent(NamedTuple):
     name: str
     data: bytes
 
@@ -18,11 +18,13 @@ class Reader:
 
     def __init__(self, limit: int = MESSAGE_LIMIT) -> None:
         self._limit = limit
-        self._unconfirmed: Event | None = None  # Handed on before its id came, so it may recur.
+        self._unconfirmed: ServerEvent | None = (
+            None  # Handed on before its id came, so it may recur.
+        )
         self.last_id: str | None = None  # Of the last event that arrived whole.
         self.retry_seconds: float | None = None
 
-    def events(self, chunks: Iterable[bytes]) -> Iterator[Event]:
+    def events(self, chunks: Iterable[bytes]) -> Iterator[ServerEvent]:
         name, data, event_id = "", bytearray(), None
         repeat = self._unconfirmed if self.last_id else None
         for line, is_latest in self._lines(chunks):
@@ -43,7 +45,7 @@ class Reader:
                 continue
             self.last_id = self.last_id if event_id is None else event_id
             if data:
-                event = Event(name or "message", bytes(data[:-1]))
+                event = ServerEvent(name or "message", bytes(data[:-1]))
                 self._unconfirmed = event if line and event_id is None else None
                 if event != repeat:
                     yield event

@@ -22,7 +22,7 @@ _JWT_ASSERTION = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 
 
 @dataclass(frozen=True)
-class Answer:
+class ProviderAnswer:
     reply: Reply
     fields: dict[str, Any]
 
@@ -56,7 +56,7 @@ class Caller:
     dpop: Dpop | None = None
     sends_empty_secret: bool = False
 
-    def post(self, url: str, form: Form, timeout: float | None = None) -> Answer:
+    def post(self, url: str, form: Form, timeout: float | None = None) -> ProviderAnswer:
         self.http.redactor.add(self.client.client_secret)
         answer = self._post_at_pace(url, form, timeout)
         if self.dpop and answer.fields.get("error") == "use_dpop_nonce":
@@ -65,12 +65,12 @@ class Caller:
             answer = self._post_at_pace(url, form, timeout)
         return answer
 
-    def _post_at_pace(self, url: str, form: Form, timeout: float | None) -> Answer:
+    def _post_at_pace(self, url: str, form: Form, timeout: float | None) -> ProviderAnswer:
         while (answer := self._post_once(url, form, timeout)).reply.is_worth_resending:
             pass
         return answer
 
-    def _post_once(self, url: str, form: Form, timeout: float | None) -> Answer:
+    def _post_once(self, url: str, form: Form, timeout: float | None) -> ProviderAnswer:
         fields, headers = self._credentials(url)
         if user_agent := self.http.settings.token_user_agent:
             headers["User-Agent"] = user_agent
@@ -85,7 +85,7 @@ class Caller:
         document = reply.json_object()
         if document is None:  # GitHub answers with a form, and others do whatever is asked.
             document = dict(parse_qsl(reply.body.decode(errors="replace").strip()))
-        return Answer(reply, document)
+        return ProviderAnswer(reply, document)
 
     def _credentials(self, url: str) -> tuple[dict[str, str | None], dict[str, str]]:
         client = self.client

@@ -16,7 +16,7 @@ _DEFAULT_INTERVAL = 5
 _DEFAULT_LIFE = 600
 
 
-class _Document(Model):
+class _DeviceReply(Model):
     device_code: SecretStr
     user_code: Text = None
     verification_uri_complete: Text = None
@@ -47,7 +47,7 @@ def endpoint(metadata: Metadata) -> str:
 
 def start(caller: Caller, params: Mapping[str, str | None], on_refusal: OnRefusal) -> DeviceGrant:
     answer = caller.post(endpoint(caller.metadata), params)
-    document = _Document.parse(answer.fields)
+    document = _DeviceReply.parse(answer.fields)
     # The code goes into a chat message as it is, so it must be nothing but a code.
     if document is None or not re.fullmatch(r"[\w -]{1,32}", document.user_code or ""):
         raise answer.failure("a device code", on_refusal)

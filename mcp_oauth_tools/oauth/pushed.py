@@ -10,7 +10,7 @@ from .refusal import OnRefusal
 _DEFAULT_LIFE = 60
 
 
-class _Document(Model):
+class _PushedReply(Model):
     request_uri: str
     expires_in: Seconds = None
 
@@ -24,7 +24,7 @@ class Pushed:
 def push(caller: Caller, params: Form, on_refusal: OnRefusal) -> Pushed:
     metadata = caller.metadata
     answer = caller.post(metadata.pushed_authorization_request_endpoint or "", params)
-    if (document := _Document.parse(answer.fields)) is None:
+    if (document := _PushedReply.parse(answer.fields)) is None:
         raise answer.failure("a request_uri", on_refusal)
     query = {
         "client_id": caller.client.client_id,

@@ -8,7 +8,7 @@ from typing import Any
 from .. import clock
 from ..errors import McpOAuthError
 from ..models import Habits, Tokens, claims_of, parse_json
-from .client_auth import Answer, Caller, Form
+from .client_auth import Caller, Form, ProviderAnswer
 from .refusal import Refusal
 
 # Giving up on a request that spends something loses what it bought, so --timeout has no say.
@@ -52,7 +52,7 @@ def request(
             was_lost = True
 
 
-def _issued(answer: Answer, asked_at: float) -> Issued:
+def _issued(answer: ProviderAnswer, asked_at: float) -> Issued:
     fields = _user_fields(answer) or answer.fields
     tokens = Tokens.model_validate({name: fields.get(name) for name in _ISSUED_FIELDS})
     id_token = str(fields.get("id_token") or "")
@@ -67,13 +67,13 @@ def _issued(answer: Answer, asked_at: float) -> Issued:
     return Issued(tokens, _habits(answer), claims_of(id_token))
 
 
-def _user_fields(answer: Answer) -> dict[str, Any] | None:
+def _user_fields(answer: ProviderAnswer) -> dict[str, Any] | None:
     """Slack nests the person's token. One beside it is a bot's, which its MCP server refuses."""
     nested = answer.fields.get("authed_user")
     return nested if isinstance(nested, dict) and nested.get("access_token") else None
 
 
-def _habits(answer: Answer) -> Habits:
+def _habits(answer: ProviderAnswer) -> Habits:
     fields, reply = answer.fields, answer.reply
     return Habits(
         status=reply.status,

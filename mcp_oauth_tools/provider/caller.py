@@ -11,12 +11,12 @@ from ..oauth import grants, token
 from ..oauth.access import Dpop
 from ..oauth.client_auth import SECRET_METHODS, Caller, ClientKey, Form, preferred_method
 from ..redact import Secret
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 from ..store.records import Plan
 from ..transport.http import Http
 
 
-def caller_for(home: Home, http: Http, plan: Plan) -> Caller:
+def caller_for(home: HomeDir, http: Http, plan: Plan) -> Caller:
     options = plan.options
     http.redactor.add(*plan.secrets())
     http.guard.allow_private |= bool(options.issuer)
@@ -27,7 +27,7 @@ def caller_for(home: Home, http: Http, plan: Plan) -> Caller:
     return Caller(http, plan.metadata, plan.client, key, dpop)
 
 
-def unattended_grant(home: Home, http: Http, plan: Plan) -> Form:
+def unattended_grant(home: HomeDir, http: Http, plan: Plan) -> Form:
     """Files are read anew each time, since a workload's platform replaces them as they expire."""
     options = plan.options
     asked = grants.wanted(plan.resource, plan.scope, options.params)
@@ -38,7 +38,7 @@ def unattended_grant(home: Home, http: Http, plan: Plan) -> Form:
     return grants.jwt_bearer(_identity_assertion(home, http, plan, plan.idp, asked), asked)
 
 
-def _client_key(home: Home, plan: Plan) -> ClientKey:
+def _client_key(home: HomeDir, plan: Plan) -> ClientKey:
     options, audience = plan.options, plan.options.assertion_audience
     return ClientKey(
         _read(home, options.private_key),
@@ -51,7 +51,7 @@ def _client_key(home: Home, plan: Plan) -> ClientKey:
 
 
 def _identity_assertion(
-    home: Home, http: Http, plan: Plan, idp: Metadata, asked: Form
+    home: HomeDir, http: Http, plan: Plan, idp: Metadata, asked: Form
 ) -> str | None:
     options, secret_file = plan.options, plan.options.idp_client_secret_file
     client = Client(
@@ -76,14 +76,14 @@ def _identity_assertion(
         ) from None
 
 
-def _read(home: Home, path: str | None) -> Secret:
+def _read(home: HomeDir, path: str | None) -> Secret:
     file = home.read(Path(path or ""))
     if file is None:
         raise _unusable(path, "does not exist")
     return Secret(file.data.decode("utf-8-sig", errors="replace").strip())
 
 
-def _read_jwt(home: Home, path: str | None) -> Secret:
+def _read_jwt(home: HomeDir, path: str | None) -> Secret:
     text = _read(home, path)
     if not re.fullmatch(r"[\w-]+(\.[\w-]*){2,4}", text, re.ASCII):
         raise _unusable(path, "does not hold a JWT and nothing else")

@@ -9,7 +9,7 @@ from ..mcp.outcome import Probe
 from ..models import Metadata
 from ..oauth import discovery_faults
 from ..oauth.discovery import Discovery, Resource, default_endpoints
-from ..store.options import Options
+from ..store.options import LoginOptions
 from ..transport import challenge
 from ..transport.http import Http
 
@@ -40,7 +40,7 @@ def _is_sent_away(anonymous: Probe) -> bool:
     return anonymous.code is Reason.REDIRECTED or bool(is_led_to_a_page)
 
 
-def discovery_for(http: Http, anonymous: Probe, options: Options) -> Discovery:
+def discovery_for(http: Http, anonymous: Probe, options: LoginOptions) -> Discovery:
     return Discovery(http, anonymous.challenge, options.issuer, options.resource, options.endpoints)
 
 

@@ -8,7 +8,7 @@ from ..codes import Failure
 from ..errors import McpOAuthError
 from ..oauth import authorize, device
 from ..redact import Redactor
-from ..store.options import Options
+from ..store.options import LoginOptions
 from .offer import Offer
 
 _NEEDED_FOR_GRANT = {
@@ -18,7 +18,7 @@ _NEEDED_FOR_GRANT = {
 
 
 def require_usable(
-    found: Offer, options: Options, url: str, redactor: Redactor, variables: Mapping[str, str]
+    found: Offer, options: LoginOptions, url: str, redactor: Redactor, variables: Mapping[str, str]
 ) -> None:
     metadata = found.metadata
     if reserved := sorted(authorize.RESERVED_PARAMS & (options.params or {}).keys()):

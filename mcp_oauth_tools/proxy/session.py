@@ -21,7 +21,7 @@ from ..mcp.old_sse import OldSse
 from ..mcp.outcome import Dialect
 from ..mcp.refusal import is_passing
 from ..mcp.streamable import Streamable
-from ..turns import Turns
+from ..turns import SharedAttempt
 from .bridge import Bridge
 from .login_line import LoginLine
 from .session_ids import SessionIds
@@ -63,7 +63,7 @@ class Session:
         self._subscriptions: dict[str, Message] = {}
         self._current: _Opened | None = None
         self._opened_so_far = 0
-        self._opening = Turns()
+        self._opening = SharedAttempt()
         self._beginning = threading.Lock()
 
     @property

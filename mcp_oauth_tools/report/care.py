@@ -7,7 +7,7 @@ from .. import clock
 from ..codes import Notice
 from ..errors import Finding, McpOAuthError
 from ..home.additions import INTERVAL, Job, PluginState
-from ..home.home import Agent
+from ..home.home import Home
 from ..store.schedule import Schedule
 
 _MISSED_PASSES = 3
@@ -28,7 +28,7 @@ class KeepaliveState:
 
 
 @dataclass(frozen=True)
-class Care:
+class HomeStatus:
     """What looks after the logins of one home."""
 
     profile: str
@@ -41,7 +41,7 @@ class Care:
     """What is wrong with either."""
 
 
-def care_of(agent: Agent) -> Care:
+def status_of_home(agent: Home) -> HomeStatus:
     home, plugin, cron = agent.home, agent.plugin, agent.cron
     schedule, job = Schedule.of(home), None
     findings: list[Finding] = []
@@ -62,10 +62,10 @@ def care_of(agent: Agent) -> Care:
         message = f"The last alert was not delivered: {job.delivery_error}."
         command = home.command("setup", None, "--test-alert")
         findings.append(Finding.of(Notice.ALERT_UNDELIVERED, message, "Check its chat.", command))
-    return Care(home.profile, plugin.state if plugin else None, state, findings)
+    return HomeStatus(home.profile, plugin.state if plugin else None, state, findings)
 
 
-def _stopped(agent: Agent, job: Job | None, silence: float) -> Finding:
+def _stopped(agent: Home, job: Job | None, silence: float) -> Finding:
     cause = f"Its job runs only while the {agent.words.process} does. " if job else ""
     return Finding.of(
         Notice.KEEPALIVE_STOPPED,

@@ -8,10 +8,10 @@ from ..credential.evidence import OnDisk
 from ..errors import Finding, McpOAuthError
 from ..home.server import Server
 from ..machine.known import command_to_share
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 
 
-def not_refreshed(holder: Home) -> McpOAuthError:
+def not_refreshed(holder: HomeDir) -> McpOAuthError:
     message = f"This is a copy of the login in {_shown(holder)}, so it was not refreshed."
     return McpOAuthError(Reason.LOGIN_COPIED, message, "Share that login, or take it over.")
 
@@ -32,7 +32,9 @@ def of_copies(server: Server, disk: OnDisk) -> Iterator[Finding]:
         yield _ways_out(server, message, copy=copy, holder=here, is_here=False)
 
 
-def _ways_out(server: Server, message: str, copy: Home, holder: Home, is_here: bool) -> Finding:
+def _ways_out(
+    server: Server, message: str, copy: HomeDir, holder: HomeDir, is_here: bool
+) -> Finding:
     name = server.name
     take_over = copy.command("diagnose", name, "--write", "--take-over")
     command, share = command_to_share(holder, name, copy), "by the command"
@@ -53,5 +55,5 @@ def _ways_out(server: Server, message: str, copy: Home, holder: Home, is_here: b
     )
 
 
-def _shown(home: Home) -> str:
+def _shown(home: HomeDir) -> str:
     return redact.printable(str(home.path))

@@ -21,7 +21,7 @@ from ..provider.offer import (
 )
 from ..provider.usable import require_usable
 from ..redact import Redactor
-from ..store.options import Options
+from ..store.options import LoginOptions
 from ..transport.http import Http
 from ..transport.settings import Settings
 
@@ -35,7 +35,7 @@ _RULES = {
 
 
 @dataclass(frozen=True)
-class Step:
+class DiscoveryStep:
     name: str
     outcome: Literal["passed", "failed", "not_reached"]
     rule: str
@@ -45,7 +45,7 @@ class Step:
 
 
 @dataclass
-class Outlook:
+class Forecast:
     url: str
     login: Literal["works", "needs_client", "unknown", "not_needed", "blocked"] = "blocked"
     routes: list[str] = field(default_factory=list)
@@ -56,7 +56,7 @@ class Outlook:
     token_endpoint: str | None = None
     registration_endpoint: str | None = None
     scopes: list[str] = field(default_factory=list)
-    steps: list[Step] = field(default_factory=list)
+    steps: list[DiscoveryStep] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     error: McpOAuthError | None = None
 
@@ -64,12 +64,14 @@ class Outlook:
         self, name: str, url: str | None, detail: str = "", error: McpOAuthError | None = None
     ) -> None:
         if error:
-            self.steps.append(Step(name, "failed", _RULES[name], url, error.message, error.remedy))
+            self.steps.append(
+                DiscoveryStep(name, "failed", _RULES[name], url, error.message, error.remedy)
+            )
         else:
-            self.steps.append(Step(name, "passed", _RULES[name], url, detail))
+            self.steps.append(DiscoveryStep(name, "passed", _RULES[name], url, detail))
 
 
-def discover_login(context: Context, typed_url: str, options: Options) -> Outlook:
+def discover_login(context: Context, typed_url: str, options: LoginOptions) -> Forecast:
     agent = context.roster().agent
     entries = filter(None, map(agent.entry, agent.names))
     redactor = Redactor(*(secret for entry in entries for secret in entry.secrets))
@@ -84,87 +86,87 @@ def discover_login(context: Context, typed_url: str, options: Options) -> Outloo
         allows_http=lambda: bool(options.allow_http),
     )
     with Http(settings) as http:
-        return outlook_from(http, options)
+        return forecast_from(http, options)
 
 
-def outlook_from(http: Http, options: Options) -> Outlook:
+def forecast_from(http: Http, options: LoginOptions) -> Forecast:
     redactor = http.redactor
-    outlook = Outlook(redactor.url(http.settings.server_url))
+    forecast = Forecast(redactor.url(http.settings.server_url))
     try:
-        found = _walk(http, options, outlook)
-        _describe(found, outlook, redactor)
-        _judge_routes(http, found, options, outlook)
-        _judge_client(http, found, outlook)
+        found = _walk(http, options, forecast)
+        _describe(found, forecast, redactor)
+        _judge_routes(http, found, options, forecast)
+        _judge_client(http, found, forecast)
     except McpOAuthError as error:
         if error.code is Reason.NO_LOGIN_NEEDED:
-            outlook.login = "not_needed"
-            del outlook.steps[1:]  # Metadata that such a server lacks is no failure.
+            forecast.login = "not_needed"
+            del forecast.steps[1:]  # Metadata that such a server lacks is no failure.
         else:
-            outlook.error = error
+            forecast.error = error
             finding = Finding(
                 error.code, "error", error.message, error.remedy, None, error.needs_person
             )
-            outlook.findings.insert(0, finding)
-    outlook.steps = [
-        replace(each, url=each.url and redactor.url(each.url)) for each in outlook.steps
+            forecast.findings.insert(0, finding)
+    forecast.steps = [
+        replace(each, url=each.url and redactor.url(each.url)) for each in forecast.steps
     ]
-    reached = {step.name for step in outlook.steps}
-    outlook.steps += [
-        Step(name, "not_reached", _RULES[name]) for name in _RULES if name not in reached
+    reached = {step.name for step in forecast.steps}
+    forecast.steps += [
+        DiscoveryStep(name, "not_reached", _RULES[name]) for name in _RULES if name not in reached
     ]
-    return outlook
+    return forecast
 
 
-def _walk(http: Http, options: Options, outlook: Outlook) -> Offer:
+def _walk(http: Http, options: LoginOptions, forecast: Forecast) -> Offer:
     anonymous = probe(http, None)
     url = http.settings.server_url
     if anonymous.accepted:
-        outlook.note("challenge", url, "The server lists its tools without a token.")
+        forecast.note("challenge", url, "The server lists its tools without a token.")
     elif anonymous.rejected:
         pointer = "names" if "resource_metadata" in anonymous.challenge else "does not name"
-        outlook.note("challenge", url, f"The server asks for a token, and {pointer} its metadata.")
+        forecast.note("challenge", url, f"The server asks for a token, and {pointer} its metadata.")
     else:
-        outlook.note("challenge", url, error=anonymous.error)
+        forecast.note("challenge", url, error=anonymous.error)
     require_mcp_server(anonymous)
     discovery = discovery_for(http, anonymous, options)
     try:
         return read_offer(anonymous, discovery)
     finally:
         for attempt in discovery.attempts:
-            outlook.note(attempt.stage, attempt.url, "Found, and valid.", attempt.error)
-        outlook.findings += discovery.findings
+            forecast.note(attempt.stage, attempt.url, "Found, and valid.", attempt.error)
+        forecast.findings += discovery.findings
 
 
-def _describe(found: Offer, outlook: Outlook, redactor: Redactor) -> None:
+def _describe(found: Offer, forecast: Forecast, redactor: Redactor) -> None:
     metadata = found.metadata
-    outlook.resource = redactor.url(found.resource.identifier)
-    outlook.issuer = redactor.url(metadata.issuer)
+    forecast.resource = redactor.url(found.resource.identifier)
+    forecast.issuer = redactor.url(metadata.issuer)
     for name in ("authorization_endpoint", "token_endpoint", "registration_endpoint"):
-        setattr(outlook, name, getattr(metadata, name) and redactor.url(getattr(metadata, name)))
-    outlook.scopes = scopes.split(
+        setattr(forecast, name, getattr(metadata, name) and redactor.url(getattr(metadata, name)))
+    forecast.scopes = scopes.split(
         scopes.shown(authorize.with_offline_access(found.scope, metadata), redactor)
     )
     grants = metadata.grant_types_supported
-    if scopes.OFFLINE in outlook.scopes or REFRESH_TOKEN in (grants or ()):
-        outlook.refresh_token = "expected"
+    if scopes.OFFLINE in forecast.scopes or REFRESH_TOKEN in (grants or ()):
+        forecast.refresh_token = "expected"
     else:
-        outlook.refresh_token = "unlikely" if grants else "unknown"
+        forecast.refresh_token = "unlikely" if grants else "unknown"
     if found.requires_dpop:
         message = "The server requires DPoP. A login uses it, and agents then need the proxy."
-        outlook.findings.append(Finding.of(Notice.DPOP_REQUIRED, message, "Nothing to do."))
+        forecast.findings.append(Finding.of(Notice.DPOP_REQUIRED, message, "Nothing to do."))
     if not found.resource.issuers:
         message = "The server has no resource metadata, which MCP has required since 2025-06-18."
         remedy = "A login follows MCP 2025-03-26. The operator should publish RFC 9728 metadata."
-        outlook.findings.append(Finding.of(Notice.LEGACY_DISCOVERY, message, remedy))
+        forecast.findings.append(Finding.of(Notice.LEGACY_DISCOVERY, message, remedy))
 
 
-def _judge_routes(http: Http, found: Offer, options: Options, outlook: Outlook) -> None:
+def _judge_routes(http: Http, found: Offer, options: LoginOptions, forecast: Forecast) -> None:
     metadata, obstacle = found.metadata, None
     try:
         if found.is_guessed:
             require_guessed_page(http, metadata)
         require_usable(found, options, http.settings.server_url, http.redactor, {})
-        outlook.routes.append("paste")
+        forecast.routes.append("paste")
     except McpOAuthError as error:
         obstacle = error
     is_of_pkce = obstacle is None or obstacle.code in (
@@ -172,39 +174,39 @@ def _judge_routes(http: Http, found: Offer, options: Options, outlook: Outlook) 
         Failure.PKCE_UNSUPPORTED,
     )
     step = "pkce" if is_of_pkce else "server_metadata"
-    outlook.note(step, metadata.authorization_endpoint, "S256 will be used.", obstacle)
+    forecast.note(step, metadata.authorization_endpoint, "S256 will be used.", obstacle)
     if metadata.device_authorization_endpoint:
         if obstacle:
             http.check(metadata.device_authorization_endpoint, "device endpoint")
-        outlook.routes.append("device")
+        forecast.routes.append("device")
     if CLIENT_CREDENTIALS in (metadata.grant_types_supported or ()):
-        outlook.routes.append("client-credentials")
-    if obstacle and not outlook.routes:
+        forecast.routes.append("client-credentials")
+    if obstacle and not forecast.routes:
         raise obstacle
 
 
-def _judge_client(http: Http, found: Offer, outlook: Outlook) -> None:
+def _judge_client(http: Http, found: Offer, forecast: Forecast) -> None:
     metadata, endpoint = found.metadata, found.metadata.registration_endpoint
     takes_document = metadata.client_id_metadata_document_supported
     by_document = " It takes a --client-metadata-url." if takes_document else ""
-    if lack := _why_we_cannot_register(metadata, outlook.routes):
+    if lack := _why_we_cannot_register(metadata, forecast.routes):
         remedy = "Make an OAuth app at the provider, and log in with --client-id."
         error = None if takes_document else McpOAuthError(Failure.CLIENT_NEEDED, lack, remedy)
-        outlook.note("client", endpoint, f"{lack}{by_document}", error)
-        outlook.login = "needs_client"
+        forecast.note("client", endpoint, f"{lack}{by_document}", error)
+        forecast.login = "needs_client"
         return
     http.check(endpoint or "", "registration endpoint")
     if metadata.require_pushed_authorization_requests:
         http.check(metadata.pushed_authorization_request_endpoint or "", "endpoint for requests")
     how = "is guessed" if found.is_guessed else "is offered"
-    outlook.note("client", endpoint, f"Dynamic registration {how} (not tried here).{by_document}")
+    forecast.note("client", endpoint, f"Dynamic registration {how} (not tried here).{by_document}")
     grants = metadata.grant_types_supported or [AUTHORIZATION_CODE]
     has_code = AUTHORIZATION_CODE in grants and "code" in (
         metadata.response_types_supported or ["code"]
     )
-    has_route = "device" in outlook.routes or (has_code and not found.is_guessed)
+    has_route = "device" in forecast.routes or (has_code and not found.is_guessed)
     is_token_fit = found.requires_dpop or not found.asks_for_dpop
-    outlook.login = "works" if has_route and is_token_fit else "unknown"
+    forecast.login = "works" if has_route and is_token_fit else "unknown"
 
 
 def _why_we_cannot_register(metadata: Metadata, routes: list[str]) -> str | None:

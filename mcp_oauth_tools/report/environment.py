@@ -5,12 +5,12 @@ import pwd
 import sys
 from dataclasses import dataclass
 
-from ..agents.agent import Target
+from ..agents.agent import Agent
 from ..errors import Finding, NextStep
 from ..home.additions import PluginState
-from ..home.home import Agent
+from ..home.home import Home
 from ..machine import known
-from .care import KeepaliveState, care_of
+from .care import KeepaliveState, status_of_home
 
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")
 
@@ -42,7 +42,7 @@ class Environment:
     next_step: NextStep
 
 
-def inspect(agent: Agent, has_terminal: bool) -> Environment:
+def inspect(agent: Home, has_terminal: bool) -> Environment:
     home, environ = agent.home, agent.environ
     over_ssh = bool(environ.get("SSH_CLIENT") or environ.get("SSH_CONNECTION"))
     has_display = (
@@ -58,7 +58,7 @@ def inspect(agent: Agent, has_terminal: bool) -> Environment:
     signs = [sign for sign, present in seen.items() if present]
 
     route = agent.route(bool(signs), over_ssh and has_terminal and not agent.is_in_chat)
-    status, owner, care = home.tokens.status(), home.owner, care_of(agent)
+    status, owner, care = home.tokens.status(), home.owner, status_of_home(agent)
     return Environment(
         remote=bool(signs),
         signs=signs,
@@ -78,7 +78,7 @@ def inspect(agent: Agent, has_terminal: bool) -> Environment:
     )
 
 
-def _described(target: Target) -> AgentFound:
+def _described(target: Agent) -> AgentFound:
     has_skill = os.path.exists(target.skills.path / "mcp-oauth/SKILL.md")
     return AgentFound(target.label, str(target.file), target.version, has_skill)
 

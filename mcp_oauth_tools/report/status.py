@@ -19,7 +19,7 @@ from ..machine.uses import by_login
 from ..store.journal import Event
 from ..store.secret_file import PENDING_SUFFIX
 from . import file_findings, findings
-from .care import Care, care_of
+from .care import HomeStatus, status_of_home
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class Overview:
     """The removed servers whose grants may be alive."""
     skipped: list[Skipped]
     """The entries that have no login to speak of."""
-    homes: list[Care]
+    homes: list[HomeStatus]
     """For each home, whether the plugin is loaded and when keepalive last ran."""
 
     @property
@@ -125,7 +125,7 @@ def overview(rosters: list[Roster], name: str | None) -> Overview:
     first = rosters[0]
     is_first_visit = first.agent.id is None and not (name or first.home.flags or first.home.owner)
     if is_first_visit and not by_login(first.agent):
-        return Overview([], [], [], [], [care_of(first.agent)])
+        return Overview([], [], [], [], [status_of_home(first.agent)])
     servers, skipped = select(rosters, [name] if name else [], follow=True)
     removed = [] if name else [server for roster in rosters for server in roster.leftovers()]
     shown = {(server.name, server.home.profile) for server in removed}
@@ -137,7 +137,7 @@ def overview(rosters: list[Roster], name: str | None) -> Overview:
             for each in removed
         ],
         [each for each in skipped if (each.name, each.profile) not in shown],
-        [care_of(roster.agent) for roster in rosters],
+        [status_of_home(roster.agent) for roster in rosters],
     )
 
 

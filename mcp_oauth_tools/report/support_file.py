@@ -20,7 +20,7 @@ from ..provider.connection import connect
 from ..redact import MASK
 from ..store.account import Account
 from ..version import VERSION
-from .discover import outlook_from
+from .discover import forecast_from
 from .report import Report
 
 _PREAMBLE = (
@@ -107,13 +107,13 @@ def _discovery(server: Server) -> Iterator[str]:
     try:
         login = server.store.load()
         with connect(server, server.destination(login)) as http:
-            outlook = outlook_from(http, login.options)
+            forecast = forecast_from(http, login.options)
     except McpOAuthError as error:
         yield f"Not tried ({error.code})."
         return
-    for step in outlook.steps:
+    for step in forecast.steps:
         yield " ".join(filter(None, (f"{step.outcome}: {step.name}", step.url, step.detail)))
-    yield f"A new login: {outlook.login}"
+    yield f"A new login: {forecast.login}"
 
 
 def _history(server: Server) -> Iterator[str]:

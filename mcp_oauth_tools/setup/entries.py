@@ -3,10 +3,10 @@
 import os
 from contextlib import suppress
 
-from ..agents.agent import Target
+from ..agents.agent import Agent
 from ..connect.connect import connect
 from ..errors import McpOAuthError
-from ..home.home import Agent
+from ..home.home import Home
 from ..home.launch import is_gone, proxied_by
 from ..home.server import DEFAULT_TIMEOUT, Server
 from ..machine import known
@@ -14,7 +14,7 @@ from ..machine.roster import Roster
 from .outcome import SetupPart
 
 
-def mend(agent: Agent, dry_run: bool) -> list[SetupPart]:
+def mend(agent: Home, dry_run: bool) -> list[SetupPart]:
     parts: list[SetupPart] = []
     for name in Roster(agent, DEFAULT_TIMEOUT, None).names():
         with suppress(McpOAuthError):  # Its own diagnosis says what is wrong with it.
@@ -41,7 +41,7 @@ def _mend(server: Server, dry_run: bool) -> list[SetupPart]:
     ]
 
 
-def _is_broken(server: Server, target: Target) -> bool:
+def _is_broken(server: Server, target: Agent) -> bool:
     with suppress(McpOAuthError):
         for command in map(target.command_of, target.entries.values()):
             if (proxied := proxied_by(command)) and proxied.name == server.name:

@@ -6,14 +6,14 @@ from .. import clock, redact
 from ..codes import Failure, Notice
 from ..errors import Finding, McpOAuthError
 from ..home.additions import INTERVAL, NOWHERE, Scheduler
-from ..home.home import Agent
+from ..home.home import Home
 from ..store import schedule
 from ..store.schedule import Schedule
 from .outcome import Done
 from .systemd import SystemdTimer
 
 
-def add(agent: Agent, program: list[str], deliver: str | None, dry_run: bool) -> Done:
+def add(agent: Home, program: list[str], deliver: str | None, dry_run: bool) -> Done:
     schedulers = _schedulers(agent)
     chosen = next((each for each in schedulers if each.is_available), None)
     if chosen is None:
@@ -31,7 +31,7 @@ def add(agent: Agent, program: list[str], deliver: str | None, dry_run: bool) ->
     return Done(chosen.path, is_changed, f"scheduled {how}", [*chosen.findings(), alerts])
 
 
-def remove(agent: Agent, dry_run: bool) -> Done:
+def remove(agent: Home, dry_run: bool) -> Done:
     removed = [each for each in _schedulers(agent) if each.remove(dry_run)]
     is_by_cron = Schedule.of(agent.home).scheduler == "cron"
     if agent.home.state.status() and not dry_run:
@@ -42,7 +42,7 @@ def remove(agent: Agent, dry_run: bool) -> Done:
     return Done(removed[0].path if removed else None, bool(removed), state)
 
 
-def test_alert(agent: Agent, dry_run: bool) -> Done:
+def test_alert(agent: Home, dry_run: bool) -> Done:
     job = agent.cron.job if agent.cron else None
     if dry_run:
         return Done(None, False, "not sent in a dry run")
@@ -58,19 +58,19 @@ def test_alert(agent: Agent, dry_run: bool) -> Done:
     return Done(None, False, f"sent to {job.deliver}")
 
 
-def _schedulers(agent: Agent) -> list[Scheduler]:
+def _schedulers(agent: Home) -> list[Scheduler]:
     timer = SystemdTimer(agent.home, agent.given_environ)
     return [agent.cron, timer] if agent.cron else [timer]
 
 
-def _note(agent: Agent, scheduler: str | None, dry_run: bool) -> None:
+def _note(agent: Home, scheduler: str | None, dry_run: bool) -> None:
     if not dry_run and Schedule.of(agent.home).scheduler != scheduler:
         schedule.update(
             agent.home, lambda past: past.but(scheduler=scheduler, scheduled_at=clock.now())
         )
 
 
-def _line_for_cron(agent: Agent, program: list[str]) -> Finding:
+def _line_for_cron(agent: Home, program: list[str]) -> Finding:
     words = [*program, "keepalive", "--only-changes", "--home", str(agent.home.path)]
     command = shlex.join(words).replace("%", "\\%")  # crontab(5) takes it for a line break.
     line = f"*/{INTERVAL // clock.MINUTE} * * * * {command}"

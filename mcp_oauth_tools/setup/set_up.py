@@ -8,7 +8,7 @@ from ..codes import Failure, Notice
 from ..errors import McpOAuthError, NextStep
 from ..files.folder import Folder
 from ..home.additions import Plugin
-from ..home.home import Agent
+from ..home.home import Home
 from ..home.launch import can_run, if_temporary, own_program
 from ..machine.uses import targets_found
 from ..skill import install as skill
@@ -16,30 +16,30 @@ from . import entries, scheduling
 from .outcome import Done, Kind, SetupOutcome, SetupPart, attempted, has_failed
 
 
-class Wish(NamedTuple):
+class SetupOptions(NamedTuple):
     deliver: str | None = None
     test_alert: bool = False
     undo: bool = False
     dry_run: bool = False
 
 
-def set_up(agents: list[Agent], wish: Wish) -> SetupOutcome:
+def set_up(agents: list[Home], options: SetupOptions) -> SetupOutcome:
     first = agents[0]
     program = own_program(first.home, first.given_environ)
-    findings = [] if wish.undo else if_temporary(program[0])
-    for agent in agents if not wish.undo else ():
+    findings = [] if options.undo else if_temporary(program[0])
+    for agent in agents if not options.undo else ():
         _require_home(agent, program)
-    parts = [part for agent in agents for part in _of_home(agent, program, wish)]
+    parts = [part for agent in agents for part in _of_home(agent, program, options)]
     # A profile may be a public bot, and has no say in what the user's other agents read.
     others = targets_found(first) if first.home.profile == "default" else []
     for folder in dict.fromkeys(each.skills for each in others if not each.is_profile):
-        parts.append(attempted("skill", None, partial(_skill, folder, program, wish)))
+        parts.append(attempted("skill", None, partial(_skill, folder, program, options)))
     restarts = [a.how_to_restart for a in agents if a.plugin and a.plugin.needs_restart]
-    step = _next_step(agents, wish, parts, restarts)
-    return SetupOutcome(wish.dry_run, parts, bool(restarts), findings, step)
+    step = _next_step(agents, options, parts, restarts)
+    return SetupOutcome(options.dry_run, parts, bool(restarts), findings, step)
 
 
-def _require_home(agent: Agent, program: list[str]) -> None:
+def _require_home(agent: Home, program: list[str]) -> None:
     home = agent.home
     if agent.id and home.owner is None:
         remedy = f"Check --home and {agent.words.home_variable}, or run {agent.words.name} once."
@@ -50,44 +50,46 @@ def _require_home(agent: Agent, program: list[str]) -> None:
         raise McpOAuthError(Failure.SETUP_FAILED, message, remedy)
 
 
-def _of_home(agent: Agent, program: list[str], wish: Wish) -> list[SetupPart]:
+def _of_home(agent: Home, program: list[str], options: SetupOptions) -> list[SetupPart]:
     works: dict[Kind, Callable[[], Done]] = {}
-    if not (wish.undo or wish.dry_run):
+    if not (options.undo or options.dry_run):
         agent.make_home()
     if agent.id:
-        works["skill"] = partial(_skill, agent.skills, program, wish)
+        works["skill"] = partial(_skill, agent.skills, program, options)
     if agent.plugin:
-        works["plugin"] = partial(_plugin, agent.plugin, program, wish)
-    if wish.undo:
-        works["keepalive"] = partial(scheduling.remove, agent, wish.dry_run)
+        works["plugin"] = partial(_plugin, agent.plugin, program, options)
+    if options.undo:
+        works["keepalive"] = partial(scheduling.remove, agent, options.dry_run)
     else:
-        works["keepalive"] = partial(scheduling.add, agent, program, wish.deliver, wish.dry_run)
-    if wish.test_alert:
-        works["alert"] = partial(scheduling.test_alert, agent, wish.dry_run)
+        works["keepalive"] = partial(
+            scheduling.add, agent, program, options.deliver, options.dry_run
+        )
+    if options.test_alert:
+        works["alert"] = partial(scheduling.test_alert, agent, options.dry_run)
     parts = [attempted(kind, agent.home.profile, work) for kind, work in works.items()]
-    return parts if wish.undo else [*parts, *entries.mend(agent, wish.dry_run)]
+    return parts if options.undo else [*parts, *entries.mend(agent, options.dry_run)]
 
 
-def _skill(skills: Folder, program: list[str], wish: Wish) -> Done:
+def _skill(skills: Folder, program: list[str], options: SetupOptions) -> Done:
     target = skills / skill.NAME
-    if wish.undo:
-        was_there = skill.uninstall(target, wish.dry_run)
+    if options.undo:
+        was_there = skill.uninstall(target, options.dry_run)
         return Done(target.path, was_there, "removed" if was_there else "not installed")
-    written = skill.install(target, program=program, dry_run=wish.dry_run).written
+    written = skill.install(target, program=program, dry_run=options.dry_run).written
     return Done(target.path, bool(written), "installed")
 
 
-def _plugin(plugin: Plugin, program: list[str], wish: Wish) -> Done:
-    if wish.undo:
-        was_there = plugin.remove(wish.dry_run)
+def _plugin(plugin: Plugin, program: list[str], options: SetupOptions) -> Done:
+    if options.undo:
+        was_there = plugin.remove(options.dry_run)
         return Done(plugin.path, was_there, "removed" if was_there else "not installed")
-    return Done(plugin.path, plugin.install(program, wish.dry_run), "installed and enabled")
+    return Done(plugin.path, plugin.install(program, options.dry_run), "installed and enabled")
 
 
 def _next_step(
-    agents: list[Agent], wish: Wish, parts: list[SetupPart], restarts: list[str]
+    agents: list[Home], options: SetupOptions, parts: list[SetupPart], restarts: list[str]
 ) -> NextStep:
-    if wish.dry_run and any(part.changed for part in parts):
+    if options.dry_run and any(part.changed for part in parts):
         return NextStep("Nothing was changed. To go ahead, leave out --dry-run.")
     steps = ["Mend the problems, and run this again."] * has_failed(parts) + restarts
     if any(part.part == "entry" and part.changed for part in parts):
@@ -95,7 +97,7 @@ def _next_step(
     if any(f.code is Notice.NOT_SCHEDULED for part in parts for f in part.findings):
         steps.append("Add the line to your crontab.")
     chats = [agent for agent in agents if agent.plugin and agent.plugin.state.enabled]
-    if chats and not (wish.undo or steps):
+    if chats and not (options.undo or steps):
         is_running = all(agent.plugin and agent.plugin.state.loaded for agent in chats)
         process = chats[0].words.process
         steps.append(

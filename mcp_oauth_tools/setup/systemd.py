@@ -15,7 +15,7 @@ from ..files.user_files import absolute
 from ..home.additions import INTERVAL, Job
 from ..home.programs import run_as_owner
 from ..models import digest
-from ..store.home_dir import Home
+from ..store.home_dir import HomeDir
 
 _LINGERING = Path("/var/lib/systemd/linger")
 
@@ -23,7 +23,7 @@ _LINGERING = Path("/var/lib/systemd/linger")
 class SystemdTimer:
     name, title = "systemd", "a systemd timer"
 
-    def __init__(self, home: Home, environ: Mapping[str, str]) -> None:
+    def __init__(self, home: HomeDir, environ: Mapping[str, str]) -> None:
         self._home = home
         self._environ = environ
         config = absolute(environ.get("XDG_CONFIG_HOME") or "~/.config", environ)

@@ -13,7 +13,7 @@ from ..errors import McpOAuthError
 from ..files import user_files
 from ..files.record import Record
 from ..models import Model
-from .home_dir import Home
+from .home_dir import HomeDir
 from .secret_file import AGENTS_SUFFIX, SecretFile
 
 _SHORTEST_UNIQUE = 12  # A shorter secret might also be some other word of the record.
@@ -45,7 +45,7 @@ class Connections(Record):
 
 
 class ConnectionsFile:
-    def __init__(self, home: Home, stem: str) -> None:
+    def __init__(self, home: HomeDir, stem: str) -> None:
         self._home = home
         self._lock = partial(home.state.lock, f"{stem}.lock", _PATIENCE)
         self._file = SecretFile(home, stem + AGENTS_SUFFIX, Connections, _merged, is_of_agents=True)

@@ -12,15 +12,15 @@ from typing import NamedTuple
 
 from ..errors import McpOAuthError
 from ..files.folder import Folder
-from .home_dir import Home
+from .home_dir import HomeDir
 from .lineage import Lineage
 from .login import Login
 from .store import Store
 
 
 class Copies(NamedTuple):
-    others: tuple[Home, ...] = ()
-    holder: Home | None = None  # One of the others. None where this home is the holder.
+    others: tuple[HomeDir, ...] = ()
+    holder: HomeDir | None = None  # One of the others. None where this home is the holder.
 
 
 class Holding(NamedTuple):
@@ -77,7 +77,7 @@ class Holding(NamedTuple):
         )
 
 
-def find(own: Holding, neighbours: Sequence[Home]) -> Copies:
+def find(own: Holding, neighbours: Sequence[HomeDir]) -> Copies:
     best, successor, others = own, None, []
     for other in elsewhere(own, neighbours) if own.marks else ():
         if other.is_copy_of(own):
@@ -88,16 +88,16 @@ def find(own: Holding, neighbours: Sequence[Home]) -> Copies:
     return Copies(tuple(others), successor or (None if best is own else best.store.home))
 
 
-def elsewhere(own: Holding, neighbours: Sequence[Home]) -> Iterator[Holding]:
+def elsewhere(own: Holding, neighbours: Sequence[HomeDir]) -> Iterator[Holding]:
     """The logins of this name in the neighbours, and in the homes that this one once was."""
-    earlier = (Home(Path(path), ("--home", path)) for path in own.lineage.homes)
+    earlier = (HomeDir(Path(path), ("--home", path)) for path in own.lineage.homes)
     for home in other_homes(own.store.home, (*neighbours, *earlier)):
         with suppress(McpOAuthError):
             if (store := Store(home, own.store.stem, own.store.patience)).token_stamp:
                 yield Holding(store, store.load(), store.journal.load().lineage)
 
 
-def other_homes(here: Home, candidates: Iterable[Home]) -> Iterator[Home]:
+def other_homes(here: HomeDir, candidates: Iterable[HomeDir]) -> Iterator[HomeDir]:
     """Those with a token folder of their own, each once."""
     seen, guest_of = [here], here.folder.guest_of
     for home in candidates:

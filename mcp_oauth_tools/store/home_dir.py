@@ -14,7 +14,7 @@ _EDIT_PATIENCE = 10
 
 
 @dataclass(frozen=True)
-class Home:
+class HomeDir:
     """One profile's folder, with the token files and our records in it."""
 
     path: Path

@@ -14,7 +14,7 @@ from ..files.record import Record
 from ..models import Habits, Model, digest
 from . import migrations
 from .account import Account
-from .home_dir import Home
+from .home_dir import HomeDir
 from .lineage import Lineage
 from .login import Login
 
@@ -167,7 +167,7 @@ class Journal(Record):
         gaps = [now - previous] if previous and previous < now else []
         return self.but(kept_alive_at=now, pass_gaps=(*self.pass_gaps, *gaps)[-_GAPS_KEPT:])
 
-    def seeing(self, login: Login, held_in: Home | None) -> "Journal":
+    def seeing(self, login: Login, held_in: HomeDir | None) -> "Journal":
         """`held_in` is the home, unless the login is a copy."""
         lineage = self.lineage.seeing(login)
         return self.but(lineage=lineage.held_in(held_in) if held_in and login.tokens else lineage)

@@ -1,7 +1,7 @@
 """Recognises a grant again, in another folder or after its refresh token has rotated."""
 
 from ..models import Model
-from .home_dir import Home
+from .home_dir import HomeDir
 from .login import Login
 
 _RECENT_TOKENS = 3
@@ -24,7 +24,7 @@ class Lineage(Model):
         first, *rest = (*earlier, token)
         return self.but(login=identity, tokens=(first, *rest[-_RECENT_TOKENS:]))
 
-    def held_in(self, home: Home) -> "Lineage":
+    def held_in(self, home: HomeDir) -> "Lineage":
         earlier = (each for each in self.homes if each != home.real_path)
         return self.but(homes=(*earlier, home.real_path)[-_HOMES:], inode=home.token_inode)
 

@@ -9,10 +9,10 @@ from .. import scopes, urls
 from ..files.folder import File, Owner
 from ..models import Client, Metadata, Tokens, digest, parse_json
 from .account import Account
-from .options import Options
+from .options import LoginOptions
 from .records import Binding, Plan, Spare
 
-_NO_OPTIONS = Options.model_construct()  # Unvalidated, which spares building its schema.
+_NO_OPTIONS = LoginOptions.model_construct()  # Unvalidated, which spares building its schema.
 
 Part = Literal["tokens", "client", "metadata"]
 
@@ -59,7 +59,7 @@ class Login(NamedTuple):
         return url if url and urls.is_web_url(url) else None
 
     @property
-    def options(self) -> Options:
+    def options(self) -> LoginOptions:
         return self.plan.options if self.plan else _NO_OPTIONS
 
     @property

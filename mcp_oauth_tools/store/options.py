@@ -14,7 +14,7 @@ _EXCEPTIONS = (
 )
 
 
-class Options(Model):
+class LoginOptions(Model):
     """None means "not given". An empty value, or False, drops a remembered option."""
 
     scope: str | None = None
@@ -76,7 +76,7 @@ class Options(Model):
     allow_http: bool | None = None
     """A security exception: plain HTTP to this server and its provider, on a private network."""
 
-    def over(self, earlier: "Options") -> "Options":
+    def over(self, earlier: "LoginOptions") -> "LoginOptions":
         return earlier.but(**self.dump())
 
     @property

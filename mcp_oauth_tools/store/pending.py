@@ -11,7 +11,7 @@ from ..files.record import Record
 from ..models import Model, SecretStr
 from ..redact import Redactor
 from . import migrations
-from .home_dir import Home
+from .home_dir import HomeDir
 from .records import Plan
 from .secret_file import PENDING_SUFFIX, SecretFile
 
@@ -65,7 +65,7 @@ class Pending(Record):
 
 
 class PendingFile:
-    def __init__(self, home: Home, stem: str, redactor: Redactor) -> None:
+    def __init__(self, home: HomeDir, stem: str, redactor: Redactor) -> None:
         self._file = SecretFile(home, stem + PENDING_SUFFIX, Pending, _merged)
         self._lock = partial(home.records.lock, f"{stem}.lock", _PATIENCE)
         self._redactor = redactor

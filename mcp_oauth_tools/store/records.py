@@ -7,7 +7,7 @@ from ..files.record import Record
 from ..models import Client, Metadata, Model, SecretStr
 from ..redact import Secret
 from .account import Account
-from .options import Options
+from .options import LoginOptions
 
 
 class Lessons(Model):
@@ -28,7 +28,7 @@ class Plan(Model):
     client: Client
     redirect_uri: str
     scope: str | None = None
-    options: Options
+    options: LoginOptions
     dpop_key: SecretStr | None = None
     idp: Metadata | None = None
     url_secrets: tuple[SecretStr, ...] = ()  # Masked even once config.yaml has lost the URL.

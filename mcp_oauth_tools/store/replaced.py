@@ -9,7 +9,7 @@ from .. import clock
 from ..files.record import Record
 from ..models import Client, Metadata, Model, Tokens, digest
 from ..redact import Redactor
-from .home_dir import Home
+from .home_dir import HomeDir
 from .journal import Journal
 from .login import Login
 from .records import Binding
@@ -107,7 +107,7 @@ class _Record(Record):
 class ReplacedFile:
     """Its writers hold the login's lock."""
 
-    def __init__(self, home: Home, name: str, redactor: Redactor) -> None:
+    def __init__(self, home: HomeDir, name: str, redactor: Redactor) -> None:
         self._redactor = redactor
         self.file = SecretFile(home, name, _Record, _merged)
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from ..errors import McpOAuthError
 from ..files.record import Record
-from .home_dir import Home
+from .home_dir import HomeDir
 
 # No server's files can have these names, since a stem has no dot.
 _NAME = ".schedule.json"
@@ -21,7 +21,7 @@ class Schedule(Record):
     gaps: tuple[float, ...] = ()  # Between the latest passes.
 
     @classmethod
-    def of(cls, home: Home) -> "Schedule":
+    def of(cls, home: HomeDir) -> "Schedule":
         with suppress(McpOAuthError):
             return cls.load(home.state, _NAME) or cls()
         return cls()
@@ -37,7 +37,7 @@ class Schedule(Record):
         return self.but(last_run_at=now, gaps=(*self.gaps, *gaps)[-_GAPS_KEPT:])
 
 
-def update(home: Home, change: Callable[[Schedule], Schedule]) -> None:
+def update(home: HomeDir, change: Callable[[Schedule], Schedule]) -> None:
     with home.state.lock(_LOCK, _PATIENCE):
         home.state.write(
             _NAME, change(Schedule.load_if_whole(home.state, _NAME) or Schedule()).encode()

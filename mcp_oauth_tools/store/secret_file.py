@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 
 from ..files.folder import File
 from ..files.record import FORMAT, SIZE_LIMIT, Record
-from .home_dir import Home
+from .home_dir import HomeDir
 
 PENDING_SUFFIX = ".pending.json"
 AGENTS_SUFFIX = ".agents.json"
@@ -20,7 +20,7 @@ class SecretFile(Generic[_Record]):
 
     def __init__(
         self,
-        home: Home,
+        home: HomeDir,
         name: str,
         kind: type[_Record],
         merge: Callable[[_Record, _Record], _Record],
@@ -82,7 +82,7 @@ class SecretFile(Generic[_Record]):
         return None if moved and os.path.samestat(moved, file.status) else file
 
 
-def names_to_move(home: Home, *suffixes: str) -> list[str]:
+def names_to_move(home: HomeDir, *suffixes: str) -> list[str]:
     """Those of the records with these endings that are in the old place, whole or half written."""
     state = home.state
     names = (name for name in state.names() if name.removesuffix(".tmp").endswith(suffixes))

@@ -13,7 +13,7 @@ from ..files.folder import File, Folder, stamp_of
 from ..files.record import FORMAT, SIZE_LIMIT, encode
 from ..models import Client, Metadata, Model, Tokens, parse_json
 from ..redact import Redactor
-from .home_dir import Home
+from .home_dir import HomeDir
 from .journal import JournalFile
 from .login import Flaw, Login, Part, access_flaws, read_tokens
 from .records import Binding, Spare
@@ -44,15 +44,15 @@ def stem_of(name: str) -> str:
     return re.sub(r"[^\w-]", "_", name).strip("_")[:128] or "default"
 
 
-def stems_with_tokens(home: Home) -> list[str]:
+def stems_with_tokens(home: HomeDir) -> list[str]:
     return _stems_among(home.tokens.names(), ".json")
 
 
-def stems_with_records(home: Home, *suffixes: str) -> list[str]:
+def stems_with_records(home: HomeDir, *suffixes: str) -> list[str]:
     return _stems_among(sorted({*home.state.names(), *home.records.names()}), *suffixes)
 
 
-def migrate(home: Home) -> None:
+def migrate(home: HomeDir) -> None:
     """Moves the records of format 1 below mcp-tokens/. One that cannot move is read where it is."""
     with suppress(McpOAuthError):
         names = names_to_move(home, *RECORD_SUFFIXES, PENDING_SUFFIX, AGENTS_SUFFIX)
@@ -70,7 +70,7 @@ def _stems_among(names: list[str], *suffixes: str) -> list[str]:
 class Store:
     def __init__(
         self,
-        home: Home,
+        home: HomeDir,
         name: str,
         patience: float = 60,
         redactor: Redactor | None = None,

@@ -8,10 +8,10 @@ from mcp_oauth_tools.home.entry import Entry
 from mcp_oauth_tools.home.launch import Proxied
 from mcp_oauth_tools.home.sign_in import Borrowed, Key, Nothing, OAuth, decide
 from mcp_oauth_tools.models import Tokens
-from mcp_oauth_tools.store.home_dir import Home
+from mcp_oauth_tools.store.home_dir import HomeDir
 from mcp_oauth_tools.store.login import Login
 
-HOME, URL = Home(Path("/homes/one")), "https://mcp.example/mcp"
+HOME, URL = HomeDir(Path("/homes/one")), "https://mcp.example/mcp"
 BEARER = {"headers": {"Authorization": "Bearer k"}, "has_authorization": True}
 
 
