@@ -12,13 +12,14 @@ from .auth import CredentialAuth
 from .codes import Verdict
 from .credential.credential import Credential
 from .credential.mode import Mode
+from .home.context import Context
 from .login.device import finish_with_device
 from .login.options import Options
 from .login.paste import finish_with_paste
 from .login.plan import Request
 from .login.start import Started, begin
-from .machine.context import Context
-from .machine.selection import select_one
+from .machine.homes import homes_from_here
+from .machine.lookup import Want, find_server
 from .manage.logout import LoggedOut, log_out
 from .report.diagnose import diagnose as check
 from .report.report import Report
@@ -59,7 +60,7 @@ def begin_login(
     environ: Mapping[str, str] | None = None,
 ) -> Started:
     """Save a pending login, and return the link for a person to open."""
-    server = _context(home, profile, environ).roster(name, url).server(name)
+    server = find_server(_context(home, profile, environ), name, Want.ANYTHING, url)
     return begin(server, Request(url, options or Options(), client_secret))
 
 
@@ -71,7 +72,7 @@ def finish_login(
     environ: Mapping[str, str] | None = None,
 ) -> Report:
     """Redeem the address that the person pasted, store the login and prove it."""
-    return finish_with_paste(_context(home, profile, environ).rosters_from_here(), callback)
+    return finish_with_paste(homes_from_here(_context(home, profile, environ)), callback)
 
 
 def finish_device_login(
@@ -86,7 +87,8 @@ def finish_device_login(
 
     Until they have, it raises `authorization_pending`. With `wait` it keeps asking.
     """
-    return finish_with_device(_context(home, profile, environ).roster(name).server(name), wait)
+    server = find_server(_context(home, profile, environ), name, Want.ANYTHING)
+    return finish_with_device(server, wait)
 
 
 def diagnose(
@@ -98,7 +100,7 @@ def diagnose(
     environ: Mapping[str, str] | None = None,
 ) -> Report:
     """The verdict on a login. A bad login is a verdict, not an exception."""
-    server = select_one(_context(home, profile, environ).roster(name), name)
+    server = find_server(_context(home, profile, environ), name, Want.ITS_LOGIN)
     return check(server, Mode(write=write))
 
 
@@ -110,8 +112,7 @@ def status(
     environ: Mapping[str, str] | None = None,
 ) -> Overview:
     """What the files say about each login, or about one with its history. It uses no network."""
-    context = _context(home, profile, environ)._replace(only_looks=True)
-    return overview(context.rosters([name] if name else []), name)
+    return overview(_context(home, profile, environ).afresh(only_looks=True), name)
 
 
 def keepalive(
@@ -126,8 +127,8 @@ def keepalive(
 
     `on_change` hears of each change of verdict once. If it raises, the next pass calls it again.
     """
-    rosters = _context(home, profile, environ).rosters(names)
-    return make_pass(rosters, names, Timing(within), output=on_change)
+    context = _context(home, profile, environ)
+    return make_pass(context, names, Timing(within), output=on_change)
 
 
 def logout(
@@ -139,7 +140,7 @@ def logout(
     environ: Mapping[str, str] | None = None,
 ) -> LoggedOut:
     """Revoke a login and remove its files. With `force`, they go even if revoking fails."""
-    return log_out(_context(home, profile, environ).roster(name).known_server(name), force)
+    return log_out(find_server(_context(home, profile, environ), name), force)
 
 
 class LoginAuth(CredentialAuth):
@@ -153,9 +154,7 @@ class LoginAuth(CredentialAuth):
         profile: str | None = None,
         environ: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__(
-            Credential(_context(home, profile, environ).roster(name).known_server(name))
-        )
+        super().__init__(Credential(find_server(_context(home, profile, environ), name)))
 
 
 def _context(

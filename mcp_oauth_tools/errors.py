@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from traceback import walk_tb
 from typing import Final, Self
 
 from .codes import Code, Exit, Failure, Notice, Reason, Severity, Trait, Verdict
@@ -73,10 +74,6 @@ class McpOAuthError(Exception):
         parts = (self.message, self.remedy, self.command, self.authorize_url)
         return " ".join(part for part in parts if part)
 
-    def __reduce__(self) -> tuple[object, ...]:
-        """By name, since the worker may be of a later version than a caller that still runs."""
-        return type(self), (self.code, self.message, self.remedy), vars(self)
-
 
 @dataclass(frozen=True)
 class Finding:
@@ -126,12 +123,15 @@ class NextStep:
         return f"The command for that is `{self.command}`, on the agent's machine."
 
 
-def internal_error(error: Exception, trace: Callable[[str], None] | None) -> McpOAuthError:
-    """Only the type and the place are told, because an exception's text may hold a secret."""
+def explained(error: Exception, trace: Callable[[str], None] | None) -> McpOAuthError:
+    """Give any exception as our error. Of a crash only the type and the place are told.
+
+    Its text may hold a secret.
+    """
+    if isinstance(error, McpOAuthError):
+        return error
     kind = type(error).__name__
     if trace:
-        from traceback import walk_tb
-
         places = (
             f"!   {frame.f_globals.get('__name__')}, line {line}, in {frame.f_code.co_name}"
             for frame, line in walk_tb(error.__traceback__)

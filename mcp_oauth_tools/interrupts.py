@@ -6,7 +6,7 @@ The worker outlives its caller, but not a container whose main process the calle
 import os
 import signal
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from .codes import Reason
@@ -14,53 +14,68 @@ from .errors import McpOAuthError
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
+OnStop = Callable[[], None]
+
 _changed = threading.Condition()
-_holders = 0
+_blocks: list[OnStop] = []  # One for each that is held.
 _draining = False
 _is_hurried = False
 
 
 @contextmanager
-def held() -> Iterator[None]:
-    """On the main thread signals wait for the block; on any other, `drain` waits for it."""
-    global _holders
-    with _signals_deferred():
+def held(on_stop: OnStop) -> Iterator[None]:
+    """Make a stop wait for this block: a signal on the main thread, and `drain` on any other.
+
+    `on_stop` hears of it meanwhile. It may be called from a signal handler.
+    """
+    with _signals_deferred(on_stop):
         with _changed:
             if _draining:
-                raise McpOAuthError(Reason.INTERRUPTED, "The program is stopping.", "Run it again.")
-            _holders += 1
+                raise stopping()
+            _blocks.append(on_stop)
         try:
             yield
         finally:
             with _changed:
-                _holders -= 1
+                _blocks.remove(on_stop)
                 _changed.notify_all()
 
 
 def drain() -> None:
-    """Before the process exits: let every held block finish, and start no other."""
+    """Let every held block finish before the process exits, and start no other."""
     global _draining
     with _changed:
         _draining = True
-        _changed.wait_for(lambda: _holders == 0 or _is_hurried)
+        if not _is_hurried:
+            for on_stop in _blocks:
+                on_stop()
+            _changed.wait_for(lambda: not _blocks)
 
 
 def hurry() -> None:
-    """For a command that has a deadline: `drain` waits only if its exit would end the worker."""
+    """Have `drain` wait only if our exit would end the worker, for a command with a deadline."""
     global _is_hurried
     _is_hurried = os.getpid() != 1
 
 
+def stopping() -> McpOAuthError:
+    return McpOAuthError(Reason.INTERRUPTED, "The program is stopping.", "Run it again.")
+
+
 @contextmanager
-def _signals_deferred() -> Iterator[None]:
+def _signals_deferred(on_stop: OnStop) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
     arrived: list[int] = []
-    handlers = {
-        number: signal.signal(number, lambda caught, _: arrived.append(caught))
-        for number in SIGNALS
-    }
+
+    def defer(number: int, _: object) -> None:
+        arrived.append(number)
+        on_stop()
+
+    # One that is ignored, as under nohup, is no stop.
+    caught = (number for number in SIGNALS if signal.getsignal(number) is not signal.SIG_IGN)
+    handlers = {number: signal.signal(number, defer) for number in caught}
     try:
         yield
     finally:

@@ -1,10 +1,11 @@
 """An error's exit code follows from its code, and from what it is about."""
 
-import pickle
+import json
 
 import pytest
 
 from mcp_oauth_tools.codes import Failure, Reason
+from mcp_oauth_tools.credential.worker import as_data, from_data
 from mcp_oauth_tools.errors import McpOAuthError
 
 
@@ -21,5 +22,6 @@ from mcp_oauth_tools.errors import McpOAuthError
     ],
 )
 def test_also_after_the_trip_from_the_worker(code, facts, exit_code, needs_login):
-    error = pickle.loads(pickle.dumps(McpOAuthError(code, "It failed.", "Mend it.", **facts)))
+    line = json.dumps(as_data(McpOAuthError(code, "It failed.", "Mend it.", **facts)))
+    error = from_data(McpOAuthError, json.loads(line))
     assert (error.code, error.exit_code, error.needs_login) == (code, exit_code, needs_login)

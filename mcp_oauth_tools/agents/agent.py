@@ -13,6 +13,7 @@ from ..errors import McpOAuthError
 from ..files import user_files
 from ..files.edits import Changes, KeyPath, Syntax, Unparsable, at
 from ..files.folder import MIB, Folder
+from ..home.home import shared_skills
 
 Raw = Mapping[str, Any]  # An entry, as its file has it.
 
@@ -189,7 +190,3 @@ class Agent(ABC):
 def by_reference(raw: Raw, names: Sequence[str]) -> Raw:
     """`passing_on`, for an agent that expands variables in an entry's `env`."""
     return {"env": {**{name: f"${{{name}}}" for name in names}, **at(raw, ("env",))}}
-
-
-def shared_skills(environ: Mapping[str, str]) -> Folder:
-    return Folder.at(user_files.absolute("~/.agents", environ)) / "skills"

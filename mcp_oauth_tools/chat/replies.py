@@ -8,6 +8,7 @@ from ..codes import Failure, Notice, Reason, Trait
 from ..credential import fleet
 from ..credential.mode import Mode
 from ..errors import Finding, McpOAuthError, NextStep
+from ..home.context import Context
 from ..home.server import Server
 from ..login.device import finish_with_device
 from ..login.invitation import WHEN_DONE, ask_in_private, invitation
@@ -15,11 +16,9 @@ from ..login.paste import Failed, Terms, finish_each
 from ..login.plan import Request
 from ..login.several import Assessment, need_of
 from ..login.start import Started, begin, link_for_person, present_cause
-from ..machine.context import Context
-from ..machine.naming import server_to_log_in
+from ..machine.homes import home_for
+from ..machine.lookup import Want, find_server, find_servers, name_and_url
 from ..machine.neighbours import lender_of_folder
-from ..machine.roster import Roster
-from ..machine.selection import select, select_one
 from ..machine.server_url import choose_url
 from ..report.diagnose import diagnose
 from ..report.report import Report
@@ -57,17 +56,18 @@ def log_in(context: Context, arguments: str, readers: Readers) -> ChatReply:
             "Options, such as a scope or a client, need the command line." if words[1:] else ""
         )
         return ChatReply([Paragraph(f"{_USAGE} {message}".strip())])
-    server, url = server_to_log_in(context, words[0], (*words, None)[1])
+    name, url = name_and_url(context, words[0], (*words, None)[1])
+    server = find_server(context, name, Want.ANYTHING, url)
     if bar := readers.bar_from(server):
         is_there = server.entry or server.store.token_stamp
-        state = [_state_alone(select_one(Roster.of(server), server.name), bar)] if is_there else []
+        state = [_state_alone(find_server(context, name, Want.ITS_LOGIN), bar)] if is_there else []
         return ChatReply(state or [Paragraph(f"Nothing was done. {bar}")])
     return ChatReply(_log_in(server, url, readers))
 
 
 def status(context: Context, _: str, readers: Readers) -> ChatReply:
-    servers, _skipped = select([context.roster()], [], follow=True)
-    own, is_many = context.roster().home.real_path, len(servers) > 1
+    servers = find_servers(context, follow=True).servers
+    own, is_many = home_for(context).real_path, len(servers) > 1
 
     def about(server: Server) -> tuple[Paragraph, Started | None]:
         if server.home.real_path != own:
@@ -86,12 +86,12 @@ def status(context: Context, _: str, readers: Readers) -> ChatReply:
 
 def paste(context: Context, text: str, readers: Readers) -> ChatReply:
     """Only this home's logins are looked at: another profile's people are not this one's."""
-    roster = context.roster()
+    home = home_for(context)
     if readers.is_onlooker:
         return ChatReply([Paragraph(f"That was not used, and nothing was done. {readers.who_can}")])
-    if lender_of_folder(roster.agent):
+    if lender_of_folder(home):
         return ChatReply([Paragraph(f"That was not used, and nothing was done. {_ONLY_BORROWED}")])
-    outcomes = finish_each([roster], text, Terms(keeps_account=True))
+    outcomes = finish_each([home], text, Terms(keeps_account=True))
     parts = [
         failure(each.error, each.name if outcomes[1:] else None)
         if isinstance(each, Failed)
@@ -99,13 +99,15 @@ def paste(context: Context, text: str, readers: Readers) -> ChatReply:
         for each in outcomes
     ]
     is_lost = any(isinstance(each, Failed) and each.name is None for each in outcomes)
-    if is_lost and any(roster.server(name).borrowed for name in roster.agent.names):
+    if is_lost and any(Server.of(home, name).borrowed for name in home.names):
         parts.append(Paragraph(_ONLY_BORROWED))
     return ChatReply(parts)
 
 
 def device(context: Context, name: str, _: Readers) -> ChatReply:
-    report = finish_with_device(context.roster().server(name), wait=True, keeps_account=True)
+    report = finish_with_device(
+        find_server(context, name, Want.ANYTHING), wait=True, keeps_account=True
+    )
     return ChatReply([_finished(context, report)])
 
 
@@ -128,7 +130,7 @@ def _require_fit_name(server: Server) -> None:
     if not re.fullmatch(r"\w[\w.-]{0,63}", server.name):
         message = "A new server's name is one word, such as linear."
         raise McpOAuthError(Failure.INVALID_NAME, message, _USAGE)
-    server.agent.require_unreserved(server.name)
+    server.home.require_unreserved(server.name)
 
 
 def _state_alone(server: Server, who_can: str, is_one_of_many: bool = False) -> Paragraph:
@@ -140,7 +142,9 @@ def _state_alone(server: Server, who_can: str, is_one_of_many: bool = False) -> 
 def _finished(context: Context, report: Report) -> Paragraph:
     granted = f" Its scope is {report.scope}." if report.scope else ""
     warnings = (f" {each.message}" for each in report.findings if _is_for_a_person(each))
-    return _state(context.roster().server(report.name), report, granted + "".join(warnings))
+    return _state(
+        find_server(context, report.name, Want.ANYTHING), report, granted + "".join(warnings)
+    )
 
 
 def _is_for_a_person(finding: Finding) -> bool:
@@ -165,7 +169,7 @@ def _state(server: Server, report: Report, more: str) -> Paragraph:
     return Paragraph(
         f"{name} is connected{report.as_whom}.{more}",
         name,
-        f"{lacking} {server.agent.how_to_reload}",
+        f"{lacking} {server.home.how_to_reload}",
     )
 
 

@@ -9,9 +9,9 @@ from ..credential.disk import read_disk
 from ..credential.evidence import OnDisk
 from ..credential.renewer import EXPIRY_MARGIN
 from ..errors import McpOAuthError
+from ..home.home import Home
 from ..home.server import Server
 from ..home.sign_in import Key, OAuth
-from ..machine.roster import Roster
 from ..models import digest
 from ..report.status import known_reason
 from ..store.secret_file import PENDING_SUFFIX
@@ -33,13 +33,13 @@ class Survey:
     context: str | None  # For the model.
 
 
-def survey(roster: Roster) -> Survey:
-    devices = _device_links(roster)
+def survey(home: Home) -> Survey:
+    devices = _device_links(home)
     servers, logged_out = {}, []
-    for name in dict.fromkeys([*roster.agent.names, *devices]):
+    for name in dict.fromkeys([*home.names, *devices]):
         watched = Watched(device_link=devices.get(name))
         with suppress(McpOAuthError):
-            watched = _with_login(watched, roster.server(name))
+            watched = _with_login(watched, Server.of(home, name))
         servers[name] = watched
         logged_out += [redact.printable(name)] * watched.is_logged_out
     context = (
@@ -83,9 +83,9 @@ def _is_logged_out(server: Server, disk: OnDisk) -> bool:
     return reason is not None and reason.verdict.needs_login
 
 
-def _device_links(roster: Roster) -> dict[str, str]:
+def _device_links(home: Home) -> dict[str, str]:
     links: dict[str, str] = {}
-    for store in roster.stores_with(PENDING_SUFFIX):
+    for store in home.stores_with(PENDING_SUFFIX):
         with suppress(McpOAuthError):
             live = store.pending.load().live_links
             links |= {link.plan.name: digest(link.state) for link in live if link.device_code}

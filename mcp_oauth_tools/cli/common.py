@@ -5,7 +5,7 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,9 +14,8 @@ import click
 from .. import clock
 from ..codes import Failure
 from ..errors import McpOAuthError
-from ..home.server import DEFAULT_TIMEOUT, Server
-from ..machine.context import Context
-from ..machine.roster import Roster
+from ..home.context import DEFAULT_TIMEOUT, Context
+from ..machine.homes import home_for
 from ..redact import Secret
 from .output import Output, emit_json
 
@@ -41,21 +40,18 @@ class Run(NamedTuple):
 
     @property
     def context(self) -> Context:
-        trace = Output(sys.stderr).line if self.verbose else None
-        return Context(
-            dict(os.environ), self.home, self.profile, self.timeout, trace, self.only_looks
-        )
-
-    def roster(self, name: str | None = None) -> Roster:
-        return self.context.roster(name)
-
-    def known_server(self, name: str) -> Server:
-        return self.roster(name).known_server(name)
-
-    def rosters(self, names: Sequence[str]) -> list[Roster]:
+        """A fresh look at the machine."""
         if self.all_profiles and self.profile:
             raise click.UsageError("Give --profile or --all-profiles, not both.")
-        return self.context.rosters(names, self.all_profiles)
+        return Context(
+            dict(os.environ),
+            folder=self.home,
+            profile=self.profile,
+            all_profiles=self.all_profiles,
+            timeout=self.timeout,
+            trace=Output(sys.stderr).line if self.verbose else None,
+            only_looks=self.only_looks,
+        )
 
     def waiting(self, label: str, total: int = 0) -> AbstractContextManager[Callable[[], None]]:
         return (
@@ -133,7 +129,7 @@ def server_names(ctx: click.Context, _: click.Parameter, typed: str) -> list[str
     """For shell completion."""
     with suppress(McpOAuthError):
         run = Run(home=ctx.params.get("home"), profile=ctx.params.get("profile"), only_looks=True)
-        names = run.roster().names()
+        names = home_for(run.context).server_names()
         return [name for name in names if name.startswith(typed) and name.isprintable()]
     return []
 

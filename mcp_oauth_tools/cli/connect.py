@@ -7,12 +7,11 @@ import click
 from ..agents.agent import Agent
 from ..codes import Exit
 from ..connect import connect as connecting
-from ..connect.choice import ALL, chosen
 from ..connect.disconnect import disconnect as take_out
 from ..connect.outcome import AgentChange, Outcome
 from ..home.server import Server
-from ..machine.roster import unknown_server
-from ..machine.uses import targets_found
+from ..machine.agents import ALL, agents_found, chosen
+from ..machine.lookup import Want, find_server
 from . import render
 from .common import OFFLINE, Run, Subcommand, example, has_terminal, name_argument, shared
 from .output import Output, Piece
@@ -26,46 +25,47 @@ _dry_run = click.option("--dry-run", is_flag=True, help="Show the change, and ma
     epilog=example("mcp-oauth connect linear --to all", "mcp-oauth connect linear --to codex"),
 )
 @name_argument
-@click.option("--to", "agents", multiple=True, metavar="AGENT", help=f"{_AGENTS}.")
+@click.option("--to", "named", multiple=True, metavar="AGENT", help=f"{_AGENTS}.")
 @_dry_run
 @shared(*OFFLINE, "timeout")
-def connect(run: Run, name: str, agents: tuple[str, ...], dry_run: bool) -> int:
+def connect(run: Run, name: str, named: tuple[str, ...], dry_run: bool) -> int:
     """Give agents an entry that uses NAME's login through the proxy, and prove it.
 
     Without --to it asks on a terminal. Elsewhere it lists the agents, and changes nothing.
     """
-    server = run.known_server(name)
-    targets = chosen(server.agent, agents) if agents else _ask(server) if has_terminal() else []
-    if not (agents or targets):
+    server = find_server(run.context, name)
+    agents = chosen(server.home, named) if named else _ask(server) if has_terminal() else []
+    if not (named or agents):
         run.show(connecting.survey(server), _show_survey)
         return Exit.DONE
     with run.waiting("Connecting"):
-        outcome = connecting.connect(server, targets, dry_run)
+        outcome = connecting.connect(server, agents, dry_run)
     run.show(outcome, partial(_show, "connected"))
     return outcome.exit_code
 
 
 @click.command(cls=Subcommand, epilog=example("mcp-oauth disconnect linear --from codex"))
 @name_argument
-@click.option("--from", "agents", multiple=True, metavar="AGENT", help="As for connect (every).")
+@click.option("--from", "named", multiple=True, metavar="AGENT", help="As for connect (every).")
 @_dry_run
 @shared(*OFFLINE)
-def disconnect(run: Run, name: str, agents: tuple[str, ...], dry_run: bool) -> int:
+def disconnect(run: Run, name: str, named: tuple[str, ...], dry_run: bool) -> int:
     """Put back the entry that connect replaced, or take ours out. The login stays."""
-    roster = run.roster(name)
-    server = roster.server(name)
-    if not (roster.knows(name) or server.uses):
-        raise unknown_server(name, [roster])
-    is_everyone = not agents or ALL in agents
-    outcome = take_out(server, None if is_everyone else chosen(server.agent, agents), dry_run)
+    server = find_server(run.context, name, Want.A_TRACE)
+    is_everyone = not named or ALL in named
+    outcome = take_out(server, None if is_everyone else chosen(server.home, named), dry_run)
     run.show(outcome, partial(_show, "disconnected"))
     return outcome.exit_code
 
 
 def _ask(server: Server) -> list[Agent]:
-    found = targets_found(server.agent)
+    found = agents_found(server.home)
     try:
-        return [t for t in found if click.confirm(f"Connect {t.title}?", default=True, err=True)]
+        return [
+            each
+            for each in found
+            if click.confirm(f"Connect {each.title}?", default=True, err=True)
+        ]
     except click.Abort:
         return []
 

@@ -11,7 +11,7 @@ from ..credential import fleet
 from ..credential.mode import Mode
 from ..errors import Finding
 from ..home.server import Server
-from ..machine.selection import Skipped, select, select_one
+from ..machine.lookup import Skipped, Want, find_server, find_servers
 from ..provider.connection import connect
 from ..report.diagnose import diagnose as check
 from ..report.report import Report
@@ -69,8 +69,10 @@ def diagnose(
         if not write or len(names) != 1 or run.all_profiles:
             raise click.UsageError(f"{flag} needs --write, and exactly one server.")
     if allow_http:
-        _allow_http(select_one(run.roster(names[0]), names[0]), mcp_url and urls.as_typed(mcp_url))
-    servers, skipped = select(run.rosters(names), list(names), follow=not take_over)
+        _allow_http(
+            find_server(run.context, names[0], Want.ITS_LOGIN), mcp_url and urls.as_typed(mcp_url)
+        )
+    homes, servers, skipped = find_servers(run.context, names, follow=not take_over)
     if report_file and skipped and not servers:
         raise click.UsageError(f"There is nothing to report on: it is {skipped[0].why}.")
     mode = Mode(
@@ -93,7 +95,7 @@ def diagnose(
         if sum(each.verdict.needs_login for each in reports) > 1 and not run.all_profiles:
             run.out.line()
             run.out.line("For all the links at once:")
-            run.out.command(run.roster().home.command("login", None, "--all"))
+            run.out.command(homes[0].command("login", None, "--all"))
     if report_file and reports:
         run.out.line("\n", f"The evidence is in {report_file}.")
     for report in reports if branch else ():

@@ -3,6 +3,7 @@
 import click
 
 from ..codes import Exit
+from ..machine.homes import home_for
 from ..report.environment import AgentFound, Environment, inspect
 from . import render
 from .common import OFFLINE, Run, Subcommand, example, has_terminal, shared
@@ -13,7 +14,7 @@ from .output import Output
 @shared(*OFFLINE, only_looks=True)
 def env(run: Run) -> int:
     """Say whether this machine is remote, what is set up, and how best to log in."""
-    run.show(inspect(run.roster().agent, has_terminal()), _show_environment)
+    run.show(inspect(home_for(run.context), has_terminal()), _show_environment)
     return Exit.DONE
 
 

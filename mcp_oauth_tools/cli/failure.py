@@ -6,7 +6,7 @@ import click
 
 from .. import redact
 from ..codes import Exit, Failure
-from ..errors import McpOAuthError, internal_error
+from ..errors import McpOAuthError, explained
 from .output import Output, Piece, emit_json, failure_fields
 
 
@@ -37,7 +37,7 @@ def _as_error(exception: Exception, verbose: bool) -> McpOAuthError:
     if isinstance(exception, McpOAuthError):
         return exception
     if not isinstance(exception, click.UsageError):
-        return internal_error(exception, Output(sys.stderr).line if verbose else None)
+        return explained(exception, Output(sys.stderr).line if verbose else None)
     message = redact.printable(exception.format_message())
     if isinstance(exception, click.exceptions.NoSuchCommand):  # The word itself may be a secret.
         nearest = (exception.possibilities or [])[:1]

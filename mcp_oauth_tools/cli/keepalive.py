@@ -13,7 +13,7 @@ import click
 from .. import clock
 from ..codes import Exit
 from ..errors import McpOAuthError
-from ..machine.selection import select
+from ..machine.lookup import find_servers
 from ..upkeep.alerts import Change
 from ..upkeep.hook import run_hook
 from ..upkeep.one_pass import DEFAULT_WITHIN, Pass, make_pass
@@ -79,14 +79,14 @@ def keepalive(
 
     def one_pass() -> Exit:
         made = make_pass(
-            run.rosters(names), names, timing, hook=hook, output=output, metrics_file=metrics_file
+            run.context, names, timing, hook=hook, output=output, metrics_file=metrics_file
         )
         run.show(made, partial(_show_pass, with_troubles=output is None))
         return made.exit_code
 
     if every is None:
         return one_pass()
-    select(run.rosters(names), list(names))  # A misspelt name fails now, and not for ever after.
+    find_servers(run.context, names)  # A misspelt name fails now, and not for ever after.
     return _repeat(one_pass, every)
 
 

@@ -16,7 +16,8 @@ from ..login.options import Options
 from ..login.paste import Failed, Terms, finish_each
 from ..login.plan import Request
 from ..login.start import Started, begin, register_client
-from ..machine.naming import server_to_log_in
+from ..machine.homes import homes_from_here
+from ..machine.lookup import Want, find_server, name_and_url
 from ..report.report import Report
 from . import login_options, render, several
 from .common import (
@@ -119,9 +120,11 @@ def exchange(
     outcomes: list[Report | Failed]
     with run.waiting("Waiting for approval" if device else "Finishing the login"):
         if device:
-            outcomes = [finish_with_device(run.roster(text).server(text), has_terminal())]
+            outcomes = [
+                finish_with_device(find_server(run.context, text, Want.ANYTHING), has_terminal())
+            ]
         else:
-            outcomes = finish_each(run.context.rosters_from_here(), text, Terms(allowed))
+            outcomes = finish_each(homes_from_here(run.context), text, Terms(allowed))
     if len(outcomes) > 1:
         return several.show_finished(run, outcomes)
     if isinstance(report := outcomes[0], Failed):
@@ -163,7 +166,8 @@ def login(run: Run, name: str, everything: bool, **given: Any) -> int:
 def _server_and_request(
     run: Run, name: str, url: str | None, **given: Any
 ) -> tuple[Server, Request]:
-    server, url = server_to_log_in(run.context, name, url)
+    name, url = name_and_url(run.context, name, url)
+    server = find_server(run.context, name, Want.ANYTHING, url)
     return server, login_options.request(url, **given)
 
 

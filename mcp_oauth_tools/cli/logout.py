@@ -3,6 +3,7 @@
 import click
 
 from ..codes import Exit
+from ..machine.lookup import find_server
 from ..manage.logout import LoggedOut, log_out
 from ..report.report import title
 from . import render
@@ -17,7 +18,7 @@ from .output import Output, Piece
 def logout(run: Run, name: str, force: bool) -> int:
     """Revoke NAME's login and those that it replaced, then remove every secret kept for them."""
     with run.waiting("Revoking"):
-        result = log_out(run.known_server(name), force)
+        result = log_out(find_server(run.context, name), force)
     run.show(result, _show_logout)
     return Exit.DONE
 

@@ -5,7 +5,9 @@ import click
 from ..chat.readers import Readers
 from ..codes import Exit
 from ..errors import McpOAuthError
-from ..machine.context import Context
+from ..home.context import Context
+from ..machine.homes import home_for
+from ..machine.lookup import Want, find_server
 from .common import Run, Subcommand, read_input, shared
 from .output import emit_json
 
@@ -24,7 +26,7 @@ def plugin(run: Run, ask: str, group: bool, onlooker: bool, admin: tuple[str, ..
     if ask == "survey":
         from ..chat.survey import survey
 
-        emit_json(survey(run.roster()))
+        emit_json(survey(home_for(run.context)))
     else:
         answer = _about_call if ask in _OF_CALLS else _reply
         emit_json(answer(run.context, ask, Readers(group, onlooker, admin)))
@@ -34,7 +36,7 @@ def plugin(run: Run, ask: str, group: bool, onlooker: bool, admin: tuple[str, ..
 def _about_call(context: Context, ask: str, readers: Readers) -> object:
     from ..chat.calls import Stage, judge_call, judge_invitation, renew
 
-    server = context.roster().server(read_input())
+    server = find_server(context, read_input(), Want.ANYTHING)
     stages = {"call": Stage.UNSENT, "silent-call": Stage.SILENT, "dropped-call": Stage.DROPPED}
     if ask in stages:
         return judge_call(server, stages[ask], readers)

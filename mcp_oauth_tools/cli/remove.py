@@ -4,7 +4,7 @@ import click
 
 from ..connect.outcome import AgentChange
 from ..home.server import Server
-from ..machine.roster import unknown_server
+from ..machine.lookup import Want, find_server
 from ..manage.remove import Removed
 from ..manage.remove import remove as take_away
 from ..manage.rename import Renamed
@@ -22,7 +22,7 @@ from .output import Output, Piece
 def remove(run: Run, name: str, force: bool) -> int:
     """Revoke NAME's login, disconnect every agent, and delete its entry and all that we kept."""
     with run.waiting("Removing"):
-        result = take_away(_with_any_trace(run, name), force)
+        result = take_away(find_server(run.context, name, Want.A_TRACE), force)
     run.show(result, _show_removed)
     return result.exit_code
 
@@ -35,18 +35,10 @@ def rename(run: Run, name: str, new_name: str) -> int:
     """Give the server NAME another name. Its login and its agents stay."""
     if new_name == name or new_name.startswith("-"):
         raise click.UsageError("The new name has to be another, and cannot start with a dash.")
-    result = give_name(_with_any_trace(run, name), run.roster(name).server(new_name))
+    old = find_server(run.context, name, Want.A_TRACE)
+    result = give_name(old, Server.of(old.home, new_name))
     run.show(result, _show_renamed)
     return result.exit_code
-
-
-def _with_any_trace(run: Run, name: str) -> Server:
-    """A run that was killed may have left no more than a history."""
-    roster = run.roster(name)
-    server = roster.server(name)
-    if not (roster.knows(name) or server.uses or server.store.kept_files):
-        raise unknown_server(name, [roster])
-    return server
 
 
 def _show_removed(out: Output, result: Removed) -> None:

@@ -7,7 +7,7 @@ from .. import clock
 from ..codes import Verdict
 from ..errors import Finding, NextStep
 from ..home.additions import PluginState
-from ..machine.selection import Skipped
+from ..machine.lookup import Skipped
 from ..report.care import KeepaliveState
 from ..report.report import Report, title
 from .output import Output, Piece

@@ -2,6 +2,7 @@
 
 import click
 
+from ..machine.homes import homes_for
 from ..report.report import title
 from ..setup.outcome import SetupOutcome
 from ..setup.set_up import SetupOptions, set_up
@@ -26,10 +27,10 @@ def setup(run: Run, deliver: str | None, test_alert: bool, undo: bool, dry_run: 
     """
     if undo and (deliver or test_alert):
         raise click.UsageError("--undo cannot go with --deliver or --test-alert.")
-    agents = [roster.agent for roster in run.rosters([])]
+    homes = homes_for(run.context)
     with run.waiting("Setting up"):
         outcome = set_up(
-            agents, SetupOptions((deliver or "").strip() or None, test_alert, undo, dry_run)
+            homes, SetupOptions((deliver or "").strip() or None, test_alert, undo, dry_run)
         )
     run.show(outcome, _show)
     return outcome.exit_code

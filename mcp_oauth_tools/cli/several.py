@@ -9,7 +9,7 @@ from ..login.log_in import finish_several
 from ..login.paste import Failed
 from ..login.several import Assessment, needs_of
 from ..login.start import Started
-from ..machine.selection import Skipped, select
+from ..machine.lookup import Skipped, find_servers
 from ..report.report import Report, title
 from . import person, render
 from .common import Run, has_terminal
@@ -20,8 +20,7 @@ _NO_NEED = "No login needs a person."
 
 def start_all(run: Run, waits: bool) -> int:
     """With `waits`, as for `login`, a link is no success: it is finished, or a person is needed."""
-    rosters = run.rosters([])
-    servers, skipped = select(rosters, [])
+    homes, servers, skipped = find_servers(run.context)
     with run.waiting("Checking"):
         needs = needs_of(servers)
     links = [each.link for each in needs if each.link]
@@ -29,7 +28,7 @@ def start_all(run: Run, waits: bool) -> int:
     unsure = [each.report for each in needs if not (each.cause or each.report.verdict.is_good)]
     skipped += [Skipped(r.name, r.profile, f"{r.verdict}, {r.reason}") for r in unsure]
     if links and waits and has_terminal():
-        outcomes = finish_several(rosters, links, person.AtTheTerminal(), run.waiting)
+        outcomes = finish_several(homes, links, person.AtTheTerminal(), run.waiting)
         return _conclude(run, [*outcomes, *failed], skipped)
     if run.as_json:
         steps = [each.next_step for each in links]

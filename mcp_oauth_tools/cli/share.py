@@ -10,6 +10,7 @@ from ..credential import header_hook as helper
 from ..credential.credential import Credential
 from ..home.launch import USUAL_REQUEST_TIMEOUT
 from ..home.server import Server
+from ..machine.lookup import find_server
 from ..proxy.relay import Relay
 from ..proxy.stdio import Stdio
 from ..proxy.tool_filter import ToolFilter
@@ -35,7 +36,7 @@ def headers(run: Run, name: str, client: str | None) -> int:
 
     This is the one command that prints a secret.
     """
-    server = run.known_server(name)
+    server = find_server(run.context, name)
     if client:
         return _print_entry(server, client, is_hook=True)
     print(json.dumps(helper.headers(server.started_by(None))))
@@ -66,7 +67,7 @@ def proxy(
     exclude_tool: tuple[str, ...],
 ) -> int:
     """Be a stdio MCP server that relays to NAME with the stored login."""
-    server = run.known_server(name)
+    server = find_server(run.context, name)
     if client:
         return _print_entry(server, client, is_hook=False)
     credential = Credential(server.started_by(agent))

@@ -7,6 +7,7 @@ import click
 
 from ..codes import Exit
 from ..files.folder import Folder
+from ..machine.homes import home_for
 from ..skill.install import NAME, Installed
 from ..skill.install import install as install_skill
 from .common import OFFLINE, Run, Subcommand, example, shared
@@ -32,7 +33,7 @@ def skill() -> None:
 @shared(*OFFLINE)
 def install(run: Run, to: str | None, force: bool) -> int:
     """Copy the skill to where the agents read it. Run it again after an upgrade."""
-    skills = Folder.at(Path(os.path.abspath(to))) if to else run.roster().agent.skills
+    skills = Folder.at(Path(os.path.abspath(to))) if to else home_for(run.context).skills
     target = skills if skills.path.name == NAME else skills / NAME
     run.show(install_skill(target, force), _show_installed)
     return Exit.DONE

@@ -4,8 +4,8 @@ import click
 
 from .. import clock
 from ..codes import Notice, Reason
-from ..machine import known
-from ..machine.roster import Roster
+from ..home.home import Home
+from ..machine.homes import home_elsewhere, home_for
 from ..report.care import HomeStatus
 from ..report.report import title
 from ..report.status import Overview, Status, overview
@@ -29,23 +29,22 @@ _EVENTS = {
 @shared(*OFFLINE, "all-profiles", only_looks=True)
 def status(run: Run, name: str | None) -> int:
     """List each login with its expiry and last verdict, offline. With NAME, its history too."""
-    rosters = run.rosters([name] if name else [])
-    found = overview(rosters, name)
+    found = overview(run.context, name)
     if run.as_json:
         emit_json(found)
     elif found.servers or found.pending or found.leftovers or found.skipped:
         _show(run.out, found, in_full=bool(name))
     else:
-        _welcome(run.out, rosters[0])
+        _welcome(run.out, home_for(run.context))
     if not (run.as_json or name):
         _show_care(run.out, found.homes)
     return found.exit_code
 
 
-def _welcome(out: Output, roster: Roster) -> None:
-    out.line(f"There are no logins in {roster.home.path} yet. To make one:")
-    out.command(roster.home.command("login", "URL"))
-    if not roster.home.owner and (elsewhere := known.home_elsewhere(roster.agent)):
+def _welcome(out: Output, home: Home) -> None:
+    out.line(f"There are no logins in {home.path} yet. To make one:")
+    out.command(home.command("login", "URL"))
+    if not home.owner and (elsewhere := home_elsewhere(home)):
         render.findings(out, [elsewhere])
 
 

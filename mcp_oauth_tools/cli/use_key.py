@@ -2,6 +2,7 @@
 
 import click
 
+from ..machine.lookup import Want, find_server
 from ..manage.key import switch_to_key
 from ..report.report import Report
 from . import render
@@ -28,7 +29,7 @@ def use_key(run: Run, name: str, url: str | None, allow_http: bool) -> int:
 
     The key is read from standard input, or from a hidden prompt.
     """
-    server = run.context.roster(name, url).server(name) if url else run.known_server(name)
+    server = find_server(run.context, name, Want.ANYTHING if url else Want.A_SERVER, url)
     key = read_secret("API key")
     with run.waiting("Trying the key"):
         report = switch_to_key(server, url, key, allow_http)

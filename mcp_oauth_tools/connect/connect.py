@@ -11,11 +11,10 @@ from ..credential.credential import Credential
 from ..errors import Finding, McpOAuthError, NextStep
 from ..files.edits import UnsafeEdit, parsing_once
 from ..home.server import Server
-from ..machine import known
-from ..machine.uses import targets_found
+from ..machine.agents import agents_for, agents_found, other_profiles
+from ..machine.uses import users_of
 from ..manage.retire import drop_copy
 from ..store.connections import Connection
-from .choice import other_profiles
 from .outcome import AgentChange, Outcome, attempted, difference
 from .proof import prove
 from .proposal import Proposal, copy_in, propose
@@ -24,35 +23,41 @@ from .text import beside_the_entry, with_entry
 
 def url_of(server: Server) -> str:
     # Without the holder's config we would not know its tool filter, nor whether it refreshes.
-    if obstacle := server.agent.config_error or server.kept_elsewhere("connect"):
+    if obstacle := server.home.config_error or server.kept_elsewhere("connect"):
         raise obstacle
     return Credential(server).url
 
 
 def survey(server: Server) -> Outcome:
     """The agents that are there. It changes nothing."""
-    found = [AgentChange(t.label, str(t.file), False, []) for t in targets_found(server.agent)]
+    found = [
+        AgentChange(each.label, str(each.file), False, []) for each in agents_found(server.home)
+    ]
     step = NextStep("Name the agents with --to.", server.command("connect", "--to", "all"), True)
     return _outcome(server, False, found, step if found else NextStep(_none_found().message))
 
 
 @parsing_once()
-def connect(server: Server, targets: Sequence[Agent], dry_run: bool) -> Outcome:
+def connect(server: Server, agents: Sequence[Agent], dry_run: bool) -> Outcome:
     url = url_of(server)
-    if not targets:
+    if not agents:
         raise _none_found()
     # The holder is last, since it is moved only for the sake of those that were connected.
-    holder = next((t for t in known.targets(server.agent) if t.id == server.agent.id), None)
-    others = [target for target in targets if target.id != server.agent.id]
+    holder = next(
+        (each for each in agents_for(server.home) if each.id == server.home.agent_id), None
+    )
+    others = [agent for agent in agents if agent.id != server.home.agent_id]
     with nullcontext() if dry_run else server.store.connections.changing():
         earlier = server.store.connections.load().environ
         if not dry_run:
-            server.agent.make_home()
+            server.home.create()
             server.remember_environment()
-        changes = [attempted(t, partial(_connect, server, url, t, dry_run)) for t in others]
+        changes = [
+            attempted(each, partial(_connect, server, url, each, dry_run)) for each in others
+        ]
         is_direct = server.entry is not None and server.entry.is_direct and server.entry.uses_oauth
         is_shared = not all(each.has_failed for each in changes)
-        if holder and (len(others) < len(targets) or (is_direct and is_shared)):
+        if holder and (len(others) < len(agents) or (is_direct and is_shared)):
             others.append(holder)
             changes.append(attempted(holder, partial(_connect, server, url, holder, dry_run)))
         if not (dry_run or any(each.proven for each in changes)):
@@ -63,8 +68,8 @@ def connect(server: Server, targets: Sequence[Agent], dry_run: bool) -> Outcome:
     return _outcome(server, dry_run, changes, how_to_go_on(others, changes, dry_run))
 
 
-def how_to_go_on(targets: Sequence[Agent], changes: list[AgentChange], dry_run: bool) -> NextStep:
-    steps = [t.pick_up for t, each in zip(targets, changes, strict=True) if each.changed]
+def how_to_go_on(agents: Sequence[Agent], changes: list[AgentChange], dry_run: bool) -> NextStep:
+    steps = [agent.pick_up for agent, each in zip(agents, changes, strict=True) if each.changed]
     if dry_run and steps:
         return NextStep("Nothing was changed. To go ahead, leave out --dry-run.")
     if any(each.has_failed for each in changes):
@@ -72,29 +77,29 @@ def how_to_go_on(targets: Sequence[Agent], changes: list[AgentChange], dry_run: 
     return NextStep(" ".join(dict.fromkeys(steps)) or "Nothing to do.")
 
 
-def _connect(server: Server, url: str, target: Agent, dry_run: bool) -> AgentChange:
-    proposal = propose(server, url, target)
+def _connect(server: Server, url: str, agent: Agent, dry_run: bool) -> AgentChange:
+    proposal = propose(server, url, agent)
     edit = cache(partial(with_entry, proposal))  # It is redone only if the file has changed.
-    edited, _ = edit(target.data)
-    is_changed = edited != target.data
+    edited, _ = edit(agent.data)
+    is_changed = edited != agent.data
     if is_changed:
-        target.require_editable(proposal.name)
+        agent.require_editable(proposal.name)
     diff = difference(proposal.after, proposal.before or {}, is_connecting=True)
-    diff += beside_the_entry(target, target.data, edited)
-    change = AgentChange(target.label, str(target.file), is_changed, proposal.findings, diff)
+    diff += beside_the_entry(agent, agent.data, edited)
+    change = AgentChange(agent.label, str(agent.file), is_changed, proposal.findings, diff)
     if dry_run:
         return change
     record = server.store.connections
-    earlier = record.load().agents.get(target.id)
-    record.put(target.id, proposal.connection)  # The proxy reads the agent's settings from there.
+    earlier = record.load().agents.get(agent.id)
+    record.put(agent.id, proposal.connection)  # The proxy reads the agent's settings from there.
     try:
         unproven = _tried(server, proposal)
         if is_changed:
-            target.rewrite(partial(_recorded, server, target.id, edit))
+            agent.rewrite(partial(_recorded, server, agent.id, edit))
     except (McpOAuthError, UnsafeEdit):
-        record.put(target.id, earlier)
+        record.put(agent.id, earlier)
         raise
-    if copy := copy_in(server, target):
+    if copy := copy_in(server, agent):
         with suppress(McpOAuthError):  # It then stays a copy, which each check tells of.
             drop_copy(server, copy)
     return replace(change, findings=[*change.findings, *unproven], proven=not unproven)
@@ -126,8 +131,8 @@ def _recorded(
 
 
 def _outcome(server: Server, dry_run: bool, changes: list[AgentChange], step: NextStep) -> Outcome:
-    told = {*server.agents, *(each.agent for each in changes)}
-    left_out = [each.id for each in other_profiles(server.agent) if each.label not in told]
+    told = {*users_of(server), *(each.agent for each in changes)}
+    left_out = [each.id for each in other_profiles(server.home) if each.label not in told]
     return Outcome(server.name, server.home.profile, dry_run, changes, left_out, step)
 
 

@@ -11,8 +11,8 @@ from ..errors import Finding
 from ..files.edits import UnsafeEdit, as_json, at, parsing_once
 from ..home import sign_in
 from ..home.server import Server
-from ..machine import known
-from ..machine.uses import listed
+from ..machine.agents import agents_for
+from ..machine.uses import is_proxied, listed, proxied_entries, uses_of
 from ..store.connections import Connections
 from . import tool_filter
 from .connect import how_to_go_on
@@ -25,17 +25,19 @@ from .text import beside_the_entry, keep_limits, without_entry
 def disconnect(server: Server, chosen: Sequence[Agent] | None, dry_run: bool) -> Outcome:
     """With none `chosen`, from every agent that has an entry of ours."""
     require_own_login(server)
-    is_lost = any(use.lost_home for use in server.uses)
+    is_lost = any(use.lost_home for use in uses_of(server))
     record = server.store.connections
     if chosen is None:
-        ours = {*record.load().agents, *(use.id for use in server.uses if use.command)}
-        ours -= {server.agent.id} if _is_holders_own(server) and not is_lost else set()
-        chosen = [target for target in known.targets(server.agent) if target.id in ours]
+        ours = {*record.load().agents, *(use.id for use in uses_of(server) if use.command)}
+        ours -= {server.home.agent_id} if _is_holders_own(server) and not is_lost else set()
+        chosen = [agent for agent in agents_for(server.home) if agent.id in ours]
     # The holder is last, since it refreshes by itself again once it is back.
-    targets = sorted(chosen, key=lambda target: target.id == server.agent.id)
+    agents = sorted(chosen, key=lambda agent: agent.id == server.home.agent_id)
     with nullcontext() if dry_run or not server.home.owner else record.changing():
-        changes = [attempted(t, partial(disconnect_from, server, t, dry_run)) for t in targets]
-        if not (dry_run or server.reloaded().is_proxied):
+        changes = [
+            attempted(each, partial(disconnect_from, server, each, dry_run)) for each in agents
+        ]
+        if not (dry_run or is_proxied(server.reloaded())):
             record.update(lambda whole: whole.but(environ={}, entry_has_limits=False))
     return Outcome(
         server.name,
@@ -43,87 +45,90 @@ def disconnect(server: Server, chosen: Sequence[Agent] | None, dry_run: bool) ->
         dry_run,
         changes,
         [],
-        how_to_go_on(targets, changes, dry_run),
+        how_to_go_on(agents, changes, dry_run),
     )
 
 
 def connected(server: Server) -> list[Agent]:
     """By their configs, or by our record, since a config may not be readable just now."""
-    ids = {*server.store.connections.load().agents, *(use.id for use in server.uses)}
-    return [target for target in known.targets(server.agent) if target.id in ids]
+    ids = {*server.store.connections.load().agents, *(use.id for use in uses_of(server))}
+    return [agent for agent in agents_for(server.home) if agent.id in ids]
 
 
-def require_same_file(server: Server, target: Agent) -> None:
+def require_same_file(server: Server, agent: Agent) -> None:
     """A variable such as CODEX_HOME may have led `connect` to another config."""
-    connection = server.store.connections.load().agents.get(target.id)
-    file = connection.file if connection and not server.proxied_entries(target.id) else None
-    if file and file != str(target.file) and os.path.exists(file):
-        raise UnsafeEdit(f"{target.title} was connected in {file}")
+    connection = server.store.connections.load().agents.get(agent.id)
+    file = connection.file if connection and not proxied_entries(server, agent) else None
+    if file and file != str(agent.file) and os.path.exists(file):
+        raise UnsafeEdit(f"{agent.title} was connected in {file}")
 
 
 def require_own_login(server: Server) -> None:
     """An entry that borrows a login is taken out from that login's side."""
-    if (borrowed := server.borrowed) and not any(use.lost_home for use in server.uses):
+    if (borrowed := server.borrowed) and not any(use.lost_home for use in uses_of(server)):
         raise sign_in.elsewhere(
-            server.name, borrowed, "disconnect", "--from", server.agent.id or ""
+            server.name, borrowed, "disconnect", "--from", server.home.agent_id or ""
         )
 
 
 def _is_holders_own(server: Server) -> bool:
     """Whether the holder's entry is in use, and was made by its user or a login, not `connect`."""
-    connection = server.store.connections.load().agents.get(server.agent.id or "")
+    connection = server.store.connections.load().agents.get(server.home.agent_id or "")
     is_by_connect = connection and (connection.splice or connection.replaced is not None)
     return bool(server.store.token_stamp) and not is_by_connect
 
 
-def _set_aside(server: Server, target: Agent, raw: Raw) -> None:
+def _set_aside(server: Server, agent: Agent, raw: Raw) -> None:
     """So that the next entry does not switch an excluded tool back on."""
-    usual = {**target.new_entry, **target.unless_set, **tool_filter.carried(server, target).keys}
-    launch = target.starting(["mcp-oauth"])
+    usual = {**agent.new_entry, **agent.unless_set, **tool_filter.carried(server, agent).keys}
+    launch = agent.starting(["mcp-oauth"])
     own = {
         key: value for key, value in raw.items() if key not in launch and usual.get(key) != value
     }
 
     def change(record: Connections) -> Connections:
-        others = {agent: keys for agent, keys in record.set_aside.items() if agent != target.id}
-        return record.but(set_aside=others | ({target.id: as_json(own)} if own else {}))
+        others = {name: keys for name, keys in record.set_aside.items() if name != agent.id}
+        return record.but(set_aside=others | ({agent.id: as_json(own)} if own else {}))
 
     server.store.connections.update(change)
 
 
-def disconnect_from(server: Server, target: Agent, dry_run: bool) -> AgentChange:
-    require_same_user(server, target)
-    entries, record = target.entries, server.store.connections
-    names = server.proxied_entries(target.id)
-    connection = record.load().agents.get(target.id)
-    require_same_file(server, target)
+def disconnect_from(server: Server, agent: Agent, dry_run: bool) -> AgentChange:
+    require_same_user(server, agent)
+    entries, record = agent.entries, server.store.connections
+    names = proxied_entries(server, agent)
+    connection = record.load().agents.get(agent.id)
+    require_same_file(server, agent)
     diff: list[str] = []
     for number, name in enumerate(names):
-        target.require_editable(name)
-        undo = cache(partial(without_entry, target, name, None if number else connection))
-        edited = undo(target.data) or b""
-        restored = at(target.parse(edited), (*target.section, name))
+        agent.require_editable(name)
+        undo = cache(partial(without_entry, agent, name, None if number else connection))
+        edited = undo(agent.data) or b""
+        restored = at(agent.parse(edited), (*agent.section, name))
         diff += difference(entries[name], restored, is_connecting=False)
-        diff += beside_the_entry(target, target.data, edited)
-        diff += [] if restored else keep_limits(target, name, dry_run)
+        diff += beside_the_entry(agent, agent.data, edited)
+        diff += [] if restored else keep_limits(agent, name, dry_run)
         if not dry_run:
             if not restored and server.home.owner:
-                _set_aside(server, target, entries[name])
-            target.rewrite(undo)
+                _set_aside(server, agent, entries[name])
+            agent.rewrite(undo)
     if not dry_run:
-        record.put(target.id, None)
-    findings = [] if dry_run or not names else _of_two_refreshers(server.reloaded(), target)
-    return AgentChange(target.label, str(target.file), bool(names), findings, diff)
+        record.put(agent.id, None)
+    findings = [] if dry_run or not names else _of_two_refreshers(server.reloaded(), agent)
+    return AgentChange(agent.label, str(agent.file), bool(names), findings, diff)
 
 
-def _of_two_refreshers(server: Server, target: Agent) -> list[Finding]:
-    others = [] if server.agent.takes_lock else [u for u in server.uses if u.id != target.id]
+def _of_two_refreshers(server: Server, agent: Agent) -> list[Finding]:
+    others = [] if server.home.takes_lock else [u for u in uses_of(server) if u.id != agent.id]
     if not (
-        target.id == server.agent.id and server.entry and server.entry.is_direct_login and others
+        agent.id == server.home.agent_id
+        and server.entry
+        and server.entry.is_direct_login
+        and others
     ):
         return []
-    message = f"{target.title} refreshes by itself again, and can collide with {listed(others)}."
-    command = server.command("connect", "--to", target.id)
+    message = f"{agent.title} refreshes by itself again, and can collide with {listed(others)}."
+    command = server.command("connect", "--to", agent.id)
     return [
         Finding.of(
             Notice.HERMES_REFRESH_RISK, message, "Disconnect those too, or undo this.", command

@@ -48,19 +48,19 @@ class Outcome:
         return Exit.PERSON_NEEDED if Notice.LOGIN_NEEDED in codes else Exit.DONE
 
 
-def attempted(target: Agent, work: Callable[[], AgentChange]) -> AgentChange:
+def attempted(agent: Agent, work: Callable[[], AgentChange]) -> AgentChange:
     """One agent's failure costs no other its entry."""
     try:
         return work()
     except (McpOAuthError, UnsafeEdit) as error:
-        finding = as_error(target, error).as_finding()
-    return AgentChange(target.label, str(target.file), False, [finding])
+        finding = as_error(agent, error).as_finding()
+    return AgentChange(agent.label, str(agent.file), False, [finding])
 
 
-def as_error(target: Agent, error: McpOAuthError | UnsafeEdit) -> McpOAuthError:
+def as_error(agent: Agent, error: McpOAuthError | UnsafeEdit) -> McpOAuthError:
     if isinstance(error, McpOAuthError):
         return error
-    message = redact.printable(f"{target.file} was left as it is. The cause: {error}.")
+    message = redact.printable(f"{agent.file} was left as it is. The cause: {error}.")
     return McpOAuthError(Failure.CONFIG_NOT_EDITED, message, "Mend that, or edit it yourself.")
 
 

@@ -13,10 +13,9 @@ from ..errors import Finding, McpOAuthError
 from ..files.edits import UnsafeEdit, assigned, at
 from ..home.launch import launch_command
 from ..home.server import Server
-from ..machine import known
+from ..machine.agents import ALL, PROFILED, absent_profile, agents_for, chosen
 from ..redact import MASK
 from . import tool_filter
-from .choice import ALL, chosen
 from .connect import url_of
 from .outcome import as_error
 from .proposal import Proposal, propose
@@ -38,13 +37,13 @@ def for_proxy(server: Server, client: str) -> Printed:
     proposal = _proposal(server, client)
     record, connection = server.store.connections, proposal.connection
     # The proxy refuses an agent of which it has no record.
-    is_missing = proposal.target.id not in (server.agent.id, *record.load().agents)
+    is_missing = proposal.agent.id not in (server.home.agent_id, *record.load().agents)
     if connection.settings or connection.replaced or is_missing:
-        record.put(proposal.target.id, connection)
+        record.put(proposal.agent.id, connection)
     server.remember_environment(only_adding=True)
-    connect = server.command("connect", "--to", proposal.target.id)
+    connect = server.command("connect", "--to", proposal.agent.id)
     more = f"Or have it done for you: {connect}"
-    if proposal.target.id == server.agent.id:
+    if proposal.agent.id == server.home.agent_id:
         more = f"Another home of {server.words.name} can take it too. {more}"
     return _for_target(proposal, _masked(proposal), more)
 
@@ -73,7 +72,7 @@ def for_headers(server: Server, client: str) -> Printed:
     kept = {key: value for key, value in _masked(proposal).items() if key not in of_stdio}
     kind = {"type": "http"} if "type" in proposal.after else {}
     entry = {**kind, "url": url, _HOOK_KEYS[client]: helper, **kept}
-    lost = [] if proposal.before else tool_filter.lost_by_a_hook(server, proposal.target)
+    lost = [] if proposal.before else tool_filter.lost_by_a_hook(server, proposal.agent)
     proposal = proposal._replace(findings=[*proposal.findings, *lost])
     return _for_target(
         proposal, entry, "Keep any headers that the old one has, but for Authorization."
@@ -81,19 +80,18 @@ def for_headers(server: Server, client: str) -> Printed:
 
 
 def _launch(server: Server, verb: str, *options: str) -> list[str]:
-    return launch_command(server.home, verb, server.name, server.agent.given_environ, *options)
+    return launch_command(server.home, verb, server.name, server.home.context.environ, *options)
 
 
 def _proposal(server: Server, client: str) -> Proposal:
     if client == ALL or "," in client:
         raise McpOAuthError(Failure.USAGE, "--print-config takes one client.", "Or use connect.")
-    is_absent = client == known.PROFILED and not known.targets(server.agent)[0].is_profile
-    environ = server.agent.given_environ
-    (target,) = [known.absent_profile(environ)] if is_absent else chosen(server.agent, [client])
+    is_absent = client == PROFILED and not agents_for(server.home)[0].is_profile
+    (agent,) = [absent_profile(server.home.context)] if is_absent else chosen(server.home, [client])
     try:
-        return propose(server, url_of(server), target, to_print=True)
+        return propose(server, url_of(server), agent, to_print=True)
     except UnsafeEdit as error:
-        raise as_error(target, error) from None
+        raise as_error(agent, error) from None
 
 
 def _plain(server: Server, entry: Raw, findings: list[Finding]) -> Printed:
@@ -105,24 +103,24 @@ def _plain(server: Server, entry: Raw, findings: list[Finding]) -> Printed:
 
 def _masked(proposal: Proposal) -> Raw:
     """An entry that starts the proxy already may have headers and variables of the user's."""
-    target, entry = proposal.target, dict(proposal.after)
-    ours = target.starting(["mcp-oauth"])
-    entry |= {key: MASK for key in target.remote_keys if key in entry and key not in ours}
-    if written := at(entry, (target.env_key,)):
-        entry[target.env_key] = {
-            name: value if re.fullmatch(target.variable, str(value)) else MASK
+    agent, entry = proposal.agent, dict(proposal.after)
+    ours = agent.starting(["mcp-oauth"])
+    entry |= {key: MASK for key in agent.remote_keys if key in entry and key not in ours}
+    if written := at(entry, (agent.env_key,)):
+        entry[agent.env_key] = {
+            name: value if re.fullmatch(agent.variable, str(value)) else MASK
             for name, value in written.items()
         }
     return entry
 
 
 def _for_target(proposal: Proposal, entry: Raw, more: str) -> Printed:
-    target, name = proposal.target, proposal.name
+    agent, name = proposal.agent, proposal.name
     note = (
-        f"This goes in {target.file}, in place of any entry named {name}. Where the file has "
-        f"`{target.section[0]}` already, put it there: a second one would hide or break the first."
+        f"This goes in {agent.file}, in place of any entry named {name}. Where the file has "
+        f"`{agent.section[0]}` already, put it there: a second one would hide or break the first."
     )
     if MASK in str(entry):
         note += f" For each {MASK}, keep the value that the file has."
-    text = target.syntax.dump(assigned(None, (*target.section, name), dict(entry)))
+    text = agent.syntax.dump(assigned(None, (*agent.section, name), dict(entry)))
     return Printed(text.rstrip(), f"{note} {more}", proposal.findings)

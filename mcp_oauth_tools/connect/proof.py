@@ -18,11 +18,11 @@ _CODES: dict[str, Code] = {code.value: code for code in (*Reason, *Failure)}
 
 def prove(server: Server, proposal: Proposal) -> None:
     """Raises unless the server itself has answered."""
-    target, entry = proposal.target, proposal.after
-    given = server.agent.given_environ
+    agent, entry = proposal.agent, proposal.after
+    given = server.home.context.environ
     environ = {name: given[name] for name in PASSED_ON_BY_ALL if name in given}
-    own = {str(name): target.expanded(str(v)) for name, v in at(entry, (target.env_key,)).items()}
-    own |= {name: target.environ[name] for name in proposal.passed_on if name in target.environ}
+    own = {str(name): agent.expanded(str(v)) for name, v in at(entry, (agent.env_key,)).items()}
+    own |= {name: agent.environ[name] for name in proposal.passed_on if name in agent.environ}
     live = {"_meta": {LIVE: True}}
     asked = [
         messages.request(1, "initialize", messages.HELLO),
@@ -32,7 +32,7 @@ def prove(server: Server, proposal: Proposal) -> None:
     patience = server.timeout * _PATIENCE_IN_TIMEOUTS
     try:
         done = subprocess.run(
-            target.command_of(entry),
+            agent.command_of(entry),
             input=b"".join(exact_json.encode(each) + b"\n" for each in asked),
             capture_output=True,
             timeout=patience,

@@ -16,8 +16,7 @@ from ..home.launch import USUAL_REQUEST_TIMEOUT, if_temporary, launch_command, p
 from ..home.server import Server
 from ..home.sign_in import Borrowed, OAuth
 from ..home.written_entry import variables_of
-from ..machine.roster import Roster
-from ..machine.uses import keeper_of
+from ..machine.uses import keeper_of, proxied_entries
 from ..store.connections import Connection
 from ..store.home_dir import HomeDir
 from ..store.store import Store
@@ -25,7 +24,7 @@ from . import tool_filter
 
 
 class Proposal(NamedTuple):
-    target: Agent
+    agent: Agent
     name: str  # The entry's, in that agent's config.
     before: Raw | None
     was_ours: bool  # Whether that started our proxy already.
@@ -40,49 +39,47 @@ class Proposal(NamedTuple):
         return {key: value for key, value in merged.items() if value is not None}
 
 
-def propose(server: Server, url: str, target: Agent, to_print: bool = False) -> Proposal:
+def propose(server: Server, url: str, agent: Agent, to_print: bool = False) -> Proposal:
     """An entry that is `to_print` keeps no key that might hold a secret."""
-    require_same_user(server, target)
-    name, is_ours = _entry_name(server, url, target)
-    raw = target.entries.get(name)
-    earlier = _earlier(server, target, is_ours)
+    require_same_user(server, agent)
+    name, is_ours = _entry_name(server, url, agent)
+    raw = agent.entries.get(name)
+    earlier = _earlier(server, agent, is_ours)
     if raw and not is_ours:
-        _require_replaceable(server, url, target, name, raw)
+        _require_replaceable(server, url, agent, name, raw)
 
-    is_holder = target.id == server.agent.id
+    is_holder = agent.id == server.home.agent_id
     # The holder's config is read by the proxy, so its settings can stay where the user put them.
-    leaving = ("url", "auth") if is_holder and not to_print else target.remote_keys
+    leaving = ("url", "auth") if is_holder and not to_print else agent.remote_keys
     # An entry that was its own home's until `--take-over` still has its headers in it.
-    was_holders = (
-        target.is_profile and not is_holder and "--for" not in target.command_of(raw or {})
-    )
+    was_holders = agent.is_profile and not is_holder and "--for" not in agent.command_of(raw or {})
     leaving = leaving if raw and (not is_ours or was_holders) else ()
-    connection = earlier or Connection(file=str(target.file))
-    live = {name: target.environ[name] for name in connection.variables if target.environ.get(name)}
+    connection = earlier or Connection(file=str(agent.file))
+    live = {name: agent.environ[name] for name in connection.variables if agent.environ.get(name)}
     connection = connection.but(variables=connection.variables | live)
-    findings = list(_neighbours(url, target, name))
+    findings = list(_neighbours(url, agent, name))
     if raw and is_holder:
         moved = {key: raw[key] for key in leaving if key in raw}
         connection = connection.but(settings={**connection.settings, **as_json(moved)})
     elif raw and leaving:
-        connection, dropped = _with_settings(connection, target, raw)
+        connection, dropped = _with_settings(connection, agent, raw)
         findings += dropped
 
-    connection = _without_vaults(server, target, connection)
-    findings += _cautions(server, target, is_unrecorded=is_ours and not (earlier or was_holders))
-    filtering = tool_filter.carried(server, target)
-    command = _command(server, target, raw or {}, filtering.options if raw is None else [])
-    if any(re.search(target.variable, word) or "{file:" in word for word in command):
-        raise UnsafeEdit(f"{target.title} would take a part of the proxy's command for a variable")
-    wanted: dict[str, Any] = dict(target.starting(command))
-    wanted |= {key: value for key, value in target.unless_set.items() if key not in (raw or {})}
+    connection = _without_vaults(server, agent, connection)
+    findings += _cautions(server, agent, is_unrecorded=is_ours and not (earlier or was_holders))
+    filtering = tool_filter.carried(server, agent)
+    command = _command(server, agent, raw or {}, filtering.options if raw is None else [])
+    if any(re.search(agent.variable, word) or "{file:" in word for word in command):
+        raise UnsafeEdit(f"{agent.title} would take a part of the proxy's command for a variable")
+    wanted: dict[str, Any] = dict(agent.starting(command))
+    wanted |= {key: value for key, value in agent.unless_set.items() if key not in (raw or {})}
     passed = variables_of({**connection.settings, **(raw if raw and is_holder else {})})
     if passed := list(dict.fromkeys([*passed, *_from_holders_vault(server)])):
-        wanted |= target.passing_on(raw or {}, passed)
+        wanted |= agent.passing_on(raw or {}, passed)
     if raw is None:
-        kept = server.store.connections.load().set_aside.get(target.id, {})
-        wanted |= {**target.new_entry, **filtering.keys, **kept}
-    findings += _of_own_login(server, target)
+        kept = server.store.connections.load().set_aside.get(agent.id, {})
+        wanted |= {**agent.new_entry, **filtering.keys, **kept}
+    findings += _of_own_login(server, agent)
     findings += if_temporary(command[0])
 
     keys = {key: value for key, value in wanted.items() if value != (raw or {}).get(key)}
@@ -90,111 +87,109 @@ def propose(server: Server, url: str, target: Agent, to_print: bool = False) -> 
     if raw is not None and (connection.replaced is not None or not is_ours):
         replaced = as_json({key: raw.get(key) for key in keys})
         connection = connection.but(replaced={**replaced, **(connection.replaced or {})})
-    connection = connection.but(file=str(target.file))
-    return Proposal(target, name, raw, is_ours, keys, connection, findings, passed)
+    connection = connection.but(file=str(agent.file))
+    return Proposal(agent, name, raw, is_ours, keys, connection, findings, passed)
 
 
 def _from_holders_vault(server: Server) -> list[str]:
     """Not those of the OAuth client, which is stored with the login."""
-    needed = variables_of({**server.agent.written(server.name), "oauth": None})
-    return list(filter(server.agent.may_be_from_vault, needed))
+    needed = variables_of({**server.home.written(server.name), "oauth": None})
+    return list(filter(server.home.may_be_from_vault, needed))
 
 
-def _without_vaults(server: Server, target: Agent, connection: Connection) -> Connection:
+def _without_vaults(server: Server, agent: Agent, connection: Connection) -> Connection:
     """The entry passes such a variable on by its name, so its value need not be on the disk."""
     kept = {
         name: value
         for name, value in connection.variables.items()
-        if not (target.may_be_from_vault(name) or server.agent.may_be_from_vault(name))
+        if not (agent.may_be_from_vault(name) or server.home.may_be_from_vault(name))
     }
     return connection.but(variables=kept)
 
 
-def _cautions(server: Server, target: Agent, is_unrecorded: bool) -> Iterator[Finding]:
-    if target.id == server.agent.id:
+def _cautions(server: Server, agent: Agent, is_unrecorded: bool) -> Iterator[Finding]:
+    if agent.id == server.home.agent_id:
         return
     if names := ", ".join(_from_holders_vault(server)):
         message = redact.printable(
             f"The entry needs {names}, which is from a vault, and not stored."
         )
-        remedy = f"Start {target.title} with that set. No call is sent without a header."
+        remedy = f"Start {agent.title} with that set. No call is sent without a header."
         yield Finding.of(Notice.VARIABLE_UNSET, message, remedy, severity="warning")
-    if target.hides_senders:
+    if agent.hides_senders:
         message = (
-            f"{target.title} does not say who is talking. When the login dies, anyone in its chats "
+            f"{agent.title} does not say who is talking. When the login dies, anyone in its chats "
             "can log in again, as any account unless the provider shows whose it is."
         )
         yield Finding.of(Notice.NO_SENDER_CHECK, message, "Let only people whom you trust use it.")
     if is_unrecorded:
         message = (
-            f"The entry of {target.title} was made elsewhere or by hand. If it had headers there, "
+            f"The entry of {agent.title} was made elsewhere or by hand. If it had headers there, "
             "such as one that makes it read-only, it has none here."
         )
         remedy = "To have them, give it a direct entry with those headers, and connect again."
         yield Finding.of(Notice.FILTER_NOT_CARRIED, message, remedy)
 
 
-def require_same_user(server: Server, target: Agent) -> None:
+def require_same_user(server: Server, agent: Agent) -> None:
     """Or a user's record could put a command of theirs into root's config."""
-    if server.home.folder.guest_of != Folder.at(target.file.parent).guest_of:
+    if server.home.folder.guest_of != Folder.at(agent.file.parent).guest_of:
         raise UnsafeEdit(f"it is not the same user's as {server.home.path}")
 
 
-def _entry_name(server: Server, url: str, target: Agent) -> tuple[str, bool]:
+def _entry_name(server: Server, url: str, agent: Agent) -> tuple[str, bool]:
     """Also whether it starts our proxy already. The user may know the server by another name."""
-    entries, usual = target.entries, target.name_for(server.name)
-    ours = server.proxied_entries(target.id)
-    same = [name for name, raw in entries.items() if _leads_to(url, target, raw)]
+    entries, usual = agent.entries, agent.name_for(server.name)
+    ours = proxied_entries(server, agent)
+    same = [name for name, raw in entries.items() if _leads_to(url, agent, raw)]
     named = [name for name in (server.name, usual) if name in entries]
-    ours += [name for name in named if _is_for_an_emptied_home(server, url, target, entries[name])]
-    if target.id == server.agent.id:
+    ours += [name for name in named if _is_for_an_emptied_home(server, url, agent, entries[name])]
+    if agent.id == server.home.agent_id:
         return server.name, server.name in ours
     return next(iter([*ours, *named, *same]), usual), bool(ours)
 
 
-def _is_for_an_emptied_home(server: Server, url: str, target: Agent, raw: Raw) -> bool:
+def _is_for_an_emptied_home(server: Server, url: str, agent: Agent, raw: Raw) -> bool:
     """As after `--take-over`, when the login has moved here."""
-    proxied = proxied_by(target.command_of(raw))
+    proxied = proxied_by(agent.command_of(raw))
     if proxied is None or proxied.name != server.name:
         return False
-    theirs = Roster(keeper_of(server.agent, proxied), server.timeout, None).server(server.name)
+    theirs = Server.of(keeper_of(server.home.context, proxied), server.name)
     login = theirs.store.load()
     is_empty = login.tokens is None and isinstance(theirs.sign_in(login), OAuth | Borrowed)
     return is_empty and urls.same_endpoint((theirs.entry and theirs.entry.url) or url, url)
 
 
-def _leads_to(url: str, target: Agent, raw: Raw) -> bool:
-    theirs = target.remote_url(raw)
-    return theirs is not None and urls.same_endpoint(target.expanded(theirs).strip(), url)
+def _leads_to(url: str, agent: Agent, raw: Raw) -> bool:
+    theirs = agent.remote_url(raw)
+    return theirs is not None and urls.same_endpoint(agent.expanded(theirs).strip(), url)
 
 
-def _earlier(server: Server, target: Agent, is_ours: bool) -> Connection | None:
-    earlier = server.store.connections.load().agents.get(target.id)
+def _earlier(server: Server, agent: Agent, is_ours: bool) -> Connection | None:
+    earlier = server.store.connections.load().agents.get(agent.id)
     if is_ours or earlier is None:
         return earlier
-    if earlier.file != str(target.file) and earlier.replaced and os.path.exists(earlier.file):
-        raise UnsafeEdit(
-            f"{target.title} is connected in {earlier.file}. Disconnect it there first"
-        )
+    if earlier.file != str(agent.file) and earlier.replaced and os.path.exists(earlier.file):
+        raise UnsafeEdit(f"{agent.title} is connected in {earlier.file}. Disconnect it there first")
     return None
 
 
-def _require_replaceable(server: Server, url: str, target: Agent, name: str, raw: Raw) -> None:
-    theirs, command = target.remote_url(raw), target.command_of(raw)
-    is_holders_own = target.id == server.agent.id and not command
-    if (theirs or command) and not (is_holders_own or _leads_to(url, target, raw)):
+def _require_replaceable(server: Server, url: str, agent: Agent, name: str, raw: Raw) -> None:
+    theirs, command = agent.remote_url(raw), agent.command_of(raw)
+    is_holders_own = agent.id == server.home.agent_id and not command
+    if (theirs or command) and not (is_holders_own or _leads_to(url, agent, raw)):
         other = "another login's proxy" if proxied_by(command) else "a stdio server"
         if theirs:  # As written, so with no variable's value.
-            is_near = urls.same_server(target.expanded(theirs), url)
+            is_near = urls.same_server(agent.expanded(theirs), url)
             other = "this URL with another query" if is_near else _host_of(theirs)
         raise McpOAuthError(
             Failure.NAME_TAKEN,
-            redact.printable(f"In {target.file}, the name {name} is taken by {other}."),
+            redact.printable(f"In {agent.file}, the name {name} is taken by {other}."),
             "Take that entry out or rename it, or log in under another name.",
         )
     is_tuned = any(re.match(r"--(?:header(?!-command)|ignore-tool)", word) for word in command)
     tuning = "mcp-remote's own headers or tool filter" if is_tuned else None
-    if obstacle := target.obstacle(raw) or tuning:
+    if obstacle := agent.obstacle(raw) or tuning:
         raise UnsafeEdit(f"its entry has {obstacle}, which the proxy could not keep")
 
 
@@ -204,17 +199,17 @@ def _host_of(url: str) -> str:
 
 
 def _with_settings(
-    connection: Connection, target: Agent, raw: Raw
+    connection: Connection, agent: Agent, raw: Raw
 ) -> tuple[Connection, list[Finding]]:
     """With the entry's headers and TLS settings, and the values of their variables."""
     values: dict[str, str] = {}
 
     def note(reference: re.Match[str]) -> str:
-        name, value = reference["name"], target.value_of(reference)
+        name, value = reference["name"], agent.value_of(reference)
         if value is None and "{" not in reference[0]:
             return reference[0]  # A dollar sign that is only that.
         if value is None:
-            message = f"The entry in {target.file} refers to {name}, which is unset here."
+            message = f"The entry in {agent.file} refers to {name}, which is unset here."
             remedy = "Set it, and connect again."
             raise McpOAuthError(Reason.VARIABLE_UNSET, redact.printable(message), remedy)
         values[name] = value
@@ -225,14 +220,14 @@ def _with_settings(
             return {key: in_our_terms(each) for key, each in value.items()}
         if isinstance(value, list):
             return list(map(in_our_terms, value))
-        return re.sub(target.variable, note, value) if isinstance(value, str) else value
+        return re.sub(agent.variable, note, value) if isinstance(value, str) else value
 
-    settings = as_json(target.settings_of(raw))
+    settings = as_json(agent.settings_of(raw))
     written = at(settings, ("headers",))
     settings["headers"] = {k: v for k, v in written.items() if k.lower() != "authorization"}
     findings = []
     if settings["headers"] != written:
-        message = f"{target.title} sent a credential of its own. It now uses this login instead."
+        message = f"{agent.title} sent a credential of its own. It now uses this login instead."
         findings = [Finding.of(Notice.KEY_SET_ASIDE, message, "`disconnect` puts it back.")]
     carried = in_our_terms(
         {key: value for key, value in settings.items() if value not in ({}, None)}
@@ -244,60 +239,59 @@ def _with_settings(
     return connection.but(**changes), findings
 
 
-def _command(server: Server, target: Agent, raw: Raw, more: list[str]) -> list[str]:
-    proxied = proxied_by(target.command_of(raw))
-    options = [] if target.id == server.agent.id else ["--for", target.id]
+def _command(server: Server, agent: Agent, raw: Raw, more: list[str]) -> list[str]:
+    proxied = proxied_by(agent.command_of(raw))
+    options = [] if agent.id == server.home.agent_id else ["--for", agent.id]
     options += proxied.options if proxied else more
-    key, unit = target.timeout
+    key, unit = agent.timeout
     seconds = 0.0
     with suppress(ValueError):
         seconds = float(str(raw.get(key))) * unit
     if seconds > USUAL_REQUEST_TIMEOUT and "--request-timeout" not in options:
         options += ["--request-timeout", f"{min(seconds, clock.DAY):.0f}"]
-    return launch_command(server.home, "proxy", server.name, server.agent.given_environ, *options)
+    return launch_command(server.home, "proxy", server.name, server.home.context.environ, *options)
 
 
-def copy_in(server: Server, target: Agent) -> HomeDir | None:
+def copy_in(server: Server, agent: Agent) -> HomeDir | None:
     """The target's home, if that has a copy of this login."""
-    if not target.is_profile or (copies := server.copies()).holder:
+    if not agent.is_profile or (copies := server.copies()).holder:
         return None
-    folder = os.path.realpath(target.file.parent)
+    folder = os.path.realpath(agent.file.parent)
     return next((home for home in copies.others if home.real_path == folder), None)
 
 
-def _of_own_login(server: Server, target: Agent) -> Iterator[Finding]:
-    home = HomeDir(target.file.parent, ("--home", str(target.file.parent)))
-    is_other_profile = target.is_profile and target.id != server.agent.id
+def _of_own_login(server: Server, agent: Agent) -> Iterator[Finding]:
+    home = HomeDir.given_as(agent.file.parent)
+    is_other_profile = agent.is_profile and agent.id != server.home.agent_id
     own_file = server.store.token_stamp  # Which the profile may reach by a symlink.
-    if copy_in(server, target):
-        message = f"{target.title} had a copy of this login. Connecting it deletes that copy."
+    if copy_in(server, agent):
+        message = f"{agent.title} had a copy of this login. Connecting it deletes that copy."
         yield Finding.of(Notice.COPY_RETIRED, message, "Nothing is revoked.", severity="info")
     elif is_other_profile and Store(home, server.name).token_stamp not in (None, own_file):
         message = (
-            f"{target.title} has a login of its own for {server.name}, which it no longer uses."
+            f"{agent.title} has a login of its own for {server.name}, which it no longer uses."
         )
         logout = home.command("logout", server.name)
         yield Finding.of(Notice.LEFTOVERS, message, "Log that one out.", logout, needs_person=True)
 
 
-def _neighbours(url: str, target: Agent, name: str) -> Iterator[Finding]:
-    for other, raw in target.entries.items():
-        theirs = target.remote_url(raw)
-        if other != name and theirs and urls.same_server(target.expanded(theirs), url):
+def _neighbours(url: str, agent: Agent, name: str) -> Iterator[Finding]:
+    for other, raw in agent.entries.items():
+        theirs = agent.remote_url(raw)
+        if other != name and theirs and urls.same_server(agent.expanded(theirs), url):
             message = (
-                f"{target.title} also has {other} at this server. Its limits do not hold "
-                f"for {name}."
+                f"{agent.title} also has {other} at this server. Its limits do not hold for {name}."
             )
             remedy = f"Give {name} the same, or disconnect it."
             yield Finding.of(
                 Notice.FILTER_NOT_CARRIED, redact.printable(message), redact.printable(remedy)
             )
-    if target.is_switched_off(target.entries.get(name, {})):
-        message = f"The entry is switched off in {target.file}, and stays so."
+    if agent.is_switched_off(agent.entries.get(name, {})):
+        message = f"The entry is switched off in {agent.file}, and stays so."
         yield Finding.of(Notice.DISABLED, message, "Switch it on there.", severity="warning")
-    for folder, local_name, _ in target.local_entries():
+    for folder, local_name, _ in agent.local_entries():
         if local_name == name:
             message = (
-                f"In {folder}, {target.title} has another entry of this name, which wins there."
+                f"In {folder}, {agent.title} has another entry of this name, which wins there."
             )
             yield Finding.of(Notice.ENTRY_SHADOWED, redact.printable(message), "Remove that one.")

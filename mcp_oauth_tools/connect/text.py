@@ -17,26 +17,26 @@ _LONGEST_SPLICE = 64 * 1024
 
 def with_entry(proposal: Proposal, data: bytes) -> tuple[bytes, Connection]:
     """The new file, and the record that can undo it."""
-    target, connection = proposal.target, proposal.connection
-    path = (*target.section, proposal.name)
-    if at(target.parse(data), path) != (proposal.before or {}):
+    agent, connection = proposal.agent, proposal.connection
+    path = (*agent.section, proposal.name)
+    if at(agent.parse(data), path) != (proposal.before or {}):
         raise UnsafeEdit("the entry has just been changed by something else")
     text = edited = data.decode("utf-8-sig")
     if proposal.keys:
         changes = _by_key(path, proposal.keys) if proposal.before else {path: proposal.after}
-        edited = target.syntax.assign_all(text, changes)
+        edited = agent.syntax.assign_all(text, changes)
         if connection.splice is None and not proposal.was_ours:
-            made_file = not os.path.exists(target.file)
+            made_file = not os.path.exists(agent.file)
             connection = connection.but(splice=_difference(text, edited), made_file=made_file)
-    return _encoded_like(data, target.finished(edited, starts_us=True)), connection
+    return _encoded_like(data, agent.finished(edited, starts_us=True)), connection
 
 
 def with_keys(
-    target: Agent, name: str, keys: Raw, connection: Connection | None, data: bytes
+    agent: Agent, name: str, keys: Raw, connection: Connection | None, data: bytes
 ) -> tuple[bytes, Connection | None]:
     """Changes an entry of ours, with the record that can still undo it."""
     text = data.decode("utf-8-sig")
-    edited = target.syntax.assign_all(text, _by_key((*target.section, name), keys))
+    edited = agent.syntax.assign_all(text, _by_key((*agent.section, name), keys))
     if connection and connection.splice and text.count(connection.splice[1]) == 1:
         original = text.replace(connection.splice[1], connection.splice[0])
         connection = connection.but(splice=_difference(original, edited))
@@ -44,22 +44,22 @@ def with_keys(
 
 
 def without_entry(
-    target: Agent, name: str, connection: Connection | None, data: bytes
+    agent: Agent, name: str, connection: Connection | None, data: bytes
 ) -> bytes | None:
     """None where the file was ours, and has nothing else in it."""
-    target.parse(data)
-    text, path = data.decode("utf-8-sig"), (*target.section, name)
+    agent.parse(data)
+    text, path = data.decode("utf-8-sig"), (*agent.section, name)
     changes: Changes = {path: None}
     if connection and connection.replaced is not None:
         changes = _by_key(path, connection.replaced)
-    edited = _spliced_back(target, text, path, changes, connection)
+    edited = _spliced_back(agent, text, path, changes, connection)
     if edited is None:
-        edited = target.syntax.assign_all(text, changes)
-    if changes == {path: None} and (limits := target.after_dropping(target.parse(data), name)):
-        edited = target.syntax.assign_all(edited, limits)
-    left = at(target.parse(edited.encode()), target.section).values()
-    starts_us = any(isinstance(raw, dict) and proxied_by(target.command_of(raw)) for raw in left)
-    edited = edited if starts_us else target.finished(edited, starts_us=False)
+        edited = agent.syntax.assign_all(text, changes)
+    if changes == {path: None} and (limits := agent.after_dropping(agent.parse(data), name)):
+        edited = agent.syntax.assign_all(edited, limits)
+    left = at(agent.parse(edited.encode()), agent.section).values()
+    starts_us = any(isinstance(raw, dict) and proxied_by(agent.command_of(raw)) for raw in left)
+    edited = edited if starts_us else agent.finished(edited, starts_us=False)
     is_spent = connection and connection.made_file and not edited.strip()
     return None if is_spent else _encoded_like(data, edited)
 
@@ -71,14 +71,14 @@ def _by_key(entry: KeyPath, keys: Raw) -> Changes:
 
 
 def _spliced_back(
-    target: Agent, text: str, path: KeyPath, changes: Changes, connection: Connection | None
+    agent: Agent, text: str, path: KeyPath, changes: Changes, connection: Connection | None
 ) -> str | None:
     """With the very bytes that were there, unless the user has changed that part since."""
     if not (connection and connection.splice and text.count(connection.splice[1]) == 1):
         return None
     restored = text.replace(connection.splice[1], connection.splice[0])
     with suppress(McpOAuthError, UnsafeEdit):
-        before, after = target.parse(text.encode()), target.parse(restored.encode())
+        before, after = agent.parse(text.encode()), agent.parse(restored.encode())
         # The changes come from our record, so the entry is compared in that form.
         before, after = (assigned(d, path, as_json(at(d, path)) or None) for d in (before, after))
         if is_as_intended(before, after, changes):
@@ -108,15 +108,15 @@ def _encoded_like(data: bytes, text: str) -> bytes:
     return text.encode("utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8")
 
 
-def beside_the_entry(target: Agent, before: bytes, after: bytes) -> list[str]:
+def beside_the_entry(agent: Agent, before: bytes, after: bytes) -> list[str]:
     """The lines of a diff for the setting that an agent needs outside its entries."""
-    line = target.finished("", starts_us=True).strip()
+    line = agent.finished("", starts_us=True).strip()
     was_there, is_there = (line.encode() in data for data in (before, after))
     return [] if was_there == is_there else [f"{'+' if is_there else '-'} {line}"]
 
 
-def keep_limits(target: Agent, name: str, dry_run: bool) -> list[str]:
+def keep_limits(agent: Agent, name: str, dry_run: bool) -> list[str]:
     """Before an entry goes. Returns the lines of a diff for all that changes outside it."""
-    changes = target.after_dropping(target.document, name).items()
+    changes = agent.after_dropping(agent.document, name).items()
     lines = [redact.printable(f"+ {'.'.join(path)}: {value}") for path, value in changes]
-    return [*lines, *target.before_dropping(name, dry_run)]
+    return [*lines, *agent.before_dropping(name, dry_run)]

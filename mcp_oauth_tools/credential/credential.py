@@ -187,13 +187,13 @@ class Credential:
         raise failure
 
     def _reload(self) -> None:
-        store, agent = self.server.store, self.server.agent
+        store, agent = self.server.store, self.server.home
         stamp = store.token_stamp, agent.config_stamp, agent.serving and store.connections.stamp
         if stamp == self._stamp:
             return
         # Not from the latest: its redactor would hand on every token that it has ever seen.
         server = self._as_first_seen.reloaded() if self._url else self.server
-        if server.agent.config_error:  # Someone may be in the middle of editing it.
+        if server.home.config_error:  # Someone may be in the middle of editing it.
             server = self.server
         login = server.store.load()
         server.require_own_files(login)
@@ -211,7 +211,7 @@ class Credential:
             raise McpOAuthError(Reason.URL_CHANGED, message, "Restart the client.", is_verdict=True)
         signer: Signer | None = Access(login.tokens, login.dpop_key) if login.tokens else None
         if isinstance(way := server.sign_in(login), Key | Nothing):
-            server.agent.require_set(*way.entry.headers.values())
+            server.home.require_set(*way.entry.headers.values())
             signer = Headers(way.entry.headers)
         self.echoes.learn(server, login, url)
         if signer != self._signer:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from .. import clock, urls
 from ..codes import Failure, Reason, Verdict
-from ..errors import McpOAuthError, internal_error
+from ..errors import McpOAuthError, explained
 from ..home.home import Wording
 from ..home.server import Server
 from ..home.sign_in import Key
@@ -40,10 +40,8 @@ class Gatherer:
         try:
             if self.seen.obstacle is None:
                 self._look()
-        except McpOAuthError as error:
-            self.seen = self.seen._replace(obstacle=error)
         except Exception as error:
-            self.seen = self.seen._replace(obstacle=internal_error(error, self._server.trace))
+            self.seen = self.seen._replace(obstacle=explained(error, self._server.trace))
         if self.seen.renewal:
             with suppress(McpOAuthError):
                 self.seen = self.seen._replace(after=self._server.store.load())
@@ -62,8 +60,8 @@ class Gatherer:
     def _look(self) -> None:
         server, login = self._server, self._usable_login()
         if self.seen.disk.lacks_login:
-            if server.agent.config_error and login.binding is None:
-                raise server.agent.config_error
+            if server.home.config_error and login.binding is None:
+                raise server.home.config_error
             if url := server.configured_url():  # While that is unusable, a login is no remedy.
                 server.require_secure(url)
             self.seen = self.seen._replace(url=self._mode.mcp_url)
@@ -176,13 +174,13 @@ class Gatherer:
                 seen=tokens,
                 seen_at=disk.now,
                 url=http.settings.server_url,
-                guard=http.guard,
+                is_server_public=http.guard.has_seen_server_in_public,
                 resend_429=http.settings.resend_429,
                 challenge=dict(self._challenge),
                 install=self._mode.write,
                 token_endpoint=self._mode.token_endpoint,
             )
-            self.seen = self.seen._replace(renewal=refresh.run(self._server))
+            self.seen = self.seen._replace(renewal=refresh.submit(self._server))
 
     @property
     def _challenge(self) -> Mapping[str, str]:
@@ -210,8 +208,8 @@ class Gatherer:
         headers = server.entry.headers if server.entry else {}
         needed = [v for name, v in headers.items() if not access or name.lower() != "authorization"]
         try:
-            if outcome.error and not outcome.error.is_outage and server.agent.hides(*needed):
-                server.agent.require_set(*needed)
+            if outcome.error and not outcome.error.is_outage and server.home.hides(*needed):
+                server.home.require_set(*needed)
         except McpOAuthError as error:
             return Probe(error)
         return outcome

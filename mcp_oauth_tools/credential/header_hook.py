@@ -22,7 +22,7 @@ def headers(server: Server) -> dict[str, str]:
     signer = credential.stored()
     require_bearer(credential)
     for variable in _URL_VARIABLES:
-        asked_for = server.agent.environ.get(variable)
+        asked_for = server.home.environ.get(variable)
         if asked_for and not urls.same_server(asked_for, credential.url):
             raise McpOAuthError(
                 Reason.URL_CHANGED,

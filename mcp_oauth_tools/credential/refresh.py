@@ -1,13 +1,12 @@
 """The one refresh path. A refresh token is spent only when we can keep what comes back."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from pydantic import Field
 
 from .. import clock, quirks
 from ..codes import Reason, Trait
 from ..errors import TRY_LATER, McpOAuthError
+from ..home.context import Context
 from ..home.server import Server
-from ..machine.roster import Roster
 from ..models import Client, Tokens
 from ..oauth import token
 from ..oauth.client_auth import Caller
@@ -18,45 +17,43 @@ from ..provider.issuer import Issuer
 from ..report.copy_findings import not_refreshed
 from ..store.copies import Holding
 from ..store.login import Login
-from ..transport.guard import Guard
 from ..transport.settings import Resend
 from . import setbacks, worker
 from .evidence import Renewal
+from .worker import Commit, Job
 
 # Hermes 0.19.0 takes no lock. If it won the race, its write is at most this far behind.
 _RIVAL_WRITE_DELAY = 0.3
 _RIVAL_PATIENCE = 5  # Short enough to leave `headers` time for a refresh of its own.
 _RIVAL_POLL = 0.1
 
-# Token endpoints that have swallowed a request of this worker's. Each further one would hold
-# up the pass for as long again, and put another login at risk.
-_silent: set[str] = set()
 
-
-@dataclass(frozen=True)
-class Refresh:
+class Refresh(Job):
     """Gets a successor to the tokens that a check has `seen` and found wanting."""
+
+    name = "refresh"
 
     seen: Tokens
     seen_at: float
     url: str
-    guard: Guard  # With what the check has learnt of where the server is.
-    resend_429: Resend
-    challenge: Mapping[str, str]
-    install: bool  # Without it, only a rotated refresh token is saved.
+    is_server_public: bool  # As the check found it, so that its name cannot lead inside now.
+    resend_429: Resend = Resend.IF_TOLD
+    challenge: dict[str, str] = Field(default_factory=dict)
+    install: bool = True  # Without it, only a rotated refresh token is saved.
     token_endpoint: str | None = None
     new_client: Client | None = None  # With another secret. It is stored if the provider takes it.
 
-    def run(self, server: Server) -> Renewal:
+    def submit(self, server: Server) -> Renewal:
         try:
-            return worker.run(self._in_worker, Roster.of(server), server.name)
+            return worker.run(self, server.home, server.name, Renewal)
         except McpOAuthError as error:
             return Renewal(error=error)
 
-    def _in_worker(self, server: Server) -> Renewal:
+    def run(self, server: Server, commit: Commit) -> Renewal:
         self._let_agent_finish(server)
-        http = connect(server, self.url, guard=self.guard, resend_429=self.resend_429)
-        with http, server.store.locked():
+        with connect(server, self.url, resend_429=self.resend_429) as http, server.store.locked():
+            commit()
+            http.guard.has_seen_server_in_public = self.is_server_public
             login = server.store.load()
             if login.tokens is None:
                 raise McpOAuthError(Reason.NO_TOKEN, "The login has just been removed.", "Log in.")
@@ -68,7 +65,7 @@ class Refresh:
             _claim(server, login)
             issuer = Issuer(server, http, login, self.challenge, self.new_client)
             caller = issuer.caller(self.token_endpoint)
-            if (endpoint := caller.metadata.token_endpoint) in _silent:
+            if (endpoint := caller.metadata.token_endpoint) in server.home.context.once(_silent):
                 message = (
                     f"{server.redactor.url(endpoint)} has just left another refresh unanswered."
                 )
@@ -81,7 +78,7 @@ class Refresh:
     def _let_agent_finish(self, server: Server) -> None:
         """It may be refreshing an expired token now, and a second request would end the grant."""
         entry = server.entry
-        if not (entry and self.seen.is_due(clock.now()) and server.agent.may_be_refreshing(entry)):
+        if not (entry and self.seen.is_due(clock.now()) and server.home.may_be_refreshing(entry)):
             return
         left = min(self.seen_at - clock.now(), 0) + _RIVAL_PATIENCE
         for _ in range(round(left / _RIVAL_POLL)):
@@ -128,7 +125,7 @@ class Refresh:
     def _after_failure(self, issuer: Issuer, caller: Caller, error: McpOAuthError) -> Renewal:
         sent, store = issuer.login, issuer.server.store
         if error.code is Reason.TIMEOUT and error.unanswered:
-            _silent.add(caller.metadata.token_endpoint)
+            issuer.server.home.context.once(_silent).add(caller.metadata.token_endpoint)
         if error.code.has(Trait.WRONG_ENDPOINT) and not self.token_endpoint:
             issuer.require_same_endpoint(caller.metadata)
         if error.code is Reason.GRANT_REFUSED:
@@ -140,6 +137,14 @@ class Refresh:
                 message = "Another program replaced the refresh token while ours was on its way."
                 raise McpOAuthError(Reason.PROVIDER_REFUSED, message, "Try again.")
         raise setbacks.explain(store, sent, error)
+
+
+def _silent(_: Context) -> set[str]:
+    """Give the token endpoints that have swallowed a request in this pass. The next starts anew.
+
+    Each further request would hold up the pass for as long again, and put another login at risk.
+    """
+    return set()
 
 
 def _claim(server: Server, login: Login) -> None:

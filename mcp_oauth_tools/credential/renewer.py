@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from .. import threads
 from ..codes import Reason
-from ..errors import TRY_LATER, McpOAuthError, internal_error
+from ..errors import TRY_LATER, McpOAuthError, explained
 from ..home.server import Server
 from .mode import Mode, Purpose
 
@@ -43,10 +43,8 @@ def _check(server: Server, rejected: str | None) -> McpOAuthError | None:
 
         mode = Mode(Purpose.CLIENT, write=True, ahead=EXPIRY_MARGIN, rejected=rejected, prove=False)
         report = diagnose(server.reloaded(), mode)
-    except McpOAuthError as error:
-        return error
     except Exception as error:
-        return internal_error(error, server.trace)
+        return explained(error, server.trace)
     if report.verdict.is_good:
         return None
     message, step = f"{server.name} is {report.verdict}. {report.summary}", report.next_step

@@ -7,8 +7,8 @@ from functools import partial
 
 from ..errors import McpOAuthError
 from ..files.record import encode
-from ..home.server import Server
-from ..machine.roster import Roster
+from ..home.home import Home
+from ..home.server import Server, leftovers_in
 from ..models import parse_json
 from ..store.login import Flaw, Login
 from .evidence import Repair
@@ -78,8 +78,8 @@ def _rewrite(server: Server, login: Login, flaw: Flaw) -> None:
         folder.write(name, encode(document) if document else file.data)
 
 
-def retire_spares(roster: Roster) -> None:
+def retire_spares(home: Home) -> None:
     """A removed server's spare must not be put back into some later login of that name."""
-    for server in roster.leftovers():
+    for server in leftovers_in(home):
         with suppress(McpOAuthError):
             repair(server, server.store.load())

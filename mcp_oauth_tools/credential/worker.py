@@ -1,150 +1,104 @@
-"""The process that spends codes and refresh tokens, where its caller's kill does not reach.
+"""Hands jobs to the worker, which spends codes and refresh tokens out of a kill's reach.
 
 Agents stop a command with SIGKILL, at any moment. A death between the provider's reply and our
-save would cost the login, so that work is a job for this process. It starts at the first job,
-serves every thread of its caller, and finishes whatever it was given before it exits.
+save would cost the login. So that work is a job for another process, which starts at the first
+job, serves every thread of its caller, and finishes what it has begun before it exits.
+
+Both ends write lines of JSON. The worker's end is `jobs.py`.
 """
 
 import atexit
-import functools
 import itertools
+import json
 import os
-import pickle
 import queue
-import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
-from typing import IO, Any, TypeVar
+from functools import cache
+from typing import IO, Any, ClassVar, TypeVar, cast
+
+from pydantic import TypeAdapter, ValidationError
 
 from .. import interrupts, startup, threads
 from ..codes import Reason
-from ..errors import McpOAuthError, internal_error
+from ..errors import McpOAuthError
+from ..home.context import Context
+from ..home.home import Home
 from ..home.server import Server
-from ..machine.roster import Roster
+from ..models import Model
 
 MOST_JOBS = 8  # A power cut costs at most the logins whose refresh is in flight.
 
 _Result = TypeVar("_Result")
-# Later versions of Hermes kill a command's descendants too, so the worker makes itself an orphan.
 _PROGRAM = f"""
-import os, sys
-if os.fork():
-    os._exit(0)
+import sys
 sys.path[:] = sys.argv[1:]
 from {startup.__name__} import load
-load({__name__!r}).serve()
+load("{startup.__package__}.jobs").serve()
 """
+_START_AND_LEAVE = "import os, sys; os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ)"
 
-_slots = threading.Semaphore(MOST_JOBS)
-_lock = threading.Lock()
-_users = 0
-_current: "_Connection | None" = None
-
-# The end of a container's main process is the end of the worker too.
-atexit.register(interrupts.drain)
+Commit = Callable[[], None]  # A job calls it once it has the lock. It raises if that is too late.
 
 
-def run(job: Callable[[Server], _Result], roster: Roster, name: str) -> _Result:
-    """Calls `job` on the named server, in the worker. The job and its outcome are pickled."""
-    global _current
-    with kept(), _slots, interrupts.held():
-        with _lock:
-            if _current is None or _current.has_ended:
-                _current = _Connection()
-            connection = _current
-        outcome: _Result | McpOAuthError = connection.call(job, roster, name)
-    if isinstance(outcome, McpOAuthError):
-        raise outcome
-    return outcome
+class Job(Model, extra="forbid"):
+    """Work for the worker. Its fields are all that travels, and `jobs.py` knows it by its name."""
+
+    name: ClassVar[str]
+
+    def run(self, server: Server, commit: Commit) -> object:
+        raise NotImplementedError
+
+
+def run(job: Job, home: Home, name: str, kind: type[_Result]) -> _Result:
+    """Have the worker do a job on the named server, and give its result, which is of this kind."""
+    with kept(), _pool.slots:
+        answer = _pool.line().ask(_order(job, home, name), home.context)
+    if "error" in answer:
+        raise from_data(McpOAuthError, answer["error"])
+    return from_data(kind, answer["result"])
 
 
 @contextmanager
 def kept() -> Iterator[None]:
-    """Within this block one worker serves job after job. None starts until there is a job."""
-    global _current, _users
-    with _lock:
-        _users += 1
+    """Keep one worker for every job within this block. None starts until there is a job."""
+    _pool.enter()
     try:
         yield
     finally:
-        with _lock:
-            _users -= 1
-            if _current and not _users:
-                _current.close()
-                _current = None
+        _pool.leave()
 
 
-class _Outbox:
-    def __init__(self, stream: IO[bytes]) -> None:
-        self.stream = stream
-        self._writing = threading.Lock()
-
-    def send(self, *message: object) -> None:
-        """Nobody may be listening any more, and that must not stop the sender."""
-        data = pickle.dumps(message)
-        with self._writing, suppress(OSError):
-            self.stream.write(data)
-            self.stream.flush()
+def as_data(value: object) -> object:
+    return _adapter(cast(Hashable, type(value))).dump_python(value)
 
 
-def _messages(stream: IO[bytes]) -> Iterator[Any]:
-    with suppress(EOFError, pickle.UnpicklingError), stream:
-        while True:
-            yield pickle.load(stream)
-
-
-class _Connection:
-    """The caller's end."""
-
-    def __init__(self) -> None:
-        self.has_ended = False
-        self._numbers = itertools.count()
-        self._waiting: dict[int, queue.SimpleQueue[Any]] = {}
-        self._trace: Callable[[str], None] | None = None
-        jobs, results = _launch()
-        self._jobs = _Outbox(jobs)
-        threads.spawn(self._receive, results)
-
-    def call(self, job: object, roster: Roster, name: str) -> Any:
-        number = next(self._numbers)
-        answer = self._waiting[number] = queue.SimpleQueue()
-        self._trace = roster.trace or self._trace
-        if self.has_ended:
-            return _ended()
-        self._jobs.send(number, job, pickle.dumps(roster.agent.reloaded()), roster.timeout, name)
-        return answer.get()
-
-    def close(self) -> None:
-        with suppress(OSError):
-            self._jobs.stream.close()
-
-    def _receive(self, results: IO[bytes]) -> None:
-        pid = None
-        try:
-            for subject, content in _messages(results):
-                if subject == "pid":
-                    pid = content
-                elif subject != "trace":
-                    self._waiting.pop(subject).put(content)
-                elif self._trace:
-                    with suppress(OSError):
-                        self._trace(content)
-        finally:
-            self.has_ended = True
-            for answer in self._waiting.copy().values():
-                answer.put(_ended())
-        if pid:
-            with suppress(ChildProcessError):  # An orphan is ours again where we are process 1.
-                os.waitpid(pid, 0)
-
-
-def _launch() -> tuple[IO[bytes], IO[bytes]]:
+def from_data(kind: type[_Result], data: object) -> _Result:
     try:
-        process = subprocess.Popen(
-            [sys.executable, "-Pc", _PROGRAM, *map(str, sys.path)],
+        value: _Result = _adapter(cast(Hashable, kind)).validate_python(data)
+    except ValidationError:
+        raise restart_needed() from None
+    return value
+
+
+def restart_needed() -> McpOAuthError:
+    """Give the error for a caller and a worker that are of different versions."""
+    return McpOAuthError(
+        Reason.WORKER_FAILED,
+        "mcp-oauth was upgraded while this program ran. The login is unharmed.",
+        "Restart the program, or the agent that started it.",
+    )
+
+
+def start_orphan(*arguments: str) -> "subprocess.Popen[bytes]":
+    """Start Python as no descendant of ours, since later versions of Hermes kill those too."""
+    command = [sys.executable, "-ISc", _START_AND_LEAVE, sys.executable, *arguments]
+    try:
+        parent = subprocess.Popen(
+            command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -152,10 +106,135 @@ def _launch() -> tuple[IO[bytes], IO[bytes]]:
         )
     except BlockingIOError:
         raise threads.none_left() from None
-    process.wait()
-    assert process.stdin
-    assert process.stdout
-    return process.stdin, process.stdout
+    parent.wait()
+    return parent
+
+
+class Outbox:
+    """Writes whole lines from any thread. It is no fault that nobody is listening any more."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self._writing = threading.Lock()
+
+    def send(self, **message: object) -> None:
+        line = json.dumps(message).encode() + b"\n"
+        with self._writing, suppress(OSError):
+            self._stream.write(line)
+            self._stream.flush()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._stream.close()
+
+
+def messages_in(stream: IO[bytes]) -> Iterator[dict[str, Any]]:
+    """Read until the other end closes, or is killed in the middle of a line."""
+    with suppress(ValueError), stream:
+        yield from map(json.loads, stream)
+
+
+class _WorkerLine:
+    """The pipes to one worker, and the callers who wait for its answers."""
+
+    def __init__(self) -> None:
+        self.has_ended = False
+        self._numbers = itertools.count()
+        self._waiting: dict[int, tuple[queue.SimpleQueue[Any], Context]] = {}
+        process = start_orphan("-Pc", _PROGRAM, *map(str, sys.path))
+        assert process.stdin
+        self.orders = Outbox(process.stdin)
+        threads.spawn(self._receive, process.stdout)
+
+    def ask(self, order: dict[str, object], context: Context) -> dict[str, Any]:
+        """Send an order, and wait for its answer. A stop withdraws it, unless it is spending."""
+        number = next(self._numbers)
+        inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        with interrupts.held(on_stop=lambda: inbox.put(None)):
+            self._waiting[number] = inbox, context
+            if self.has_ended:
+                raise _ended()
+            self.orders.send(id=number, **order)
+            while (answer := inbox.get()) is None:
+                self.orders.send(withdraw=number)
+        return dict(answer)
+
+    def _receive(self, answers: IO[bytes]) -> None:
+        pid = None
+        try:
+            for message in messages_in(answers):
+                if "pid" in message:
+                    pid = message["pid"]
+                elif "trace" in message:
+                    self._trace(message["context"], message["trace"])
+                elif waiting := self._waiting.pop(message["id"], None):
+                    waiting[0].put(message)
+        finally:
+            self.has_ended = True
+            for inbox, _ in self._waiting.copy().values():
+                inbox.put({"error": as_data(_ended())})
+        if pid:
+            with suppress(ChildProcessError):  # An orphan is ours again where we are process 1.
+                os.waitpid(pid, 0)
+
+    def _trace(self, context_id: str, line: str) -> None:
+        traces = {context.id: context.trace for _, context in self._waiting.copy().values()}
+        if trace := traces.get(context_id):
+            with suppress(OSError):
+                trace(line)
+
+
+class _WorkerPool:
+    """This process's one worker, which ends when the last of its users leaves."""
+
+    def __init__(self) -> None:
+        self.slots = threading.Semaphore(MOST_JOBS)
+        self._lock = threading.Lock()
+        self._users = 0
+        self._line: _WorkerLine | None = None
+
+    def enter(self) -> None:
+        with self._lock:
+            self._users += 1
+
+    def leave(self) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._line and not self._users:
+                self._line.orders.close()
+                self._line = None
+
+    def line(self) -> _WorkerLine:
+        with self._lock:
+            if self._line is None or self._line.has_ended:
+                self._line = _WorkerLine()
+            return self._line
+
+
+_pool = _WorkerPool()
+# The end of a container's main process is the end of the worker too.
+atexit.register(interrupts.drain)
+
+
+def _order(job: Job, home: Home, name: str) -> dict[str, object]:
+    context = home.context
+    return {
+        "job": job.name,
+        "arguments": as_data(job),
+        "server": name,
+        "home": {"path": str(home.path), "flags": home.flags, "profile": home.profile},
+        "context": {
+            "id": context.id,
+            "environ": dict(context.environ),
+            "timeout": context.timeout,
+            "is_traced": context.trace is not None,
+        },
+    }
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
 
 
 def _ended() -> McpOAuthError:
@@ -164,34 +243,3 @@ def _ended() -> McpOAuthError:
         "The process that talks to the provider was killed, or could not start.",
         "Run it again. If mcp-oauth was upgraded while this program ran, restart the program.",
     )
-
-
-def serve() -> None:
-    """The worker's end."""
-    for number in interrupts.SIGNALS:  # systemd signals every process of a service.
-        signal.signal(number, signal.SIG_IGN)
-    results = _Outbox(sys.stdout.buffer)
-    trace = functools.partial(results.send, "trace")
-    results.send("pid", os.getpid())
-
-    agent_from = functools.cache(pickle.loads)  # So that jobs in one home read its config once.
-
-    def do(number: int, job: Any, agent: bytes, timeout: float, name: str) -> None:
-        try:
-            results.send(number, job(Roster(agent_from(agent), timeout, trace).server(name)))
-        except McpOAuthError as error:
-            results.send(number, error)
-        except Exception as error:
-            results.send(number, internal_error(error, trace))
-
-    running: list[threading.Thread] = []
-    try:
-        for message in _messages(sys.stdin.buffer):
-            try:
-                running = [*filter(threading.Thread.is_alive, running), threads.spawn(do, *message)]
-            except McpOAuthError as error:
-                results.send(message[0], error)
-    finally:
-        for thread in running:
-            thread.join()
-        os._exit(0)

@@ -29,7 +29,7 @@ class HermesAgent(Agent):
     def __init__(self, hermes: HermesHome) -> None:
         self._hermes = hermes
         self.pick_up = hermes.how_to_reload
-        self.id, profile = hermes.id, hermes.home.profile
+        self.id, profile = hermes.agent_id, hermes.profile
         self.title = "HermesHome" if profile == "default" else f"Hermes ({profile})"
 
     @property
@@ -38,7 +38,7 @@ class HermesAgent(Agent):
 
     @property
     def file(self) -> Path:
-        return self._hermes.home.path / NAME
+        return self._hermes.path / NAME
 
     @property
     def skills(self) -> Folder:
@@ -54,11 +54,11 @@ class HermesAgent(Agent):
 
     @property
     def is_found(self) -> bool:
-        return os.path.isdir(self._hermes.home.path)
+        return os.path.isdir(self._hermes.path)
 
     @cached_property
     def data(self) -> bytes:
-        file = self._hermes.home.read(self.file, SIZE_LIMIT)
+        file = self._hermes.read(self.file, SIZE_LIMIT)
         return file.data if file else b""
 
     @property
@@ -77,7 +77,7 @@ class HermesAgent(Agent):
         self._hermes.config.require_editable(name)
 
     def rewrite(self, change: Callable[[bytes], bytes | None]) -> None:
-        self._hermes.home.edit(NAME, change, SIZE_LIMIT, mode=None)
+        self._hermes.edit(NAME, change, SIZE_LIMIT, mode=None)
 
     def after_dropping(self, document: Any, name: str) -> Changes:
         return Toolsets(document).after_dropping(name)
@@ -86,9 +86,9 @@ class HermesAgent(Agent):
         from .jobs import change_toolsets, toolset_changes
 
         change = partial(Toolsets(self.document).job_after_dropping, name=name)
-        lines = toolset_changes(self._hermes.home, change)
+        lines = toolset_changes(self._hermes, change)
         if not dry_run:
-            change_toolsets(self._hermes.home, change)
+            change_toolsets(self._hermes, change)
         return lines
 
     def name_for(self, login: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from .. import clock, redact
 from ..codes import Exit, Failure
 from ..errors import Finding, McpOAuthError
-from ..home.additions import INTERVAL, NOWHERE, Job
+from ..home.additions import INTERVAL, NOWHERE, CronJob
 from ..home.programs import run_as_owner
 from ..redact import Redactor
 from ..store.home_dir import HomeDir
@@ -42,11 +42,11 @@ class HermesCron:
         return self._release.program is not None or self.job is not None
 
     @property
-    def job(self) -> Job | None:
+    def job(self) -> CronJob | None:
         if (record := self._record()) is None:
             return None
         deliver, error = record.get("deliver") or NOWHERE, record.get("last_delivery_error")
-        return Job(
+        return CronJob(
             deliver=None if deliver == NOWHERE else redact.printable(str(deliver)),
             delivery_error=Redactor().quote(error) if error else None,
             is_ours=self._is_script_ours,

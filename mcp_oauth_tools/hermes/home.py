@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING, ClassVar
 
 from ..codes import Failure, Notice
 from ..errors import Finding, McpOAuthError
-from ..files.folder import File, Folder
+from ..files.folder import File, Folder, Owner
 from ..home.config import KEY_FILE, NAME
-from ..home.configured import Configured
+from ..home.context import Context
 from ..home.entry import Entry
-from ..home.home import Route, Situation, Wording
+from ..home.home import Home, Route, Situation, Wording
 from ..home.launch import can_run, launch_command
-from ..store.home_dir import HomeDir
+from ..store.copies import Neighbours
 from ..store.login import Login, Part, differs
 from ..store.records import Plan
-from . import findings, token_files
-from . import profiles as homes
+from . import findings, profiles, token_files
 from .refresh_findings import faults
 from .release import REFRESH_LOCK, STATELESS_PROTOCOL, Release
 from .toolsets import Toolsets, Words
@@ -35,7 +34,7 @@ _HOLDS_CALLS = "MCP_OAUTH_HOLDS_CALLS"  # Our plugin sets it while Hermes cannot
 _AT_THE_MACHINE = ("", "local", "cli", "tui", "desktop")  # Of its platforms.
 
 
-class HermesHome(Configured):
+class HermesHome(Home):
     words = Wording(
         name="HermesHome",
         process="gateway",
@@ -47,20 +46,23 @@ class HermesHome(Configured):
     new_entry: ClassVar = {"timeout": 180, "connect_timeout": 60}
 
     @property
-    def id(self) -> str:
-        return f"{ID}:{self.home.profile}"
+    def agent_id(self) -> str:
+        return f"{ID}:{self.profile}"
+
+    def create(self) -> None:
+        self.state.make_private()
 
     @property
     def skills(self) -> Folder:
-        return self.home.folder / "skills"
+        return self.folder / "skills"
 
     @property
     def _managed_folder(self) -> Path:
-        return Path(self.given_environ.get(_MANAGED_DIR, "").strip() or "/etc/hermes")
+        return Path(self.context.environ.get(_MANAGED_DIR, "").strip() or "/etc/hermes")
 
     @cached_property
     def release(self) -> Release:
-        return Release(self.home, self.given_environ)
+        return Release(self, self.context.environ)
 
     @property
     def version(self) -> str | None:
@@ -76,10 +78,10 @@ class HermesHome(Configured):
     def cron(self) -> "HermesCron":
         from .cron import HermesCron
 
-        return HermesCron(self.home, self.release, self.given_environ)
+        return HermesCron(self, self.release, self.context.environ)
 
     def _built_in(self, variable: str) -> str | None:
-        return editor_variable(variable, self.home, self.release, self.given_environ)
+        return editor_variable(variable, self, self.release, self.context.environ)
 
     def require_unreserved(self, name: str) -> None:
         if Toolsets(self.config.document).is_built_in(name):
@@ -103,9 +105,9 @@ class HermesHome(Configured):
 
         if name in self.names:
             self.config.require_editable(name)
-        change_toolsets(self.home, with_both)
+        change_toolsets(self, with_both)
         self.config.rename(name, new_name, toolsets.after_renaming(name, new_name))
-        change_toolsets(self.home, with_the_new)
+        change_toolsets(self, with_the_new)
 
     def _is_hidden(self, variable: str) -> bool:
         return variable != _MANAGED_DIR and is_gateways_alone(variable, self.config, self.release)
@@ -117,8 +119,8 @@ class HermesHome(Configured):
         """An entry that is there is the user's, and is moved unasked only if it cannot work."""
         is_foreign = situation.dialect == "stateless" and not self.release.has(STATELESS_PROTOCOL)
         is_unfit = is_foreign or any(faults(self.release, situation, Entry(url=plan.url)))
-        command = launch_command(self.home, "proxy", plan.name, self.given_environ)
-        is_better = is_unfit and plan.name not in self.names and can_run(self.home, command[0])
+        command = launch_command(self, "proxy", plan.name, self.context.environ)
+        is_better = is_unfit and plan.name not in self.names and can_run(self, command[0])
         return command if plan.options.needs_proxy or is_better else None
 
     def require_client(self, entry: Entry, client_id: str, secret: str | None) -> None:
@@ -126,13 +128,13 @@ class HermesHome(Configured):
             raise conflict
 
     def profiles(self) -> list["HermesHome"]:
-        root = self.home.path if "--home" in self.home.flags else None
-        environ = self.given_environ
-        return [HermesHome(home, environ) for home in homes.every_profile(environ, root)]
+        root = self.path if "--home" in self.flags else None
+        environ = self.context.environ
+        return [self.at(home, self.context) for home in profiles.every_profile(environ, root)]
 
-    @cached_property
-    def neighbours(self) -> list[HomeDir]:
-        return homes.neighbours(self.given_environ, self.home)
+    @property
+    def neighbours(self) -> Neighbours:
+        return self.context.once(_neighbours, profiles.root_of(self.path), self.folder.guest_of)
 
     def objection(self, part: Part, file: File) -> str | None:
         return token_files.objection(part, file)
@@ -156,7 +158,7 @@ class HermesHome(Configured):
 
     @property
     def how_to_restart(self) -> str:
-        return f"Restart the gateway of the {self.home.profile} profile."
+        return f"Restart the gateway of the {self.profile} profile."
 
     def how_to_pick_up(self, findings: Sequence[Finding], is_new: bool) -> str:
         if any(finding.code is Notice.RESTART_NEEDED for finding in findings):
@@ -169,7 +171,7 @@ class HermesHome(Configured):
 
     @property
     def _reload(self) -> str:
-        return f"/reload-mcp in the {self.home.profile} profile's chat"
+        return f"/reload-mcp in the {self.profile} profile's chat"
 
     @property
     def takes_lock(self) -> bool:
@@ -180,18 +182,22 @@ class HermesHome(Configured):
 
         The pid itself would say nothing in another container.
         """
-        if self.given_environ.get(_HOLDS_CALLS) or self.takes_lock:
+        if self.context.environ.get(_HOLDS_CALLS) or self.takes_lock:
             return False
-        folders = (self.home.path, homes.root_of(self.home.path))
+        folders = (self.path, profiles.root_of(self.path))
         return entry.is_direct_login and any(
             os.path.lexists(path / "gateway.pid") for path in folders
         )
 
     @property
     def is_in_chat(self) -> bool:
-        return self.given_environ.get("HERMES_SESSION_PLATFORM", "") not in _AT_THE_MACHINE
+        return self.context.environ.get("HERMES_SESSION_PLATFORM", "") not in _AT_THE_MACHINE
 
     def route(self, is_remote: bool, has_ssh_terminal: bool) -> Route:
         from .routes import best_route
 
         return best_route(self.environ, is_remote, has_ssh_terminal)
+
+
+def _neighbours(context: Context, root: Path, guest_of: Owner | None) -> Neighbours:
+    return Neighbours(profiles.beside(context.environ, root), guest_of)

@@ -32,8 +32,8 @@ _PINNED = "pinned.json"
 class PluginFiles:
     def __init__(self, hermes: "HermesHome") -> None:
         self._hermes = hermes
-        self._home = hermes.home
-        self._folder = hermes.home.folder / "plugins" / _PLUGIN
+        self._home = hermes
+        self._folder = hermes.folder / "plugins" / _PLUGIN
 
     @property
     def path(self) -> Path:

@@ -32,15 +32,15 @@ def every_profile(environ: _Environ, folder: str | Path | None) -> list[HomeDir]
     return [_home(environ, path, explicit=folder is not None) for path in paths]
 
 
-def neighbours(environ: _Environ, home: HomeDir) -> list[HomeDir]:
-    """Where else its logins may be: in the profiles beside it, and in this user's own."""
+def beside(environ: _Environ, root: Path) -> list[HomeDir]:
+    """List the profiles of this root, and those of this user's own."""
     own_root = _root(environ, None)
-    roots = (root_of(home.path), absolute(_USUAL_ROOT, environ))
+    roots = (root, absolute(_USUAL_ROOT, environ))
     found = []
-    for root in (None, *dict.fromkeys(each for each in roots if each != own_root)):
+    for each in (None, *dict.fromkeys(each for each in roots if each != own_root)):
         with suppress(OSError):
-            found += every_profile(environ, root)
-    return [each for each in found if each.path != home.path and os.path.isdir(each.path)]
+            found += every_profile(environ, each)
+    return [each for each in found if os.path.isdir(each.path)]
 
 
 def is_named(environ: _Environ) -> bool:

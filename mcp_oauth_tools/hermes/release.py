@@ -13,7 +13,7 @@ from ..errors import McpOAuthError
 from ..files.record import object_in
 from ..files.user_files import expand_user
 from ..store.home_dir import HomeDir
-from . import profiles as homes
+from . import profiles
 
 # Where its installer puts it for root, and where its Docker image has it.
 _SYSTEM_PLACES = ("/usr/local/lib/hermes-agent/venv/bin", "/opt/hermes/.venv/bin")
@@ -54,7 +54,7 @@ class Release:
         if self._packaged_as not in (None, _UNNUMBERED):
             return self._packaged_as
         with suppress(McpOAuthError):
-            file = self._home.read(homes.root_of(self._home.path) / "gateway_state.json")
+            file = self._home.read(profiles.root_of(self._home.path) / "gateway_state.json")
             told = object_in(file).get("code_version")
             if (found := re.match(_NUMBER, str(told))) and found[0] != _UNNUMBERED:
                 return found[0]
@@ -81,7 +81,7 @@ class Release:
         return f"Hermes {self.version}" if self.version else "HermesHome"
 
     def _programs(self) -> Iterator[Path]:
-        root = homes.root_of(self._home.path)
+        root = profiles.root_of(self._home.path)
         checkout = [root / "hermes-agent" / name / "bin" for name in ("venv", ".venv")]
         on_path = filter(os.path.isabs, os.get_exec_path(self._environ))
         others = (*on_path, expand_user("~/.local/bin", self._environ), *_SYSTEM_PLACES)

@@ -46,7 +46,7 @@ class Plugin(Protocol):
     def remove(self, dry_run: bool) -> bool: ...
 
 
-class Job(NamedTuple):
+class CronJob(NamedTuple):
     deliver: str | None = None  # Where its alerts go.
     delivery_error: str | None = None  # Of its last run, in the scheduler's words.
     is_ours: bool = True  # Made by `setup`, and not by hand.
@@ -65,7 +65,7 @@ class Scheduler(Protocol):
     def is_available(self) -> bool: ...
 
     @property
-    def job(self) -> Job | None: ...
+    def job(self) -> CronJob | None: ...
 
     def findings(self) -> Iterator[Finding]: ...
 

@@ -1,22 +1,20 @@
 """One server of a home, and where its credentials may go."""
 
-import os
 import re
-from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from .. import environment, redact, urls
-from ..codes import Failure, Notice, Reason
-from ..errors import Finding, McpOAuthError
-from ..machine import known
-from ..machine.uses import Use, by_login
+from ..codes import Failure, Reason
+from ..errors import McpOAuthError
 from ..redact import Redactor
 from ..store import copies
 from ..store.copies import Copies, Holding
-from ..store.home_dir import HomeDir
 from ..store.login import Login
 from ..store.store import Store
 from . import sign_in
+from .context import Trace
 from .entry import Entry
 from .home import Home, Wording
 from .sign_in import Borrowed, Key, SignIn
@@ -24,53 +22,56 @@ from .sign_in import Borrowed, Key, SignIn
 if TYPE_CHECKING:
     from ..store.connections import Connections
 
-DEFAULT_TIMEOUT = 15.0
 _LOCK_PATIENCE_IN_TIMEOUTS = 4  # By default 60 s, as long as Hermes waits.
-
-Trace = Callable[[str], None]
 
 
 class Server(NamedTuple):
+    """A name in a home, with its entry as the config had it then, and the way to its files."""
+
     name: str
-    agent: Home
+    home: Home
     entry: Entry | None
     store: Store
     redactor: Redactor
-    timeout: float
-    trace: Trace | None
 
     @classmethod
-    def named(
-        cls,
-        name: str,
-        agent: Home,
-        timeout: float,
-        trace: Trace | None,
-        redactor: Redactor | None = None,
-    ) -> "Server":
+    def of(cls, home: Home, name: str, redactor: Redactor | None = None) -> "Server":
         if not name.strip() or not name.isprintable() or "://" in name:
             raise McpOAuthError(
                 Failure.INVALID_NAME,
                 "A server's name is a short word, such as linear. It is not its URL.",
                 "Give the name first, and then the URL.",
             )
-        entry = agent.entry(name)
+        entry = home.entry(name)
         redactor = (redactor or Redactor()).including(*(entry.secrets if entry else ()))
-        patience = timeout * _LOCK_PATIENCE_IN_TIMEOUTS
-        store = Store(agent.home, name, patience, redactor, agent.objection)
-        return cls(name, agent, entry, store, redactor, timeout, trace)
+        patience = home.context.timeout * _LOCK_PATIENCE_IN_TIMEOUTS
+        return cls(
+            name, home, entry, Store(home, name, patience, redactor, home.objection), redactor
+        )
 
     def reloaded(self) -> "Server":
-        """With the config as it is now."""
-        return self.named(self.name, self.agent.reloaded(), self.timeout, self.trace, self.redactor)
+        """Give the same server, with the config as it is now."""
+        return self.of(self.home.reloaded(), self.name, self.redactor)
 
     @property
-    def home(self) -> HomeDir:
-        return self.agent.home
+    def timeout(self) -> float:
+        return self.home.context.timeout
+
+    @property
+    def trace(self) -> Trace | None:
+        return self.home.context.trace
+
+    @property
+    def is_known(self) -> bool:
+        """Whether its home has an entry, a login or a link for it."""
+        store = self.store
+        if self.name in self.home.names or store.token_stamp or store.is_mid_write:
+            return True
+        return store.has_records or bool(store.pending.load().links)
 
     @property
     def words(self) -> Wording:
-        return self.agent.words
+        return self.home.words
 
     @property
     def prefers_sse(self) -> bool:
@@ -79,56 +80,34 @@ class Server(NamedTuple):
     @property
     def has_limits(self) -> bool:
         """Whether the holder's entry has headers or a query, which may limit what a call can do."""
-        written = self.agent.written(self.name)
+        written = self.home.written(self.name)
         return bool(written.get("headers")) or "?" in str(written.get("url"))
 
     @property
     def is_leftover(self) -> bool:
         """An agent that removes a server deletes its entry and token files, and leaves ours."""
-        if self.entry or self.agent.config_error or self.store.token_stamp:
+        if self.entry or self.home.config_error or self.store.token_stamp:
             return False
         return self.store.has_records and not self.store.is_mid_write
-
-    @property
-    def uses(self) -> list[Use]:
-        return by_login(self.agent).get(self.name, [])
-
-    @property
-    def is_shared(self) -> bool:
-        """Whether any agent but its holder uses it."""
-        return any(use.id != self.agent.id and not use.lost_home for use in self.uses)
-
-    @property
-    def is_proxied(self) -> bool:
-        """Whether any agent's entry starts the proxy for it."""
-        return any(use.command for use in self.uses)
-
-    def proxied_entries(self, agent: str) -> list[str]:
-        """Their names, in that agent's config."""
-        return [use.entry for use in self.uses if use.id == agent and use.command]
-
-    @property
-    def agents(self) -> list[str]:
-        return list(dict.fromkeys(use.label for use in self.uses if not use.lost_home))
 
     def command(self, verb: str, *more: str) -> str:
         return self.home.command(verb, self.name, *more)
 
     def started_by(self, client: str | None) -> "Server":
         """As the proxy sees it: with the variables that we remember, and that agent's settings."""
-        agent = self.agent
-        environ = environment.completed(agent.given_environ, self.store.connections.load().environ)
-        if client is None and environ == agent.given_environ:
+        home = self.home
+        environ = environment.completed(home.context.environ, self.store.connections.load().environ)
+        if client is None and environ == home.context.environ:
             return self
-        served = type(agent)(agent.home, environ, client)
-        return self.named(self.name, served, self.timeout, self.trace)
+        served = replace(home, context=home.context.afresh(environ=environ), serving=client)
+        return self.of(served, self.name)
 
     def remember_environment(self, only_adding: bool = False) -> None:
         """So that the proxy gets through wherever this process does."""
-        agent, wanted = self.agent, self.agent.variables_for(self.name)
-        unkept = {name for name in wanted if agent.supplies(name) or agent.may_be_from_vault(name)}
+        home, wanted = self.home, self.home.variables_for(self.name)
+        unkept = {name for name in wanted if home.supplies(name) or home.may_be_from_vault(name)}
         names = [name for name in wanted if name not in unkept]
-        live = environment.to_remember(agent.given_environ, names)
+        live = environment.to_remember(home.context.environ, names)
 
         def change(record: "Connections") -> "Connections":
             record = record.but(entry_has_limits=self.has_limits)
@@ -140,23 +119,11 @@ class Server(NamedTuple):
 
         self.store.connections.update(change)
 
-    def settle_home(self) -> list[Finding]:
-        """Makes the home if it is not there, and says so."""
-        if os.path.isdir(self.home.path):
-            return []
-        elsewhere = known.home_elsewhere(self.agent)
-        self.agent.make_home()
-        message = f"Logins will be kept in {redact.printable(str(self.home.path))}, which is new."
-        made = Finding.of(
-            Notice.HOME_CREATED, message, f"For another place, set {self.words.home_variable}."
-        )
-        return [made, elsewhere] if elsewhere else [made]
-
     def holding(self) -> Holding:
-        return Holding(self.store, self.store.load(), self.store.journal.load().lineage)
+        return Holding.of(self.store)
 
     def copies(self, holding: Holding | None = None) -> Copies:
-        return copies.find(holding or self.holding(), self.agent.neighbours)
+        return copies.find(holding or self.holding(), self.home.neighbours)
 
     def sign_in(self, login: Login) -> SignIn:
         return sign_in.decide(self.home, self.name, self.entry, login)
@@ -186,7 +153,7 @@ class Server(NamedTuple):
 
     def configured_url(self) -> str | None:
         url = self.entry.url if self.entry else None
-        self.agent.require_set(url)
+        self.home.require_set(url)
         return url and urls.require_web_url(url, f"url of {self.name} in {self.words.config}")
 
     def destination(self, login: Login) -> str:
@@ -194,7 +161,7 @@ class Server(NamedTuple):
         configured, issued_for, resource = self.configured_url(), login.url, login.resource
         config = self.words.config
         if configured is None and issued_for is None:
-            raise self.agent.config_error or McpOAuthError(
+            raise self.home.config_error or McpOAuthError(
                 Reason.URL_UNKNOWN,
                 f"Neither {config} nor the stored login has a URL for {self.name}.",
                 f"Add its url to {config}, or log in with one. diagnose also takes --mcp-url.",
@@ -222,11 +189,9 @@ class Server(NamedTuple):
     def require_own_files(self, login: Login, writing: bool = False) -> None:
         """Two names can map to one file, and nothing in the token files says whose they are."""
         owner = login.binding and login.binding.plan.name
-        sharers = self.agent.names_by_stem.get(self.store.stem, [])
+        sharers = self.home.names_by_stem.get(self.store.stem, [])
         others = [
-            name
-            for name in sharers
-            if name != self.name and (self.agent.entry(name) or Entry()).url
+            name for name in sharers if name != self.name and (self.home.entry(name) or Entry()).url
         ]
         if owner and owner != self.name and login.tokens:
             others.append(owner)
@@ -237,3 +202,15 @@ class Server(NamedTuple):
                 f"{self.store.file_name('tokens')}.",
                 "Give one of them a name that differs in more than punctuation.",
             )
+
+
+def knows(home: Home, name: str) -> bool:
+    return name in home.names or Server.of(home, name).is_known
+
+
+def leftovers_in(home: Home) -> list[Server]:
+    """List the servers that the home's agent has removed, and of which we still hold records."""
+    with suppress(McpOAuthError):  # Each server's own check says why the folder is unreadable.
+        servers = [Server.of(home, name) for name in home.unlisted()]
+        return [server for server in servers if server.is_leftover]
+    return []

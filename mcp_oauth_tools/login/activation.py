@@ -9,6 +9,7 @@ from ..credential.gather import Gatherer
 from ..credential.mode import Mode, Purpose
 from ..errors import Finding, McpOAuthError
 from ..home.server import Server
+from ..machine.uses import is_proxied
 from ..report.diagnose import judge
 from ..report.findings import situation
 from ..report.report import Report, report_on
@@ -23,11 +24,11 @@ def activate(server: Server, findings: list[Finding], ends_a_lapse: bool = True)
     plan = evidence.after.plan
     if plan and not plan.options.no_config:
         seen = situation(server, _MODE, evidence, evidence.disk.journal)
-        findings = [*server.agent.use_login(plan, seen), *findings]
+        findings = [*server.home.use_login(plan, seen), *findings]
     current = server.reloaded()
     change = config_change(server, current)
     mode = _MODE._replace(has_new_entry=change is not None, ends_a_lapse=ends_a_lapse)
-    if current.is_proxied:
+    if is_proxied(current):
         with suppress(McpOAuthError):
             current.remember_environment()
     if current.uses_key(evidence.after):
@@ -38,7 +39,7 @@ def activate(server: Server, findings: list[Finding], ends_a_lapse: bool = True)
 def config_change(before: Server, after: Server) -> str | None:
     """In words. None where the entry is as it was."""
     name, words = after.name, after.words
-    if before.agent.written(name) == after.agent.written(name):
+    if before.home.written(name) == after.home.written(name):
         return None
     did = "Changed the entry" if before.entry else "Added an entry"
     change = redact.printable(f"{did} for {name} in {after.home.path / words.config}.")

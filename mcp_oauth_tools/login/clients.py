@@ -113,9 +113,9 @@ class ClientChoice:
             secret = entry.client_secret
         if secret is None and known and known.client_id == client_id:
             secret = known.client_secret
-        self.server.agent.require_set(client_id, secret)
+        self.server.home.require_set(client_id, secret)
         if entry and entry.is_direct and not self.options.needs_proxy:
-            self.server.agent.require_client(entry, client_id, secret)
+            self.server.home.require_client(entry, client_id, secret)
         if self.options.private_key:
             return wanted.but(client_id=client_id, token_endpoint_auth_method="private_key_jwt")
         method = self.options.auth_method or preferred_method(self.metadata, SECRET_METHODS)

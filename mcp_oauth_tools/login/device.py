@@ -8,7 +8,6 @@ from .. import clock
 from ..codes import Failure, Reason, Trait
 from ..errors import McpOAuthError
 from ..home.server import Server
-from ..machine.roster import Roster
 from ..oauth import device, grants
 from ..report.report import Report
 from ..store.pending import Link
@@ -77,7 +76,7 @@ def _poll_all(
 def _poll(server: Server, keeps_account: bool, link: Link) -> Report:
     grant = grants.device_code(link.device_code, link.plan.resource)
     try:
-        return redeem(Roster.of(server), link.plan, Approval(grant, link.state, keeps_account))
+        return redeem(server.home.reloaded(), link.plan, Approval(grant, link.state, keeps_account))
     except McpOAuthError as error:
         slower = error.code is Failure.SLOW_DOWN or error.is_outage
         interval = link.interval + device.SLOW_DOWN_STEP * slower

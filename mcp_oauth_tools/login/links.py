@@ -7,8 +7,9 @@ from .. import phrases
 from ..codes import Reason
 from ..credential.credential import Credential
 from ..errors import McpOAuthError
-from ..machine.known import PROFILED
+from ..machine.agents import PROFILED
 from ..machine.neighbours import lender_of_folder
+from ..machine.uses import uses_of
 from ..turns import SharedAttempt
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ class Links:
         self._credential = credential
         self._is_through_proxy = asker == "proxy"
         # The holder's own entry does not name its agent, so any such client may be the holder.
-        may_be_holder = not server.agent.serving and bool(server.entry and server.entry.proxied)
+        may_be_holder = not server.home.serving and bool(server.entry and server.entry.proxied)
         self._is_for_chat = asker == "plugin" or (asker == "proxy" and may_be_holder)
         self._making = SharedAttempt()
 
@@ -36,15 +37,15 @@ class Links:
     def why_none(self) -> str | None:
         """Set where the client may be another profile, whose people have no say in this login."""
         server = self._credential.server
-        agent = server.agent
-        if agent.serving:
-            is_borrower = _is_profile(agent.serving) and agent.serving != agent.id
+        home = server.home
+        if home.serving:
+            is_borrower = _is_profile(home.serving) and home.serving != home.agent_id
             return phrases.ONLY_BORROWED if is_borrower else None
-        if self._is_for_chat and lender_of_folder(agent):
+        if self._is_for_chat and lender_of_folder(home):
             return phrases.ONLY_BORROWED
         # A clone has the holder's own entry, and nothing else tells the two apart.
-        for use in server.uses if self._is_through_proxy else ():
-            if _is_profile(use.id) and use.id != agent.id and "--for" not in use.command:
+        for use in uses_of(server) if self._is_through_proxy else ():
+            if _is_profile(use.id) and use.id != home.agent_id and "--for" not in use.command:
                 command = server.command("connect", "--to", use.id)
                 return (
                     f"{use.title} only borrows the login, and may be this client. Run `{command}`."
@@ -74,8 +75,8 @@ class Links:
         return link or replace(error, remedy=f"Do not retry. {error.remedy}", needs_person=True)
 
 
-def _is_profile(agent: str) -> bool:
-    return agent.startswith(f"{PROFILED}:")
+def _is_profile(home: str) -> bool:
+    return home.startswith(f"{PROFILED}:")
 
 
 def what_to_do(link: "Started") -> str:

@@ -6,8 +6,8 @@ from typing import Protocol
 
 from ..codes import Failure, Trait
 from ..errors import McpOAuthError
+from ..home.home import Home
 from ..home.server import Server
-from ..machine.roster import Roster
 from ..report.report import Report
 from .device import finish_with_device
 from .new_secret import try_stored_grant
@@ -44,7 +44,7 @@ def log_in(
         # Find the provider, and settle the scope and the client.
         plan, findings = make_plan(server, request)
         if plan.options.is_unattended:
-            return redeem(Roster.of(server), plan, approval=None, found=findings)
+            return redeem(server.home.reloaded(), plan, approval=None, found=findings)
         # Make the link, and save what it takes to finish.
         started = begin_planned(server, plan, findings)
     if person is None:
@@ -59,7 +59,7 @@ def log_in(
         for paste in pastes:
             try:
                 with progress("Finishing the login"):
-                    return finish_with_paste([Roster.of(server)], paste)
+                    return finish_with_paste([server.home.reloaded()], paste)
             except McpOAuthError as error:
                 if not error.code.has(Trait.PASTE_AGAIN):
                     raise
@@ -78,7 +78,7 @@ def _no_callback(started: Started) -> McpOAuthError:
 
 
 def finish_several(
-    rosters: list[Roster], links: Sequence[Started], person: Person, progress: Progress
+    homes: list[Home], links: Sequence[Started], person: Person, progress: Progress
 ) -> list[Report | Failed]:
     """The last word on each login, for as long as the person answers. One costs no other."""
     outcomes: dict[str | None, Report | Failed] = {}
@@ -88,7 +88,7 @@ def finish_several(
         for paste in pastes:
             try:
                 with progress("Finishing"):
-                    found = finish_each(rosters, paste, Terms())
+                    found = finish_each(homes, paste, Terms())
             except McpOAuthError as error:
                 found = [Failed(None, error)]
             for each in found:
@@ -98,11 +98,11 @@ def finish_several(
             if awaited <= outcomes.keys():
                 break
     for link in (each for each in links if each.user_code):
-        roster = next(each for each in rosters if each.home.profile == link.profile)
+        home = next(each for each in homes if each.profile == link.profile)
         person.show_code(link)
         try:
             with progress("Waiting for approval"):
-                outcomes[link.name] = finish_with_device(roster.server(link.name), wait=True)
+                outcomes[link.name] = finish_with_device(Server.of(home, link.name), wait=True)
         except McpOAuthError as error:
             outcomes[link.name] = Failed(link.name, error)
         person.show_outcome(outcomes[link.name])

@@ -10,13 +10,11 @@ from ..credential.refresh import Refresh
 from ..errors import Finding, McpOAuthError
 from ..home.server import Server
 from ..models import Client
-from ..provider.connection import connect
 from ..redact import Secret
 from ..report.advice import new_secret_step
 from ..report.diagnose import diagnose
 from ..report.report import Report
 from ..store.login import Login
-from ..transport.settings import Resend
 from .plan import Request
 from .retries import refuses_client
 
@@ -41,13 +39,12 @@ def try_stored_grant(server: Server, request: Request) -> Report | None:
         return None
     server.require_own_files(login)
     if (entry := server.entry) and (entry.is_direct or entry.client_secret):
-        server.agent.require_client(entry, client.client_id, client.client_secret)
+        server.home.require_client(entry, client.client_id, client.client_secret)
     was_dead = server.store.journal.load().death_of(login) is not None
-    with connect(server, url) as http:
-        refresh = Refresh(
-            login.tokens, clock.now(), url, http.guard, Resend.IF_TOLD, {}, True, new_client=client
-        )
-    if error := refresh.run(server).error:
+    refresh = Refresh(
+        seen=login.tokens, seen_at=clock.now(), url=url, is_server_public=False, new_client=client
+    )
+    if error := refresh.submit(server).error:
         _require_settled(server, error)
     with suppress(McpOAuthError):
         server.store.connections.replace_secret(stored.client_secret, client.client_secret)
@@ -66,9 +63,9 @@ def _with_new_secret(server: Server, login: Login, request: Request) -> Client |
     is_alone = not request.options.dump() and not server.uses_key(login)
     if not (is_alone and client and client.client_secret) or secret in (None, client.client_secret):
         return None
-    if server.agent.hides(secret) or (entry and entry.client_id not in (None, client.client_id)):
+    if server.home.hides(secret) or (entry and entry.client_id not in (None, client.client_id)):
         return None
-    server.agent.require_set(secret)
+    server.home.require_set(secret)
     return client.but(client_secret=Secret(secret), client_secret_expires_at=None)
 
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from ..codes import Failure, Reason
 from ..credential import fleet
 from ..errors import McpOAuthError
-from ..machine.roster import Roster
+from ..home.home import Home
+from ..home.server import Server
 from ..models import digest
 from ..oauth import callback, grants
 from ..oauth.callback import Callback
@@ -38,7 +39,7 @@ class Failed(NamedTuple):
     error: McpOAuthError
 
 
-def finish_each(rosters: list[Roster], paste: str, terms: Terms) -> list[Report | Failed]:
+def finish_each(homes: list[Home], paste: str, terms: Terms) -> list[Report | Failed]:
     """All at once, since each code is good for about a minute."""
     responses = callback.parse_each(paste)
     if len(responses) > 1 and terms.allowed and terms.allowed.exceptions:
@@ -50,22 +51,22 @@ def finish_each(rosters: list[Roster], paste: str, terms: Terms) -> list[Report 
         try:
             if isinstance(response, McpOAuthError):
                 raise response
-            roster, found = _find(rosters, response.state)
+            home, found = _find(homes, response.state)
             name = found.plan.name
-            return _finish(roster, found, response, terms)
+            return _finish(home, found, response, terms)
         except McpOAuthError as error:
             return Failed(name, error)
 
     return fleet.each(responses, attempt) if responses[1:] else [attempt(responses[0])]
 
 
-def finish_with_paste(rosters: list[Roster], paste: str) -> Report:
+def finish_with_paste(homes: list[Home], paste: str) -> Report:
     """For a paste that has to be one login's."""
     response = callback.parse(paste)
-    return _finish(*_find(rosters, response.state), response, Terms())
+    return _finish(*_find(homes, response.state), response, Terms())
 
 
-def _finish(roster: Roster, found: Link | Binding, response: Callback, terms: Terms) -> Report:
+def _finish(home: Home, found: Link | Binding, response: Callback, terms: Terms) -> Report:
     allowed, only, keeps_account = terms
     if only is not None and found.plan.name != only:
         message = f"The address is for another server's login, and not for {only}. It was not used."
@@ -73,13 +74,13 @@ def _finish(roster: Roster, found: Link | Binding, response: Callback, terms: Te
             Failure.STATE_UNKNOWN, message, "Paste the one that its own link leads to."
         )
     if isinstance(found, Binding):
-        return activate(roster.server(found.plan.name), [ALREADY_FINISHED])
+        return activate(Server.of(home, found.plan.name), [ALREADY_FINISHED])
     link, plan = found, found.plan
     if link.cause:
-        require_needed(roster.server(plan.name), link)
+        require_needed(Server.of(home, plan.name), link)
     # The config can be slow to read, and its secrets matter only where the paste will be quoted.
     is_quoted = response.refusal or response.iss not in (None, plan.metadata.issuer)
-    redactor = roster.server(plan.name).redactor if is_quoted else Redactor()
+    redactor = Server.of(home, plan.name).redactor if is_quoted else Redactor()
     redactor.add(*link.secrets())
     if allowed:  # An iss that this callback does not have is not checked, and so not kept.
         iss = allowed.callback_iss if allowed.callback_iss == response.iss else None
@@ -92,15 +93,15 @@ def _finish(roster: Roster, found: Link | Binding, response: Callback, terms: Te
                 f"The provider refuses the link, and says {refusal.words(redactor)}. The new one "
                 f"leaves out {amended[1]}, which we had added to get a refresh token."
             )
-            server, code = roster.server(plan.name), Failure.REQUEST_REFUSED
+            server, code = Server.of(home, plan.name), Failure.REQUEST_REFUSED
             raise with_new_link(server, link.but(plan=amended[0]), code, message, keeps_client=True)
-        unlearn(roster.server(plan.name), found, refusal)
+        unlearn(Server.of(home, plan.name), found, refusal)
         if link.opens_until and refusal.error == "access_denied":
             raise McpOAuthError(
                 Failure.ACCESS_DENIED,
                 f"The provider or the person refused the login. It says {refusal.words(redactor)}.",
                 "That link worked only once. If this was a slip, start the login again.",
-                roster.server(plan.name).command("login"),
+                Server.of(home, plan.name).command("login"),
                 needs_person=True,
             )
 
@@ -110,17 +111,20 @@ def _finish(roster: Roster, found: Link | Binding, response: Callback, terms: Te
     )
     if not link.is_live:
         raise with_new_link(
-            roster.server(plan.name), link, Failure.LINK_EXPIRED, "That link was over 24 hours old."
+            Server.of(home, plan.name),
+            link,
+            Failure.LINK_EXPIRED,
+            "That link was over 24 hours old.",
         )
     grant = grants.authorization_code(code, link.verifier, plan.redirect_uri, plan.resource)
     try:
-        return redeem(roster, plan, Approval(grant, link.state, keeps_account))
+        return redeem(home, plan, Approval(grant, link.state, keeps_account))
     except McpOAuthError as error:
         if error.code is Reason.GRANT_REFUSED:
             cause = "The reply was lost" if error.unanswered else "The code has expired or was used"
             message = f"{cause}. {error.message}"
             raise with_new_link(
-                roster.server(plan.name), link, Failure.CODE_EXPIRED, message
+                Server.of(home, plan.name), link, Failure.CODE_EXPIRED, message
             ) from None
         if error.is_outage:
             hint = "The link still works: repeat this paste, or open the link again."
@@ -128,28 +132,28 @@ def _finish(roster: Roster, found: Link | Binding, response: Callback, terms: Te
         raise
 
 
-def _find(rosters: list[Roster], state: str) -> tuple[Roster, Link | Binding]:
+def _find(homes: list[Home], state: str) -> tuple[Home, Link | Binding]:
     """The link that awaits this paste, or the login that the paste has already made."""
     waiting, unreadable = None, None
-    for roster in rosters:
+    for home in homes:
         try:
-            for store in roster.stores_with(PENDING_SUFFIX):
+            for store in home.stores_with(PENDING_SUFFIX):
                 for link in store.pending.load().links:
                     if link.state == state and link.verifier:
-                        waiting = waiting or (roster, link)
+                        waiting = waiting or (home, link)
             # A cloned profile may still wait for a code that its original has redeemed.
-            for store in roster.stores_with(BINDING_SUFFIX):
+            for store in home.stores_with(BINDING_SUFFIX):
                 if (binding := store.binding()) and binding.state_digest == digest(state):
-                    return roster, binding
+                    return home, binding
         except McpOAuthError as error:
             unreadable = unreadable or error
     if waiting:
         return waiting
-    rosters[0].home.state.names()  # If the home itself cannot be read, that is the cause.
+    homes[0].state.names()  # If the home itself cannot be read, that is the cause.
     raise unreadable or McpOAuthError(
         Failure.STATE_UNKNOWN,
         "The address matches no pending login. It may have been altered, or be from a link that "
         "expired, that another login replaced, or that was no longer needed.",
         "Paste the address from the latest link, or start again with `mcp-oauth authorize NAME`.",
-        command=rosters[0].home.command("status"),
+        command=homes[0].command("status"),
     )

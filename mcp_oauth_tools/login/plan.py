@@ -6,6 +6,7 @@ from .. import quirks, scopes, urls
 from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError
 from ..home.server import Server
+from ..machine.homes import settle
 from ..machine.server_url import choose_url
 from ..mcp.probe import probe
 from ..models import Metadata
@@ -62,7 +63,7 @@ def make_plan(
         found, remembered, findings = _read_offer(
             server, http, request.options, earlier, remembered
         )
-        options = request.options.over(server.agent.login_options(server.name).over(remembered))
+        options = request.options.over(server.home.login_options(server.name).over(remembered))
         has_worked = options.grant is None and earlier is login.plan and login.consent
         chosen = options.but(grant="authorization-code") if has_worked else options
         require_usable(found, chosen, url, server.redactor, variables)
@@ -101,7 +102,7 @@ def make_plan(
         lessons=choice.lessons,
         has_guessed_method=choice.has_guessed_method,
     )
-    return plan, [*server.settle_home(), *findings]
+    return plan, [*settle(server.home), *findings]
 
 
 def _read_offer(

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from ..codes import Code, Failure, Notice
 from ..credential import worker
 from ..credential.mode import Mode
+from ..credential.worker import Commit, Job
 from ..errors import Finding, McpOAuthError
+from ..home.home import Home
 from ..home.server import Server
-from ..machine.roster import Roster
 from ..machine.server_url import choose_url
 from ..models import digest
 from ..oauth import token
@@ -46,31 +47,40 @@ class Approval(NamedTuple):
 
 
 def redeem(
-    roster: Roster, plan: Plan, approval: Approval | None, found: Sequence[Finding] = ()
+    home: Home, plan: Plan, approval: Approval | None, found: Sequence[Finding] = ()
 ) -> Report:
     """Without an `approval`, the plan's own grant is used, which needs no person."""
-    return worker.run(partial(_redeem, plan, approval, found), roster, plan.name)
+    job = Redemption(plan=plan, approval=approval, found=list(found))
+    return worker.run(job, home, plan.name, Report)
 
 
-def _redeem(
-    plan: Plan, approval: Approval | None, found: Sequence[Finding], server: Server
-) -> Report:
-    """The config edit is the worker's too, so that a kill leaves no login half made."""
-    server, findings = server.reloaded(), [*found]
-    with server.store.locked(), connect_for(server, plan) as http:
-        old, last = server.store.load(), server.store.journal.load().last
-        was_working = old.tokens is not None and (last is None or last.verdict.is_good)
-        if approval and old.binding and old.binding.state_digest == digest(approval.state):
-            findings.append(ALREADY_FINISHED)  # Another process had the same paste.
-            was_working = False
-        else:
-            if approval:
-                _require_awaited(server, approval.state)
-            choose_url(server, old, plan.url)  # The config may have changed meanwhile.
-            signed_in(server, plan, partial(_spend, server, http, old, approval))
-            findings += server.agent.findings_of_replacing(old, plan)
-            findings += identity.if_unknown(server, old)
-    return activate(server, findings, ends_a_lapse=not was_working)
+class Redemption(Job):
+    """Spends a grant, stores the login, proves it and edits the config, so no kill leaves half."""
+
+    name = "redeem"
+
+    plan: Plan
+    approval: Approval | None
+    found: list[Finding]
+
+    def run(self, server: Server, commit: Commit) -> Report:
+        plan, approval = self.plan, self.approval
+        server, findings = server.reloaded(), [*self.found]
+        with server.store.locked(), connect_for(server, plan) as http:
+            commit()
+            old, last = server.store.load(), server.store.journal.load().last
+            was_working = old.tokens is not None and (last is None or last.verdict.is_good)
+            if approval and old.binding and old.binding.state_digest == digest(approval.state):
+                findings.append(ALREADY_FINISHED)  # Another process had the same paste.
+                was_working = False
+            else:
+                if approval:
+                    _require_awaited(server, approval.state)
+                choose_url(server, old, plan.url)  # The config may have changed meanwhile.
+                signed_in(server, plan, partial(_spend, server, http, old, approval))
+                findings += server.home.findings_of_replacing(old, plan)
+                findings += identity.if_unknown(server, old)
+        return activate(server, findings, ends_a_lapse=not was_working)
 
 
 def require_needed(server: Server, link: Link) -> None:

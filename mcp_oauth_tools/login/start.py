@@ -69,7 +69,7 @@ def begin_planned(
         raise McpOAuthError(Failure.USAGE, message, "Use login.", server.command("login"))
     link = new_link.make(server, plan).but(cause=cause)
     server.store.pending.put(link)
-    if error := server.agent.config_error:
+    if error := server.home.config_error:
         remedy = f"{error.remedy} The login goes ahead, and will print the lines to add."
         findings = [
             Finding.of(Notice.CONFIG_INVALID, error.message, remedy, severity="warning"),
@@ -117,7 +117,7 @@ def link_for_person(server: Server, add_scope: str | None = None) -> Started | N
 
 def in_public(server: Server, link: Started) -> str | None:
     """What a chat that others may read gets in place of this link, if it cannot have it."""
-    plugin = server.agent.plugin
+    plugin = server.home.plugin
     is_guarded = link.user_code and plugin and plugin.state.installed
     return ask_in_private(server.name) if is_guarded else None
 

@@ -12,8 +12,8 @@ from ..store.copies import Holding, is_one_folder, other_homes
 from ..store.home_dir import HomeDir
 from ..store.login import Login
 from ..store.store import Store, stems_with_tokens
-from . import known
-from .roster import Roster
+from .homes import home_at, homes_near
+from .uses import uses_of
 
 
 def sharing_grant(server: Server, ending: Login, keeps_own: bool) -> Store | None:
@@ -37,52 +37,54 @@ def sharing_grant(server: Server, ending: Login, keeps_own: bool) -> Store | Non
 def sharing_files(server: Server) -> list[Server]:
     """The servers of other homes that reach this one's token file by a symlink, and are in use."""
     found: list[Server] = []
-    for home in known.homes_near(server.agent):
+    for other in homes_near(server.home):
         with suppress(OSError, McpOAuthError):
             own = os.lstat(server.home.tokens.path / server.store.file_name("tokens"))
             # Each hard link is a file of its own to delete, and a second mount is this very home.
-            if own.st_nlink > 1 or is_one_folder(home.folder, server.home.folder):
+            if own.st_nlink > 1 or is_one_folder(other.folder, server.home.folder):
                 continue
-            for stem in stems_with_tokens(home):
-                if (theirs := home.tokens.status(f"{stem}.json")) and os.path.samestat(own, theirs):
-                    roster = Roster.beside(server, home)
-                    names = roster.agent.names_by_stem.get(stem, [stem])
-                    found += filter(_is_in_use, map(roster.server, names))
+            for stem in stems_with_tokens(other):
+                if (theirs := other.tokens.status(f"{stem}.json")) and os.path.samestat(
+                    own, theirs
+                ):
+                    home = home_at(server.home.context, other.path)
+                    names = home.names_by_stem.get(stem, [stem])
+                    found += filter(_is_in_use, (Server.of(home, name) for name in names))
     return found
 
 
 def sharing_key(server: Server, variable: str) -> bool:
     """Whether another home has the same file of keys, by a symlink, and uses this one."""
     key_file = server.words.key_file
-    for home in known.homes_near(server.agent):
+    for other in homes_near(server.home):
         with suppress(OSError, McpOAuthError):
-            is_same = os.path.samefile(home.path / key_file, server.home.path / key_file)
-            is_other = is_same and not is_one_folder(home.folder, server.home.folder)
-            if is_other and Roster.beside(server, home).agent.is_used_beyond("", variable):
+            is_same = os.path.samefile(other.path / key_file, server.home.path / key_file)
+            is_other = is_same and not is_one_folder(other.folder, server.home.folder)
+            if is_other and home_at(server.home.context, other.path).is_used_beyond("", variable):
                 return True
     return False
 
 
-def lender_of_folder(agent: Home) -> HomeDir | None:
+def lender_of_folder(home: Home) -> HomeDir | None:
     """The other home that has the real token folder, where this home's is a symlink."""
-    here = agent.home
-    for home in known.homes_near(agent) if here.tokens.path.is_symlink() else ():
+    here = home
+    for other in homes_near(home) if here.tokens.path.is_symlink() else ():
         with suppress(McpOAuthError):
-            if not home.tokens.path.is_symlink() and is_one_folder(home.tokens, here.tokens):
-                return home
+            if not other.tokens.path.is_symlink() and is_one_folder(other.tokens, here.tokens):
+                return other
     return None
 
 
 def _is_in_use(server: Server) -> bool:
     """An entry that borrows the login through the proxy does not need the file."""
     entry = server.entry
-    return bool((entry.url or entry.proxied) and not server.borrowed if entry else server.uses)
+    return bool((entry.url or entry.proxied) and not server.borrowed if entry else uses_of(server))
 
 
 def _every_login(server: Server) -> Iterator[Store]:
-    for home in (server.home, *other_homes(server.home, known.homes_near(server.agent))):
+    for other in (server.home, *other_homes(server.home, homes_near(server.home))):
         with suppress(McpOAuthError):
-            yield from (Store(home, stem) for stem in stems_with_tokens(home))
+            yield from (Store(other, stem) for stem in stems_with_tokens(other))
 
 
 def _may_be_one_grant(one: Login, other: Login) -> bool:

@@ -11,12 +11,12 @@ from ..errors import McpOAuthError
 from ..home.server import Server
 from ..store.login import Login
 from ..store.records import Plan
-from . import known
+from .agents import agents_for
 
 
 def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | None = None) -> str:
     """Refuses whatever would overwrite another server's login or entry."""
-    config_error = server.agent.config_error
+    config_error = server.home.config_error
     server.require_own_files(login, writing=True)
     configured = server.configured_url()
     url = urls.as_typed(typed) if typed else configured or (earlier and earlier.url) or login.url
@@ -49,14 +49,14 @@ def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | 
 def _in_other_configs(server: Server) -> str:
     """One with a variable in it is left out, since its value would end up in our config."""
     found: dict[str, Agent] = {}
-    for target in known.targets(server.agent):
+    for agent in agents_for(server.home):
         with suppress(McpOAuthError):
-            local = (raw for _, name, raw in target.local_entries() if name == server.name)
-            for raw in (target.entries.get(server.name, {}), *local):
-                url = target.remote_url(raw)
-                if url and urls.is_web_url(url) and not re.search(target.variable, url):
+            local = (raw for _, name, raw in agent.local_entries() if name == server.name)
+            for raw in (agent.entries.get(server.name, {}), *local):
+                url = agent.remote_url(raw)
+                if url and urls.is_web_url(url) and not re.search(agent.variable, url):
                     is_new = not any(urls.same_endpoint(url, each) for each in found)
-                    found |= {url: target} if is_new else {}
+                    found |= {url: agent} if is_new else {}
     if len(found) == 1:
         return urls.as_typed(next(iter(found)))
     message = f"No agent's config and no earlier login has a URL for {server.name}."

@@ -1,19 +1,20 @@
 """Which agents use a home's logins, by what their configs say now."""
 
 import os
-import re
-import threading
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from ..agents.agent import Agent, Raw
 from ..errors import McpOAuthError
+from ..home.context import Context
 from ..home.home import Home
 from ..home.launch import Proxied, proxied_by
-from ..store.home_dir import HomeDir
-from . import known
+from ..home.server import Server
+from .agents import agents_under, own_agent, root_for
+from .homes import home_at
 
 
 class Use(NamedTuple):
@@ -27,66 +28,106 @@ class Use(NamedTuple):
     lost_home: str | None = None  # The home that the entry names, where that is gone.
 
 
-_found: WeakKeyDictionary[Home, dict[str, list[Use]]] = WeakKeyDictionary()
-_searching = threading.Lock()
+_UsesByName = dict[str, list[Use]]
 
 
-def by_login(agent: Home) -> dict[str, list[Use]]:
-    """The configs are read once for each reading of the holder's own."""
-    with _searching:
-        if agent not in _found:
-            _found[agent] = _search(agent)
-        return _found[agent]
+def uses_of(server: Server) -> list[Use]:
+    return by_login(server.home).get(server.name, [])
 
 
-def keeper_of(agent: Home, proxied: Proxied) -> Home:
-    """The holder that an entry's proxy arrives at."""
-    place = proxied.place
-    return known.holder(agent.given_environ, place.get("--home"), place.get("--profile"))
+def is_shared(server: Server) -> bool:
+    """Say whether any agent but the home's own uses it."""
+    return any(use.id != server.home.agent_id and not use.lost_home for use in uses_of(server))
 
 
-def _search(agent: Home) -> dict[str, list[Use]]:
-    found: dict[str, list[Use]] = {}
-    for target in known.targets(agent):
-        with suppress(McpOAuthError):  # An agent uses nothing from a config that it cannot read.
-            if target.id == agent.id or re.search(rb"mcp[-_]oauth", target.data):
-                for name, raw in target.entries.items():
-                    if use := _use(agent, target, name, raw):
-                        found.setdefault(use[0], []).append(use[1])
-    return found
+def is_proxied(server: Server) -> bool:
+    """Say whether any agent's entry starts the proxy for it."""
+    return any(use.command for use in uses_of(server))
 
 
-def _use(agent: Home, target: Agent, name: str, raw: Raw) -> tuple[str, Use] | None:
-    use, command = Use(target.id, target.label, target.title, name), target.command_of(raw)
-    if (proxied := proxied_by(command)) is None:
-        is_direct = target.id == agent.id and target.written_url(raw)
-        return (name, use) if is_direct and not target.is_switched_off(raw) else None
-    use = use._replace(command=tuple(command))
-    if target.id == agent.id and not proxied.place:
-        return proxied.name, use
-    with suppress(McpOAuthError):
-        home = keeper_of(agent, proxied).home
-        if home.real_path == agent.home.real_path:
-            return proxied.name, use
-        # Each profile answers for its own entries, and the main one for those of other agents.
-        is_ours_to_tell = target.id == agent.id or (not target.is_profile and _is_main(agent.home))
-        if is_ours_to_tell and not os.path.lexists(home.path):
-            return name if target.id == agent.id else proxied.name, use._replace(
-                lost_home=str(home.path)
-            )
-    return None
+def proxied_entries(server: Server, agent: Agent) -> list[str]:
+    """List the entries that start the proxy for it, by their names in that agent's config."""
+    return [use.entry for use in uses_of(server) if use.id == agent.id and use.command]
 
 
-def _is_main(home: HomeDir) -> bool:
-    return home.profile == "default" and not home.flags
+def users_of(server: Server) -> list[str]:
+    """List the agents that use it, named as for `connect`."""
+    return list(dict.fromkeys(use.label for use in uses_of(server) if not use.lost_home))
 
 
 def listed(agents: Sequence[Use | Agent]) -> str:
+    """Name these agents in prose."""
     *others, last = dict.fromkeys(each.title for each in agents)
     return f"{', '.join(others)} and {last}" if others else last
 
 
-def targets_found(agent: Home) -> list[Agent]:
-    """Those that `all` stands for. Any profile but the main one may be a public bot."""
-    targets = known.targets(agent)
-    return [t for t in targets if t.is_found and (t is targets[0] or not t.is_profile)]
+def by_login(home: Home) -> _UsesByName:
+    """Give the uses of each login. A config is read once for all the homes of a context."""
+    return home.context.once(_uses_in, home)
+
+
+def keeper_of(context: Context, proxied: Proxied) -> Home:
+    """Give the home that an entry's proxy arrives at."""
+    return home_at(context, proxied.place.get("--home"), proxied.place.get("--profile"))
+
+
+def _uses_in(context: Context, home: Home) -> _UsesByName:
+    by_home = context.once(_proxied_by_home, root_for(home))
+    pairs = [*_of_own_agent(home)]
+    pairs += [each for each in by_home.get(home.real_path, ()) if each[1].id != home.agent_id]
+    # Each profile answers for its own lost entries, and the main one for those of other agents.
+    if home.profile == "default" and not home.flags:
+        pairs += by_home.get(None, ())
+    found: _UsesByName = {}
+    for name, use in pairs:
+        found.setdefault(name, []).append(use)
+    return found
+
+
+def _of_own_agent(home: Home) -> Iterator[tuple[str, Use]]:
+    if (agent := own_agent(home)) is None:
+        return
+    for use, raw in _entries(agent):
+        if (proxied := proxied_by(use.command)) is None:
+            if agent.written_url(raw) and not agent.is_switched_off(raw):
+                yield use.entry, use._replace(command=())
+            continue
+        with suppress(McpOAuthError):
+            keeper = keeper_of(home.context, proxied) if proxied.place else home
+            if keeper.real_path == home.real_path:
+                yield proxied.name, use
+            elif not os.path.lexists(keeper.path):
+                yield use.entry, use._replace(lost_home=str(keeper.path))
+
+
+def _proxied_by_home(
+    context: Context, root: Path | None
+) -> dict[str | None, list[tuple[str, Use]]]:
+    """Sort every proxied entry by the real path of its home, and under None if that is gone."""
+    found: dict[str | None, list[tuple[str, Use]]] = defaultdict(list)
+    for agent in filter(_may_start_us, agents_under(context, root)):
+        for use, _ in _entries(agent):
+            with suppress(McpOAuthError):
+                if proxied := proxied_by(use.command):
+                    keeper = keeper_of(context, proxied)
+                    found[keeper.real_path].append((proxied.name, use))
+                    if not (agent.is_profile or os.path.lexists(keeper.path)):
+                        found[None].append((proxied.name, use._replace(lost_home=str(keeper.path))))
+    return found
+
+
+def _may_start_us(agent: Agent) -> bool:
+    """Say whether its config names us at all, which is far quicker than to parse it."""
+    with suppress(McpOAuthError):
+        return b"mcp-oauth" in agent.data or b"mcp_oauth" in agent.data
+    return False
+
+
+def _entries(agent: Agent) -> list[tuple[Use, Raw]]:
+    """List an agent's entries. It uses nothing from a config that it cannot read."""
+    with suppress(McpOAuthError):
+        return [
+            (Use(agent.id, agent.label, agent.title, name, tuple(agent.command_of(raw))), raw)
+            for name, raw in agent.entries.items()
+        ]
+    return []

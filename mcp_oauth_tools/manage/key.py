@@ -13,6 +13,7 @@ from ..home.entry import Entry
 from ..home.server import Server
 from ..home.sign_in import Key
 from ..login.activation import config_change
+from ..machine.homes import settle
 from ..machine.server_url import choose_url
 from ..mcp.probe import probe
 from ..models import Tokens
@@ -52,15 +53,15 @@ def switch_to_key(
             probe(http, Access.made_up(), outcome.dialect == "sse") if anonymous.rejected else None
         )
 
-    agent, journal, findings = server.agent, server.store.journal, server.settle_home()
-    variable = agent.variable_for_key(server.name, journal.load().key_variable)
+    home, journal, findings = server.home, server.store.journal, settle(server.home)
+    variable = home.variable_for_key(server.name, journal.load().key_variable)
     # Noted first, so that no kill leaves a key that `logout` would not find.
     journal.update(lambda past: past.but(key_variable=variable))
-    agent.store_key(variable, key)
+    home.config.assign_variable(variable, key)
     journal.update(lambda past: past.starting_over("key"))
     if allow_http:
         server.allow_http(url)
-    findings += agent.use_key(server.name, url, variable, outcome.dialect, server.redactor)
+    findings += home.use_key(server.name, url, variable, outcome.dialect, server.redactor)
     before, server = server, server.reloaded()
     # It is the key that was tried, even where the entry could not be changed.
     disk = read_disk(server)._replace(sign_in=Key(server.entry or Entry()))

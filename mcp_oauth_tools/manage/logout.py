@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError, NextStep
+from ..home.home import Home
 from ..home.server import Server
 from ..machine.neighbours import lender_of_folder, sharing_files, sharing_key
 from ..machine.revocation import AT_THE_PROVIDER, is_revoked, revoke, still_alive
-from ..machine.uses import listed
+from ..machine.uses import is_proxied, listed, users_of, uses_of
 from ..redact import printable
 from ..store import copies
 from ..store.home_dir import HomeDir
@@ -80,7 +81,7 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
     if not (store.token_stamp or store.has_records) and (other := server.kept_elsewhere("logout")):
         raise other  # To say that there was nothing to remove would hide a grant that is alive.
     sharers = [each.home for each in sharing_files(server)]
-    if (keeper := lender_of_folder(server.agent)) and keeper.path in (h.path for h in sharers):
+    if (keeper := lender_of_folder(server.home)) and keeper.path in (h.path for h in sharers):
         message = f"{server.name}'s token file is that of {keeper.path}, by a symlink."
         remedy = f"Log out there, which ends it for both. Or `{server.command('remove')}` it here."
         command = keeper.command("logout", server.name)
@@ -104,7 +105,7 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
                     server, "The login could not be revoked, so its files were kept.", tally
                 )
         store.remove()
-        if not server.is_proxied:
+        if not is_proxied(server):
             with suppress(McpOAuthError):
                 store.connections.update(
                     lambda record: record.but(environ={}, set_aside={}, entry_has_limits=False)
@@ -127,7 +128,7 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
         removed=bool(
             login.tokens or login.corrupt_token_file or login.binding or replaced or variable
         ),
-        agents=server.agents,
+        agents=users_of(server),
         findings=list(dict.fromkeys(tally.findings)),
         next_step=_what_is_left(server, sharers),
     )
@@ -135,31 +136,31 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
 
 def _drop_key(server: Server, variable: str) -> Finding:
     key, key_file = f"The API key in {variable}", server.words.key_file
-    is_used = server.agent.is_used_beyond(server.name, variable) or sharing_key(server, variable)
-    if is_used or server.agent.config_error:
+    is_used = server.home.is_used_beyond(server.name, variable) or sharing_key(server, variable)
+    if is_used or server.home.config_error:
         message = f"{key} stays in {key_file}, because something else may use it."
         remedy = "Once nothing does, take it out, and revoke it at the provider."
         return Finding.of(Notice.LEFT_TO_DELETE, message, remedy, needs_person=True)
-    server.agent.drop_key(variable)
+    server.home.config.assign_variable(variable, None)
     message = f"{key} is gone from {key_file}, but is still valid."
     return Finding.of(Notice.NOT_REVOKED, message, AT_THE_PROVIDER)
 
 
-def _what_is_left(server: Server, sharers: list[HomeDir]) -> NextStep:
-    words, uses, entry, sentences = server.words, server.uses, server.entry, []
-    is_proxied = server.is_proxied
+def _what_is_left(server: Server, sharers: list[Home]) -> NextStep:
+    words, uses, entry, sentences = server.words, uses_of(server), server.entry, []
+    has_proxy = is_proxied(server)
     if uses:
         sentences.append(f"That cuts off {listed(uses)}.")
     sentences += [printable(f"It was also the login of {home.path}.") for home in sharers]
-    if is_proxied:
+    if has_proxy:
         sentences.append("The proxy will offer a new login, until the command takes its entry out.")
     if entry and not entry.proxied:
         config, remove = server.home.path / words.config, server.command("remove")
         sentences.append(f"Its entry is still in {config}. `{remove}` takes it out.")
     if any(not use.command for use in uses):
-        sentences.append(server.agent.how_to_reload)
-    command = server.command("disconnect") if is_proxied else None
-    return NextStep(" ".join(sentences) or "Nothing is left to do.", command, is_proxied)
+        sentences.append(server.home.how_to_reload)
+    command = server.command("disconnect") if has_proxy else None
+    return NextStep(" ".join(sentences) or "Nothing is left to do.", command, has_proxy)
 
 
 def _end_replaced(tally: _Tally, grant: Replaced, current: Login) -> bool:
@@ -182,7 +183,7 @@ def _end_replaced(tally: _Tally, grant: Replaced, current: Login) -> bool:
 def _home_that_answers_for(server: Server, grant: Replaced) -> HomeDir | None:
     """One that uses the grant, or that has replaced it too with a login that might end with it."""
     found = server.copies()
-    for other in copies.elsewhere(server.holding(), server.agent.neighbours):
+    for other in copies.elsewhere(server.holding(), server.home.neighbours, grant.marks):
         is_our_copy = found.holder is None and other.store.home in found.others
         held = [(each.tokens, set(each.marks)) for each in other.store.replaced.load()]
         if not is_our_copy and any(

@@ -14,8 +14,9 @@ from ..errors import Finding, McpOAuthError, NextStep
 from ..files.edits import parsing_once
 from ..home.server import Server
 from ..home.written_entry import variables_of
-from ..machine import known
+from ..machine.agents import agents_for
 from ..machine.neighbours import sharing_files
+from ..machine.uses import proxied_entries
 from .logout import log_out
 
 
@@ -37,7 +38,7 @@ class Removed:
 @parsing_once()
 def remove(server: Server, force: bool) -> Removed:
     """Revoking comes first, since it needs all the rest. After a kill, the next run goes on."""
-    if error := server.agent.config_error:
+    if error := server.home.config_error:
         raise error
     require_own_login(server)
     entry, store = server.entry, server.store
@@ -50,16 +51,18 @@ def remove(server: Server, force: bool) -> Removed:
     else:
         logged_out = log_out(server, force, verb="remove")
         is_revoked, findings = logged_out.revoked, [*logged_out.findings, *findings]
-    targets = known.targets(server.agent)
+    agents = agents_for(server.home)
     with store.connections.changing():
-        others = [each for each in connected(server) if each.id != server.agent.id]
-        changes = [attempted(t, partial(disconnect_from, server, t, False)) for t in others]
-        if holder := next((each for each in targets if each.id == server.agent.id), None):
+        others = [each for each in connected(server) if each.id != server.home.agent_id]
+        changes = [
+            attempted(each, partial(disconnect_from, server, each, False)) for each in others
+        ]
+        if holder := next((each for each in agents if each.id == server.home.agent_id), None):
             others.append(holder)
             changes.append(attempted(holder, partial(_delete_entries, server, holder)))
         elif entry:
-            server.agent.drop_entry(server.name)
-    steps = [t.pick_up for t, each in zip(others, changes, strict=True) if each.changed]
+            server.home.config.edit(server.name, {(): None}, server.redactor)
+    steps = [agent.pick_up for agent, each in zip(others, changes, strict=True) if each.changed]
     step = NextStep(" ".join(dict.fromkeys(steps)) or "Nothing is left to do.")
     if is_done := not any(each.has_failed for each in changes):
         store.forget()
@@ -85,7 +88,7 @@ def _left_to(server: Server, other: Server) -> Finding:
 def _delete_entries(server: Server, holder: Agent) -> AgentChange:
     entry = server.entry
     own = [server.name] if entry and (entry.url or not entry.has_command) else []
-    names = dict.fromkeys([*own, *server.proxied_entries(holder.id)])
+    names = dict.fromkeys([*own, *proxied_entries(server, holder)])
     diff = []
     for name in names:
         holder.require_editable(name)
@@ -111,18 +114,18 @@ def _left_to_the_person(server: Server) -> Iterator[Finding]:
     for path in filter(None, (*files, options.idp_client_secret_file)):
         yield left(f"The login read a credential from {path}.", "delete that file")
     ours = server.store.journal.load().key_variable
-    for name in variables_of(server.agent.written(server.name)):
+    for name in variables_of(server.home.written(server.name)):
         if name != ours:
             yield left(f"The entry used the variable {name}.", f"take it out of {words.key_file}")
-    for name in server.agent.unused_keys(server.name):
+    for name in server.home.unused_keys(server.name):
         if name != ours:
             yield left(f"{name} looks like an earlier key.", f"take it out of {words.key_file}")
     if server.uses_key(login) and ours is None:
         yield left("The entry's API key is still valid.", "revoke it at the provider")
     records = server.store.connections.load().agents
-    for target in connected(server):
-        if target.id != server.agent.id and (own := records.get(target.id)) and own.replaced:
-            message = f"{target.title} gets back its own entry for this server, in {target.file}."
+    for agent in connected(server):
+        if agent.id != server.home.agent_id and (own := records.get(agent.id)) and own.replaced:
+            message = f"{agent.title} gets back its own entry for this server, in {agent.file}."
             yield left(message, "take it out")
     if entry and entry.has_command and not (entry.url or entry.proxied):
         yield left(f"{words.config} has a stdio server of this name.", "take it out")

@@ -15,6 +15,7 @@ from ..files.edits import UnsafeEdit
 from ..home.launch import renamed_in
 from ..home.server import Server
 from ..machine.neighbours import sharing_files
+from ..machine.uses import proxied_entries
 from ..store.store import locked_together
 
 
@@ -32,21 +33,21 @@ class Renamed:
 
 def rename(old: Server, new: Server) -> Renamed:
     """Each step is skipped where it is done, by an earlier run or by an edit of the user's."""
-    if error := old.agent.config_error:
+    if error := old.home.config_error:
         raise error
     require_own_login(old)
     if new.entry is None:
         new.require_plain_name()
-        new.agent.require_unreserved(new.name)
+        new.home.require_unreserved(new.name)
     _require_free(old, new)
-    targets = connected(old)
+    agents = connected(old)
     with old.store.connections.changing(), locked_together(old.store, new.store):
         _require_free(old.reloaded(), new.reloaded())
         _rename_entry(old, new)  # It can be refused, so it comes while nothing has changed yet.
         old.store.move_to(new.store, new.name)
-        changes = [attempted(t, partial(_redirect, old, new, t)) for t in targets]
+        changes = [attempted(each, partial(_redirect, old, new, each)) for each in agents]
     # A running holder has the token in memory, and would refresh it under the old name.
-    steps = [old.agent.how_to_reload] * bool(old.agent.id) + [each.pick_up for each in targets]
+    steps = [old.home.how_to_reload] * bool(old.home.agent_id) + [each.pick_up for each in agents]
     step = NextStep(" ".join(dict.fromkeys(steps)) or "Nothing is left to do.")
     if any(each.has_failed for each in changes):
         step = NextStep("Mend the problems, and run this again.", old.command("rename", new.name))
@@ -62,7 +63,7 @@ def _require_free(old: Server, new: Server) -> None:
     their_url = (new.entry.url if new.entry else None) or theirs.url
     is_own_file = old.store.stem == new.store.stem
     has_login = not is_own_file and (theirs.spare or new.store.token_stamp)
-    sharers = {*new.agent.names_by_stem.get(new.store.stem, ())} - {old.name, new.name}
+    sharers = {*new.home.names_by_stem.get(new.store.stem, ())} - {old.name, new.name}
     if (
         (old.entry and new.entry)
         or (has_login and old.store.token_stamp)
@@ -91,30 +92,28 @@ def _require_free(old: Server, new: Server) -> None:
 
 def _rename_entry(old: Server, new: Server) -> None:
     try:
-        old.agent.rename_entry(old.name, new.name)
+        old.home.rename_entry(old.name, new.name)
     except UnsafeEdit as error:
         message = f"{old.home.path / old.words.config} was left as it is. The cause: {error}."
         remedy = "Change the entry's name there yourself, and run this again."
         raise McpOAuthError(Failure.CONFIG_NOT_EDITED, message, remedy) from None
 
 
-def _redirect(old: Server, new: Server, target: Agent) -> AgentChange:
+def _redirect(old: Server, new: Server, agent: Agent) -> AgentChange:
     """Another agent's entry keeps its own name, to which its approvals are tied."""
-    require_same_user(old, target)
-    require_same_file(old, target)
+    require_same_user(old, agent)
+    require_same_file(old, agent)
     record = new.store.connections
 
     def change(name: str, keys: Raw, data: bytes) -> bytes:
-        edited, connection = with_keys(
-            target, name, keys, record.load().agents.get(target.id), data
-        )
-        record.put(target.id, connection)
+        edited, connection = with_keys(agent, name, keys, record.load().agents.get(agent.id), data)
+        record.put(agent.id, connection)
         return edited
 
-    entries = target.entries
-    for name in old.proxied_entries(target.id):
-        keys = target.starting(renamed_in(target.command_of(entries[name]), new.name))
-        is_renamed = target.id == old.agent.id and name == old.name
-        target.require_editable(name)
-        target.rewrite(partial(change, new.name if is_renamed else name, keys))
-    return AgentChange(target.label, str(target.file), True, [])
+    entries = agent.entries
+    for name in proxied_entries(old, agent):
+        keys = agent.starting(renamed_in(agent.command_of(entries[name]), new.name))
+        is_renamed = agent.id == old.home.agent_id and name == old.name
+        agent.require_editable(name)
+        agent.rewrite(partial(change, new.name if is_renamed else name, keys))
+    return AgentChange(agent.label, str(agent.file), True, [])

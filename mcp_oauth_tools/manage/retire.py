@@ -4,7 +4,7 @@ from ..codes import Notice
 from ..credential import pauses
 from ..errors import Finding
 from ..home.server import Server
-from ..machine.known import command_to_share
+from ..machine.homes import command_to_share
 from ..store.home_dir import HomeDir
 from ..store.login import Login
 from ..store.replaced import Replaced

@@ -7,14 +7,15 @@ from ..codes import Notice
 from ..connect.connect import connect
 from ..errors import Finding
 from ..home.server import Server
-from ..machine import known
-from ..machine.roster import Roster
+from ..machine.agents import agents_for
+from ..machine.homes import home_at
+from ..machine.uses import uses_of
 from . import retire as of_the_login
 
 
 def take_over(server: Server) -> list[Finding]:
     handovers = [
-        _Handover(Roster.beside(server, home).server(server.name), server)
+        _Handover(Server.of(home_at(server.home.context, home.path), server.name), server)
         for home in server.copies().others
     ]
     retired = of_the_login.take_over(server)
@@ -25,13 +26,13 @@ class _Handover:
     def __init__(self, old: Server, new: Server) -> None:
         """The records come first, so that no kill leaves an agent without its headers."""
         self._old, self._new = old, new
-        self._uses = [use for use in old.uses if use.command and use.id != old.agent.id]
+        self._uses = [use for use in uses_of(old) if use.command and use.id != old.home.agent_id]
         theirs, following = old.store.connections.load(), [use.id for use in self._uses]
         agents = {each: theirs.agents[each] for each in following if each in theirs.agents}
         # A clone has the old holder's own entry, whose URL is in that holder's record.
-        if new.agent.id in following and (moved := theirs.agents.get(old.agent.id or "")):
+        if new.home.agent_id in following and (moved := theirs.agents.get(old.home.agent_id or "")):
             file = str(new.home.path / new.words.config)
-            agents.setdefault(new.agent.id or "", moved.but(file=file, splice=None))
+            agents.setdefault(new.home.agent_id or "", moved.but(file=file, splice=None))
         if following:
             new.store.connections.update(
                 lambda own: own.but(
@@ -42,9 +43,9 @@ class _Handover:
     def finish(self) -> Iterator[Finding]:
         """An agent follows unasked only where the new holder's entry limits it just as the old."""
         new, ids = self._new.reloaded(), {use.id for use in self._uses}
-        targets = [t for t in known.targets(new.agent) if t.id in ids]
+        agents = [each for each in agents_for(new.home) if each.id in ids]
         is_alike = _limits_of(self._old) == _limits_of(new)
-        changes = connect(new, targets, dry_run=False).agents if targets and is_alike else []
+        changes = connect(new, agents, dry_run=False).agents if agents and is_alike else []
         moved = {each.agent for each in changes if not each.has_failed}
         for use in self._uses:
             if use.label in moved:

@@ -6,7 +6,6 @@ from functools import cache
 from .. import urls
 from ..home.server import Server
 from ..store.records import Plan
-from ..transport.guard import Guard
 from ..transport.http import Http
 from ..transport.settings import Resend, Settings
 
@@ -15,7 +14,6 @@ def connect(
     server: Server,
     url: str,
     with_key: bool = False,
-    guard: Guard | None = None,
     resend_429: Resend = Resend.IF_TOLD,
     allow_http: bool | None = None,
 ) -> Http:
@@ -28,7 +26,7 @@ def connect(
     settings = Settings(
         url,
         server.timeout,
-        environ=server.agent.environ,
+        environ=server.home.environ,
         trace=server.trace,
         resend_429=resend_429,
         redactor=server.redactor,
@@ -36,16 +34,15 @@ def connect(
         allows_http=cache(lambda: server.allows_http(url) if allow_http is None else allow_http),
     )
     if entry is None or not urls.same_origin(entry.url or _bound_url(server) or url, url):
-        return Http(settings, guard)
+        return Http(settings)
     headers = {
         name: value
         for name, value in entry.headers.items()
-        if (with_key or name.lower() != "authorization") and not server.agent.hides(value)
+        if (with_key or name.lower() != "authorization") and not server.home.hides(value)
     }
-    server.agent.require_set(*headers.values(), entry.verify, *entry.client_cert)
+    server.home.require_set(*headers.values(), entry.verify, *entry.client_cert)
     return Http(
         replace(settings, headers=headers, verify=entry.verify, client_cert=entry.client_cert),
-        guard,
     )
 
 

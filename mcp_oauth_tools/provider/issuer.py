@@ -85,16 +85,16 @@ class Issuer:
             raise McpOAuthError(Reason.ENDPOINT_MOVED, message, "Log in again.")
 
     def _client(self) -> Client:
-        login, entry, agent = self.login, self.server.entry, self.server.agent
+        login, entry, home = self.login, self.server.entry, self.server.home
         client, plan = login.client, login.plan
         if entry and (configured := entry.client_id):
             # Hermes rewrites the client file from these, so the file says nothing of the login.
             secret = entry.client_secret
             if plan and plan.client.client_id != configured:
                 return plan.client
-            if (stored := plan.client if plan else client) and agent.hides(configured, secret):
+            if (stored := plan.client if plan else client) and home.hides(configured, secret):
                 return stored
-            agent.require_set(configured, secret)
+            home.require_set(configured, secret)
             client = plan.client if plan else client or Client(client_id=configured)
             matches = secret and client.client_id == configured
             return client.but(client_secret=redact.Secret(secret or "")) if matches else client

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from .. import clock, inert, threads
 from ..codes import Failure, Reason, Trait
 from ..credential.credential import Credential
-from ..errors import TRY_LATER, McpOAuthError, internal_error
+from ..errors import TRY_LATER, McpOAuthError, explained
 from ..login.links import Links
 from ..mcp import messages
 from ..mcp.call import Call, growing_pauses
@@ -283,7 +283,7 @@ class Front:
         except McpOAuthError:
             pass  # It has been noted.
         except Exception as error:
-            self._log(internal_error(error, self._credential.server.trace).message)
+            self._log(explained(error, self._credential.server.trace).message)
 
     def _announce(self) -> None:
         kinds = ["tools"] if self._has_listed_tools else []

@@ -14,29 +14,29 @@ _UNSENT = "The request was not sent, since a header that limits it might be miss
 
 
 def require_known(server: Server) -> None:
-    agent, record = server.agent, server.store.connections.load()
+    home, record = server.home, server.store.connections.load()
     config, connect = server.home.path / server.words.config, server.command("connect")
-    if error := agent.config_error:
+    if error := home.config_error:
         raise _unknown(error.message, error.remedy)
-    if _has_stray_headers(agent.written(server.name)):
+    if _has_stray_headers(home.written(server.name)):
         cause = f"In {config}, the headers of {server.name} are not names with values."
         remedy = (
             "Check the spelling of `headers`, each line's indent, and the space after its colon."
         )
         raise _unknown(cause, remedy)
-    if agent.serving and agent.serving != agent.id:
-        connect = server.command("connect", "--to", agent.serving)
-        if agent.serving not in record.agents:
-            cause = f"{agent.serving} was disconnected from {server.name}, or never connected here."
+    if home.serving and home.serving != home.agent_id:
+        connect = server.command("connect", "--to", home.serving)
+        if home.serving not in record.agents:
+            cause = f"{home.serving} was disconnected from {server.name}, or never connected here."
             raise _unknown(cause, "Connect it, and then restart it.", connect)
-    if server.name in agent.names:
+    if server.name in home.names:
         with suppress(McpOAuthError):
             server.store.connections.note_limits(server.has_limits)
-    elif record.entry_has_limits or agent.has_misplaced(server.name):
+    elif record.entry_has_limits or home.has_misplaced(server.name):
         cause = f"{config} no longer has the entry {server.name} where it belongs."
         raise _unknown(cause, "Put it back. Or take all of it out, and connect again.", connect)
     headers = server.entry.headers.items() if server.entry else ()
-    agent.require_set(*(value for name, value in headers if name.lower() != "authorization"))
+    home.require_set(*(value for name, value in headers if name.lower() != "authorization"))
 
 
 def _has_stray_headers(entry: Mapping[str, Any]) -> bool:

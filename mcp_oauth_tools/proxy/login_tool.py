@@ -11,7 +11,6 @@ from ..home.server import Server
 from ..login.device import finish_with_device
 from ..login.links import Links
 from ..login.paste import Failed, Terms, finish_each
-from ..machine.roster import Roster
 from ..mcp.messages import Message
 from ..report.report import Report
 from .failures import LOGIN_TOOL, how_to_finish
@@ -77,7 +76,9 @@ def _paste_in(arguments: object) -> str:
 
 def _pasted(server: Server, paste: str) -> Report:
     """The addresses of other servers are left for their own tools."""
-    outcomes = finish_each([Roster.of(server)], paste, Terms(only=server.name, keeps_account=True))
+    outcomes = finish_each(
+        [server.home.reloaded()], paste, Terms(only=server.name, keeps_account=True)
+    )
     own = next((each for each in outcomes if each.name == server.name), outcomes[0])
     if isinstance(own, Failed):
         raise own.error

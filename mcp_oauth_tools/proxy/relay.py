@@ -9,7 +9,7 @@ from .. import threads
 from ..codes import Reason
 from ..credential import fleet
 from ..credential.credential import Credential
-from ..errors import TRY_LATER, McpOAuthError, internal_error
+from ..errors import TRY_LATER, McpOAuthError, explained
 from ..login.links import Links
 from ..mcp import messages
 from ..mcp.call import Call
@@ -134,7 +134,7 @@ class Relay:
             self._answered.wait_for(lambda: handshake not in self._calls)
 
     def _failure(self, message: Message, call: Call, exception: Exception) -> Message:
-        error = self._explained(exception)
+        error = explained(exception, self._credential.server.trace)
         self._stdio.log(error.message)
         # MCP 2025-11-25, "Cancellation". A task is cancelled by its own id, which never came.
         is_task = "task" in messages.section(message, "params")
@@ -146,7 +146,7 @@ class Relay:
         try:
             advice = self._links.for_person(error) if error.needs_login else error
         except Exception as crash:
-            advice = self._explained(crash)
+            advice = explained(crash, self._credential.server.trace)
         return failure_answer(message, error, advice, call.may_have_run)
 
     def _pass_on(self, message: Message) -> None:
@@ -184,11 +184,9 @@ class Relay:
             self._stdio.write(answer)
 
     def _log_undelivered(self, error: Exception) -> None:
-        self._stdio.log(f"A message was not delivered. {self._explained(error).message}")
-
-    def _explained(self, error: Exception) -> McpOAuthError:
-        trace = self._credential.server.trace
-        return error if isinstance(error, McpOAuthError) else internal_error(error, trace)
+        self._stdio.log(
+            f"A message was not delivered. {explained(error, self._credential.server.trace).message}"
+        )
 
 
 class _Batch:

@@ -4,7 +4,8 @@ from ..codes import Notice, Reason, Trait, Verdict
 from ..credential.case import Case
 from ..errors import Finding, NextStep
 from ..home.server import Server
-from ..machine.uses import listed, targets_found
+from ..machine.agents import agents_found
+from ..machine.uses import listed, uses_of
 
 _NEW_SECRET = (
     "Check the client's id and --auth-method at the provider, and log in with its present secret "
@@ -68,19 +69,19 @@ def _for_good_login(server: Server, findings: list[Finding], is_new: bool) -> Ne
         if finding.severity == "error":
             # What matters only at the token's expiry does not keep the agent from connecting.
             is_cut_off = is_new or not finding.code.has(Trait.AT_EXPIRY)
-            then = f" Then: {server.agent.how_to_reload}" * is_cut_off
+            then = f" Then: {server.home.how_to_reload}" * is_cut_off
             prose, newline, lines = finding.remedy.partition("\n")
             return NextStep(f"{prose}{then}{newline}{lines}", finding.command, finding.needs_person)
     for finding in findings:
         if finding.code.has(Trait.LEADS_ON) and finding.command:
-            return NextStep(f"{finding.remedy} Then: {server.agent.how_to_reload}", finding.command)
-    if not server.uses:
-        found = targets_found(server.agent)
+            return NextStep(f"{finding.remedy} Then: {server.home.how_to_reload}", finding.command)
+    if not uses_of(server):
+        found = agents_found(server.home)
         offer = f"Connect it to {listed(found)}." if found else "Install one, and connect it."
         command = server.command("connect", "--to", "all") if found else server.command("connect")
         return NextStep(f"No agent uses this login yet. {offer}", command, needs_person=True)
-    if any(use.id == server.agent.id for use in server.uses):
-        return NextStep(server.agent.how_to_pick_up(findings, is_new))
+    if any(use.id == server.home.agent_id for use in uses_of(server)):
+        return NextStep(server.home.how_to_pick_up(findings, is_new))
     return NextStep("Nothing to do. Its agents need no restart.")
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from .. import clock
 from ..codes import Notice
 from ..errors import Finding, McpOAuthError
-from ..home.additions import INTERVAL, Job, PluginState
+from ..home.additions import INTERVAL, CronJob, PluginState
 from ..home.home import Home
 from ..store.schedule import Schedule
 
@@ -41,8 +41,8 @@ class HomeStatus:
     """What is wrong with either."""
 
 
-def status_of_home(agent: Home) -> HomeStatus:
-    home, plugin, cron = agent.home, agent.plugin, agent.cron
+def status_of_home(home: Home) -> HomeStatus:
+    plugin, cron = home.plugin, home.cron
     schedule, job = Schedule.of(home), None
     findings: list[Finding] = []
     with suppress(McpOAuthError):  # Each server's own row says why the home cannot be read.
@@ -57,7 +57,7 @@ def status_of_home(agent: Home) -> HomeStatus:
         stopped=interval is not None and silence > _MISSED_PASSES * max(interval, INTERVAL),
     )
     if state.stopped:
-        findings.append(_stopped(agent, job, silence))
+        findings.append(_stopped(home, job, silence))
     if job and job.delivery_error:
         message = f"The last alert was not delivered: {job.delivery_error}."
         command = home.command("setup", None, "--test-alert")
@@ -65,11 +65,11 @@ def status_of_home(agent: Home) -> HomeStatus:
     return HomeStatus(home.profile, plugin.state if plugin else None, state, findings)
 
 
-def _stopped(agent: Home, job: Job | None, silence: float) -> Finding:
-    cause = f"Its job runs only while the {agent.words.process} does. " if job else ""
+def _stopped(home: Home, job: CronJob | None, silence: float) -> Finding:
+    cause = f"Its job runs only while the {home.words.process} does. " if job else ""
     return Finding.of(
         Notice.KEEPALIVE_STOPPED,
         f"keepalive is scheduled, but has not run for {clock.span(silence)}.",
         f"{cause}Check the schedule, or set it up again.",
-        agent.home.command("setup"),
+        home.command("setup"),
     )

@@ -7,7 +7,7 @@ from ..codes import Notice, Reason
 from ..credential.evidence import OnDisk
 from ..errors import Finding, McpOAuthError
 from ..home.server import Server
-from ..machine.known import command_to_share
+from ..machine.homes import command_to_share
 from ..store.home_dir import HomeDir
 
 

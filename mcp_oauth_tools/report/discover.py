@@ -6,7 +6,8 @@ from typing import Literal
 from .. import quirks, scopes, urls
 from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError
-from ..machine.context import Context
+from ..home.context import Context
+from ..machine.homes import home_for
 from ..mcp.probe import probe
 from ..models import Metadata
 from ..oauth import authorize
@@ -72,15 +73,15 @@ class Forecast:
 
 
 def discover_login(context: Context, typed_url: str, options: LoginOptions) -> Forecast:
-    agent = context.roster().agent
-    entries = filter(None, map(agent.entry, agent.names))
+    home = home_for(context)
+    entries = filter(None, map(home.entry, home.names))
     redactor = Redactor(*(secret for entry in entries for secret in entry.secrets))
     url = urls.as_typed(typed_url)
     redactor.add(*urls.keys_in(url))
     settings = Settings(
         url,
         context.timeout,
-        environ=agent.environ,
+        environ=home.environ,
         trace=context.trace,
         redactor=redactor,
         allows_http=lambda: bool(options.allow_http),

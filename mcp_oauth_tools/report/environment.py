@@ -9,7 +9,7 @@ from ..agents.agent import Agent
 from ..errors import Finding, NextStep
 from ..home.additions import PluginState
 from ..home.home import Home
-from ..machine import known
+from ..machine.agents import agents_for
 from .care import KeepaliveState, status_of_home
 
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")
@@ -42,8 +42,8 @@ class Environment:
     next_step: NextStep
 
 
-def inspect(agent: Home, has_terminal: bool) -> Environment:
-    home, environ = agent.home, agent.environ
+def inspect(home: Home, has_terminal: bool) -> Environment:
+    environ = home.environ
     over_ssh = bool(environ.get("SSH_CLIENT") or environ.get("SSH_CONNECTION"))
     has_display = (
         sys.platform == "darwin" or environ.get("DISPLAY") or environ.get("WAYLAND_DISPLAY")
@@ -53,12 +53,12 @@ def inspect(agent: Home, has_terminal: bool) -> Environment:
         "no display": not has_display,
         "SSH": over_ssh,
         "container": contained,
-        "chat": agent.is_in_chat,
+        "chat": home.is_in_chat,
     }
     signs = [sign for sign, present in seen.items() if present]
 
-    route = agent.route(bool(signs), over_ssh and has_terminal and not agent.is_in_chat)
-    status, owner, care = home.tokens.status(), home.owner, status_of_home(agent)
+    route = home.route(bool(signs), over_ssh and has_terminal and not home.is_in_chat)
+    status, owner, care = home.tokens.status(), home.owner, status_of_home(home)
     return Environment(
         remote=bool(signs),
         signs=signs,
@@ -70,7 +70,7 @@ def inspect(agent: Home, has_terminal: bool) -> Environment:
         dashboard_running=route.dashboard_running,
         dashboard_url=route.dashboard_url,
         route=route.name,
-        agents=[_described(target) for target in known.targets(agent) if target.is_found],
+        agents=[_described(agent) for agent in agents_for(home) if agent.is_found],
         plugin=care.plugin,
         keepalive=care.keepalive,
         findings=care.findings,
@@ -78,9 +78,9 @@ def inspect(agent: Home, has_terminal: bool) -> Environment:
     )
 
 
-def _described(target: Agent) -> AgentFound:
-    has_skill = os.path.exists(target.skills.path / "mcp-oauth/SKILL.md")
-    return AgentFound(target.label, str(target.file), target.version, has_skill)
+def _described(agent: Agent) -> AgentFound:
+    has_skill = os.path.exists(agent.skills.path / "mcp-oauth/SKILL.md")
+    return AgentFound(agent.label, str(agent.file), agent.version, has_skill)
 
 
 def _user_name(uid: int) -> str:

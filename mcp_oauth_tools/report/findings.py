@@ -12,6 +12,7 @@ from ..credential.mode import Mode, Purpose
 from ..errors import Finding, McpOAuthError
 from ..home.home import Situation
 from ..home.server import Server
+from ..machine.uses import is_shared
 from ..store.account import Account
 from ..store.journal import Journal
 from ..store.login import Login
@@ -31,7 +32,7 @@ def collect(case: Case, more: Sequence[Finding] = ()) -> list[Finding]:
     if case.ruling.reason is not Reason.LOGIN_GONE:
         found += [*of_uses(server), *of_renaming(server, evidence.after)]
     seen = situation(server, case.mode, evidence, case.journal)
-    found += [*server.agent.findings(seen), *_of_server(case), *_of_history(case)]
+    found += [*server.home.findings(seen), *_of_server(case), *_of_history(case)]
     if case.ruling.verdict.is_dead:  # How long it would have lasted is of no interest now.
         found = [finding for finding in found if not finding.code.has(Trait.OF_LIFE_LEFT)]
     if any(finding.code is Notice.CONFIG_NOT_EDITED for finding in more):
@@ -54,7 +55,7 @@ def situation(server: Server, mode: Mode, evidence: Evidence, journal: Journal) 
         resource=evidence.after.resource or (renewal.resource if renewal else None),
         is_keepalive=mode.is_keepalive,
         pass_interval=mode.pass_interval,
-        is_shared=server.is_shared,
+        is_shared=is_shared(server),
     )
 
 

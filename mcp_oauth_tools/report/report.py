@@ -12,6 +12,7 @@ from ..credential.evidence import Evidence, Renewal
 from ..credential.rules import Ruling
 from ..errors import Finding, NextStep
 from ..home.home import Wording
+from ..machine.uses import users_of
 from ..mcp.outcome import Probe
 from ..store.journal import Journal
 from . import advice, findings
@@ -118,7 +119,7 @@ def report_on(case: Case, more: Sequence[Finding] = ()) -> Report:
         expires_at=tokens.expires_at if tokens else None,
         has_refresh_token=bool(tokens and tokens.refresh_token),
         account=account.label(server.redactor) if (account := evidence.account) else None,
-        agents=server.agents,
+        agents=users_of(server),
         _words=server.words,
     )
 

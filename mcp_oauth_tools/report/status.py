@@ -12,10 +12,12 @@ from ..credential.evidence import Evidence, OnDisk
 from ..credential.mode import Mode
 from ..credential.rules import Ruling, reason_of
 from ..errors import Finding, McpOAuthError, NextStep
-from ..home.server import Server
-from ..machine.roster import Roster
-from ..machine.selection import Skipped, select
-from ..machine.uses import by_login
+from ..home.context import Context
+from ..home.home import Home
+from ..home.server import Server, leftovers_in
+from ..machine.homes import home_for
+from ..machine.lookup import Skipped, find_servers
+from ..machine.uses import by_login, users_of
 from ..store.journal import Event
 from ..store.secret_file import PENDING_SUFFIX
 from . import file_findings, findings
@@ -121,23 +123,23 @@ class Overview:
         return Exit.worst(row.verdict.exit(row.written) for row in self.servers if row.verdict)
 
 
-def overview(rosters: list[Roster], name: str | None) -> Overview:
-    first = rosters[0]
-    is_first_visit = first.agent.id is None and not (name or first.home.flags or first.home.owner)
-    if is_first_visit and not by_login(first.agent):
-        return Overview([], [], [], [], [status_of_home(first.agent)])
-    servers, skipped = select(rosters, [name] if name else [], follow=True)
-    removed = [] if name else [server for roster in rosters for server in roster.leftovers()]
+def overview(context: Context, name: str | None) -> Overview:
+    first = home_for(context, name)
+    is_first_visit = first.agent_id is None and not (name or first.flags or first.owner)
+    if is_first_visit and not by_login(first):
+        return Overview([], [], [], [], [status_of_home(first)])
+    homes, servers, skipped = find_servers(context, [name] if name else [], follow=True)
+    removed = [] if name else [server for home in homes for server in leftovers_in(home)]
     shown = {(server.name, server.home.profile) for server in removed}
     return Overview(
         [_status(server, with_history=bool(name)) for server in servers],
-        [each for roster in rosters for each in _waiting(roster) if name in (None, each.name)],
+        [each for home in homes for each in _waiting(home) if name in (None, each.name)],
         [
             Leftover(each.name, each.home.profile, [file_findings.leftovers(each)])
             for each in removed
         ],
         [each for each in skipped if (each.name, each.profile) not in shown],
-        [status_of_home(roster.agent) for roster in rosters],
+        [status_of_home(home) for home in homes],
     )
 
 
@@ -175,7 +177,7 @@ def _status(server: Server, with_history: bool) -> Status:
         has_refresh_token=bool(tokens and tokens.refresh_token),
         scope=scopes.shown(tokens.scope, server.redactor) if tokens else None,
         account=account.label(server.redactor) if (account := seen.account) else None,
-        agents=server.agents,
+        agents=users_of(server),
         exceptions={
             name: server.redactor.url(value) if isinstance(value, str) else value
             for name, value in options.exceptions.items()
@@ -187,17 +189,17 @@ def _status(server: Server, with_history: bool) -> Status:
     )
 
 
-def _waiting(roster: Roster) -> list[Waiting]:
+def _waiting(home: Home) -> list[Waiting]:
     """Never the links themselves: status is often shown to others."""
     try:
-        files = [store.pending.load() for store in roster.stores_with(PENDING_SUFFIX)]
+        files = [store.pending.load() for store in home.stores_with(PENDING_SUFFIX)]
     except McpOAuthError:
         return []  # Each server's own row says why the folder cannot be read.
     latest = (file.live_links[-1] for file in files if file.live_links)
     return [
         Waiting(
             link.plan.name,
-            roster.home.profile,
+            home.profile,
             "device" if link.user_code else "paste",
             link.last_moment_to_open,
         )
@@ -226,7 +228,7 @@ def known_reason(server: Server, disk: OnDisk) -> tuple[Reason | None, float | N
         return Reason.FILE_CORRUPT, None
     if disk.lacks_login:
         return (
-            Reason.CONFIG_INVALID if server.agent.config_error and not entry else Reason.NO_TOKEN,
+            Reason.CONFIG_INVALID if server.home.config_error and not entry else Reason.NO_TOKEN,
             None,
         )
     if last is None:

@@ -9,6 +9,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from .. import clock
@@ -51,7 +52,9 @@ def diagnose_into(path: Path, server: Server, diagnose: Callable[[Server], Repor
         if server.trace:
             server.trace(line)
 
-    traced = server._replace(trace=note)
+    traced = server._replace(
+        home=replace(server.home, context=server.home.context.afresh(trace=note))
+    )
     accounts = list(_accounts(server))
     report = diagnose(traced)
     sections = {
@@ -76,7 +79,7 @@ def diagnose_into(path: Path, server: Server, diagnose: Callable[[Server], Repor
 def _versions(server: Server) -> Iterator[str]:
     yield f"Written at {_moment(clock.now())}"
     yield f"mcp-oauth {VERSION}, Python {platform.python_version()}, {platform.system()}"
-    if version := server.agent.version:
+    if version := server.home.version:
         yield f"{server.words.name} {version}"
 
 
@@ -145,7 +148,7 @@ def _names(accounts: list[Account | None]) -> re.Pattern[str]:
 
 def _scrubbed(line: str, server: Server, names: re.Pattern[str]) -> str:
     """Last of all, when every secret of this run is known."""
-    for folder in (server.home.path, server.agent.given_environ.get("HOME", "")):
+    for folder in (server.home.path, server.home.context.environ.get("HOME", "")):
         if " " in str(folder):  # The pattern would end at the space.
             line = line.replace(str(folder), "/home")
     line = _URL_PATH.sub(lambda found: found[1] + _PART.sub(_unless_plain, found[2]), line)

@@ -10,13 +10,12 @@ from ..errors import Finding, McpOAuthError
 from ..home.launch import is_gone
 from ..home.server import Server
 from ..home.sign_in import Borrowed, SignIn
-from ..machine.roster import Roster
-from ..machine.uses import listed
+from ..machine.uses import listed, uses_of
 from ..store.login import Login
 
 
 def of_uses(server: Server) -> Iterator[Finding]:
-    for use in server.uses:
+    for use in uses_of(server):
         if use.lost_home:
             fault = f"names the home {use.lost_home}, which is gone"
         elif use.command and is_gone(server.home, use.command[0]):
@@ -30,13 +29,13 @@ def of_uses(server: Server) -> Iterator[Finding]:
             redact.printable(f"The entry of {use.title} {fault}."),
             "Connect it again.",
             server.command("connect", "--to", use.id),
-            severity="error" if use.id == server.agent.id else "warning",
+            severity="error" if use.id == server.home.agent_id else "warning",
         )
 
 
 def _is_recorded(server: Server, agent: str) -> bool:
     with suppress(McpOAuthError):
-        return agent in (server.agent.id, *server.store.connections.load().agents)
+        return agent in (server.home.agent_id, *server.store.connections.load().agents)
     return False
 
 
@@ -44,9 +43,9 @@ def login_gone(server: Server, way: SignIn, login: Login) -> McpOAuthError | Non
     """For a name that is nothing but an entry of our proxy."""
     if isinstance(way, Borrowed):
         name, place, who = way.name, way.keeper.path, server.words.name
-    elif not (server.entry or login.tokens or login.binding) and server.uses:
-        name, who = server.name, listed(server.uses)
-        place = Path(server.uses[0].lost_home or server.home.path)
+    elif not (server.entry or login.tokens or login.binding) and uses_of(server):
+        name, who = server.name, listed(uses_of(server))
+        place = Path(uses_of(server)[0].lost_home or server.home.path)
     else:
         return None
     return McpOAuthError(
@@ -62,10 +61,9 @@ def of_renaming(server: Server, login: Login) -> Iterator[Finding]:
     url = server.entry.url if server.entry and server.entry.uses_oauth else None
     if login.tokens or not url:
         return
-    roster = Roster(server.agent, server.timeout, None)
     with suppress(McpOAuthError):
-        for name in roster.unlisted():
-            theirs = roster.server(name).store.load()
+        for name in server.home.unlisted():
+            theirs = Server.of(server.home, name).store.load()
             is_unused = theirs.tokens and not theirs.options.no_config
             if is_unused and urls.same_endpoint(theirs.url or "", url):
                 yield Finding.of(

@@ -8,26 +8,25 @@ from ..connect.connect import connect
 from ..errors import McpOAuthError
 from ..home.home import Home
 from ..home.launch import is_gone, proxied_by
-from ..home.server import DEFAULT_TIMEOUT, Server
-from ..machine import known
-from ..machine.roster import Roster
+from ..home.server import Server
+from ..machine.agents import agents_for
 from .outcome import SetupPart
 
 
-def mend(agent: Home, dry_run: bool) -> list[SetupPart]:
+def mend(home: Home, dry_run: bool) -> list[SetupPart]:
     parts: list[SetupPart] = []
-    for name in Roster(agent, DEFAULT_TIMEOUT, None).names():
+    for name in home.server_names():
         with suppress(McpOAuthError):  # Its own diagnosis says what is wrong with it.
-            agent = agent.reloaded() if parts else agent
-            parts += _mend(Roster(agent, DEFAULT_TIMEOUT, None).server(name), dry_run)
+            home = home.reloaded() if parts else home
+            parts += _mend(Server.of(home, name), dry_run)
     return parts
 
 
 def _mend(server: Server, dry_run: bool) -> list[SetupPart]:
     """Our record travels with the home, and says which agents were connected to this login."""
     connected = server.store.connections.load().agents
-    targets = known.targets(server.agent) if connected else []
-    broken = [each for each in targets if each.id in connected and _is_broken(server, each)]
+    agents = agents_for(server.home) if connected else []
+    broken = [each for each in agents if each.id in connected and _is_broken(server, each)]
     return [
         SetupPart(
             "entry",
@@ -41,9 +40,9 @@ def _mend(server: Server, dry_run: bool) -> list[SetupPart]:
     ]
 
 
-def _is_broken(server: Server, target: Agent) -> bool:
+def _is_broken(server: Server, agent: Agent) -> bool:
     with suppress(McpOAuthError):
-        for command in map(target.command_of, target.entries.values()):
+        for command in map(agent.command_of, agent.entries.values()):
             if (proxied := proxied_by(command)) and proxied.name == server.name:
                 home = proxied.place.get("--home", server.home.path)
                 is_here = os.path.realpath(home) == server.home.real_path

@@ -10,7 +10,7 @@ from ..files.folder import Folder
 from ..home.additions import Plugin
 from ..home.home import Home
 from ..home.launch import can_run, if_temporary, own_program
-from ..machine.uses import targets_found
+from ..machine.agents import agents_found
 from ..skill import install as skill
 from . import entries, scheduling
 from .outcome import Done, Kind, SetupOutcome, SetupPart, attempted, has_failed
@@ -23,26 +23,25 @@ class SetupOptions(NamedTuple):
     dry_run: bool = False
 
 
-def set_up(agents: list[Home], options: SetupOptions) -> SetupOutcome:
-    first = agents[0]
-    program = own_program(first.home, first.given_environ)
+def set_up(homes: list[Home], options: SetupOptions) -> SetupOutcome:
+    first = homes[0]
+    program = own_program(first, first.context.environ)
     findings = [] if options.undo else if_temporary(program[0])
-    for agent in agents if not options.undo else ():
-        _require_home(agent, program)
-    parts = [part for agent in agents for part in _of_home(agent, program, options)]
+    for home in homes if not options.undo else ():
+        _require_home(home, program)
+    parts = [part for home in homes for part in _of_home(home, program, options)]
     # A profile may be a public bot, and has no say in what the user's other agents read.
-    others = targets_found(first) if first.home.profile == "default" else []
+    others = agents_found(first) if first.profile == "default" else []
     for folder in dict.fromkeys(each.skills for each in others if not each.is_profile):
         parts.append(attempted("skill", None, partial(_skill, folder, program, options)))
-    restarts = [a.how_to_restart for a in agents if a.plugin and a.plugin.needs_restart]
-    step = _next_step(agents, options, parts, restarts)
+    restarts = [a.how_to_restart for a in homes if a.plugin and a.plugin.needs_restart]
+    step = _next_step(homes, options, parts, restarts)
     return SetupOutcome(options.dry_run, parts, bool(restarts), findings, step)
 
 
-def _require_home(agent: Home, program: list[str]) -> None:
-    home = agent.home
-    if agent.id and home.owner is None:
-        remedy = f"Check --home and {agent.words.home_variable}, or run {agent.words.name} once."
+def _require_home(home: Home, program: list[str]) -> None:
+    if home.agent_id and home.owner is None:
+        remedy = f"Check --home and {home.words.home_variable}, or run {home.words.name} once."
         raise McpOAuthError(Failure.NO_HOME, f"There is no home at {home.path}.", remedy)
     if not can_run(home, program[0]):
         message = f"The owner of {home.path} cannot run {program[0]}."
@@ -50,33 +49,33 @@ def _require_home(agent: Home, program: list[str]) -> None:
         raise McpOAuthError(Failure.SETUP_FAILED, message, remedy)
 
 
-def _of_home(agent: Home, program: list[str], options: SetupOptions) -> list[SetupPart]:
+def _of_home(home: Home, program: list[str], options: SetupOptions) -> list[SetupPart]:
     works: dict[Kind, Callable[[], Done]] = {}
     if not (options.undo or options.dry_run):
-        agent.make_home()
-    if agent.id:
-        works["skill"] = partial(_skill, agent.skills, program, options)
-    if agent.plugin:
-        works["plugin"] = partial(_plugin, agent.plugin, program, options)
+        home.create()
+    if home.agent_id:
+        works["skill"] = partial(_skill, home.skills, program, options)
+    if home.plugin:
+        works["plugin"] = partial(_plugin, home.plugin, program, options)
     if options.undo:
-        works["keepalive"] = partial(scheduling.remove, agent, options.dry_run)
+        works["keepalive"] = partial(scheduling.remove, home, options.dry_run)
     else:
         works["keepalive"] = partial(
-            scheduling.add, agent, program, options.deliver, options.dry_run
+            scheduling.add, home, program, options.deliver, options.dry_run
         )
     if options.test_alert:
-        works["alert"] = partial(scheduling.test_alert, agent, options.dry_run)
-    parts = [attempted(kind, agent.home.profile, work) for kind, work in works.items()]
-    return parts if options.undo else [*parts, *entries.mend(agent, options.dry_run)]
+        works["alert"] = partial(scheduling.test_alert, home, options.dry_run)
+    parts = [attempted(kind, home.profile, work) for kind, work in works.items()]
+    return parts if options.undo else [*parts, *entries.mend(home, options.dry_run)]
 
 
 def _skill(skills: Folder, program: list[str], options: SetupOptions) -> Done:
-    target = skills / skill.NAME
+    agent = skills / skill.NAME
     if options.undo:
-        was_there = skill.uninstall(target, options.dry_run)
-        return Done(target.path, was_there, "removed" if was_there else "not installed")
-    written = skill.install(target, program=program, dry_run=options.dry_run).written
-    return Done(target.path, bool(written), "installed")
+        was_there = skill.uninstall(agent, options.dry_run)
+        return Done(agent.path, was_there, "removed" if was_there else "not installed")
+    written = skill.install(agent, program=program, dry_run=options.dry_run).written
+    return Done(agent.path, bool(written), "installed")
 
 
 def _plugin(plugin: Plugin, program: list[str], options: SetupOptions) -> Done:
@@ -87,7 +86,7 @@ def _plugin(plugin: Plugin, program: list[str], options: SetupOptions) -> Done:
 
 
 def _next_step(
-    agents: list[Home], options: SetupOptions, parts: list[SetupPart], restarts: list[str]
+    homes: list[Home], options: SetupOptions, parts: list[SetupPart], restarts: list[str]
 ) -> NextStep:
     if options.dry_run and any(part.changed for part in parts):
         return NextStep("Nothing was changed. To go ahead, leave out --dry-run.")
@@ -96,9 +95,9 @@ def _next_step(
         steps.append("Restart each agent whose entry was changed.")
     if any(f.code is Notice.NOT_SCHEDULED for part in parts for f in part.findings):
         steps.append("Add the line to your crontab.")
-    chats = [agent for agent in agents if agent.plugin and agent.plugin.state.enabled]
+    chats = [home for home in homes if home.plugin and home.plugin.state.enabled]
     if chats and not (options.undo or steps):
-        is_running = all(agent.plugin and agent.plugin.state.loaded for agent in chats)
+        is_running = all(home.plugin and home.plugin.state.loaded for home in chats)
         process = chats[0].words.process
         steps.append(
             "No restart is needed."

@@ -12,7 +12,7 @@ from ..codes import Notice
 from ..errors import Finding, McpOAuthError
 from ..files.folder import Folder
 from ..files.user_files import absolute
-from ..home.additions import INTERVAL, Job
+from ..home.additions import INTERVAL, CronJob
 from ..home.programs import run_as_owner
 from ..models import digest
 from ..store.home_dir import HomeDir
@@ -41,8 +41,8 @@ class SystemdTimer:
         return self._home.folder.guest_of is None and self._says_yes("show-environment")
 
     @property
-    def job(self) -> Job | None:
-        return Job() if os.path.exists(self.path) else None
+    def job(self) -> CronJob | None:
+        return CronJob() if os.path.exists(self.path) else None
 
     def findings(self) -> Iterator[Finding]:
         with suppress(KeyError):

@@ -5,13 +5,15 @@ there now, and has the same grant, counts.
 """
 
 import os
+import threading
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import McpOAuthError
-from ..files.folder import Folder
+from ..files.folder import Folder, Owner
 from .home_dir import HomeDir
 from .lineage import Lineage
 from .login import Login
@@ -27,6 +29,14 @@ class Holding(NamedTuple):
     store: Store
     login: Login
     lineage: Lineage
+
+    @classmethod
+    def of(cls, store: Store) -> "Holding":
+        return cls(store, store.load(), store.journal.load().lineage)
+
+    @classmethod
+    def if_stored(cls, store: Store) -> "Holding | None":
+        return cls.of(store) if store.token_stamp else None
 
     @property
     def marks(self) -> frozenset[str]:
@@ -77,9 +87,44 @@ class Holding(NamedTuple):
         )
 
 
-def find(own: Holding, neighbours: Sequence[HomeDir]) -> Copies:
+class Neighbours:
+    """The homes in which a copy of a login may be. Each name's logins are read only once.
+
+    That reading just narrows the search. A login that it turns up is read again to be judged.
+    """
+
+    def __init__(self, homes: Sequence[HomeDir], guest_of: Owner | None = None) -> None:
+        self._homes = [home for home in homes if _may_enter(home, guest_of)]
+        self._by_stem: dict[str, dict[str, list[int]]] = {}
+        self._reading = threading.Lock()
+
+    def knowing(self, own: Store, marks: Iterable[str]) -> list[HomeDir]:
+        """List those whose login of this name has one of these marks, or replaced such a one."""
+        if all(home.path == own.home.path for home in self._homes[:2]):
+            return []
+        with self._reading:
+            if own.stem not in self._by_stem:
+                self._by_stem[own.stem] = self._read(own.stem)
+        places = {place for mark in marks for place in self._by_stem[own.stem].get(mark, ())}
+        return [self._homes[place] for place in sorted(places)]
+
+    def _read(self, stem: str) -> dict[str, list[int]]:
+        by_mark: dict[str, list[int]] = defaultdict(list)
+        for place, home in enumerate(self._homes):
+            with suppress(McpOAuthError):
+                if holding := Holding.if_stored(Store(home, stem)):
+                    for mark in holding.marks:
+                        by_mark[mark].append(place)
+                    for grant in holding.store.replaced.load():
+                        for mark in grant.marks:
+                            by_mark[mark].append(place)
+        return by_mark
+
+
+def find(own: Holding, neighbours: Neighbours) -> Copies:
+    """Find the other homes that have this grant, and the one that may refresh it."""
     best, successor, others = own, None, []
-    for other in elsewhere(own, neighbours) if own.marks else ():
+    for other in elsewhere(own, neighbours, own.marks) if own.marks else ():
         if other.is_copy_of(own):
             others.append(other.store.home)
             best = other if other.outranks(best) else best
@@ -88,28 +133,33 @@ def find(own: Holding, neighbours: Sequence[HomeDir]) -> Copies:
     return Copies(tuple(others), successor or (None if best is own else best.store.home))
 
 
-def elsewhere(own: Holding, neighbours: Sequence[HomeDir]) -> Iterator[Holding]:
-    """The logins of this name in the neighbours, and in the homes that this one once was."""
-    earlier = (HomeDir(Path(path), ("--home", path)) for path in own.lineage.homes)
-    for home in other_homes(own.store.home, (*neighbours, *earlier)):
+def elsewhere(own: Holding, neighbours: Neighbours, marks: Iterable[str]) -> Iterator[Holding]:
+    """Give this name's logins in the neighbours that know a grant, and where this home once was."""
+    earlier = (HomeDir.given_as(path) for path in own.lineage.homes)
+    for home in other_homes(own.store.home, (*neighbours.knowing(own.store, marks), *earlier)):
         with suppress(McpOAuthError):
-            if (store := Store(home, own.store.stem, own.store.patience)).token_stamp:
-                yield Holding(store, store.load(), store.journal.load().lineage)
+            if holding := Holding.if_stored(Store(home, own.store.stem, own.store.patience)):
+                yield holding
 
 
 def other_homes(here: HomeDir, candidates: Iterable[HomeDir]) -> Iterator[HomeDir]:
-    """Those with a token folder of their own, each once."""
-    seen, guest_of = [here], here.folder.guest_of
+    """Give those with a token folder of their own, each once."""
+    seen: dict[int | None, list[HomeDir]] = defaultdict(list)
     for home in candidates:
-        if not home.path.is_absolute() or home.path == here.path:
+        if home.path == here.path or not _may_enter(home, here.folder.guest_of):
             continue
         with suppress(McpOAuthError, OSError, ValueError):
-            # The paths are the user's to edit, and must not lead root into someone else's home.
-            if not home.tokens.status() or (guest_of and home.folder.guest_of != guest_of):
-                continue
-            if not any(is_one_folder(home.tokens, each.tokens) for each in seen):
-                seen.append(home)
+            alike = seen[inode := home.token_inode]
+            if inode and not any(is_one_folder(home.tokens, e.tokens) for e in (here, *alike)):
+                alike.append(home)
                 yield home
+
+
+def _may_enter(home: HomeDir, guest_of: Owner | None) -> bool:
+    """Say whether we may look there. A path that a user can edit must not lead root astray."""
+    with suppress(OSError, ValueError):
+        return home.path.is_absolute() and guest_of in (None, home.folder.guest_of)
+    return False
 
 
 def is_one_folder(one: Folder, other: Folder) -> bool:

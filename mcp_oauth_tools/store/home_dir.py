@@ -21,6 +21,11 @@ class HomeDir:
     flags: tuple[str, ...] = ()  # What a command needs to arrive at this home.
     profile: str = "default"
 
+    @staticmethod
+    def given_as(path: str | Path) -> "HomeDir":
+        """Give the one that a command reaches by --home."""
+        return HomeDir(Path(path), ("--home", str(path)))
+
     @cached_property
     def real_path(self) -> str:
         return os.path.realpath(self.path)

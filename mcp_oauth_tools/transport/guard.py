@@ -31,7 +31,7 @@ class Guard:
         self._server = urls.origin(server_url)
         self._resolve = resolver
         self._trusted = {self._server}
-        self._server_seen_in_public = False
+        self.has_seen_server_in_public = False
         self.allow_private = False
 
     def trust(self, url: str) -> None:
@@ -59,7 +59,7 @@ class Guard:
                 "Use its https:// address. No option allows plain HTTP outside a private network.",
             )
         permitted = private if scheme == "http" else list(usable)
-        self._server_seen_in_public |= permitted != private and urls.origin(url) == self._server
+        self.has_seen_server_in_public |= permitted != private and urls.origin(url) == self._server
         if private and not (
             self.allow_private or urls.origin(url) in self._trusted or self._is_inside()
         ):
@@ -79,7 +79,7 @@ class Guard:
         are_private = [not _parse(address).is_global for address in self._resolve(host)]
         if scheme == "http":  # Its public addresses are never used.
             return any(are_private)
-        return bool(are_private) and all(are_private) and not self._server_seen_in_public
+        return bool(are_private) and all(are_private) and not self.has_seen_server_in_public
 
 
 def _parse(address: str) -> _Address:

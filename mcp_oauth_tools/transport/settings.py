@@ -4,7 +4,7 @@ import ssl
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import StrEnum, auto
 
 from ..codes import Reason
 from ..environment import CA_VARIABLES
@@ -15,7 +15,7 @@ from . import trust
 _building = threading.Lock()
 
 
-class Resend(Enum):
+class Resend(StrEnum):
     """When a request that got a 429 is sent again."""
 
     NEVER = auto()

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from .. import clock, inert
 from ..codes import Code, Notice, Reason, Verdict
 from ..errors import Finding, McpOAuthError, NextStep
+from ..home.home import Home
 from ..home.server import Server
 from ..login.start import Started, in_public, link_for_person
-from ..machine.roster import Roster
 from ..report.findings import account_change
 from ..report.report import title
 from ..store.journal import Audience, News
@@ -72,13 +72,13 @@ def announce(
         return change
 
 
-def forget_undelivered(roster: Roster, servers: list[Server]) -> None:
+def forget_undelivered(home: Home, servers: list[Server]) -> None:
     """Where the agent's cron could not deliver what the last pass printed, it is news again."""
     with suppress(McpOAuthError):
-        job = roster.agent.cron.job if roster.agent.cron else None
+        job = home.cron.job if home.cron else None
         # With several chats, the others would hear it at every pass.
         if job and job.delivery_error and not re.search(r",|^all$", job.deliver or ""):
-            for server in (each for each in servers if each.agent is roster.agent):
+            for server in (each for each in servers if each.home is home):
                 server.store.journal.note(
                     lambda past: past.but(told={**past.told, "output": News()})
                 )

@@ -10,9 +10,9 @@ from ..codes import Exit
 from ..credential import fleet, worker
 from ..credential.repair import retire_spares
 from ..errors import McpOAuthError
+from ..home.context import Context
 from ..home.server import Server
-from ..machine.roster import Roster
-from ..machine.selection import Skipped, select
+from ..machine.lookup import Skipped, find_servers
 from ..report.report import Report
 from ..store import schedule
 from . import metrics
@@ -53,7 +53,7 @@ class Pass:
 
 
 def make_pass(
-    rosters: list[Roster],
+    context: Context,
     names: Sequence[str],
     timing: Timing,
     *,
@@ -63,11 +63,11 @@ def make_pass(
 ) -> Pass:
     """`hook` and `output` are two audiences, and each hears of every change once."""
     began_at = clock.now()
-    servers, skipped = select(rosters, list(names))
-    for roster in rosters:
-        retire_spares(roster)
+    homes, servers, skipped = find_servers(context, names)
+    for home in homes:
+        retire_spares(home)
         if output:
-            forget_undelivered(roster, servers)
+            forget_undelivered(home, servers)
     visited = {(server.home.real_path, server.name) for server in servers}
     errors: list[McpOAuthError] = []
 
@@ -89,10 +89,10 @@ def make_pass(
         due = [server for server in servers if is_due(server, timing)]
         begun = dict(zip(map(id, due), fleet.each(due, begin), strict=True))
         upkeeps = fleet.each(servers, finish)
-    for roster in rosters:
+    for home in homes:
         with suppress(McpOAuthError):
-            if roster.home.state.status():
-                schedule.update(roster.home, lambda past: past.noting_pass(began_at))
+            if home.state.status():
+                schedule.update(home, lambda past: past.noting_pass(began_at))
     if metrics_file:
         with _collecting(errors):
             metrics.write(metrics_file, upkeeps)

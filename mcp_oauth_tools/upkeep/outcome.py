@@ -16,7 +16,7 @@ def is_gone(server: Server) -> bool:
     """Whether it was removed or renamed after the pass had read the config."""
     store = server.store
     is_a_first_login = server.entry is None and store.has_links
-    if store.token_stamp or store.has_records or is_a_first_login or server.agent.config_error:
+    if store.token_stamp or store.has_records or is_a_first_login or server.home.config_error:
         return False
     return not server.reloaded().entry
 

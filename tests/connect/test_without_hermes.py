@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from mcp_oauth_tools.machine.naming import name_for
+from mcp_oauth_tools.machine.lookup import name_for
 from tests.support import injected
 from tests.support.agents import CONFIGS, started
 from tests.support.home import approve

@@ -12,9 +12,10 @@ from dataclasses import asdict, dataclass, field
 from types import SimpleNamespace
 
 from mcp_oauth_tools.chat.calls import CallVerdict
-from mcp_oauth_tools.chat.replies import Part, Reply
 from mcp_oauth_tools.chat.survey import Survey, Watched
 from mcp_oauth_tools.hermes import plugin
+from mcp_oauth_tools.store.login import Part
+from mcp_oauth_tools.transport.reply import Reply
 from tests.support.home import until
 
 PATIENCE = 30

@@ -6,8 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from mcp_oauth_tools.chat.replies import Part, Reply
 from mcp_oauth_tools.oauth.authorize import new_state
+from mcp_oauth_tools.store.login import Part
+from mcp_oauth_tools.transport.reply import Reply
 
 from .plugin_host import PASTE, Policy
 

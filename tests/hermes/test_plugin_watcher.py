@@ -8,7 +8,8 @@ from dataclasses import replace
 import pytest
 
 from mcp_oauth_tools.chat.calls import CallVerdict
-from mcp_oauth_tools.chat.replies import Part, Reply
+from mcp_oauth_tools.store.login import Part
+from mcp_oauth_tools.transport.reply import Reply
 from tests.support.home import until
 
 from .plugin_host import COULD_NOT_RUN, PATIENCE, gone, plugin

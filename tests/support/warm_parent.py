@@ -166,14 +166,12 @@ def _fork_if_ours(own, address, command, options):
     streams = [options.get(name, n) for n, name in enumerate(("stdin", "stdout", "stderr"))]
     if own.forks_proxies and is_the_command(command[0]):
         return Forked(address, launch, *streams)
-    if command[0] != sys.executable or command[1] not in ("-c", "-Pc"):
+    if command[:2] != [sys.executable, "-ISc"] or command[4] != "-Pc":
         return None
-    # The worker forks to be no child of its caller. Ours is none, so it is spared that fork.
-    code = command[2].replace("os.fork()", "0")
-    launch = launch._replace(argv=["-c", *command[3:]], code=code, prepare=own.prepare)
+    # A short-lived Python starts the worker, to orphan it. Ours is no child of its caller anyway.
+    launch = launch._replace(argv=["-c", *command[6:]], code=command[5], prepare=own.prepare)
     worker = Forked(address, launch, *streams)
-    if code != command[2]:
-        worker.disown()
+    worker.disown()
     return worker
 
 
