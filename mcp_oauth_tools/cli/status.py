@@ -9,7 +9,7 @@ from ..machine.homes import home_elsewhere, home_for
 from ..report.care import HomeStatus
 from ..report.report import title
 from ..report.status import Overview, Status, overview
-from ..store.journal import Event
+from ..store.health import Event
 from . import render
 from .common import OFFLINE, Run, Subcommand, example, server_names, shared
 from .output import Output, Piece, emit_json

@@ -9,7 +9,7 @@ from .mode import Mode
 from .rules import Ruling
 
 
-class Case(NamedTuple):
+class Check(NamedTuple):
     server: Server
     mode: Mode
     evidence: Evidence

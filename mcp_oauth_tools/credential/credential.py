@@ -12,9 +12,9 @@ from ..home.server import Server
 from ..home.sign_in import Key, Nothing
 from ..oauth.access import Access
 from ..redact import Secret
-from ..store.journal import Check
+from ..store.health import PastCheck, note_acceptance, standing_verdict
 from ..store.login import Login
-from . import pauses, renewer
+from . import renewer
 from .echoes import Echoes
 
 _RENEWAL_PATIENCE = 150  # A wait for the lock, the token request and a probe.
@@ -138,7 +138,7 @@ class Credential:
         if self._accepted is not self._signer:
             self._accepted = self._signer
             with suppress(McpOAuthError):
-                pauses.lift_for_a_session_that_is_back(self.server.store, self.login)
+                note_acceptance(self.server.store.journal, self.login)
 
     def as_verdict(self, refusal: McpOAuthError) -> McpOAuthError:
         """A refusal that only a new login can end."""
@@ -150,7 +150,7 @@ class Credential:
         message = f"{self.server.name} is NOT_LOGGED_IN. No token is stored."
         return self.as_verdict(McpOAuthError(Reason.NO_TOKEN, message, ""))
 
-    def as_error(self, dead: Check) -> McpOAuthError:
+    def as_error(self, dead: PastCheck) -> McpOAuthError:
         message = f"{self.server.name} is {dead.verdict}. {dead.summary}"
         return self.as_verdict(McpOAuthError(dead.reason, message, ""))
 
@@ -170,7 +170,7 @@ class Credential:
             raise replace(recent)
         store, lead = self.server.store, renewer.EXPIRY_MARGIN
         journal = store.journal.load()
-        if dead := journal.dead and pauses.standing_verdict(store, journal, self.login, lead):
+        if dead := journal.dead and standing_verdict(store.journal, journal, self.login, lead):
             raise self.as_error(dead)
         failure = None
         try:

@@ -1,21 +1,18 @@
 """Writes a check into the server's history."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from .. import clock
 from ..codes import Reason, Trait, Verdict
 from ..errors import McpOAuthError
 from ..home.server import Server
+from ..store.health import Checkup, PastCheck
 from ..store.home_dir import HomeDir
-from ..store.journal import Check, Journal
-from . import pauses
+from ..store.journal import Journal
+from ..store.pending import Cause
 from .evidence import Evidence
 from .mode import Mode
 from .rules import Ruling
-
-if TYPE_CHECKING:
-    from ..store.pending import Cause
 
 
 def record(server: Server, mode: Mode, evidence: Evidence, ruling: Ruling) -> Journal:
@@ -34,9 +31,7 @@ def record(server: Server, mode: Mode, evidence: Evidence, ruling: Ruling) -> Jo
             return journal
         journal = _with_account(journal, server, evidence)
         journal = journal.but(trial=evidence.trial or journal.trial)
-        return _with_pause(
-            _with_verdict(journal, mode, evidence, ruling), journal, mode, evidence, ruling
-        )
+        return journal.after_check(_checkup(mode, evidence, ruling))
 
     journal = server.store.journal.note(change) or evidence.disk.journal
     if not (mode.mcp_url or mode.token_endpoint):
@@ -78,67 +73,28 @@ def _with_account(journal: Journal, server: Server, evidence: Evidence) -> Journ
     return journal.owned_by(account, url)
 
 
-def _with_verdict(journal: Journal, mode: Mode, evidence: Evidence, ruling: Ruling) -> Journal:
-    check = Check(
+def _checkup(mode: Mode, evidence: Evidence, ruling: Ruling) -> Checkup:
+    is_saved = evidence.has_written or mode.is_new_login
+    is_accepted = evidence.latest is not None and evidence.latest.accepted
+    errors = (part.error for part in (evidence.renewal, evidence.latest) if part and part.error)
+    outcome = PastCheck(
         at=clock.now(),
         verdict=ruling.verdict,
         reason=ruling.reason,
         summary=ruling.summary,
         fingerprint=evidence.after.fingerprint,
         missing_scope=evidence.missing_scope,
-        is_unsaved_fix=ruling.verdict is Verdict.REFRESH_FIXED
-        and not (evidence.has_written or mode.has_just_stored),
+        is_unsaved_fix=ruling.verdict is Verdict.REFRESH_FIXED and not is_saved,
         refresh_failed=evidence.refresh_failed,
-        is_spent=ruling.reason is Reason.GRANT_REFUSED
-        and not (evidence.latest and evidence.latest.accepted),
+        is_spent=ruling.reason is Reason.GRANT_REFUSED and not is_accepted,
     )
-    dead = _still_dead(journal, evidence)
-    if ruling.verdict.is_good:
-        journal = journal.but(last_success_at=check.at)
-        if dead and dead.reason.has(Trait.REFUSED_REFRESH):
-            return journal
-        dead = None
-    # A key or an unattended grant is asked about in every pass, since that spends nothing.
-    elif ruling.verdict.is_dead and not (
-        evidence.disk.uses_key or evidence.after.options.is_unattended
-    ):
-        dead = check
-    verdict = Verdict.TOKEN_OK if ruling.verdict.is_good else check.verdict
-    standing = next(
-        (e for e in reversed(journal.events) if e.kind not in ("refresh", "restore")), None
+    return Checkup(
+        outcome,
+        before=evidence.before,
+        after=evidence.after,
+        was_renewed=evidence.renewed is not None,
+        can_die=not (evidence.disk.uses_key or evidence.after.options.is_unattended),
+        retry_after=max((error.retry_after or 0 for error in errors), default=0),
+        is_unasked=mode.is_scheduled,
+        is_of_a_pass=mode.is_keepalive,
     )
-    is_blip = verdict == Verdict.INCONCLUSIVE and not (
-        journal.last and journal.last.verdict == verdict
-    )
-    if not is_blip and (standing is None or standing.verdict != verdict):
-        came_back = ruling.verdict.is_good and journal.death_of(evidence.before) is not None
-        journal = journal.noting(
-            "verdict", verdict=verdict, reason=ruling.reason, came_back=came_back
-        )
-    return journal.but(last=check, dead=dead)
-
-
-def _still_dead(journal: Journal, evidence: Evidence) -> Check | None:
-    """The earlier verdict, if what this check did leaves it standing."""
-    if not evidence.renewed:
-        return journal.death_of(evidence.after)
-    dead = journal.death_of(evidence.before)
-    if dead and dead.verdict == Verdict.SESSION_REVOKED:  # A revoked session refreshes too.
-        return dead.but(fingerprint=evidence.after.fingerprint)
-    return None
-
-
-def _with_pause(
-    journal: Journal, before: Journal, mode: Mode, evidence: Evidence, ruling: Ruling
-) -> Journal:
-    """A check that someone asked for can begin or end a pause, and does not lengthen one."""
-    failed = (evidence.renewal, evidence.latest)
-    asked = max((part.error.retry_after or 0 for part in failed if part and part.error), default=0)
-    if journal.dead and not before.death_of(evidence.before):
-        return pauses.after_failure(pauses.lifted(journal), asked)
-    if journal.dead:
-        return pauses.after_failure(journal, asked) if mode.is_scheduled else journal
-    is_failing = ruling.verdict is Verdict.INCONCLUSIVE or evidence.refresh_failed
-    if before.dead or not is_failing:
-        journal = pauses.lifted(journal)
-    return pauses.after_failure(journal, asked) if is_failing and mode.is_keepalive else journal

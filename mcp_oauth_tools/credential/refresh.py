@@ -16,9 +16,10 @@ from ..provider.connection import connect
 from ..provider.issuer import Issuer
 from ..report.copy_findings import not_refreshed
 from ..store.copies import Holding
+from ..store.health import is_setback
 from ..store.login import Login
 from ..transport.settings import Resend
-from . import setbacks, worker
+from . import worker
 from .evidence import Renewal
 from .worker import Commit, Job
 
@@ -101,8 +102,11 @@ class Refresh(Job):
                 else:
                     issued = token.request(caller, grant.form, grant.amend)
             except McpOAuthError as error:
-                if not (plan or self.token_endpoint) and (error.unanswered or not client):
-                    setbacks.note(server.store, login, error)
+                is_of_the_token = not (plan or self.token_endpoint) and (
+                    error.unanswered or not client
+                )
+                if is_of_the_token and is_setback(error):
+                    _note_setback(server, login, error)
                 raise
             tokens = _merged(stored, issued.tokens, login.refresh_token)
             rotated = tokens.refresh_token != login.refresh_token
@@ -117,9 +121,7 @@ class Refresh(Job):
             needs_scope=grant.repeats_scope,
             refuses_resource=grant.omits_resource,
         )
-        server.store.journal.note(
-            lambda past: past.noting("refresh").but(habits=habits, setback=None)
-        )
+        server.store.journal.note(lambda past: past.after_refresh().but(habits=habits))
         return Renewal(tokens, installed=install, rotated=rotated, resource=grant.resource)
 
     def _after_failure(self, issuer: Issuer, caller: Caller, error: McpOAuthError) -> Renewal:
@@ -136,7 +138,7 @@ class Refresh(Job):
             if login.refresh_token and login.refresh_token != sent.refresh_token:
                 message = "Another program replaced the refresh token while ours was on its way."
                 raise McpOAuthError(Reason.PROVIDER_REFUSED, message, "Try again.")
-        raise setbacks.explain(store, sent, error)
+        raise store.journal.load().true_cause(sent.refresh_token, error)
 
 
 def _silent(_: Context) -> set[str]:
@@ -145,6 +147,10 @@ def _silent(_: Context) -> set[str]:
     Each further request would hold up the pass for as long again, and put another login at risk.
     """
     return set()
+
+
+def _note_setback(server: Server, sent: Login, error: McpOAuthError) -> None:
+    server.store.journal.note(lambda past: past.after_failed_refresh(sent.refresh_token, error))
 
 
 def _claim(server: Server, login: Login) -> None:

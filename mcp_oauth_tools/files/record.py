@@ -1,7 +1,9 @@
 """A JSON file of ours, with the version of its format."""
 
 import json
-from typing import Any, Self
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Generic, Self, TypeVar
 
 from ..codes import Reason
 from ..errors import McpOAuthError
@@ -10,6 +12,9 @@ from .folder import MIB, File, Folder
 
 FORMAT = 2
 SIZE_LIMIT = 16 * MIB
+_PATIENCE = 10
+
+_Kind = TypeVar("_Kind", bound="Record")
 
 
 def encode(document: object) -> bytes:
@@ -60,3 +65,28 @@ def object_in(file: File | None) -> dict[str, Any]:
     """The JSON object that it holds. It is empty where there is none."""
     document = parse_json(file.data) if file else None
     return document if isinstance(document, dict) else {}
+
+
+class RecordFile(Generic[_Kind]):
+    """The file of a record that holds no secret, and that starts afresh where it is corrupt."""
+
+    def __init__(self, kind: type[_Kind], folder: Folder, name: str, lock: str) -> None:
+        self._kind = kind
+        self._folder = folder
+        self._name = name
+        self._lock = lock
+
+    def load(self) -> _Kind:
+        return self._kind.load_if_whole(self._folder, self._name) or self._kind()
+
+    def update(self, change: Callable[[_Kind], _Kind]) -> _Kind:
+        with self._folder.lock(self._lock, _PATIENCE):
+            record = change(self.load())
+            self._folder.write(self._name, record.encode())
+        return record
+
+    def note(self, change: Callable[[_Kind], _Kind]) -> _Kind | None:
+        """Update it, where that is not worth failing for."""
+        with suppress(McpOAuthError):
+            return self.update(change)
+        return None

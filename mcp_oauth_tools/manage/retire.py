@@ -1,7 +1,6 @@
 """Makes this home the holder of a login that has been copied, and retires the other copies."""
 
 from ..codes import Notice
-from ..credential import pauses
 from ..errors import Finding
 from ..home.server import Server
 from ..machine.homes import command_to_share
@@ -26,7 +25,7 @@ def take_over(server: Server) -> list[Finding]:
             _install(store, kept)
         for other in retiring:
             _retire(store, other)
-        store.journal.note(lambda past: pauses.lifted(past).but(dead=None))
+        store.journal.note(lambda past: past.revived())
     return [_retired(server, other.home) for other in retiring]
 
 

@@ -184,9 +184,8 @@ class Relay:
             self._stdio.write(answer)
 
     def _log_undelivered(self, error: Exception) -> None:
-        self._stdio.log(
-            f"A message was not delivered. {explained(error, self._credential.server.trace).message}"
-        )
+        cause = explained(error, self._credential.server.trace).message
+        self._stdio.log(f"A message was not delivered. {cause}")
 
 
 class _Batch:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..credential.case import Case
+from ..credential.case import Check
 from ..credential.disk import read_disk, read_settled
 from ..credential.evidence import Evidence
 from ..credential.gather import Gatherer
@@ -21,11 +21,11 @@ def diagnose(server: Server, mode: Mode, found: Sequence[Finding] = ()) -> Repor
     """
     disk = read_settled(server) if mode.refresh else read_disk(server)
     evidence = Gatherer(server, mode, disk).gather()
-    case = judge(server, mode, evidence)
-    return report_on(case, found)
+    check = judge(server, mode, evidence)
+    return report_on(check, found)
 
 
-def judge(server: Server, mode: Mode, evidence: Evidence) -> Case:
+def judge(server: Server, mode: Mode, evidence: Evidence) -> Check:
     """Rule on the evidence, and write that into the login's history."""
     ruling = rule(evidence, mode)
-    return Case(server, mode, evidence, ruling, record(server, mode, evidence, ruling))
+    return Check(server, mode, evidence, ruling, record(server, mode, evidence, ruling))

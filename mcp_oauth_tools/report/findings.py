@@ -5,8 +5,7 @@ from contextlib import suppress
 
 from .. import clock
 from ..codes import Notice, Reason, Trait, Verdict
-from ..credential.case import Case
-from ..credential.deaths import deaths, pattern
+from ..credential.case import Check
 from ..credential.evidence import Evidence
 from ..credential.mode import Mode, Purpose
 from ..errors import Finding, McpOAuthError
@@ -14,6 +13,7 @@ from ..home.home import Situation
 from ..home.server import Server
 from ..machine.uses import is_shared
 from ..store.account import Account
+from ..store.health import Death
 from ..store.journal import Journal
 from ..store.login import Login
 from .copy_findings import of_copies
@@ -22,18 +22,20 @@ from .use_findings import of_renaming, of_uses
 
 _TOLERATED_DRIFT = 60
 _ACCOUNT_IS_NEWS_FOR = clock.DAY
+_ENOUGH_FOR_A_PATTERN = 3
+_REGULAR_WITHIN = 0.35
 _SEVERITIES = ("error", "warning", "info")
 
 
-def collect(case: Case, more: Sequence[Finding] = ()) -> list[Finding]:
+def collect(check: Check, more: Sequence[Finding] = ()) -> list[Finding]:
     """`more` is what the caller itself found."""
-    server, evidence = case.server, case.evidence
+    server, evidence = check.server, check.evidence
     found = [*more, *of_copies(server, evidence.disk), *of_files(server, evidence)]
-    if case.ruling.reason is not Reason.LOGIN_GONE:
+    if check.ruling.reason is not Reason.LOGIN_GONE:
         found += [*of_uses(server), *of_renaming(server, evidence.after)]
-    seen = situation(server, case.mode, evidence, case.journal)
-    found += [*server.home.findings(seen), *_of_server(case), *_of_history(case)]
-    if case.ruling.verdict.is_dead:  # How long it would have lasted is of no interest now.
+    seen = situation(server, check.mode, evidence, check.journal)
+    found += [*server.home.findings(seen), *_of_server(check), *_of_history(check)]
+    if check.ruling.verdict.is_dead:  # How long it would have lasted is of no interest now.
         found = [finding for finding in found if not finding.code.has(Trait.OF_LIFE_LEFT)]
     if any(finding.code is Notice.CONFIG_NOT_EDITED for finding in more):
         found = [finding for finding in found if not finding.code.has(Trait.MENDED_BY_EDIT)]
@@ -59,15 +61,15 @@ def situation(server: Server, mode: Mode, evidence: Evidence, journal: Journal) 
     )
 
 
-def _of_server(case: Case) -> Iterator[Finding]:
-    server, evidence, ruling, words = case.server, case.evidence, case.ruling, case.server.words
+def _of_server(check: Check) -> Iterator[Finding]:
+    server, evidence, ruling, words = check.server, check.evidence, check.ruling, check.server.words
     probe, renewal = evidence.latest, evidence.renewal
     if evidence.is_unproven:
         yield Finding.of(
             Notice.TOKEN_UNPROVEN,
             "The server lists its tools with no token or with any, so the credential is unproven.",
             "Only a real tool call can prove it. If one is refused, log in or use another key.",
-            severity="warning" if case.mode.purpose is Purpose.NEW_KEY else "info",
+            severity="warning" if check.mode.purpose is Purpose.NEW_KEY else "info",
         )
     if evidence.foreign_audience:
         yield Finding.of(
@@ -96,8 +98,8 @@ def _of_server(case: Case) -> Iterator[Finding]:
         yield Finding.of(Notice.CLOCK_DRIFT, message, "Set the clock, since expiry depends on it.")
 
 
-def _of_history(case: Case) -> Iterator[Finding]:
-    server, evidence, ruling, journal = case.server, case.evidence, case.ruling, case.journal
+def _of_history(check: Check) -> Iterator[Finding]:
+    server, evidence, ruling, journal = check.server, check.evidence, check.ruling, check.journal
     dead = journal.death_of(evidence.after)
     if dead and ruling.verdict.is_good:
         message = f"The token works for now, but cannot be renewed: {dead.summary}"
@@ -108,7 +110,7 @@ def _of_history(case: Case) -> Iterator[Finding]:
     is_recent = known and evidence.disk.now - known.since < _ACCOUNT_IS_NEWS_FOR
     if known and known.taken_from and is_recent and account and account.is_same(known.account):
         yield account_change(server, known.taken_from, account)
-    if not evidence.disk.uses_key and (rhythm := pattern(deaths(journal.events))):
+    if not evidence.disk.uses_key and (rhythm := _rhythm(journal.deaths)):
         yield Finding.of(
             Notice.KEEPS_REVOKING,
             f"The provider keeps revoking this login: {rhythm}.",
@@ -142,3 +144,16 @@ def account_change(server: Server, before: Account, now: Account) -> Finding:
         server.command("login"),
         needs_person=True,
     )
+
+
+def _rhythm(found: list[Death]) -> str | None:
+    """Say how often they came, as in "3 times, about every 7 days"."""
+    if len(found) < _ENOUGH_FOR_A_PATTERN:
+        return None
+    from statistics import median  # Slow to import, and seldom needed.
+
+    lives = [death.lasted for death in found if death.lasted]
+    usual = median(lives) if lives else 0
+    if len(lives) > 1 and all(abs(life / usual - 1) <= _REGULAR_WITHIN for life in lives):
+        return f"{len(found)} times, about every {clock.span(usual)}"
+    return f"{len(found)} times in {clock.span(found[-1].at - found[0].at)}"

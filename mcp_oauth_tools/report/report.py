@@ -6,8 +6,7 @@ from typing import Literal
 
 from .. import clock, scopes
 from ..codes import Exit, Reason, Trait, Verdict
-from ..credential.case import Case
-from ..credential.deaths import deaths
+from ..credential.case import Check
 from ..credential.evidence import Evidence, Renewal
 from ..credential.rules import Ruling
 from ..errors import Finding, NextStep
@@ -100,20 +99,20 @@ def title(name: str, profile: str) -> str:
     return name if profile == "default" else f"{name} ({profile})"
 
 
-def report_on(case: Case, more: Sequence[Finding] = ()) -> Report:
-    server, evidence, ruling = case.server, case.evidence, case.ruling
-    found = findings.collect(case, more)
+def report_on(check: Check, more: Sequence[Finding] = ()) -> Report:
+    server, evidence, ruling = check.server, check.evidence, check.ruling
+    found = findings.collect(check, more)
     tokens = None if evidence.disk.uses_key else evidence.after.tokens
     return Report(
         name=server.name,
         profile=server.home.profile,
         verdict=ruling.verdict,
         reason=ruling.reason,
-        summary=ruling.summary + _how_long_it_lasted(case.journal, ruling),
-        next_step=advice.next_step(case, found),
+        summary=ruling.summary + _how_long_it_lasted(check.journal, ruling),
+        next_step=advice.next_step(check, found),
         findings=found,
         steps=_steps(evidence),
-        written=evidence.has_written or case.mode.has_just_stored,
+        written=evidence.has_written or check.mode.has_just_stored,
         url=evidence.url and server.redactor.url(evidence.url),
         scope=scopes.shown(tokens.scope, server.redactor) if tokens else None,
         expires_at=tokens.expires_at if tokens else None,
@@ -125,7 +124,7 @@ def report_on(case: Case, more: Sequence[Finding] = ()) -> Report:
 
 
 def _how_long_it_lasted(journal: Journal, ruling: Ruling) -> str:
-    ended = deaths(journal.events)
+    ended = journal.deaths
     if not ruling.verdict.is_dead or not ended or not ended[-1].lasted:
         return ""
     is_this_login = ended[-1].at >= (journal.logged_in_at or 0)

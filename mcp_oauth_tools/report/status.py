@@ -6,7 +6,7 @@ from typing import Literal
 
 from .. import scopes
 from ..codes import Exit, Reason, Verdict
-from ..credential.case import Case
+from ..credential.case import Check
 from ..credential.disk import read_disk
 from ..credential.evidence import Evidence, OnDisk
 from ..credential.mode import Mode
@@ -18,7 +18,7 @@ from ..home.server import Server, leftovers_in
 from ..machine.homes import home_for
 from ..machine.lookup import Skipped, find_servers
 from ..machine.uses import by_login, users_of
-from ..store.journal import Event
+from ..store.health import Event
 from ..store.secret_file import PENDING_SUFFIX
 from . import file_findings, findings
 from .care import HomeStatus, status_of_home
@@ -153,7 +153,7 @@ def _status(server: Server, with_history: bool) -> Status:
     verdict = reason.verdict if reason else None
     ruling = Ruling(reason or Reason.REFRESH_SKIPPED, "")
     seen = Evidence(disk, login, url)
-    found = findings.collect(Case(server, Mode(), seen, ruling, journal))
+    found = findings.collect(Check(server, Mode(), seen, ruling, journal))
     last, options = journal.last, login.options.but(allow_http=journal.allows_http(login, url))
     written = not (verdict is Verdict.REFRESH_FIXED and last and last.is_unsaved_fix)
     if verdict and verdict.needs_login and not disk.uses_key:

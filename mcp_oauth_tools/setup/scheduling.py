@@ -7,8 +7,7 @@ from ..codes import Failure, Notice
 from ..errors import Finding, McpOAuthError
 from ..home.additions import INTERVAL, NOWHERE, Scheduler
 from ..home.home import Home
-from ..store import schedule
-from ..store.schedule import Schedule
+from ..store.schedule import Schedule, schedule_file
 from .outcome import Done
 from .systemd import SystemdTimer
 
@@ -35,7 +34,7 @@ def remove(home: Home, dry_run: bool) -> Done:
     removed = [each for each in _schedulers(home) if each.remove(dry_run)]
     is_by_cron = Schedule.of(home).scheduler == "cron"
     if home.state.status() and not dry_run:
-        schedule.update(home, lambda past: past.but(scheduler=None, gaps=()))
+        schedule_file(home).update(lambda past: past.but(scheduler=None, gaps=()))
     job = home.cron.job if home.cron else None
     state = "left to a job of your own" if job and not job.is_ours else "unscheduled"
     state += ". Take its line out of your crontab" * is_by_cron
@@ -65,7 +64,9 @@ def _schedulers(home: Home) -> list[Scheduler]:
 
 def _note(home: Home, scheduler: str | None, dry_run: bool) -> None:
     if not dry_run and Schedule.of(home).scheduler != scheduler:
-        schedule.update(home, lambda past: past.but(scheduler=scheduler, scheduled_at=clock.now()))
+        schedule_file(home).update(
+            lambda past: past.but(scheduler=scheduler, scheduled_at=clock.now())
+        )
 
 
 def _line_for_cron(home: Home, program: list[str]) -> Finding:

@@ -1,17 +1,12 @@
 """When keepalive last ran in a home, and what is meant to run it."""
 
-from collections.abc import Callable
 from contextlib import suppress
 
 from ..errors import McpOAuthError
-from ..files.record import Record
+from ..files.record import Record, RecordFile
 from .home_dir import HomeDir
 
-# No server's files can have these names, since a stem has no dot.
-_NAME = ".schedule.json"
-_LOCK = ".schedule.lock"
 _GAPS_KEPT = 4
-_PATIENCE = 10
 
 
 class Schedule(Record):
@@ -23,7 +18,7 @@ class Schedule(Record):
     @classmethod
     def of(cls, home: HomeDir) -> "Schedule":
         with suppress(McpOAuthError):
-            return cls.load(home.state, _NAME) or cls()
+            return schedule_file(home).load()
         return cls()
 
     @property
@@ -37,8 +32,6 @@ class Schedule(Record):
         return self.but(last_run_at=now, gaps=(*self.gaps, *gaps)[-_GAPS_KEPT:])
 
 
-def update(home: HomeDir, change: Callable[[Schedule], Schedule]) -> None:
-    with home.state.lock(_LOCK, _PATIENCE):
-        home.state.write(
-            _NAME, change(Schedule.load_if_whole(home.state, _NAME) or Schedule()).encode()
-        )
+def schedule_file(home: HomeDir) -> RecordFile[Schedule]:
+    # No server's files can have these names, since a stem has no dot.
+    return RecordFile(Schedule, home.state, ".schedule.json", ".schedule.lock")

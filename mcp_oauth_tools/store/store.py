@@ -7,14 +7,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from .. import urls
-from ..codes import Reason
 from ..errors import McpOAuthError
 from ..files.folder import File, Folder, stamp_of
-from ..files.record import FORMAT, SIZE_LIMIT, encode
+from ..files.record import FORMAT, SIZE_LIMIT, RecordFile, encode
 from ..models import Client, Metadata, Model, Tokens, parse_json
 from ..redact import Redactor
 from .home_dir import HomeDir
-from .journal import JournalFile
+from .journal import Journal
 from .login import Flaw, Login, Part, access_flaws, read_tokens
 from .records import Binding, Spare
 from .secret_file import AGENTS_SUFFIX, PENDING_SUFFIX, SecretFile, names_to_move
@@ -81,7 +80,9 @@ class Store:
         self._redactor = redactor or Redactor()
         self.home = home
         self.stem = stem_of(name)
-        self.journal = JournalFile(home.state, self.stem)
+        self.journal = RecordFile(
+            Journal, home.state, f"{self.stem}.history.json", f"{self.stem}.lock"
+        )
         self.patience = patience
         self._lock = f"{self.stem}.json.refresh.lock"
         self._binding = SecretFile(home, self.stem + BINDING_SUFFIX, Binding, self._of_client_file)
@@ -203,7 +204,7 @@ class Store:
             if self.is_mid_write:
                 if self._transaction.awaited_a_refresh:
                     sent = self.load().refresh_token
-                    self.journal.note(lambda past: past.with_loss(sent, Reason.REFRESH_CUT_SHORT))
+                    self.journal.note(lambda past: past.after_cut_short(sent))
                 self._transaction.settle()
             yield
 

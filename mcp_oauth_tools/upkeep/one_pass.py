@@ -14,7 +14,7 @@ from ..home.context import Context
 from ..home.server import Server
 from ..machine.lookup import Skipped, find_servers
 from ..report.report import Report
-from ..store import schedule
+from ..store.schedule import schedule_file
 from . import metrics
 from .alerts import Change, announce, forget_undelivered
 from .outcome import Upkeep, is_gone
@@ -92,7 +92,7 @@ def make_pass(
     for home in homes:
         with suppress(McpOAuthError):
             if home.state.status():
-                schedule.update(home, lambda past: past.noting_pass(began_at))
+                schedule_file(home).update(lambda past: past.noting_pass(began_at))
     if metrics_file:
         with _collecting(errors):
             metrics.write(metrics_file, upkeeps)

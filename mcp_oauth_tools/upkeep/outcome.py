@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ..codes import Notice, Reason, Verdict
-from ..credential.case import Case
+from ..credential.case import Check
 from ..errors import Finding, McpOAuthError
 from ..home.server import Server
 from ..report.report import Report, report_on
@@ -30,14 +30,14 @@ class Upkeep:
     has_unwatched_copy: bool = False  # In a home that this pass does not visit.
 
     @classmethod
-    def of(cls, case: Case, visited: Set[tuple[str, str]]) -> "Upkeep":
+    def of(cls, check: Check, visited: Set[tuple[str, str]]) -> "Upkeep":
         """`visited` has the real path and the name of each server of this pass."""
-        server, disk = case.server, case.evidence.disk
+        server, disk = check.server, check.evidence.disk
         copies = {(home.real_path, server.name) for home in disk.copies.others}
         return cls(
             server,
-            report_on(case),
-            case.journal,
+            report_on(check),
+            check.journal,
             is_copy=disk.copies.holder is not None and not disk.uses_key,
             has_unwatched_copy=bool(copies - visited) and not disk.copies.holder,
         )

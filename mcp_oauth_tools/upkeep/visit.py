@@ -5,8 +5,7 @@ from typing import Self
 
 from .. import clock
 from ..codes import Verdict
-from ..credential import pauses
-from ..credential.case import Case
+from ..credential.case import Check
 from ..credential.disk import read_settled
 from ..credential.evidence import Evidence
 from ..credential.gather import Gatherer
@@ -15,7 +14,8 @@ from ..credential.rules import Ruling
 from ..errors import McpOAuthError
 from ..home.server import Server
 from ..report.diagnose import judge
-from ..store.journal import Check, Journal
+from ..store.health import PastCheck, standing_verdict
+from ..store.journal import Journal
 from .timing import Timing
 
 
@@ -44,13 +44,13 @@ class Visit:
         self._disk = read_settled(server)
         self._mode = _mode(timing, self._disk.journal, is_one_of_many)
         self._gatherer = Gatherer(server, self._mode, self._disk)
-        self._standing: Check | None = None  # The verdict that holds while a pause lasts.
+        self._standing: PastCheck | None = None  # The verdict that holds while a pause lasts.
 
     def begin(self) -> Self:
         disk, store = self._disk, self._server.store
         if disk.error is None:
-            self._standing = pauses.standing_verdict(
-                store, disk.journal, disk.login, self._mode.outlast
+            self._standing = standing_verdict(
+                store.journal, disk.journal, disk.login, self._mode.outlast
             )
             if self._standing is None:
                 self._gatherer.refresh_early()
@@ -68,25 +68,25 @@ class Visit:
                 return True
         return bool(renewed and renewed.is_due(clock.now()))
 
-    def finish(self) -> Case:
+    def finish(self) -> Check:
         server, standing = self._server, self._standing
         if standing and not self._has_come_back(standing):
             server.store.journal.note(lambda past: past.noting_pass(self._disk.now))
             return self._as_it_stands(standing, self._gatherer.seen, self._disk.journal)
-        case = judge(server, self._mode, self._gatherer.gather())
-        dead = case.journal.death_of(case.evidence.after)
-        if dead and not case.ruling.verdict.is_dead:  # It has settled nothing.
-            return self._as_it_stands(dead, case.evidence, case.journal)
-        return case
+        check = judge(server, self._mode, self._gatherer.gather())
+        dead = check.journal.death_of(check.evidence.after)
+        if dead and not check.ruling.verdict.is_dead:  # It has settled nothing.
+            return self._as_it_stands(dead, check.evidence, check.journal)
+        return check
 
-    def _as_it_stands(self, check: Check, evidence: Evidence, journal: Journal) -> Case:
+    def _as_it_stands(self, check: PastCheck, evidence: Evidence, journal: Journal) -> Check:
         with suppress(McpOAuthError):
             evidence = evidence._replace(url=self._server.destination(evidence.before))
-        return Case(
+        return Check(
             self._server, self._mode, evidence, Ruling(check.reason, check.summary), journal
         )
 
-    def _has_come_back(self, standing: Check) -> bool:
+    def _has_come_back(self, standing: PastCheck) -> bool:
         """A server that rejects every token for a while looks like a revoked session."""
         disk = self._disk
         if standing.verdict is not Verdict.SESSION_REVOKED or disk.is_expired:

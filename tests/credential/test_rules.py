@@ -11,7 +11,8 @@ from mcp_oauth_tools.home.entry import Entry
 from mcp_oauth_tools.home.sign_in import Key, Nothing, OAuth
 from mcp_oauth_tools.mcp.outcome import Probe
 from mcp_oauth_tools.models import Tokens
-from mcp_oauth_tools.store.journal import Event, Journal
+from mcp_oauth_tools.store.health import Event
+from mcp_oauth_tools.store.journal import Journal
 from mcp_oauth_tools.store.login import Login
 
 NOW = 1_000_000
