@@ -11,7 +11,7 @@ from pathlib import Path
 from .auth import CredentialAuth
 from .codes import Verdict
 from .credential.credential import Credential
-from .credential.mode import Mode
+from .credential.evidence import Mode
 from .home.context import Context
 from .login.device import finish_with_device
 from .login.options import Options

@@ -10,8 +10,7 @@ import httpx
 from anyio import to_thread
 
 from . import urls
-from .credential.credential import Credential, Signer
-from .credential.retry import Retry
+from .credential.credential import Credential, Retry, Signer
 from .errors import McpOAuthError
 from .login.links import Links, what_to_do
 from .mcp.refusal import refusal

@@ -5,13 +5,17 @@ import queue
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
+from typing import TypeVar
 
 from .codes import Reason
 from .errors import McpOAuthError
 
 _PATIENCE = 10
 _POLL = 0.02
+
+_Result = TypeVar("_Result")
 
 
 def spawn(work: Callable[..., object], *args: object, wait: bool = True) -> threading.Thread:
@@ -25,6 +29,20 @@ def spawn(work: Callable[..., object], *args: object, wait: bool = True) -> thre
         if not wait or time.monotonic() >= deadline:
             raise none_left()
         time.sleep(_POLL)
+
+
+def in_background(work: Callable[[], _Result]) -> Future[_Result]:
+    """Start work that goes on if its caller stops waiting, and that never holds up our exit."""
+    future: Future[_Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    spawn(run)
+    return future
 
 
 def obtainable(wanted: int) -> int:

@@ -6,7 +6,6 @@ from enum import Enum, auto
 
 from .. import inert
 from ..credential.credential import Credential, Signer, is_expired
-from ..credential.quick_probe import quick_probe
 from ..errors import McpOAuthError
 from ..home.server import Server
 from ..login.links import Links
@@ -74,14 +73,14 @@ def judge_call(server: Server, stage: Stage, readers: Readers) -> CallVerdict:
 def _rejected_token(credential: Credential, stage: Stage) -> Signer | None:
     """Where the probe cannot tell, this refreshes, which fails if the grant is dead."""
     signer = credential.stored()
-    outcome = None if is_expired(signer) else quick_probe(credential, signer, _PROBE_PATIENCE)
+    outcome = None if is_expired(signer) else credential.probe(signer, _PROBE_PATIENCE)
     if credential.stored() != signer:
         return None  # Another process has just refreshed, which may be why it was rejected.
     if outcome and outcome.rejected:
         return signer
     if stage is Stage.DROPPED and outcome and outcome.accepted and isinstance(signer, Access):
         # Some servers check a token only when a tool is called.
-        made_up = quick_probe(credential, Access.made_up(), _PROBE_PATIENCE)
+        made_up = credential.probe(Access.made_up(), _PROBE_PATIENCE)
         if made_up and made_up.accepted:
             credential.replacing(signer)
     elif outcome is None or stage is Stage.UNSENT:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from .. import inert, phrases
 from ..codes import Failure, Notice, Reason, Trait
 from ..credential import fleet
-from ..credential.mode import Mode
+from ..credential.evidence import Mode
 from ..errors import Finding, McpOAuthError, NextStep
 from ..home.context import Context
 from ..home.server import Server

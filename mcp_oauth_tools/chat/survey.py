@@ -5,15 +5,13 @@ from dataclasses import dataclass, replace
 
 from .. import inert, redact
 from ..codes import Reason
-from ..credential.disk import read_disk
-from ..credential.evidence import OnDisk
-from ..credential.renewer import EXPIRY_MARGIN
+from ..credential.evidence import EXPIRY_MARGIN, OnDisk, read_disk
+from ..credential.rules import known_reason
 from ..errors import McpOAuthError
 from ..home.home import Home
 from ..home.server import Server
 from ..home.sign_in import Key, OAuth
 from ..models import digest
-from ..report.status import known_reason
 from ..store.secret_file import PENDING_SUFFIX
 
 

@@ -8,12 +8,13 @@ import click
 from .. import urls
 from ..codes import Exit
 from ..credential import fleet
-from ..credential.mode import Mode
+from ..credential.evidence import Mode
 from ..errors import Finding
 from ..home.server import Server
 from ..machine.lookup import Skipped, Want, find_server, find_servers
 from ..provider.connection import connect
 from ..report.diagnose import diagnose as check
+from ..report.findings import Occasion
 from ..report.report import Report
 from . import render
 from .common import ONLINE, Run, Subcommand, allow_http_option, example, names_argument, shared
@@ -105,10 +106,10 @@ def diagnose(
 
 def _check(mode: Mode, found: list[Finding], report_file: Path | None, server: Server) -> Report:
     if report_file is None:
-        return check(server, mode, found)
+        return check(server, mode, Occasion(found))
     from ..report.support_file import diagnose_into
 
-    return diagnose_into(report_file, server, lambda traced: check(traced, mode, found))
+    return diagnose_into(report_file, server, lambda traced: check(traced, mode, Occasion(found)))
 
 
 def _url_of(server: Server, typed: str | None) -> str:

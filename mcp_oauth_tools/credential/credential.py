@@ -1,24 +1,35 @@
-"""A stored login as a long-running client needs it: current, and renewed once for all threads."""
+"""The source of a working token, below the proxy, the header hook and the auth object."""
 
 import threading
+import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from .. import clock, threads, urls
 from ..codes import Failure, Reason, Verdict
-from ..errors import McpOAuthError
+from ..errors import TRY_LATER, McpOAuthError
 from ..home.server import Server
 from ..home.sign_in import Key, Nothing
+from ..mcp.outcome import Probe
+from ..mcp.probe import probe
 from ..oauth.access import Access
+from ..provider.connection import connect
 from ..redact import Secret
 from ..store.health import PastCheck, note_acceptance, standing_verdict
 from ..store.login import Login
-from . import renewer
+from ..transport.settings import Resend
+from .check import run_check
 from .echoes import Echoes
+from .evidence import EXPIRY_MARGIN, Mode, Purpose, read_settled
+from .remedies import remedy_for
+from .rules import Check
 
 _RENEWAL_PATIENCE = 150  # A wait for the lock, the token request and a probe.
 _PAUSE_AFTER_FAILURE = 15
+_PROOF_PATIENCE = 3.0
+_POLL = 0.05
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,11 @@ def is_expired(signer: Signer, within: float = 0) -> bool:
 
 
 class Credential:
+    """Gives a login's working token, or raises why there is none. Any number of clients share one.
+
+    It follows the disk, so a new login or key is taken up, and threads cause one refresh together.
+    """
+
     def __init__(self, server: Server) -> None:
         self.server = self._as_first_seen = server
         self.login = Login()
@@ -80,7 +96,7 @@ class Credential:
         signer = self.stored()
         if is_expired(signer):
             return self.fresh()
-        if is_expired(signer, renewer.EXPIRY_MARGIN) and not (
+        if is_expired(signer, EXPIRY_MARGIN) and not (
             self._renewing.locked() or self._recent_failure
         ):
             with suppress(McpOAuthError):
@@ -99,7 +115,7 @@ class Credential:
         """
         with self._renewing:
             signer = self.stored()
-            if isinstance(signer, Headers) or not is_expired(signer, renewer.EXPIRY_MARGIN):
+            if isinstance(signer, Headers) or not is_expired(signer, EXPIRY_MARGIN):
                 return signer
             try:
                 return self._renew(signer, None, patience)
@@ -133,6 +149,27 @@ class Credential:
             if isinstance(signer := self.stored(), Access):
                 self._renew(signer, None, _RENEWAL_PATIENCE)
 
+    def probe(self, signer: Signer, patience: float) -> Probe | None:
+        """Ask the server about a signer, and give None if that takes too long.
+
+        A missing scope is raised, since no refresh can mend that.
+        """
+        server, http = self.server, connect(self.server, self.url, resend_429=Resend.NEVER)
+
+        def ask() -> Probe:
+            with http:
+                return probe(http, signer, server.prefers_sse)
+
+        try:
+            outcome = threads.in_background(ask).result(max(patience, 0))
+        except TimeoutError:
+            return None
+        if outcome.error and outcome.code is Reason.INSUFFICIENT_SCOPE:
+            raise self.as_verdict(outcome.error, "diagnose")
+        if outcome.accepted:
+            self.note_acceptance()
+        return outcome
+
     def note_acceptance(self) -> None:
         """The server has served a request. Only the first with each token reads the disk."""
         if self._accepted is not self._signer:
@@ -140,10 +177,10 @@ class Credential:
             with suppress(McpOAuthError):
                 note_acceptance(self.server.store.journal, self.login)
 
-    def as_verdict(self, refusal: McpOAuthError) -> McpOAuthError:
-        """A refusal that only a new login can end."""
+    def as_verdict(self, refusal: McpOAuthError, verb: str = "login") -> McpOAuthError:
+        """Mark a refusal as one that only a new login can end."""
         return replace(
-            refusal, remedy="Log in.", command=self.server.command("login"), is_verdict=True
+            refusal, remedy="Log in.", command=self.server.command(verb), is_verdict=True
         )
 
     def _no_token(self) -> McpOAuthError:
@@ -168,13 +205,13 @@ class Credential:
         # A check that found nothing to mend says nothing about a refusal since then.
         if recent and not (rejected and recent.code is Failure.REFRESH_FAILED):
             raise replace(recent)
-        store, lead = self.server.store, renewer.EXPIRY_MARGIN
-        journal = store.journal.load()
-        if dead := journal.dead and standing_verdict(store.journal, journal, self.login, lead):
+        file = self.server.store.journal
+        health = file.load()
+        if dead := health.dead and standing_verdict(file, health, self.login, EXPIRY_MARGIN):
             raise self.as_error(dead)
         failure = None
         try:
-            renewer.renew(self.server, rejected, patience)
+            _check_and_refresh(self.server, rejected, patience)
         except McpOAuthError as error:
             failure = error
         successor = self.stored()
@@ -187,8 +224,7 @@ class Credential:
         raise failure
 
     def _reload(self) -> None:
-        store, agent = self.server.store, self.server.home
-        stamp = store.token_stamp, agent.config_stamp, agent.serving and store.connections.stamp
+        stamp = self.server.store.token_stamp, self.server.home.config_stamp
         if stamp == self._stamp:
             return
         # Not from the latest: its redactor would hand on every token that it has ever seen.
@@ -225,3 +261,60 @@ class Credential:
             url,
         )
         self.server, self.login, self._url, self._stamp = server, login, url, stamp
+
+
+class Retry:
+    """One request's tries: with the current credential, and after a 401 with its successor."""
+
+    def __init__(self, credential: Credential) -> None:
+        self._credential = credential
+        self._is_spent = False
+        self.signer = credential.current()
+
+    def is_due(self, refusal: McpOAuthError) -> bool:
+        """Whether to send the request again, with the new `signer`. Raises for a missing scope."""
+        if refusal.code is Reason.INSUFFICIENT_SCOPE:
+            raise self._credential.as_verdict(refusal)
+        if self._is_spent or not is_unauthorized(refusal):
+            return False
+        self._is_spent, self.signer = True, self._credential.replacing(self.signer)
+        return True
+
+
+def is_unauthorized(refusal: McpOAuthError) -> bool:
+    """Only a request that got a 401 is sure not to have run."""
+    return refusal.code is Failure.REJECTED and refusal.status == 401
+
+
+def _check_and_refresh(server: Server, rejected: str | None, patience: float) -> None:
+    """Return once a good token is on the disk. `rejected` is the edition that a server refused."""
+    mode = Mode(Purpose.CLIENT, write=True, ahead=EXPIRY_MARGIN, rejected=rejected, prove=False)
+
+    def check() -> Check:
+        current = server.reloaded()
+        return run_check(current, mode, read_settled(current))
+
+    started, edition = time.monotonic(), _edition(server)
+    checking = threads.in_background(check)
+    while not wait([checking], _POLL).done:
+        waited = time.monotonic() - started
+        if waited > _PROOF_PATIENCE and _edition(server) != edition:
+            return  # Only the probe is left, and a slow server is no reason to hold the token back.
+        if waited >= patience:
+            message = "The refresh is taking a while. It goes on, and will save its result."
+            raise McpOAuthError(Reason.TIMEOUT, message, TRY_LATER, is_verdict=True)
+    if not (done := checking.result()).ruling.verdict.is_good:
+        raise _failure_of(done)
+
+
+def _failure_of(check: Check) -> McpOAuthError:
+    server, ruling, step = check.server, check.ruling, remedy_for(check)
+    message, command = f"{server.name} is {ruling.verdict}. {check.summary}", step.command
+    if command is None and ruling.verdict is Verdict.SETUP_BROKEN:
+        command = server.command("diagnose")  # Its report may know a better one.
+    return McpOAuthError(ruling.reason, message, step.message, command, is_verdict=True)
+
+
+def _edition(server: Server) -> str | None:
+    tokens = server.store.tokens()
+    return tokens.edition if tokens else None

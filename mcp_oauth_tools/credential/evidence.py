@@ -1,16 +1,65 @@
-"""What a check saw. It says nothing of why the check ran, which is its `Mode`."""
+"""What a check saw, from the files on, and the mode in which it looked. It needs no network."""
 
+import math
+from enum import Enum, auto
+from pathlib import Path
 from typing import NamedTuple
 
-from ..codes import Trait
+from .. import clock, redact
+from ..codes import Reason, Trait
 from ..errors import McpOAuthError
-from ..home.sign_in import Key, Nothing, SignIn
+from ..home.server import Server
+from ..home.sign_in import Borrowed, Key, Nothing, SignIn
 from ..mcp.outcome import Dialect, Probe
 from ..models import Tokens, digest
 from ..store.account import Account
-from ..store.copies import Copies
+from ..store.copies import Copies, Holding
+from ..store.home_dir import HomeDir
 from ..store.journal import Journal, Trial
 from ..store.login import Login
+
+EXPIRY_MARGIN = 30  # A client renews a token that has fewer seconds left.
+_TOLERATED_DRIFT = 5 * clock.MINUTE
+
+
+class Purpose(Enum):
+    ASKED = auto()  # Someone wants to know.
+    NEW_LOGIN = auto()  # To prove a login that was just stored.
+    KEEPALIVE = auto()
+    CLIENT = auto()  # The proxy, the header hook or the auth object needs a token.
+
+
+class Mode(NamedTuple):
+    purpose: Purpose = Purpose.ASKED
+    write: bool = False
+    refresh: bool = True
+    ahead: float = 0  # Refresh a token that expires within this many seconds, past half its life.
+    outlast: float = 0  # And any that would not last this long.
+    rejected: str | None = None  # The edition of a token that the caller saw rejected.
+    prove: bool = True  # Ask whether the server would answer without the token too.
+    is_one_of_many: bool = False
+    mcp_url: str | None = None
+    token_endpoint: str | None = None
+
+    @property
+    def is_new_login(self) -> bool:
+        return self.purpose is Purpose.NEW_LOGIN
+
+    @property
+    def is_keepalive(self) -> bool:
+        return self.purpose is Purpose.KEEPALIVE
+
+    @property
+    def is_scheduled(self) -> bool:
+        """Whether it runs unasked, and so keeps to the pauses."""
+        return self.purpose in (Purpose.KEEPALIVE, Purpose.CLIENT)
+
+    def finds_due(self, tokens: Tokens) -> bool:
+        now = clock.now()
+        # Hermes would never refresh a token whose expiry was worked out under a wrong clock.
+        issued_at = (tokens.expires_at or 0) - (tokens.expires_in or math.inf)
+        is_misdated = bool(tokens.refresh_token) and issued_at > now + _TOLERATED_DRIFT
+        return is_misdated or tokens.is_due(now, self.ahead) or tokens.is_due(now + self.outlast)
 
 
 class OnDisk(NamedTuple):
@@ -140,3 +189,46 @@ class Evidence(NamedTuple):
             )
         earlier = self.disk.journal.trial
         return earlier if earlier and earlier.credential == credential else None
+
+
+def not_refreshed(holder: HomeDir) -> McpOAuthError:
+    place = redact.printable(str(holder.path))
+    message = f"This is a copy of the login in {place}, so it was not refreshed."
+    return McpOAuthError(Reason.LOGIN_COPIED, message, "Share that login, or take it over.")
+
+
+def read_disk(server: Server) -> OnDisk:
+    """Read what the files say about a login. It makes no request and writes nothing."""
+    store, now, journal, login = server.store, clock.now(), Journal(), Login()
+    try:
+        journal = store.journal.load()
+        login = store.load()
+        found = server.copies(Holding(store, login, journal.lineage))
+        way = server.sign_in(login)
+        if isinstance(way, Borrowed):
+            raise login_gone(server, server.words.name, way.name, way.keeper.path)
+        return OnDisk(now, way, login, journal, found, store.is_mid_write, server.is_leftover)
+    except McpOAuthError as error:
+        return OnDisk(now, server.sign_in(login), login, journal, error=error)
+
+
+def read_settled(server: Server) -> OnDisk:
+    """Read the files once a live write has ended or a killed one is finished."""
+    disk = read_disk(server)
+    try:
+        if disk.is_mid_write:
+            with server.store.locked():
+                return read_disk(server)
+    except McpOAuthError as error:
+        return disk._replace(error=error)
+    return disk
+
+
+def login_gone(server: Server, who: str, name: str, place: Path) -> McpOAuthError:
+    """Give the error for a name that is nothing but an entry of our proxy."""
+    return McpOAuthError(
+        Reason.LOGIN_GONE,
+        redact.printable(f"The entry of {who} is for the login {name} in {place}, which is gone."),
+        "Log in with the server's URL, and connect again. Or take the entry out, with "
+        f"`{server.command('disconnect')}`.",
+    )

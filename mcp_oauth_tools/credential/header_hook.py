@@ -8,7 +8,6 @@ from ..errors import McpOAuthError
 from ..home.server import Server
 from ..mcp.outcome import Probe
 from .credential import Credential, Signer, is_expired
-from .quick_probe import quick_probe
 
 # Codex and Claude Code allow 10 s, from which our own start-up has to be taken.
 _BUDGET = 8.0
@@ -42,7 +41,7 @@ def headers(server: Server) -> dict[str, str]:
 
 def _fit_to_send(credential: Credential, signer: Signer, deadline: float) -> Signer:
     def ask_server(signer: Signer) -> Probe | None:
-        return quick_probe(credential, signer, min(_PROBE_BUDGET, deadline - time.monotonic()))
+        return credential.probe(signer, min(_PROBE_BUDGET, deadline - time.monotonic()))
 
     def still_works(signer: Signer) -> bool:
         return (outcome := ask_server(signer)) is not None and outcome.accepted

@@ -14,13 +14,12 @@ from ..oauth.refresh_grant import RefreshGrant
 from ..provider.caller import unattended_grant
 from ..provider.connection import connect
 from ..provider.issuer import Issuer
-from ..report.copy_findings import not_refreshed
 from ..store.copies import Holding
 from ..store.health import is_setback
 from ..store.login import Login
 from ..transport.settings import Resend
 from . import worker
-from .evidence import Renewal
+from .evidence import Renewal, not_refreshed
 from .worker import Commit, Job
 
 # Hermes 0.19.0 takes no lock. If it won the race, its write is at most this far behind.

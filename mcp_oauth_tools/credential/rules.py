@@ -2,11 +2,13 @@
 
 from typing import NamedTuple
 
+from .. import clock
 from ..codes import Failure, Reason, Trait, Verdict
 from ..errors import McpOAuthError
+from ..home.server import Server
 from ..mcp.outcome import Probe
-from .evidence import Evidence, Renewal
-from .mode import Mode
+from ..store.journal import Journal
+from .evidence import Evidence, Mode, OnDisk, Renewal
 
 
 class Ruling(NamedTuple):
@@ -17,6 +19,25 @@ class Ruling(NamedTuple):
     @property
     def verdict(self) -> Verdict:
         return self.reason.verdict
+
+
+class Check(NamedTuple):
+    """One look at one login, once it is judged. A report is made from it."""
+
+    server: Server
+    mode: Mode
+    evidence: Evidence
+    ruling: Ruling
+    journal: Journal  # With this check in it, if it was recorded.
+
+    @property
+    def summary(self) -> str:
+        """The ruling in words, with how long a dead login lasted."""
+        death = next(reversed(self.journal.deaths), None)
+        is_its_own = death and death.at >= (self.journal.logged_in_at or 0)
+        if not (self.ruling.verdict.is_dead and death and death.lasted and is_its_own):
+            return self.ruling.summary
+        return f"{self.ruling.summary} The login lasted {clock.span(death.lasted)}."
 
 
 def rule(evidence: Evidence, mode: Mode) -> Ruling:
@@ -174,3 +195,25 @@ def reason_of(error: McpOAuthError) -> Reason:
         return error.code
     # A check meets no other failure, unless by a fault of ours.
     return Reason.PROVIDER_REFUSED if error.code.has(Trait.OAUTH_REFUSAL) else Reason.INTERNAL_ERROR
+
+
+def known_reason(server: Server, disk: OnDisk) -> tuple[Reason | None, float | None]:
+    """Give the reason that the files alone show, and when a check gave it."""
+    login, entry, last = disk.login, server.entry, disk.journal.last
+    if disk.error:
+        return reason_of(disk.error), None
+    if login.corrupt_token_file and not disk.uses_key:
+        return Reason.FILE_CORRUPT, None
+    if disk.lacks_login:
+        return (
+            Reason.CONFIG_INVALID if server.home.config_error and not entry else Reason.NO_TOKEN,
+            None,
+        )
+    if last is None:
+        return None, None
+    # Hermes' own refreshes change the files of a good login. A bad one that changed is unknown.
+    was_bad = (
+        last.is_unsaved_fix or last.verdict.needs_login or last.verdict is Verdict.SETUP_BROKEN
+    )
+    is_stale = was_bad and last.fingerprint != login.fingerprint
+    return (None, None) if is_stale else (last.reason, last.at)

@@ -4,14 +4,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from .. import redact
-from ..credential.disk import read_settled
-from ..credential.gather import Gatherer
-from ..credential.mode import Mode, Purpose
+from ..credential.check import Gatherer, judge
+from ..credential.evidence import Mode, Purpose, read_settled
 from ..errors import Finding, McpOAuthError
 from ..home.server import Server
 from ..machine.uses import is_proxied
-from ..report.diagnose import judge
-from ..report.findings import situation
+from ..report.findings import Occasion, situation
 from ..report.report import Report, report_on
 
 _MODE = Mode(Purpose.NEW_LOGIN, write=True)
@@ -23,17 +21,17 @@ def activate(server: Server, findings: list[Finding], ends_a_lapse: bool = True)
     evidence = Gatherer(proving, _MODE, read_settled(proving)).gather()
     plan = evidence.after.plan
     if plan and not plan.options.no_config:
-        seen = situation(server, _MODE, evidence, evidence.disk.journal)
+        seen = situation(server, evidence, evidence.disk.journal)
         findings = [*server.home.use_login(plan, seen), *findings]
     current = server.reloaded()
     change = config_change(server, current)
-    mode = _MODE._replace(has_new_entry=change is not None, ends_a_lapse=ends_a_lapse)
+    occasion = Occasion(findings, "login", change is not None, ends_a_lapse)
     if is_proxied(current):
         with suppress(McpOAuthError):
             current.remember_environment()
     if current.uses_key(evidence.after):
         current = _as_oauth(current)
-    return replace(report_on(judge(current, mode, evidence), findings), config_change=change)
+    return replace(report_on(judge(current, _MODE, evidence), occasion), config_change=change)
 
 
 def config_change(before: Server, after: Server) -> str | None:

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 from .. import clock, urls
 from ..codes import Notice, Reason
-from ..credential.mode import Mode
+from ..credential.evidence import Mode
 from ..credential.refresh import Refresh
+from ..credential.remedies import new_secret_step
 from ..errors import Finding, McpOAuthError
 from ..home.server import Server
 from ..models import Client
 from ..redact import Secret
-from ..report.advice import new_secret_step
 from ..report.diagnose import diagnose
+from ..report.findings import Occasion
 from ..report.report import Report
 from ..store.login import Login
 from .plan import Request
@@ -52,7 +53,7 @@ def try_stored_grant(server: Server, request: Request) -> Report | None:
         return None
     server.store.pending.clear()  # Each link has the old secret beside it.
     server.store.journal.note(lambda past: past.but(refused_client=None))
-    report = diagnose(server, Mode(write=True, ends_a_lapse=was_dead), [_REPLACED])
+    report = diagnose(server, Mode(write=True), Occasion([_REPLACED], ends_a_lapse=was_dead))
     return None if report.verdict.needs_login else replace(report, written=True)
 
 

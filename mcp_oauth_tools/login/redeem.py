@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ..codes import Code, Failure, Notice
 from ..credential import worker
-from ..credential.mode import Mode
+from ..credential.evidence import Mode
 from ..credential.worker import Commit, Job
 from ..errors import Finding, McpOAuthError
 from ..home.home import Home

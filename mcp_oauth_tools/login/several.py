@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..codes import Notice, Trait
 from ..credential import fleet
-from ..credential.mode import Mode
+from ..credential.evidence import Mode
 from ..errors import McpOAuthError
 from ..home.server import Server
 from ..report.diagnose import diagnose

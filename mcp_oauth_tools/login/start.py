@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from .. import clock, scopes
 from ..codes import Failure, Notice, Reason, Trait
+from ..credential.remedies import new_secret_step
 from ..errors import Finding, McpOAuthError, NextStep
 from ..home.server import Server
-from ..report.advice import new_secret_step
 from ..report.use_findings import of_renaming
 from ..store.journal import Journal
 from ..store.login import Login

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from .. import urls
 from ..codes import Failure, Reason, Trait
-from ..credential.disk import read_disk
-from ..credential.evidence import Evidence
-from ..credential.mode import Mode, Purpose
+from ..credential.check import judge
+from ..credential.evidence import Evidence, Mode, read_disk
 from ..errors import McpOAuthError
 from ..home.entry import Entry
 from ..home.server import Server
@@ -20,7 +19,7 @@ from ..models import Tokens
 from ..oauth.access import Access
 from ..provider.connection import connect
 from ..redact import Secret
-from ..report.diagnose import judge
+from ..report.findings import Occasion
 from ..report.report import Report, report_on
 
 
@@ -74,7 +73,9 @@ def switch_to_key(
         anonymous=anonymous,
         made_up=made_up,
     )
-    report = report_on(judge(server, Mode(Purpose.NEW_KEY, has_new_entry=True), evidence), findings)
+    report = report_on(
+        judge(server, Mode(), evidence), Occasion(findings, "key", has_new_entry=True)
+    )
     return replace(report, config_change=config_change(before, server))
 
 

@@ -1,8 +1,8 @@
 """Decides who answers a request: the server, our stand-in for it, or the login tool."""
 
-import queue
 import time
 from collections.abc import Callable
+from functools import partial
 
 from .. import clock, inert, threads
 from ..codes import Failure, Reason, Trait
@@ -119,23 +119,12 @@ class Front:
         return is_down or self._trouble.is_shut_out
 
     def _in_time(self, message: Message, call: Call, patience: float) -> Message:
-        """The server's answer, unless the client would give up first. The attempt goes on."""
-        outcomes: queue.SimpleQueue[Message | Exception] = queue.SimpleQueue()
-
-        def attempt() -> None:
-            try:
-                outcomes.put(self._relayed(message, call))
-            except Exception as error:
-                outcomes.put(error)
-
-        threads.spawn(attempt)
+        """Give the server's answer, unless the client would give up first. The attempt goes on."""
+        attempt = threads.in_background(partial(self._relayed, message, call))
         try:
-            outcome = outcomes.get(timeout=max(patience, _LEAST_PATIENCE))
-        except queue.Empty:
-            outcome = McpOAuthError(Reason.TIMEOUT, "The server is slow to start.", TRY_LATER)
-        if isinstance(outcome, Exception):
-            raise outcome
-        return outcome
+            return attempt.result(max(patience, _LEAST_PATIENCE))
+        except TimeoutError:
+            raise McpOAuthError(Reason.TIMEOUT, "The server is slow to start.", TRY_LATER) from None
 
     def _relayed(self, message: Message, call: Call) -> Message:
         before, method = self._trouble.need, message["method"]

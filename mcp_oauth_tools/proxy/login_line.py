@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from ..codes import Failure, Reason
-from ..credential.credential import Credential
-from ..credential.retry import Retry, is_unauthorized
+from ..credential.credential import Credential, Retry, is_unauthorized
 from ..errors import TRY_LATER, McpOAuthError
 from ..home.server import Server
 from ..mcp.call import Call

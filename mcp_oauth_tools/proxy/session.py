@@ -10,7 +10,7 @@ from itertools import islice
 
 from .. import threads
 from ..codes import Reason, Trait
-from ..credential.retry import is_unauthorized
+from ..credential.credential import is_unauthorized
 from ..errors import McpOAuthError
 from ..mcp import messages
 from ..mcp.call import Call, growing_pauses

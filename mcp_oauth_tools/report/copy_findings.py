@@ -3,17 +3,12 @@
 from collections.abc import Iterator
 
 from .. import redact
-from ..codes import Notice, Reason
+from ..codes import Notice
 from ..credential.evidence import OnDisk
-from ..errors import Finding, McpOAuthError
+from ..errors import Finding
 from ..home.server import Server
 from ..machine.homes import command_to_share
 from ..store.home_dir import HomeDir
-
-
-def not_refreshed(holder: HomeDir) -> McpOAuthError:
-    message = f"This is a copy of the login in {_shown(holder)}, so it was not refreshed."
-    return McpOAuthError(Reason.LOGIN_COPIED, message, "Share that login, or take it over.")
 
 
 def of_copies(server: Server, disk: OnDisk) -> Iterator[Finding]:

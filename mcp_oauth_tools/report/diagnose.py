@@ -1,31 +1,15 @@
 """One check of one server, from its files to its report."""
 
-from collections.abc import Sequence
-
-from ..credential.case import Check
-from ..credential.disk import read_disk, read_settled
-from ..credential.evidence import Evidence
-from ..credential.gather import Gatherer
-from ..credential.mode import Mode
-from ..credential.recording import record
-from ..credential.rules import rule
-from ..errors import Finding
+from ..credential.check import run_check
+from ..credential.evidence import Mode, read_disk, read_settled
 from ..home.server import Server
+from .findings import Occasion
 from .report import Report, report_on
+from .use_findings import with_stranded_agents
 
 
-def diagnose(server: Server, mode: Mode, found: Sequence[Finding] = ()) -> Report:
-    """Never raises, so that one broken server cannot cost the report on another.
-
-    `found` is what the caller has found already, to go in the same report.
-    """
+def diagnose(server: Server, mode: Mode, occasion: Occasion | None = None) -> Report:
+    """Check a login, and report on it. It never raises, so one server costs no other its report."""
     disk = read_settled(server) if mode.refresh else read_disk(server)
-    evidence = Gatherer(server, mode, disk).gather()
-    check = judge(server, mode, evidence)
-    return report_on(check, found)
-
-
-def judge(server: Server, mode: Mode, evidence: Evidence) -> Check:
-    """Rule on the evidence, and write that into the login's history."""
-    ruling = rule(evidence, mode)
-    return Check(server, mode, evidence, ruling, record(server, mode, evidence, ruling))
+    check = run_check(server, mode, with_stranded_agents(server, disk))
+    return report_on(check, occasion or Occasion())

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from typing import Literal, NamedTuple
 
 from .. import clock
 from ..codes import Notice, Reason, Trait, Verdict
-from ..credential.case import Check
 from ..credential.evidence import Evidence
-from ..credential.mode import Mode, Purpose
+from ..credential.rules import Check
 from ..errors import Finding, McpOAuthError
 from ..home.home import Situation
 from ..home.server import Server
@@ -27,22 +27,33 @@ _REGULAR_WITHIN = 0.35
 _SEVERITIES = ("error", "warning", "info")
 
 
-def collect(check: Check, more: Sequence[Finding] = ()) -> list[Finding]:
-    """`more` is what the caller itself found."""
+class Occasion(NamedTuple):
+    """What the command that wants a report knows beside the check."""
+
+    found: Sequence[Finding] = ()
+    has_stored: Literal["login", "key"] | None = None
+    has_new_entry: bool = False  # It has added or changed the server's entry.
+    ends_a_lapse: bool = False  # It has stored a credential where none worked.
+    pass_interval: float | None = None  # Of keepalive, where that is known.
+
+
+def findings_of(check: Check, occasion: Occasion) -> list[Finding]:
     server, evidence = check.server, check.evidence
-    found = [*more, *of_copies(server, evidence.disk), *of_files(server, evidence)]
+    found = [*occasion.found, *of_copies(server, evidence.disk), *of_files(server, evidence)]
     if check.ruling.reason is not Reason.LOGIN_GONE:
         found += [*of_uses(server), *of_renaming(server, evidence.after)]
-    seen = situation(server, check.mode, evidence, check.journal)
-    found += [*server.home.findings(seen), *_of_server(check), *_of_history(check)]
+    seen = situation(server, evidence, check.journal)._replace(
+        is_keepalive=check.mode.is_keepalive, pass_interval=occasion.pass_interval
+    )
+    found += [*server.home.findings(seen), *_of_server(check, occasion), *_of_history(check)]
     if check.ruling.verdict.is_dead:  # How long it would have lasted is of no interest now.
         found = [finding for finding in found if not finding.code.has(Trait.OF_LIFE_LEFT)]
-    if any(finding.code is Notice.CONFIG_NOT_EDITED for finding in more):
+    if any(finding.code is Notice.CONFIG_NOT_EDITED for finding in occasion.found):
         found = [finding for finding in found if not finding.code.has(Trait.MENDED_BY_EDIT)]
     return sorted(found, key=lambda finding: _SEVERITIES.index(finding.severity))
 
 
-def situation(server: Server, mode: Mode, evidence: Evidence, journal: Journal) -> Situation:
+def situation(server: Server, evidence: Evidence, journal: Journal) -> Situation:
     renewal = evidence.renewal
     return Situation(
         name=server.name,
@@ -55,13 +66,11 @@ def situation(server: Server, mode: Mode, evidence: Evidence, journal: Journal) 
         url=evidence.url,
         dialect=evidence.dialect,
         resource=evidence.after.resource or (renewal.resource if renewal else None),
-        is_keepalive=mode.is_keepalive,
-        pass_interval=mode.pass_interval,
         is_shared=is_shared(server),
     )
 
 
-def _of_server(check: Check) -> Iterator[Finding]:
+def _of_server(check: Check, occasion: Occasion) -> Iterator[Finding]:
     server, evidence, ruling, words = check.server, check.evidence, check.ruling, check.server.words
     probe, renewal = evidence.latest, evidence.renewal
     if evidence.is_unproven:
@@ -69,7 +78,7 @@ def _of_server(check: Check) -> Iterator[Finding]:
             Notice.TOKEN_UNPROVEN,
             "The server lists its tools with no token or with any, so the credential is unproven.",
             "Only a real tool call can prove it. If one is refused, log in or use another key.",
-            severity="warning" if check.mode.purpose is Purpose.NEW_KEY else "info",
+            severity="warning" if occasion.has_stored == "key" else "info",
         )
     if evidence.foreign_audience:
         yield Finding.of(

@@ -1,20 +1,18 @@
 """A check's conclusion, as data that is safe to print."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .. import clock, scopes
+from .. import scopes
 from ..codes import Exit, Reason, Trait, Verdict
-from ..credential.case import Check
 from ..credential.evidence import Evidence, Renewal
-from ..credential.rules import Ruling
+from ..credential.rules import Check
 from ..errors import Finding, NextStep
 from ..home.home import Wording
 from ..machine.uses import users_of
 from ..mcp.outcome import Probe
-from ..store.journal import Journal
-from . import advice, findings
+from .advice import advise
+from .findings import Occasion, findings_of
 
 
 @dataclass(frozen=True)
@@ -99,20 +97,20 @@ def title(name: str, profile: str) -> str:
     return name if profile == "default" else f"{name} ({profile})"
 
 
-def report_on(check: Check, more: Sequence[Finding] = ()) -> Report:
+def report_on(check: Check, occasion: Occasion) -> Report:
     server, evidence, ruling = check.server, check.evidence, check.ruling
-    found = findings.collect(check, more)
+    found = findings_of(check, occasion)
     tokens = None if evidence.disk.uses_key else evidence.after.tokens
     return Report(
         name=server.name,
         profile=server.home.profile,
         verdict=ruling.verdict,
         reason=ruling.reason,
-        summary=ruling.summary + _how_long_it_lasted(check.journal, ruling),
-        next_step=advice.next_step(check, found),
+        summary=check.summary,
+        next_step=advise(check, found, occasion),
         findings=found,
         steps=_steps(evidence),
-        written=evidence.has_written or check.mode.has_just_stored,
+        written=evidence.has_written or occasion.has_stored is not None,
         url=evidence.url and server.redactor.url(evidence.url),
         scope=scopes.shown(tokens.scope, server.redactor) if tokens else None,
         expires_at=tokens.expires_at if tokens else None,
@@ -121,14 +119,6 @@ def report_on(check: Check, more: Sequence[Finding] = ()) -> Report:
         agents=users_of(server),
         _words=server.words,
     )
-
-
-def _how_long_it_lasted(journal: Journal, ruling: Ruling) -> str:
-    ended = journal.deaths
-    if not ruling.verdict.is_dead or not ended or not ended[-1].lasted:
-        return ""
-    is_this_login = ended[-1].at >= (journal.logged_in_at or 0)
-    return f" The login lasted {clock.span(ended[-1].lasted)}." if is_this_login else ""
 
 
 def _steps(evidence: Evidence) -> list[Step]:

@@ -6,11 +6,8 @@ from typing import Literal
 
 from .. import scopes
 from ..codes import Exit, Reason, Verdict
-from ..credential.case import Check
-from ..credential.disk import read_disk
-from ..credential.evidence import Evidence, OnDisk
-from ..credential.mode import Mode
-from ..credential.rules import Ruling, reason_of
+from ..credential.evidence import Evidence, Mode, OnDisk, read_disk
+from ..credential.rules import Check, Ruling, known_reason
 from ..errors import Finding, McpOAuthError, NextStep
 from ..home.context import Context
 from ..home.home import Home
@@ -20,8 +17,10 @@ from ..machine.lookup import Skipped, find_servers
 from ..machine.uses import by_login, users_of
 from ..store.health import Event
 from ..store.secret_file import PENDING_SUFFIX
-from . import file_findings, findings
 from .care import HomeStatus, status_of_home
+from .file_findings import leftovers
+from .findings import Occasion, findings_of
+from .use_findings import with_stranded_agents
 
 
 @dataclass(frozen=True)
@@ -134,17 +133,14 @@ def overview(context: Context, name: str | None) -> Overview:
     return Overview(
         [_status(server, with_history=bool(name)) for server in servers],
         [each for home in homes for each in _waiting(home) if name in (None, each.name)],
-        [
-            Leftover(each.name, each.home.profile, [file_findings.leftovers(each)])
-            for each in removed
-        ],
+        [Leftover(each.name, each.home.profile, [leftovers(each)]) for each in removed],
         [each for each in skipped if (each.name, each.profile) not in shown],
         [status_of_home(home) for home in homes],
     )
 
 
 def _status(server: Server, with_history: bool) -> Status:
-    disk, entry = read_disk(server), server.entry
+    disk, entry = with_stranded_agents(server, read_disk(server)), server.entry
     login, journal = disk.login, disk.journal
     tokens = None if disk.uses_key else login.tokens
     url = (entry.url if entry else None) or login.url
@@ -153,7 +149,7 @@ def _status(server: Server, with_history: bool) -> Status:
     verdict = reason.verdict if reason else None
     ruling = Ruling(reason or Reason.REFRESH_SKIPPED, "")
     seen = Evidence(disk, login, url)
-    found = findings.collect(Check(server, Mode(), seen, ruling, journal))
+    found = findings_of(Check(server, Mode(), seen, ruling, journal), Occasion())
     last, options = journal.last, login.options.but(allow_http=journal.allows_http(login, url))
     written = not (verdict is Verdict.REFRESH_FIXED and last and last.is_unsaved_fix)
     if verdict and verdict.needs_login and not disk.uses_key:
@@ -218,24 +214,3 @@ def _replaced_grants(server: Server, disk: OnDisk) -> list[ReplacedGrant]:
             if not each.was_refused and current.isdisjoint(each.marks)
         ]
     return []
-
-
-def known_reason(server: Server, disk: OnDisk) -> tuple[Reason | None, float | None]:
-    login, entry, last = disk.login, server.entry, disk.journal.last
-    if disk.error:
-        return reason_of(disk.error), None
-    if login.corrupt_token_file and not disk.uses_key:
-        return Reason.FILE_CORRUPT, None
-    if disk.lacks_login:
-        return (
-            Reason.CONFIG_INVALID if server.home.config_error and not entry else Reason.NO_TOKEN,
-            None,
-        )
-    if last is None:
-        return None, None
-    # Hermes' own refreshes change the files of a good login. A bad one that changed is unknown.
-    was_bad = (
-        last.is_unsaved_fix or last.verdict.needs_login or last.verdict is Verdict.SETUP_BROKEN
-    )
-    is_stale = was_bad and last.fingerprint != login.fingerprint
-    return (None, None) if is_stale else (last.reason, last.at)

@@ -5,11 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from .. import redact, urls
-from ..codes import Notice, Reason
+from ..codes import Notice
+from ..credential.evidence import OnDisk, login_gone
 from ..errors import Finding, McpOAuthError
 from ..home.launch import is_gone
 from ..home.server import Server
-from ..home.sign_in import Borrowed, SignIn
 from ..machine.uses import listed, uses_of
 from ..store.login import Login
 
@@ -39,21 +39,14 @@ def _is_recorded(server: Server, agent: str) -> bool:
     return False
 
 
-def login_gone(server: Server, way: SignIn, login: Login) -> McpOAuthError | None:
-    """For a name that is nothing but an entry of our proxy."""
-    if isinstance(way, Borrowed):
-        name, place, who = way.name, way.keeper.path, server.words.name
-    elif not (server.entry or login.tokens or login.binding) and uses_of(server):
-        name, who = server.name, listed(uses_of(server))
-        place = Path(uses_of(server)[0].lost_home or server.home.path)
-    else:
-        return None
-    return McpOAuthError(
-        Reason.LOGIN_GONE,
-        redact.printable(f"The entry of {who} is for the login {name} in {place}, which is gone."),
-        "Log in with the server's URL, and connect again. Or take the entry out, with "
-        f"`{server.command('disconnect')}`.",
-    )
+def with_stranded_agents(server: Server, disk: OnDisk) -> OnDisk:
+    """Add the error for a name that nothing has but other agents' entries."""
+    if disk.error or server.entry or disk.login.tokens or disk.login.binding:
+        return disk
+    if not (uses := uses_of(server)):
+        return disk
+    place = Path(uses[0].lost_home or server.home.path)
+    return disk._replace(error=login_gone(server, listed(uses), server.name, place))
 
 
 def of_renaming(server: Server, login: Login) -> Iterator[Finding]:

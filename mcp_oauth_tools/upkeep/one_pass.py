@@ -77,7 +77,7 @@ def make_pass(
     def finish(server: Server) -> Upkeep:
         visit = begun.pop(id(server), None)
         upkeep = Upkeep.of(
-            (visit if visit and not visit.is_outdated else begin(server)).finish(), visited
+            (visit if visit and not visit.is_outdated else begin(server)).finish(), timing, visited
         )
         if hook:  # At once, so that a slow server holds up no other's alert.
             with _collecting(errors):

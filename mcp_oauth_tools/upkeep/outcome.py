@@ -5,11 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ..codes import Notice, Reason, Verdict
-from ..credential.case import Check
+from ..credential.rules import Check
 from ..errors import Finding, McpOAuthError
 from ..home.server import Server
+from ..report.findings import Occasion
 from ..report.report import Report, report_on
 from ..store.journal import Journal
+from .timing import Timing
 
 
 def is_gone(server: Server) -> bool:
@@ -30,13 +32,13 @@ class Upkeep:
     has_unwatched_copy: bool = False  # In a home that this pass does not visit.
 
     @classmethod
-    def of(cls, check: Check, visited: Set[tuple[str, str]]) -> "Upkeep":
+    def of(cls, check: Check, timing: Timing, visited: Set[tuple[str, str]]) -> "Upkeep":
         """`visited` has the real path and the name of each server of this pass."""
         server, disk = check.server, check.evidence.disk
         copies = {(home.real_path, server.name) for home in disk.copies.others}
         return cls(
             server,
-            report_on(check),
+            report_on(check, Occasion(pass_interval=timing.interval(disk.journal))),
             check.journal,
             is_copy=disk.copies.holder is not None and not disk.uses_key,
             has_unwatched_copy=bool(copies - visited) and not disk.copies.holder,

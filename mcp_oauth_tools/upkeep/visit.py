@@ -5,15 +5,12 @@ from typing import Self
 
 from .. import clock
 from ..codes import Verdict
-from ..credential.case import Check
-from ..credential.disk import read_settled
-from ..credential.evidence import Evidence
-from ..credential.gather import Gatherer
-from ..credential.mode import Mode, Purpose
-from ..credential.rules import Ruling
+from ..credential.check import Gatherer, judge
+from ..credential.evidence import Evidence, Mode, Purpose, read_settled
+from ..credential.rules import Check, Ruling
 from ..errors import McpOAuthError
 from ..home.server import Server
-from ..report.diagnose import judge
+from ..report.use_findings import with_stranded_agents
 from ..store.health import PastCheck, standing_verdict
 from ..store.journal import Journal
 from .timing import Timing
@@ -33,7 +30,6 @@ def _mode(timing: Timing, journal: Journal, is_one_of_many: bool = False) -> Mod
         ahead=timing.within,
         outlast=timing.to_next_pass(journal),
         prove=False,
-        pass_interval=timing.interval(journal),
         is_one_of_many=is_one_of_many,
     )
 
@@ -41,7 +37,7 @@ def _mode(timing: Timing, journal: Journal, is_one_of_many: bool = False) -> Mod
 class Visit:
     def __init__(self, server: Server, timing: Timing, is_one_of_many: bool) -> None:
         self._server = server
-        self._disk = read_settled(server)
+        self._disk = with_stranded_agents(server, read_settled(server))
         self._mode = _mode(timing, self._disk.journal, is_one_of_many)
         self._gatherer = Gatherer(server, self._mode, self._disk)
         self._standing: PastCheck | None = None  # The verdict that holds while a pause lasts.

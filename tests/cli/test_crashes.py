@@ -11,7 +11,7 @@ from tests.support.result import assert_no_secret
 
 @pytest.mark.parametrize(
     ("module", "function", "exit_code"),
-    [("credential.gather", "probe", 6), ("cli.diagnose", "find_servers", 1)],
+    [("credential.check", "probe", 6), ("cli.diagnose", "find_servers", 1)],
 )
 def test_verbose_shows_where_it_was_and_no_secret(
     home, provider, tmp_path, module, function, exit_code

@@ -41,7 +41,7 @@ def test_through_an_outage_it_prints_the_stored_token(home, provider, fault):
 def test_a_slow_or_failing_server_does_not_get_an_expired_token_printed(home, provider, fault):
     before, provider.faults["/mcp"] = stored(home), fault
     home.inject(injected.assign, "credential.header_hook", _PROBE_BUDGET=0.5)
-    home.inject(injected.assign, "credential.renewer", _PROOF_PATIENCE=0.5)
+    home.inject(injected.assign, "credential.credential", _PROOF_PATIENCE=0.5)
     home.expire()
     assert home.run("headers", "notes").json == stored(home) != before
 
@@ -55,7 +55,7 @@ def test_an_expired_token_that_cannot_be_renewed_is_printed_only_if_it_works(hom
 
 
 def test_a_repair_of_the_token_file_is_not_taken_for_its_refresh(home, provider):
-    home.inject(injected.assign, "credential.renewer", _PROOF_PATIENCE=0)
+    home.inject(injected.assign, "credential.credential", _PROOF_PATIENCE=0)
     provider.token_delay = 0.5
     home.expire()
     home.file().chmod(0o644)

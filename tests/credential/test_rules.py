@@ -3,8 +3,7 @@
 import pytest
 
 from mcp_oauth_tools.codes import Failure, Reason, Trait
-from mcp_oauth_tools.credential.evidence import Evidence, OnDisk, Renewal
-from mcp_oauth_tools.credential.mode import Mode, Purpose
+from mcp_oauth_tools.credential.evidence import Evidence, Mode, OnDisk, Purpose, Renewal
 from mcp_oauth_tools.credential.rules import rule
 from mcp_oauth_tools.errors import McpOAuthError
 from mcp_oauth_tools.home.entry import Entry

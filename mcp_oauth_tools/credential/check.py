@@ -1,11 +1,11 @@
-"""Gathers a check's evidence: repair, probe, refresh if that is called for, and probe again."""
+"""One check of a login: repair, probe, refresh if that is called for, judge, and record."""
 
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 from .. import clock, urls
-from ..codes import Failure, Reason, Verdict
+from ..codes import Failure, Reason, Trait, Verdict
 from ..errors import McpOAuthError, explained
 from ..home.home import Wording
 from ..home.server import Server
@@ -15,16 +15,32 @@ from ..mcp.probe import probe
 from ..models import Tokens
 from ..oauth.access import Access
 from ..provider.connection import connect
-from ..report.copy_findings import not_refreshed
+from ..provider.issuer import Issuer
+from ..store.health import Checkup, PastCheck
+from ..store.home_dir import HomeDir
+from ..store.journal import Journal
 from ..store.login import Login
+from ..store.pending import Cause
 from ..transport.http import Http
 from ..transport.settings import Resend
-from .evidence import Evidence, OnDisk, Renewal
-from .mode import Mode
+from .evidence import Evidence, Mode, OnDisk, Renewal, not_refreshed
+from .refresh import Refresh
 from .repair import repair
+from .rules import Check, Ruling, rule
 
 # A new token can take a moment to reach every replica of a server.
 _SECOND_OPINION_DELAY = 1.0
+
+
+def run_check(server: Server, mode: Mode, disk: OnDisk) -> Check:
+    """Look at a login once, and judge it. It never raises."""
+    return judge(server, mode, Gatherer(server, mode, disk).gather())
+
+
+def judge(server: Server, mode: Mode, evidence: Evidence) -> Check:
+    """Rule on the evidence, and write that into the login's history."""
+    ruling = rule(evidence, mode)
+    return Check(server, mode, evidence, ruling, _record(server, mode, evidence, ruling))
 
 
 class Gatherer:
@@ -162,7 +178,6 @@ class Gatherer:
             self._look_for_new_issuer(http, login, latest.challenge or challenge)
 
     def _refresh(self, http: Http, tokens: Tokens) -> None:
-        from .refresh import Refresh  # Only now: a healthy check starts sooner without it.
 
         disk, dead = self.seen.disk, self.seen.disk.journal.dead
         if dead and dead.reason is Reason.ISSUER_CHANGED:  # Send nothing until it has changed back.
@@ -187,7 +202,6 @@ class Gatherer:
         return self.seen.stored.challenge if self.seen.stored else {}
 
     def _look_for_new_issuer(self, http: Http, login: Login, challenge: Mapping[str, str]) -> None:
-        from ..provider.issuer import Issuer
 
         issuer = Issuer(self._server, http, login, challenge).successor()
         self.seen = self.seen._replace(published_issuer=issuer and http.redactor.url(issuer))
@@ -248,3 +262,88 @@ def _foreign_audience(seen: Evidence, tokens: Tokens) -> str | None:
         )
 
     return named[0] if named and all(map(is_foreign, named)) else None
+
+
+def _record(server: Server, mode: Mode, evidence: Evidence, ruling: Ruling) -> Journal:
+    """Write a check into the journal, and give that as it then stands."""
+    is_of_an_earlier_login = evidence.before.identity != evidence.after.identity
+    if ruling.reason is Reason.REFRESH_SKIPPED:
+        _withdraw_links(server, evidence, works=False)
+    if ruling.reason.has(Trait.UNRECORDED) or is_of_an_earlier_login:
+        return evidence.disk.journal
+
+    def change(journal: Journal) -> Journal:
+        journal = _with_actions(journal, server.home, evidence)
+        if mode.is_keepalive:
+            journal = journal.noting_pass(evidence.disk.now)
+        if mode.mcp_url or mode.token_endpoint:
+            return journal
+        journal = _with_account(journal, server, evidence)
+        journal = journal.but(trial=evidence.trial or journal.trial)
+        return journal.after_check(_checkup(mode, evidence, ruling))
+
+    journal = server.store.journal.note(change) or evidence.disk.journal
+    if not (mode.mcp_url or mode.token_endpoint):
+        _withdraw_links(server, evidence, ruling.verdict.is_good and not journal.dead)
+    return journal
+
+
+def _withdraw_links(server: Server, evidence: Evidence, works: bool) -> None:
+    """An alert stays in its chat, where its link could be opened long after the need."""
+    login = evidence.after
+
+    def is_over(cause: "Cause") -> bool:
+        # Hermes may register a client over a refused one, which is no new login.
+        is_replaced = cause.login not in (None, login.identity) and not login.client_is_foreign
+        has_recovered = works and cause.shows_in_a_check
+        return evidence.disk.uses_key or bool(login.tokens and (is_replaced or has_recovered))
+
+    with suppress(McpOAuthError):
+        if server.store.has_links:
+            server.store.pending.withdraw(is_over)
+
+
+def _with_actions(journal: Journal, home: HomeDir, evidence: Evidence) -> Journal:
+    held_in = None if evidence.disk.copies.holder else home
+    journal = journal.seeing(evidence.before, held_in).seeing(evidence.after, held_in)
+    is_restored = any(each.restores_refresh_token for each in evidence.repairs)
+    return journal.noting("restore") if is_restored else journal
+
+
+def _with_account(journal: Journal, server: Server, evidence: Evidence) -> Journal:
+    """A JWT also tells of a login that the agent has made by itself."""
+    account, url = evidence.account, evidence.url
+    if evidence.before.tokens and evidence.disk.journal.has_outlived(evidence.before):
+        journal = journal.but(outlived=evidence.before.identity)
+    if account is None or url is None:
+        return journal
+    if (last := journal.account_at(url)) and not last.is_same(account):
+        journal = journal.noting("login", account=account.label(server.redactor))
+    return journal.owned_by(account, url)
+
+
+def _checkup(mode: Mode, evidence: Evidence, ruling: Ruling) -> Checkup:
+    is_saved = evidence.has_written or mode.is_new_login
+    is_accepted = evidence.latest is not None and evidence.latest.accepted
+    errors = (part.error for part in (evidence.renewal, evidence.latest) if part and part.error)
+    outcome = PastCheck(
+        at=clock.now(),
+        verdict=ruling.verdict,
+        reason=ruling.reason,
+        summary=ruling.summary,
+        fingerprint=evidence.after.fingerprint,
+        missing_scope=evidence.missing_scope,
+        is_unsaved_fix=ruling.verdict is Verdict.REFRESH_FIXED and not is_saved,
+        refresh_failed=evidence.refresh_failed,
+        is_spent=ruling.reason is Reason.GRANT_REFUSED and not is_accepted,
+    )
+    return Checkup(
+        outcome,
+        before=evidence.before,
+        after=evidence.after,
+        was_renewed=evidence.renewed is not None,
+        can_die=not (evidence.disk.uses_key or evidence.after.options.is_unattended),
+        retry_after=max((error.retry_after or 0 for error in errors), default=0),
+        is_unasked=mode.is_scheduled,
+        is_of_a_pass=mode.is_keepalive,
+    )
