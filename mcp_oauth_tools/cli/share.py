@@ -11,9 +11,9 @@ from ..credential.credential import Credential
 from ..home.launch import USUAL_REQUEST_TIMEOUT
 from ..home.server import Server
 from ..machine.lookup import find_server
+from ..proxy.limits import Limits, ToolFilter
 from ..proxy.relay import Relay
 from ..proxy.stdio import Stdio
-from ..proxy.tool_filter import ToolFilter
 from .common import Run, Subcommand, duration, example, name_argument, shared
 from .output import Output
 
@@ -39,7 +39,7 @@ def headers(run: Run, name: str, client: str | None) -> int:
     server = find_server(run.context, name)
     if client:
         return _print_entry(server, client, is_hook=True)
-    print(json.dumps(helper.headers(server.started_by(None))))
+    print(json.dumps(helper.headers(server.with_remembered_environment())))
     return Exit.DONE
 
 
@@ -70,10 +70,10 @@ def proxy(
     server = find_server(run.context, name)
     if client:
         return _print_entry(server, client, is_hook=False)
-    credential = Credential(server.started_by(agent))
-    output, log = sys.stdout.fileno(), sys.stderr.fileno()
-    stdio = Stdio(sys.stdin.buffer, output, log, credential.echoes.encode)
-    Relay(credential, request_timeout, ToolFilter(include_tool, exclude_tool), stdio).run()
+    credential = Credential(server.with_remembered_environment())
+    limits = Limits(credential, agent, ToolFilter(include_tool, exclude_tool))
+    stdio = Stdio(sys.stdin.buffer, sys.stdout.fileno(), sys.stderr.fileno())
+    Relay(limits, stdio, request_timeout).run()
     return Exit.DONE
 
 

@@ -1,6 +1,7 @@
 """Takes our own credentials out of what a server says, and leaves all else as it is."""
 
 import re
+import threading
 from collections.abc import Iterator
 from urllib.parse import parse_qsl, urlsplit
 
@@ -28,12 +29,14 @@ _LABEL = re.compile(
 class Echoes:
     def __init__(self) -> None:
         self._known: tuple[bytes, ...] = ()
+        self._learning = threading.Lock()
 
     def learn(self, server: Server, login: Login, url: str) -> None:
         """Earlier ones are kept, since a token may outlive its refresh."""
         values = (each for each in _credentials(server, login, url) if len(each) >= _SHORTEST)
         current = [exact_json.encode(value)[1:-1] for value in values]
-        self._known = tuple(dict.fromkeys([*current, *self._known]))[:_MOST]
+        with self._learning:
+            self._known = tuple(dict.fromkeys([*current, *self._known]))[:_MOST]
 
     def encode(self, message: object) -> bytes:
         """As JSON, in the very bytes that it came as unless it has a credential."""

@@ -12,7 +12,6 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from .. import redact
 from ..codes import Notice, Reason
-from ..environment import completed
 from ..errors import Finding, McpOAuthError
 from ..files import user_files
 from ..files.edits import Changes
@@ -33,7 +32,7 @@ from .config import KEY_FILE, NAME, SECTION, Config, by_hand
 from .context import Context
 from .entry import Entry
 from .launch import proxied_by
-from .written_entry import WrittenEntry, variables, variables_of, variables_within
+from .written_entry import variables, variables_of, variables_within
 
 OWN_MARK = ".standalone"  # An agent may start the proxy without XDG_STATE_HOME.
 
@@ -84,7 +83,6 @@ class Home(HomeDir):
     """
 
     context: Context
-    serving: str | None = None
 
     words: ClassVar[Wording] = Wording(
         name="mcp-oauth",
@@ -149,12 +147,6 @@ class Home(HomeDir):
             entry = whole._replace(proxied=entry.proxied)
         if entry and self.hides(entry.url) and (binding := Store(self, name).binding()):
             entry = entry._replace(url=binding.plan.url)
-        if self.serving not in (None, self.agent_id) and (
-            served := self._connection(name, self.serving)
-        ):
-            environ = completed(self.context.environ, served.variables)
-            theirs = WrittenEntry(served.settings, environ).read()
-            return (entry or Entry(uses_oauth=True)).under(theirs)
         return entry
 
     def has_misplaced(self, name: str) -> bool:
@@ -170,7 +162,7 @@ class Home(HomeDir):
         if (own := self.config.entries.get(name)) is None:
             return {}
         with suppress(McpOAuthError):  # The proxy itself does not start without that record.
-            if own.is_proxied and (moved := self._connection(name, self.agent_id)):
+            if own.is_proxied and (moved := self._moved(name)):
                 return {**moved.settings, **own.raw}
         return own.raw
 
@@ -406,8 +398,8 @@ class Home(HomeDir):
         with suppress(McpOAuthError):
             Store(self, plan.name).connections.put(self.agent_id or "", moved)
 
-    def _connection(self, name: str, agent: str | None) -> Connection | None:
-        return Store(self, name).connections.load().agents.get(agent or "")
+    def _moved(self, name: str) -> Connection | None:
+        return Store(self, name).connections.load().agents.get(self.agent_id or "")
 
     def _unset_error(self, names: Sequence[str]) -> McpOAuthError:
         unset = [name for name in names if not self._is_hidden(name)]

@@ -93,14 +93,13 @@ class Server(NamedTuple):
     def command(self, verb: str, *more: str) -> str:
         return self.home.command(verb, self.name, *more)
 
-    def started_by(self, client: str | None) -> "Server":
-        """As the proxy sees it: with the variables that we remember, and that agent's settings."""
-        home = self.home
-        environ = environment.completed(home.context.environ, self.store.connections.load().environ)
-        if client is None and environ == home.context.environ:
+    def with_remembered_environment(self) -> "Server":
+        """Give it as a proxy sees it, to which its agent may have passed few variables."""
+        context = self.home.context
+        environ = environment.completed(context.environ, self.store.connections.load().environ)
+        if environ == context.environ:
             return self
-        served = replace(home, context=home.context.afresh(environ=environ), serving=client)
-        return self.of(served, self.name)
+        return self.of(replace(self.home, context=context.afresh(environ=environ)), self.name)
 
     def remember_environment(self, only_adding: bool = False) -> None:
         """So that the proxy gets through wherever this process does."""

@@ -20,12 +20,15 @@ Asker = Literal["program", "proxy", "plugin"]
 
 
 class Links:
-    def __init__(self, credential: Credential, asker: Asker = "program") -> None:
+    def __init__(
+        self, credential: Credential, asker: Asker = "program", agent: str | None = None
+    ) -> None:
+        self._agent = agent
         server = credential.server
         self._credential = credential
         self._is_through_proxy = asker == "proxy"
         # The holder's own entry does not name its agent, so any such client may be the holder.
-        may_be_holder = not server.home.serving and bool(server.entry and server.entry.proxied)
+        may_be_holder = not agent and bool(server.entry and server.entry.proxied)
         self._is_for_chat = asker == "plugin" or (asker == "proxy" and may_be_holder)
         self._making = SharedAttempt()
 
@@ -38,8 +41,8 @@ class Links:
         """Set where the client may be another profile, whose people have no say in this login."""
         server = self._credential.server
         home = server.home
-        if home.serving:
-            is_borrower = _is_profile(home.serving) and home.serving != home.agent_id
+        if self._agent:
+            is_borrower = _is_profile(self._agent) and self._agent != home.agent_id
             return phrases.ONLY_BORROWED if is_borrower else None
         if self._is_for_chat and lender_of_folder(home):
             return phrases.ONLY_BORROWED

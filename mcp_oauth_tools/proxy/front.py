@@ -6,7 +6,6 @@ from functools import partial
 
 from .. import clock, inert, threads
 from ..codes import Failure, Reason, Trait
-from ..credential.credential import Credential
 from ..errors import TRY_LATER, McpOAuthError, explained
 from ..login.links import Links
 from ..mcp import messages
@@ -15,12 +14,12 @@ from ..mcp.client import Emit
 from ..mcp.messages import Message
 from ..mcp.refusal import is_passing, says_login_is_gone
 from .failures import LIVE, LOGIN_TOOL, in_words
+from .limits import Limits
 from .login_line import LoginLine
 from .notices import Notices
 from .session import Session
 from .stand_in import LISTS, StandIn
 from .stateless import Stateless
-from .tool_filter import ToolFilter
 from .trouble import Trouble
 
 _UNCACHED = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
@@ -33,19 +32,14 @@ _LISTEN_PAUSES = (1.0, 10.0)
 
 class Front:
     def __init__(
-        self,
-        credential: Credential,
-        links: Links,
-        tools: ToolFilter,
-        emit: Emit,
-        log: Callable[[str], None],
+        self, limits: Limits, links: Links, emit: Emit, log: Callable[[str], None]
     ) -> None:
-        self._tools = tools
-        self._credential = credential
+        self._tools = limits.tools
+        self._credential = credential = limits.credential
         self._links = links
         self._log = log
         self._notices = Notices(emit)
-        line = LoginLine(credential)
+        line = self._line = LoginLine(limits)
         self._session = Session(line, self._notices.from_server)
         self._stateless = Stateless(line, self._notices.from_server)
         self._stand_in = StandIn(credential)
@@ -91,7 +85,9 @@ class Front:
         self._session.send(message)
 
     def close(self) -> None:
+        self._trouble.close()
         self._session.close()
+        self._line.close()
 
     def _from_server(self, message: Message, call: Call, started_at: float) -> Message:
         method, now = message["method"], time.monotonic()

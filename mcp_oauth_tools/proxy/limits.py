@@ -1,20 +1,88 @@
-"""Refuses to reach a server without the headers that may limit what a call can do."""
+"""What one client may reach: the headers that limit its calls, and the tools that it is offered."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
-from typing import Any
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
 
 from ..codes import Failure
+from ..credential.credential import Credential
+from ..environment import completed
 from ..errors import McpOAuthError
+from ..home.entry import Entry
 from ..home.server import Server
+from ..home.written_entry import WrittenEntry
+from ..mcp import messages
+from ..mcp.messages import Message
 from ..redact import printable
+from ..store.connections import Connections
 
+_INVALID_PARAMS = -32602  # MCP, "Tools": the error for a tool that is not there.
 _UNSENT = "The request was not sent, since a header that limits it might be missing."
 
 
-def require_known(server: Server) -> None:
-    home, record = server.home, server.store.connections.load()
+class ToolFilter(NamedTuple):
+    """Keeps tools from an agent whose own config has no way to."""
+
+    include: Sequence[str]
+    exclude: Sequence[str]
+
+    def allows(self, name: object) -> bool:
+        def matches(patterns: Sequence[str]) -> bool:
+            return any(name == each or fnmatchcase(str(name), each) for each in patterns)
+
+        if not isinstance(name, str):  # JavaScript would read ["delete"] as "delete".
+            return not (self.include or self.exclude)
+        return (not self.include or matches(self.include)) and not matches(self.exclude)
+
+    def refusal(self, call: Message) -> Message | None:
+        if self.allows(messages.section(call, "params").get("name")):
+            return None
+        why = "The operator has switched this tool off. The call was not sent."
+        return messages.error_answer(call["id"], _INVALID_PARAMS, why)
+
+
+ALL_TOOLS = ToolFilter((), ())
+
+
+class Limits:
+    """What one client may reach with a shared credential: its own headers, and its tools."""
+
+    def __init__(
+        self, credential: Credential, agent: str | None = None, tools: ToolFilter = ALL_TOOLS
+    ) -> None:
+        """`agent` is the one whose settings `connect` has kept for this client."""
+        self.credential = credential
+        self.agent = agent
+        self.tools = tools
+        self._known: tuple[Server, object, Server] | None = None
+
+    def server(self) -> Server:
+        """Give the server with the holder's headers and this client's. Raise if one is unknown."""
+        shared = self.credential.server
+        stamp = self.agent and shared.store.connections.stamp
+        if not ((known := self._known) and known[0] is shared and known[1] == stamp):
+            known = self._known = shared, stamp, self._limited(shared)
+        return known[2]
+
+    def _limited(self, server: Server) -> Server:
+        record, home = server.store.connections.load(), server.home
+        own = record.agents.get(self.agent) if self.agent and self.agent != home.agent_id else None
+        if own:
+            theirs = WrittenEntry(
+                own.settings, completed(home.context.environ, own.variables)
+            ).read()
+            server.redactor.add(*theirs.secrets)
+            server = server._replace(entry=(server.entry or Entry(uses_oauth=True)).under(theirs))
+            self.credential.echoes.learn(server, self.credential.login, self.credential.url)
+        _require_known(server, self.agent, record)
+        return server
+
+
+def _require_known(server: Server, agent: str | None, record: Connections) -> None:
+    """Refuse to go on without a header that may limit what a call can do."""
+    home = server.home
     config, connect = server.home.path / server.words.config, server.command("connect")
     if error := home.config_error:
         raise _unknown(error.message, error.remedy)
@@ -24,10 +92,10 @@ def require_known(server: Server) -> None:
             "Check the spelling of `headers`, each line's indent, and the space after its colon."
         )
         raise _unknown(cause, remedy)
-    if home.serving and home.serving != home.agent_id:
-        connect = server.command("connect", "--to", home.serving)
-        if home.serving not in record.agents:
-            cause = f"{home.serving} was disconnected from {server.name}, or never connected here."
+    if agent and agent != home.agent_id:
+        connect = server.command("connect", "--to", agent)
+        if agent not in record.agents:
+            cause = f"{agent} was disconnected from {server.name}, or never connected here."
             raise _unknown(cause, "Connect it, and then restart it.", connect)
     if server.name in home.names:
         with suppress(McpOAuthError):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 from ..codes import Failure, Reason
-from ..credential.credential import Credential, Retry, is_unauthorized
+from ..credential.credential import Headers, Retry, is_unauthorized
 from ..errors import TRY_LATER, McpOAuthError
 from ..home.server import Server
 from ..mcp.call import Call
@@ -13,20 +13,20 @@ from ..mcp.line import Exchange, HttpRequest, exchange_on
 from ..provider.connection import connect
 from ..transport.http import Http
 from ..transport.settings import Resend
-from .limits import require_known
+from .limits import Limits
 
 _IDLE_CONNECTIONS = 8
 _THE_SERVERS_OWN = (Reason.RPC_ERROR, Reason.SESSION_LOST, Failure.REJECTED)
 
 
 class LoginLine:
-    def __init__(self, credential: Credential) -> None:
-        self._credential = credential
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._credential = limits.credential
         self._first: Http | None = None
         self._made_for: object = None  # Their cookies are one user's, like a session.
-        self._checked: Server | None = None
         self._idle: list[Http] = []
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     @property
     def url(self) -> str:
@@ -41,18 +41,32 @@ class LoginLine:
         return self._credential.server.prefers_sse
 
     def for_one_session(self) -> "_SessionLine":
-        return _SessionLine(self, self._credential)
+        return _SessionLine(self)
+
+    def close(self) -> None:
+        """Close the connections that are idle. A client that has gone leaves none open."""
+        with self._lock:
+            while self._idle:
+                self._idle.pop().close()
 
     @contextmanager
     def open(
-        self, call: Call, request: HttpRequest, before_each_try: Callable[[], None] = lambda: None
+        self,
+        call: Call,
+        request: HttpRequest,
+        before_each_try: Callable[[object], None] = lambda _: None,
     ) -> Iterator[Exchange]:
         retry = Retry(self._credential)
         while True:
-            before_each_try()
+            server, signer = self._limits.server(), retry.signer
+            headers = server.entry.headers if server.entry else {}
+            user = self._credential.user, headers
+            before_each_try(user)
+            if isinstance(signer, Headers):  # This client's own go over the holder's.
+                signer = Headers(headers)
             with (
-                self._connection(call) as http,
-                exchange_on(http, retry.signer, call, request) as exchange,
+                self._connection(server, user, call) as http,
+                exchange_on(http, signer, call, request) as exchange,
             ):
                 if exchange.refusal is None:
                     yield exchange
@@ -66,17 +80,13 @@ class LoginLine:
         yield exchange
 
     @contextmanager
-    def _connection(self, call: Call) -> Iterator[Http]:
-        url, server = self.url, self._credential.server
-        if server is not self._checked:
-            require_known(server)
-            self._checked = server
+    def _connection(self, server: Server, user: object, call: Call) -> Iterator[Http]:
+        url = self.url
         with self._lock:
-            if self._first is None or (server.entry, self._credential.user) != self._made_for:
+            if self._first is None or (server.entry, user) != self._made_for:
                 self._first = connect(server, url, resend_429=Resend.NEVER)
-                self._made_for = server.entry, self._credential.user
-                while self._idle:
-                    self._idle.pop().close()
+                self._made_for = server.entry, user
+                self.close()
             http = self._idle.pop() if self._idle else self._first.sibling()
         try:
             yield http
@@ -92,9 +102,8 @@ class LoginLine:
 class _SessionLine:
     """The line of one session, which a server may tie to whoever opened it."""
 
-    def __init__(self, line: LoginLine, credential: Credential) -> None:
+    def __init__(self, line: LoginLine) -> None:
         self._line = line
-        self._credential = credential
         self._opened_by: object = None
         self.url = line.url
         self.timeout = line.timeout
@@ -102,10 +111,10 @@ class _SessionLine:
     def open(self, call: Call, request: HttpRequest) -> AbstractContextManager[Exchange]:
         is_opening = self._opened_by is None
 
-        def require_same_user() -> None:
+        def require_same_user(user: object) -> None:
             if is_opening:
-                self._opened_by = self._credential.user
-            elif self._opened_by != self._credential.user:
+                self._opened_by = user
+            elif self._opened_by != user:
                 message = "The session was that of an earlier login."
                 raise McpOAuthError(Reason.SESSION_LOST, message, TRY_LATER)
 

@@ -1,14 +1,14 @@
 """Takes the client's messages, and sees to it that each request gets one answer."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple, Protocol
 
 from .. import threads
 from ..codes import Reason
 from ..credential import fleet
-from ..credential.credential import Credential
 from ..errors import TRY_LATER, McpOAuthError, explained
 from ..login.links import Links
 from ..mcp import messages
@@ -16,9 +16,8 @@ from ..mcp.call import Call
 from ..mcp.messages import Message
 from .failures import failure_answer
 from .front import Front
+from .limits import Limits
 from .pool import Pool
-from .stdio import Stdio, Unreadable
-from .tool_filter import ToolFilter
 
 _FEW_THREADS = 8  # So many calls at once need no look at the machine's limits.
 _THREADS_FOR_REPLIES = 4
@@ -27,15 +26,34 @@ _GOODBYE_PATIENCE = 1.5
 _Deliver = Callable[[Message | None], None]  # None is for what gets no answer.
 
 
+class Unreadable(NamedTuple):
+    """What came in place of a message."""
+
+    why: str
+    outline: Message  # Its id and its method, as far as they can be made out.
+
+
+class Channel(Protocol):
+    """The way to one client. Standard input and output are one such way."""
+
+    def read(self) -> Iterator[Message | list[object] | Unreadable]:
+        """Give what the client sends, until it has gone."""
+
+    def write(self, encoded: bytes) -> None:
+        """Send one message or one batch. Any thread may call it."""
+
+    def log(self, text: str) -> None: ...
+
+
 class Relay:
-    def __init__(
-        self, credential: Credential, patience: float, tools: ToolFilter, stdio: Stdio
-    ) -> None:
-        self._credential = credential
+    """Serves one client. Several in a process share a credential, and nothing else."""
+
+    def __init__(self, limits: Limits, channel: Channel, patience: float) -> None:
+        self._credential = limits.credential
         self._patience = patience
-        self._stdio = stdio
-        self._links = Links(credential, "proxy")
-        self._front = Front(credential, self._links, tools, self._from_server, stdio.log)
+        self._channel = channel
+        self._links = Links(limits.credential, "proxy", limits.agent)
+        self._front = Front(limits, self._links, self._from_server, channel.log)
         self._requests = Pool(_FEW_THREADS, fleet.affordable, patience)
         self._pings = Pool(1, patience=patience)  # A client may take a queued one for our death.
         self._notifications = Pool(1)
@@ -49,11 +67,11 @@ class Relay:
     def run(self) -> None:
         """Until the client closes its end, and what it had asked is answered."""
         try:
-            for incoming in self._stdio.read():
+            for incoming in self._channel.read():
                 if isinstance(incoming, Unreadable):
                     self._refuse(*incoming)
                 elif isinstance(incoming, list):
-                    batch = _Batch(len(incoming), self._stdio.write)
+                    batch = _Batch(len(incoming), self._write)
                     for member in incoming:
                         self._accept(member, batch.add)
                 else:
@@ -122,7 +140,7 @@ class Relay:
                 call.stop_clock(repr(message["id"]))
         elif message["method"] == messages.CANCELLED:
             self._end_question(messages.section(message, "params").get("requestId"))
-        self._stdio.write(message)
+        self._write(message)
 
     def _end_question(self, number: object) -> None:
         for call in self._under_way.copy():
@@ -135,7 +153,7 @@ class Relay:
 
     def _failure(self, message: Message, call: Call, exception: Exception) -> Message:
         error = explained(exception, self._credential.server.trace)
-        self._stdio.log(error.message)
+        self._channel.log(error.message)
         # MCP 2025-11-25, "Cancellation". A task is cancelled by its own id, which never came.
         is_task = "task" in messages.section(message, "params")
         if error.code is Reason.TIMEOUT and call.may_have_run and not is_task:
@@ -175,17 +193,20 @@ class Relay:
         refusal = messages.error_answer(outline.get("id"), messages.INVALID_REQUEST, why)
         if "id" in outline and outline.keys() & {"result", "error"}:
             self._pass_on(refusal)  # It is the server that waits for this one.
-            self._stdio.log(why)
+            self._channel.log(why)
         else:
-            self._stdio.write(refusal)
+            self._write(refusal)
+
+    def _write(self, message: Message | list[Message]) -> None:
+        self._channel.write(self._credential.echoes.encode(message))
 
     def _deliver(self, answer: Message | None) -> None:
         if answer:
-            self._stdio.write(answer)
+            self._write(answer)
 
     def _log_undelivered(self, error: Exception) -> None:
         cause = explained(error, self._credential.server.trace).message
-        self._stdio.log(f"A message was not delivered. {cause}")
+        self._channel.log(f"A message was not delivered. {cause}")
 
 
 class _Batch:

@@ -4,14 +4,15 @@ import os
 import re
 import select
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 from ..mcp import messages
 from ..mcp.messages import Message
 from ..models import parse_json
 from ..transport.reply import MESSAGE_LIMIT, MIB
+from .relay import Unreadable
 
 _EDGE = 2048
 _SMALL_MEMBER = rb'\s*"\w+"\s*:\s*(?:"(?:[^"\\]|\\.)*"|-?\d+)\s*'
@@ -19,20 +20,12 @@ _HEAD = rb'\s*\{((?:%s,)*\s*"(?:params|result|error)")' % _SMALL_MEMBER
 _TAIL = rb"((?:,%s)*)\}\s*$" % _SMALL_MEMBER
 
 
-class Unreadable(NamedTuple):
-    why: str
-    outline: Message  # Its id and its method, as far as they can be made out.
-
-
 class Stdio:
-    def __init__(
-        self, source: BinaryIO, output: int, log: int, encode: Callable[[object], bytes]
-    ) -> None:
+    def __init__(self, source: BinaryIO, output: int, log: int) -> None:
         self._source = source
         # Not sys.stdout, whose lock a blocked write would hold against the flush at our exit.
         self._output = os.fdopen(output, "wb", closefd=False)
         self._log = log
-        self._encode = encode
         self._writing = threading.Lock()
         self._logging = threading.Lock()
 
@@ -52,10 +45,9 @@ class Stdio:
                 why = "The line is not a JSON-RPC message, or it nests too deeply."
                 yield Unreadable(why, _outline(line[:_EDGE], line[-_EDGE:]))
 
-    def write(self, message: Message | list[Message]) -> None:
-        line = self._encode(message) + b"\n"
+    def write(self, encoded: bytes) -> None:
         with self._writing, suppress(OSError):
-            self._output.write(line)
+            self._output.write(encoded + b"\n")
             self._output.flush()
 
     def log(self, text: str) -> None:

@@ -51,6 +51,7 @@ class Trouble:
         self.need: Need | None = None
         self.is_out = False  # The client was given an answer that the server has yet to confirm.
         self._is_watched = False
+        self._is_closed = False
         self._lock = threading.RLock()
 
     @property
@@ -102,6 +103,10 @@ class Trouble:
         if self._is_outdated:
             self._look()
 
+    def close(self) -> None:
+        """Stop watching, since the client has gone."""
+        self._is_closed = True
+
     def _become(self, need: Need | None, is_out: bool) -> None:
         is_news = bool(need) != bool(self.need) or (self.is_out and not is_out)
         self.need, self.is_out = need, is_out
@@ -124,7 +129,7 @@ class Trouble:
 
     def _goes_on(self) -> bool:
         with self._lock:
-            self._is_watched = bool(self.need or self.is_out)
+            self._is_watched = bool(self.need or self.is_out) and not self._is_closed
             return self._is_watched
 
     @property
