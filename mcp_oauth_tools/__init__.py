@@ -8,8 +8,11 @@ from .version import VERSION as __version__
 if TYPE_CHECKING:
     from .api import (
         Change,
+        Finding,
         LoggedOut,
         LoginAuth,
+        McpOAuthError,
+        NextStep,
         Options,
         Overview,
         Pass,
@@ -25,7 +28,6 @@ if TYPE_CHECKING:
         logout,
         status,
     )
-    from .errors import Finding, McpOAuthError, NextStep
 
 __all__ = [
     "Change",
@@ -57,5 +59,4 @@ if not TYPE_CHECKING:
         """The API loads on first use, so that `mcp-oauth --help` does not pay for it."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = ".errors" if name in ("Finding", "McpOAuthError", "NextStep") else ".api"
-        return getattr(import_module(module, __name__), name)
+        return getattr(import_module(".api", __name__), name)

@@ -12,26 +12,30 @@ from .auth import CredentialAuth
 from .codes import Verdict
 from .credential.credential import Credential
 from .credential.evidence import Mode
+from .errors import McpOAuthError
 from .home.context import Context
-from .login.device import finish_with_device
+from .login.begin import begin
+from .login.finish import finish_with_device, finish_with_paste
 from .login.options import Options
-from .login.paste import finish_with_paste
 from .login.plan import Request
-from .login.start import Started, begin
 from .machine.homes import homes_from_here
 from .machine.lookup import Want, find_server
 from .manage.logout import LoggedOut, log_out
 from .report.diagnose import diagnose as check
 from .report.report import Report
 from .report.status import Overview, Status, overview
+from .results import Finding, NextStep, Started
 from .upkeep.alerts import Change
 from .upkeep.one_pass import DEFAULT_WITHIN, Pass, make_pass
 from .upkeep.timing import Timing
 
 __all__ = [
     "Change",
+    "Finding",
     "LoggedOut",
     "LoginAuth",
+    "McpOAuthError",
+    "NextStep",
     "Options",
     "Overview",
     "Pass",

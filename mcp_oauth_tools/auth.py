@@ -12,9 +12,10 @@ from anyio import to_thread
 from . import urls
 from .credential.credential import Credential, Retry, Signer
 from .errors import McpOAuthError
-from .login.links import Links, what_to_do
+from .login.invite import Inviter
 from .mcp.refusal import refusal
 from .transport.reply import Reply
+from .wording import for_model
 
 if TYPE_CHECKING or not find_spec("httpx2"):
     _Auth = httpx.Auth
@@ -29,7 +30,7 @@ class CredentialAuth(_Auth):
 
     def __init__(self, credential: Credential) -> None:
         self._credential = credential
-        self._links = Links(credential)
+        self._inviter = Inviter(credential)
 
     @property
     def url(self) -> str:
@@ -65,14 +66,13 @@ class CredentialAuth(_Auth):
         yield False
 
     def _with_link(self, error: McpOAuthError) -> McpOAuthError:
-        if isinstance(link := self._links.for_person(error), McpOAuthError):
-            return link
-        steps = f"open the link, approve, and {what_to_do(link)}"
+        invitation = self._inviter.invite(error)
+        step = for_model.way_on(error, invitation)
         return replace(
             error,
-            remedy=f"Do not retry. A person must {steps}. Then run:",
-            command=link.next_step.command,
-            authorize_url=link.authorize_url,
+            remedy=step.message,
+            command=step.command,
+            link=invitation.link,
             needs_person=True,
         )
 

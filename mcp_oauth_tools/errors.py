@@ -1,14 +1,14 @@
-"""How we say that something is wrong: an error stops the work, a finding rides along with it."""
+"""The one error type. It holds facts, which `wording/` and the terminal put into words."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from traceback import walk_tb
-from typing import Final, Self
+from typing import Final
 
-from .codes import Code, Exit, Failure, Notice, Reason, Severity, Trait, Verdict
+from .codes import Code, Exit, Failure, Reason, Trait, Verdict
+from .results import Finding, Started
 
 TRY_LATER = "Try again later."
-MEND = "Run the diagnosis with --write, which mends it."
 
 
 @dataclass(eq=False)
@@ -25,7 +25,7 @@ class McpOAuthError(Exception):
     """A command that helps, and runs as printed."""
     needs_person: Final[bool] = False
     """Whether to ask the person before acting on the remedy."""
-    authorize_url: Final[str | None] = None
+    link: Final[Started | None] = None
     """A fresh link for the person to open, where one was made."""
     retry_after: Final[float | None] = None
     """The seconds for which the server asked to be left alone."""
@@ -39,8 +39,15 @@ class McpOAuthError(Exception):
     """Whether it tells the state of a stored login, and not the fate of one request."""
     is_usage: Final[bool] = False
     """Whether the caller left something out."""
-    to_send: Final[str | None] = None
-    """Words for the person, where those that go with its code would not do."""
+    is_code_spent: Final[bool] = False
+    """Whether the person's approval was used up, though no login came of it."""
+    redirect_uri: Final[str | None] = None
+    """The one that an app needs, where the person has to make one."""
+
+    @property
+    def authorize_url(self) -> str | None:
+        """The address of the fresh link, where one was made."""
+        return self.link.authorize_url if self.link else None
 
     @property
     def is_outage(self) -> bool:
@@ -66,61 +73,13 @@ class McpOAuthError(Exception):
             return self.code.exit
         return self.verdict.exit() if self.verdict else Exit.FAILED
 
-    def as_finding(self) -> "Finding":
-        """For a command that goes on after it."""
+    def as_finding(self) -> Finding:
+        """Give it as a finding, for a command that goes on after it."""
         return Finding(self.code, "error", self.message, self.remedy, self.command)
 
     def __str__(self) -> str:
         parts = (self.message, self.remedy, self.command, self.authorize_url)
         return " ".join(part for part in parts if part)
-
-
-@dataclass(frozen=True)
-class Finding:
-    """Something to know about a login, besides its verdict."""
-
-    code: Notice | Code
-    """What was found. It is a stable string, listed in references/verdicts.md."""
-    severity: Severity
-    """An "error" stops the agent, now or at expiry. A "warning" may. "info" is for the record."""
-    message: str
-    """What was found, in words that may change."""
-    remedy: str
-    """What to do about it."""
-    command: str | None = None
-    """A command that helps, and runs as printed."""
-    needs_person: bool = False
-    """Whether to ask the person before acting on the remedy."""
-
-    @classmethod
-    def of(
-        cls,
-        code: Notice,
-        message: str,
-        remedy: str,
-        command: str | None = None,
-        needs_person: bool = False,
-        severity: Severity | None = None,
-    ) -> Self:
-        """A finding of its code's usual severity, unless another is given."""
-        return cls(code, severity or code.severity, message, remedy, command, needs_person)
-
-
-@dataclass(frozen=True)
-class NextStep:
-    """The one thing to do next."""
-
-    message: str
-    """What to do, in words."""
-    command: str | None = None
-    """The command for it, which runs as printed and never has a security exception in it."""
-    needs_person: bool = False
-    """Whether to ask the person before running it."""
-
-    @property
-    def where_to_run(self) -> str:
-        """The command as a sentence, for a person in a chat."""
-        return f"The command for that is `{self.command}`, on the agent's machine."
 
 
 def explained(error: Exception, trace: Callable[[str], None] | None) -> McpOAuthError:

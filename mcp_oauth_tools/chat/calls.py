@@ -1,16 +1,16 @@
 """Whether a tool call that the agent makes for itself can go on."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 
 from .. import inert
 from ..credential.credential import Credential, Signer, is_expired
 from ..errors import McpOAuthError
 from ..home.server import Server
-from ..login.links import Links
+from ..login.invite import Inviter
 from ..oauth.access import Access
-from ..proxy.failures import in_words
+from ..wording import for_model
 from .readers import Readers
 
 _PROBE_PATIENCE = 10
@@ -62,7 +62,7 @@ def judge_call(server: Server, stage: Stage, readers: Readers) -> CallVerdict:
             return CallVerdict(_for_dead_login(credential, error, is_sent, readers))
         if rejected:
             cause = f"{server.name} rejected its token, which could not be renewed."
-            return CallVerdict(f"{cause} {in_words(error)} {fate}")
+            return CallVerdict(f"{cause} {for_model.failure(error)} {fate}")
     lost = (
         f"The connection to {server.name} broke before the answer came. Nothing shows that its "
         f"login is dead, though this tool may need a scope that it lacks. {fate}"
@@ -95,9 +95,7 @@ def _for_dead_login(
     cause = f"{error.message} This call {fate}."
     if bar := readers.bar_from(credential.server):
         return f"{cause} Do not retry. {bar}"
-    if isinstance(link := Links(credential, "plugin").for_person(error), McpOAuthError):
-        return in_words(replace(link, message=cause))
-    return (
-        f"{cause} Do not retry. Send the person this message, with the link unchanged, and end "
-        f"your turn. The login then finishes without you.\n\n{link.message}\n"
-    )
+    invitation = Inviter(credential, "plugin").invite(error)
+    if invitation.link:
+        return for_model.link_from_plugin(cause, invitation.link)
+    return for_model.failure(error, invitation, cause)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from ..home.server import Server
 from ..machine.neighbours import lender_of_folder
-from ..phrases import ONLY_BORROWED
 from ..redact import Redactor
+from ..wording.for_chat import ONLY_BORROWED
 
 _MOST_NAMED = 5
 

@@ -3,25 +3,25 @@
 import re
 from dataclasses import dataclass
 
-from .. import inert, phrases
+from .. import inert
 from ..codes import Failure, Notice, Reason, Trait
 from ..credential import fleet
 from ..credential.evidence import Mode
-from ..errors import Finding, McpOAuthError, NextStep
+from ..errors import McpOAuthError
 from ..home.context import Context
 from ..home.server import Server
-from ..login.device import finish_with_device
-from ..login.invitation import WHEN_DONE, ask_in_private, invitation
-from ..login.paste import Failed, Terms, finish_each
-from ..login.plan import Request
-from ..login.several import Assessment, need_of
-from ..login.start import Started, begin, link_for_person, present_cause
+from ..login.finish import Failed, Terms, finish_each, finish_with_device
+from ..login.invitation import link_message
+from ..login.invite import Assessment, assess, first_link
 from ..machine.homes import home_for
 from ..machine.lookup import Want, find_server, find_servers, name_and_url
 from ..machine.neighbours import lender_of_folder
 from ..machine.server_url import choose_url
 from ..report.diagnose import diagnose
 from ..report.report import Report
+from ..results import Finding, NextStep, Started
+from ..wording import for_chat
+from ..wording.for_chat import ask_in_private
 from .readers import Readers
 
 _USAGE = "Send /mcp-login NAME, with the server's URL after it if the server is new."
@@ -75,7 +75,7 @@ def status(context: Context, _: str, readers: Readers) -> ChatReply:
             return _state_alone(server, holder, is_many), None
         if bar := readers.bar_from(server):
             return _state_alone(server, bar, is_many), None
-        need = need_of(server, is_many)
+        need = assess(server, is_many)
         return _about(server, need), need.link
 
     found = fleet.each(servers, about)
@@ -117,10 +117,8 @@ def _log_in(server: Server, url: str | None, readers: Readers) -> list[Paragraph
         _require_fit_name(server)
     choose_url(server, login, url)
     if not (login.tokens or server.uses_key(login)):
-        started = None if url else link_for_person(server)
-        started = started or begin(server, Request(url), cause=present_cause(server))
-        return _invitations([started], readers)
-    need = need_of(server)
+        return _invitations([first_link(server, url)], readers)
+    need = assess(server)
     about = _about(server, need, " Its login works, and was left as it is.")
     return [about, *_invitations([need.link] if need.link else [], readers)]
 
@@ -159,11 +157,11 @@ def _about(server: Server, need: Assessment, more: str = "") -> Paragraph:
 
 
 def _state(server: Server, report: Report, more: str) -> Paragraph:
-    name = report.name
+    name, step = report.name, for_chat.with_command(report.next_step)
     if not report.verdict.is_good:
-        return Paragraph(f"{name} is {report.verdict}. {report.summary} {_step(report.next_step)}")
+        return Paragraph(f"{name} is {report.verdict}. {report.summary} {step}")
     if blocker := report.blocker:
-        problem = f"{blocker.message} {_step(report.next_step)}"
+        problem = f"{blocker.message} {step}"
         return Paragraph(f"{name} is logged in, but there is a problem. {problem}")
     lacking = f"{name} is logged in, but its tools are not there yet."
     return Paragraph(
@@ -179,24 +177,23 @@ def _invitations(links: list[Started], readers: Readers) -> list[Paragraph]:
     parts = [
         Paragraph(ask_in_private(each.name))
         if readers.is_group
-        else Paragraph(each.message.replace(f" {WHEN_DONE}", ""), awaits=each.name)
+        else Paragraph(link_message([each], asks_when_done=False), awaits=each.name)
         for each in links
         if each.user_code
     ]
     hint = [Paragraph(_MENTION_ME)] if readers.is_group else []
-    return [*parts, *hint, Paragraph(invitation(pasted))] if pasted else parts
+    return [*parts, *hint, Paragraph(link_message(pasted))] if pasted else parts
 
 
 def failure(error: McpOAuthError, name: str | None = None) -> Paragraph:
     lead = f"{name}: " if name else ""
     if error.code is Reason.URL_UNKNOWN:
         return Paragraph(f"{lead}{error.message} {_USAGE}")
-    if (action := phrases.action(error)) and error.code.has(Trait.PASTE_AGAIN):
+    if (action := for_chat.action(error)) and error.code.has(Trait.PASTE_AGAIN):
         return Paragraph(lead + action)
     return Paragraph(
-        lead + _step(NextStep(action or f"{error.message} {error.remedy}", error.command))
+        lead
+        + for_chat.with_command(
+            NextStep(action or f"{error.message} {error.remedy}", error.command)
+        )
     )
-
-
-def _step(step: NextStep) -> str:
-    return step.message + (f"\n{step.where_to_run}" if step.command else "")

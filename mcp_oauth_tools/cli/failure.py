@@ -22,14 +22,19 @@ def report_failure(exception: Exception, argv: list[str]) -> int:
     return error.exit_code
 
 
-def show_error(out: Output, error: McpOAuthError) -> None:
-    out.prose(error.message, lead=Piece("Error:", "bold red"))
+def show_error(
+    out: Output, error: McpOAuthError, name: str | None = None, with_command: bool = True
+) -> None:
+    """Word an error for a terminal. `name` is its server's, where there are several."""
+    out.prose(
+        f"{name}: {error.message}" if name else error.message, lead=Piece("Error:", "bold red")
+    )
     out.prose(error.remedy)
     if error.authorize_url:
         out.line()
         out.line(error.authorize_url)
         out.line()
-    if error.command:
+    if error.command and with_command:
         out.command(error.command)
 
 

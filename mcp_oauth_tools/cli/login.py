@@ -8,17 +8,15 @@ from click.core import ParameterSource
 
 from .. import redact
 from ..codes import Exit
-from ..errors import NextStep
 from ..home.server import Server
-from ..login.device import finish_with_device
-from ..login.log_in import log_in
+from ..login.begin import begin, log_in, register_client
+from ..login.finish import Failed, Terms, finish_each, finish_with_device
 from ..login.options import Options
-from ..login.paste import Failed, Terms, finish_each
 from ..login.plan import Request
-from ..login.start import Started, begin, register_client
 from ..machine.homes import homes_from_here
 from ..machine.lookup import Want, find_server, name_and_url
 from ..report.report import Report
+from ..results import NextStep, Started
 from . import login_options, render, several
 from .common import (
     ONLINE,
@@ -31,7 +29,7 @@ from .common import (
     shared,
 )
 from .output import Output, emit_json
-from .person import AtTheTerminal
+from .person import finish_one
 
 _URL = "https://mcp.linear.app/mcp"
 
@@ -155,7 +153,10 @@ def login(run: Run, name: str, everything: bool, **given: Any) -> int:
     if _is_for_all(everything, name, given):
         return several.start_all(run, waits=True)
     server, request = _server_and_request(run, name, **given)
-    outcome = log_in(server, request, AtTheTerminal() if has_terminal() else None, run.waiting)
+    with run.waiting("Asking the server how to log in"):
+        outcome = log_in(server, request)
+    if isinstance(outcome, Started) and has_terminal():
+        outcome = finish_one(server, outcome, run.waiting)
     if isinstance(outcome, Started):
         run.show(outcome, _show_started)
         return Exit.PERSON_NEEDED

@@ -31,7 +31,7 @@ def _error_fields(error: McpOAuthError) -> dict[str, object]:
 
 
 def failure_fields(error: McpOAuthError) -> dict[str, object]:
-    from ..phrases import for_person
+    from ..wording.for_chat import for_person
 
     message = for_person(error)
     beside = {"authorize_url": error.authorize_url, "message": message and inert.text(message)}

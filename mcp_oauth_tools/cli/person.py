@@ -1,52 +1,72 @@
 """Talks to a person who is logging in at a terminal."""
 
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 
 from .. import clock
+from ..codes import Failure, Trait
 from ..errors import McpOAuthError
-from ..login.paste import Failed
-from ..login.start import Started
+from ..home.home import Home
+from ..home.server import Server
+from ..login.finish import Failed, Terms, finish_each, finish_with_device, finish_with_paste
 from ..report.report import Report
+from ..results import Started
 from . import render
 from .failure import show_error
 from .output import Output, Piece
 
 _NEXT_PAGE = "The next page will fail to load, which is expected."
 
+Progress = Callable[[str], AbstractContextManager[object]]  # Shows a label while a step lasts.
 
-class AtTheTerminal:
-    def __init__(self) -> None:
-        self._out = Output(sys.stderr)
 
-    def show_code(self, started: Started) -> None:
-        show_links(self._out, [started])
+def finish_one(server: Server, started: Started, progress: Progress) -> Report:
+    """Show the link, and finish the login once the person has answered it."""
+    out = Output(sys.stderr)
+    if started.user_code:
+        return _wait_for_approval(out, server, started, progress)
+    with _pastes(out, [started]) as pastes:
+        for paste in pastes:
+            try:
+                with progress("Finishing the login"):
+                    return finish_with_paste([server.home.reloaded()], paste)
+            except McpOAuthError as error:
+                if not error.code.has(Trait.PASTE_AGAIN):
+                    raise
+                show_error(out, error, with_command=False)
+    raise _no_callback(started)
 
-    @contextmanager
-    def pastes(self, links: Sequence[Started]) -> Iterator[Iterator[str]]:
-        from .callbacks import listening
 
-        with listening(links[0].redirect_uri or "") as arrivals:
-            show_links(self._out, links)
-            self._out.prose(
-                "If the page after that fails to load, paste its whole address here and press "
-                "Enter. Or stop with Ctrl-C, and give it to `mcp-oauth exchange` later."
-            )
-            yield self._each_on_a_new_line(arrivals)
-
-    def show_mistake(self, error: McpOAuthError) -> None:
-        show_error(self._out, replace(error, command=None))
-
-    def show_outcome(self, outcome: Report | Failed) -> None:
-        show_outcome(self._out, outcome)
-        self._out.line()
-
-    def _each_on_a_new_line(self, arrivals: Iterator[str]) -> Iterator[str]:
-        for paste in arrivals:
-            self._out.line()
-            yield paste
+def finish_several(
+    homes: list[Home], links: Sequence[Started], progress: Progress
+) -> list[Report | Failed]:
+    """Give the last word on each login, for as long as the person answers. One costs no other."""
+    out, pasted = Output(sys.stderr), [each for each in links if not each.user_code]
+    outcomes: dict[str | None, Report | Failed] = {}
+    with _pastes(out, pasted) as pastes:
+        for paste in pastes:
+            try:
+                with progress("Finishing"):
+                    found = finish_each(homes, paste, Terms())
+            except McpOAuthError as error:
+                found = [Failed(None, error)]
+            for each in found:
+                show_outcome(out, each)
+                out.line()
+                if isinstance(each, Report) or not each.error.code.has(Trait.PASTE_AGAIN):
+                    outcomes[each.name] = each
+            if all(each.name in outcomes for each in pasted):
+                break
+    for link in (each for each in links if each.user_code):
+        server = Server.of(next(each for each in homes if each.profile == link.profile), link.name)
+        try:
+            outcomes[link.name] = _wait_for_approval(out, server, link, progress)
+        except McpOAuthError as error:
+            outcomes[link.name] = Failed(link.name, error)
+        show_outcome(out, outcomes[link.name])
+        out.line()
+    return [outcomes.get(each.name) or Failed(each.name, _no_callback(each)) for each in links]
 
 
 def show_links(out: Output, links: Sequence[Started]) -> None:
@@ -73,5 +93,43 @@ def show_outcome(out: Output, outcome: Report | Failed) -> None:
     if isinstance(outcome, Report):
         render.logged_in(out, outcome)
     else:
-        lead = f"{outcome.name}: " if outcome.name else ""
-        show_error(out, replace(outcome.error, message=lead + outcome.error.message))
+        show_error(out, outcome.error, outcome.name)
+
+
+def _wait_for_approval(out: Output, server: Server, link: Started, progress: Progress) -> Report:
+    show_links(out, [link])
+    with progress("Waiting for approval"):
+        return finish_with_device(server, wait=True)
+
+
+@contextmanager
+def _pastes(out: Output, links: Sequence[Started]) -> Iterator[Iterator[str]]:
+    """Show the links, and give each address that comes back."""
+    from .callbacks import listening  # An agent's command has no terminal, and needs no listener.
+
+    if not links:
+        yield iter(())
+        return
+
+    def each_on_a_new_line(arrivals: Iterator[str]) -> Iterator[str]:
+        for paste in arrivals:
+            out.line()
+            yield paste
+
+    with listening(links[0].redirect_uri or "") as arrivals:
+        show_links(out, links)
+        out.prose(
+            "If the page after that fails to load, paste its whole address here and press "
+            "Enter. Or stop with Ctrl-C, and give it to `mcp-oauth exchange` later."
+        )
+        yield each_on_a_new_line(arrivals)
+
+
+def _no_callback(started: Started) -> McpOAuthError:
+    return McpOAuthError(
+        Failure.NO_CALLBACK,
+        "No address was pasted. It is awaited for 24 hours.",
+        "If the provider showed an error about the redirect, repeat the login with --redirect-uri "
+        "URI added. Otherwise finish with the address in place of the dash.",
+        started.next_step.command,
+    )

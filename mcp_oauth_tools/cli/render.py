@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 
 from .. import clock
 from ..codes import Verdict
-from ..errors import Finding, NextStep
 from ..home.additions import PluginState
 from ..machine.lookup import Skipped
 from ..report.care import KeepaliveState
 from ..report.report import Report, title
+from ..results import Finding, NextStep
 from .output import Output, Piece
 
 _SEVERITIES = {
@@ -43,8 +43,7 @@ def findings(
     out: Output, found: Sequence[Finding], step: NextStep | None = None, indent: int = 0
 ) -> None:
     for finding in found:
-        # The next step often is a finding's remedy, which need not be said twice.
-        is_next = step is not None and finding.remedy.partition("\n")[0] in step.message
+        is_next = step is not None and step.answers(finding)
         text = finding.message if is_next else f"{finding.message} {finding.remedy}"
         out.prose(text, _SEVERITIES[finding.severity], indent)
         if finding.command and not (step and finding.command == step.command):

@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 
 from ..codes import Exit
-from ..errors import McpOAuthError, NextStep
-from ..login.invitation import invitation
-from ..login.log_in import finish_several
-from ..login.paste import Failed
-from ..login.several import Assessment, needs_of
-from ..login.start import Started
+from ..errors import McpOAuthError
+from ..login.finish import Failed
+from ..login.invitation import link_message
+from ..login.invite import Assessment, assess_each
 from ..machine.lookup import Skipped, find_servers
 from ..report.report import Report, title
+from ..results import NextStep, Started
 from . import person, render
 from .common import Run, has_terminal
 from .output import Output, emit_json, failure_fields
@@ -22,13 +21,13 @@ def start_all(run: Run, waits: bool) -> int:
     """With `waits`, as for `login`, a link is no success: it is finished, or a person is needed."""
     homes, servers, skipped = find_servers(run.context)
     with run.waiting("Checking"):
-        needs = needs_of(servers)
+        needs = assess_each(servers)
     links = [each.link for each in needs if each.link]
     failed = [Failed(each.report.name, error) for each in needs if (error := _obstacle(each))]
     unsure = [each.report for each in needs if not (each.cause or each.report.verdict.is_good)]
     skipped += [Skipped(r.name, r.profile, f"{r.verdict}, {r.reason}") for r in unsure]
     if links and waits and has_terminal():
-        outcomes = finish_several(homes, links, person.AtTheTerminal(), run.waiting)
+        outcomes = person.finish_several(homes, links, run.waiting)
         return _conclude(run, [*outcomes, *failed], skipped)
     if run.as_json:
         steps = [each.next_step for each in links]
@@ -37,7 +36,7 @@ def start_all(run: Run, waits: bool) -> int:
                 "servers": links,
                 "errors": list(map(_fields, failed)),
                 "skipped": skipped,
-                "message": invitation(links) if links else None,
+                "message": link_message(links) if links else None,
                 "next_step": steps[0] if steps else NextStep("There is no link to send."),
             }
         )
@@ -59,7 +58,7 @@ def show_links(out: Output, links: Sequence[Started]) -> None:
         person.show_links(out, links)
         person.show_how_to_finish(out, links)
     elif links:
-        out.line(invitation(links), "\n")
+        out.line(link_message(links), "\n")
         render.findings(out, [finding for each in links for finding in each.findings])
         for step in dict.fromkeys(each.next_step for each in links):
             render.next_step(out, step)

@@ -8,12 +8,13 @@ from functools import cache, partial
 from ..agents.agent import Agent
 from ..codes import Failure, Notice, Reason
 from ..credential.credential import Credential
-from ..errors import Finding, McpOAuthError, NextStep
+from ..errors import McpOAuthError
 from ..files.edits import UnsafeEdit, parsing_once
 from ..home.server import Server
 from ..machine.agents import agents_for, agents_found, other_profiles
 from ..machine.uses import users_of
 from ..manage.retire import drop_copy
+from ..results import Finding, NextStep
 from ..store.connections import Connection
 from .outcome import AgentChange, Outcome, attempted, difference
 from .proof import prove

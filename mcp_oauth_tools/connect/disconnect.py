@@ -7,12 +7,12 @@ from functools import cache, partial
 
 from ..agents.agent import Agent, Raw
 from ..codes import Notice
-from ..errors import Finding
 from ..files.edits import UnsafeEdit, as_json, at, parsing_once
 from ..home import sign_in
 from ..home.server import Server
 from ..machine.agents import agents_for
 from ..machine.uses import is_proxied, listed, proxied_entries, uses_of
+from ..results import Finding
 from ..store.connections import Connections
 from . import tool_filter
 from .connect import how_to_go_on

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from .. import redact
 from ..agents.agent import Agent, Raw
 from ..codes import Exit, Failure, Notice
-from ..errors import Finding, McpOAuthError, NextStep
+from ..errors import McpOAuthError
 from ..files.edits import UnsafeEdit
+from ..results import Finding, NextStep
 
 # The keys whose values are shown, if they are ours or say only how to connect.
 _OURS = ("command", "args", "env_vars", "tools", "trust", "toolFilter")

@@ -9,12 +9,13 @@ from ..agents.agent import Raw
 from ..codes import Failure
 from ..credential.credential import Credential
 from ..credential.header_hook import require_bearer
-from ..errors import Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..files.edits import UnsafeEdit, assigned, at
 from ..home.launch import launch_command
 from ..home.server import Server
 from ..machine.agents import ALL, PROFILED, absent_profile, agents_for, chosen
 from ..redact import MASK
+from ..results import Finding
 from . import tool_filter
 from .connect import url_of
 from .outcome import as_error

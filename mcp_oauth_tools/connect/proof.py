@@ -6,10 +6,10 @@ from .. import exact_json
 from ..codes import Code, Failure, Reason
 from ..errors import TRY_LATER, McpOAuthError
 from ..files.edits import at
+from ..home.launch import LIVE
 from ..home.programs import PASSED_ON_BY_ALL, as_owner
 from ..home.server import Server
 from ..mcp import messages
-from ..proxy.failures import LIVE
 from .proposal import Proposal
 
 _PATIENCE_IN_TIMEOUTS = 8

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .. import clock, redact, urls
 from ..agents.agent import Agent, Raw
 from ..codes import Failure, Notice, Reason
-from ..errors import Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..files.edits import UnsafeEdit, as_json, at
 from ..files.folder import Folder
 from ..home.launch import USUAL_REQUEST_TIMEOUT, if_temporary, launch_command, proxied_by
@@ -17,6 +17,7 @@ from ..home.server import Server
 from ..home.sign_in import Borrowed, OAuth
 from ..home.written_entry import variables_of
 from ..machine.uses import keeper_of, proxied_entries
+from ..results import Finding
 from ..store.connections import Connection
 from ..store.home_dir import HomeDir
 from ..store.store import Store

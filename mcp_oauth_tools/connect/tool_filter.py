@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 from ..agents.agent import Agent
 from ..codes import Notice
-from ..errors import Finding
 from ..files.edits import assigned, at
 from ..home.server import Server
+from ..results import Finding
 
 
 class Carried(NamedTuple):

@@ -1,8 +1,9 @@
 """The way on for a login that does not work, as far as its own check shows it."""
 
 from ..codes import Reason, Trait, Verdict
-from ..errors import TRY_LATER, NextStep
+from ..errors import TRY_LATER
 from ..home.server import Server
+from ..results import NextStep
 from .rules import Check
 
 _NEW_SECRET = (
@@ -20,7 +21,9 @@ def remedy_for(check: Check) -> NextStep:
         return NextStep(f"{ruling.remedy or TRY_LATER} {_KEEP_THE_LOGIN}", diagnose_again(check))
     if ruling.verdict is Verdict.SETUP_BROKEN:
         command = _log_in(check) if ruling.reason.has(Trait.MENDED_BY_LOGIN) else None
-        return NextStep(ruling.remedy, command, ruling.reason.has(Trait.NEEDS_JUDGEMENT))
+        return NextStep(
+            ruling.remedy, command, ruling.reason.has(Trait.NEEDS_JUDGEMENT), ruling.reason
+        )
     if ruling.reason is Reason.KEY_REJECTED:
         message = "Make a new key at the provider, and give it to this command on standard input."
         return NextStep(message, check.server.command("use-key"), needs_person=True)

@@ -7,10 +7,11 @@ from typing import Any
 
 from .. import clock, redact
 from ..codes import Exit, Failure
-from ..errors import Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..home.additions import INTERVAL, NOWHERE, CronJob
 from ..home.programs import run_as_owner
 from ..redact import Redactor
+from ..results import Finding
 from ..store.home_dir import HomeDir
 from .jobs import jobs_of
 from .release import Release

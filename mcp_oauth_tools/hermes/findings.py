@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..codes import Failure, Notice
-from ..errors import MEND, Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..files.edits import Changes
 from ..home.config import Config, by_hand
 from ..home.entry import Entry
 from ..home.home import Situation
 from ..home.written_entry import variables
+from ..results import MEND, Finding
 from ..store.home_dir import HomeDir
 from .refresh_findings import connect_command, of_refreshing, of_token_life
 from .release import SSE_FALLBACK, STATELESS_PROTOCOL, Ability, Release

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 from ..codes import Failure, Notice
-from ..errors import Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..files.folder import File, Folder, Owner
 from ..home.config import KEY_FILE, NAME
 from ..home.context import Context
 from ..home.entry import Entry
 from ..home.home import Home, Route, Situation, Wording
 from ..home.launch import can_run, launch_command
+from ..results import Finding
 from ..store.copies import Neighbours
 from ..store.login import Login, Part, differs
 from ..store.records import Plan

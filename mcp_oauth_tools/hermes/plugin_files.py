@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from ..codes import Failure, Notice
-from ..errors import Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..files import yaml_text
 from ..files.bundle import Bundle, Files, packaged
 from ..files.edits import Changes, UnsafeEdit, at
@@ -19,6 +19,7 @@ from ..home.additions import PluginState
 from ..home.config import NAME, SIZE_LIMIT
 from ..home.launch import can_run
 from ..models import digest
+from ..results import Finding
 from .release import plugins_report
 
 if TYPE_CHECKING:

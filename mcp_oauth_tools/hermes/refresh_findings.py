@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from .. import clock
 from ..codes import Notice
-from ..errors import Finding
 from ..home.entry import Entry
 from ..home.home import Situation
 from ..models import Habits
+from ..results import Finding
 from ..store.home_dir import HomeDir
 from .release import KEEPS_REFRESH_TOKEN, REFRESH_LOCK, TAKES_ANY_SUCCESS, Release
 

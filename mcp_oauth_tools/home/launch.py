@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from .. import clock, redact
 from ..codes import Notice
-from ..errors import Finding
 from ..files.user_files import expand_user
+from ..results import Finding
 from ..store.home_dir import HomeDir
 
 USUAL_REQUEST_TIMEOUT = 5 * clock.MINUTE  # Of a proxy whose command line gives none.
 
+LIVE = "mcp-oauth/live"  # In the `_meta` of a request that wants the failure, and no stand-in.
 _SCRIPT = "mcp-oauth"
 _TAKE_A_VALUE = (
     "--home",

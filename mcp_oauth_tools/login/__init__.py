@@ -1,1 +1,1 @@
-"""Getting a login, moving to a key, and logging out."""
+"""Logging in. It has three doors, `begin`, `finish` and `invite`, and the rest is private."""

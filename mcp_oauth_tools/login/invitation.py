@@ -1,22 +1,18 @@
 """The message that asks a person to open one link, or several. They may be on a phone."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from .. import clock, inert
+from ..results import Started
 
-if TYPE_CHECKING:
-    from .start import Started
-
-WHEN_DONE = "Tell me when you are done."
 IN_APP_BROWSER = (
     "If a link opens inside this app and you cannot see the address, press and hold the link, and "
     "open it in your browser."
 )
 
 
-def invitation(logins: Sequence["Started"]) -> str:
-    """What to do comes first, since nobody reads on after tapping. Each link has its own line."""
+def link_message(logins: Sequence[Started], asks_when_done: bool = True) -> str:
+    """Write the message. What to do comes first, since nobody reads on after tapping."""
     first, is_one = logins[0], len(logins) == 1
     names = ", ".join(each.name for each in logins)
     sentences = [f"To connect {names}, open {'the' if is_one else 'each'} link below and approve."]
@@ -31,7 +27,8 @@ def invitation(logins: Sequence["Started"]) -> str:
         )
         sentences += ["Several addresses can go in one message."] * (not is_one)
     sentences += _particulars(first) if is_one else []
-    sentences += [WHEN_DONE] * any(each.user_code for each in logins)
+    if asks_when_done and any(each.user_code for each in logins):
+        sentences.append("Tell me when you are done.")
     links = [
         each.authorize_url
         if is_one
@@ -40,11 +37,6 @@ def invitation(logins: Sequence["Started"]) -> str:
     ]
     paragraphs = [" ".join(sentences), *[IN_APP_BROWSER] * bool(redirects), *links]
     return inert.text("\n\n".join(paragraphs))
-
-
-def ask_in_private(name: str) -> str:
-    """In place of a device code. That needs no paste, so nothing would check who used it."""
-    return f"To log in, send /mcp-login {name} to the bot in a private chat."
 
 
 def _particulars(login: "Started") -> list[str]:

@@ -1,89 +1,174 @@
-"""The link that a client passes on when a person is needed."""
+"""Makes and saves the link of a plan: a plain request, a pushed one, or a device code."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
 
-from .. import phrases
-from ..codes import Reason
-from ..credential.credential import Credential
+from .. import clock, scopes
+from ..codes import Code, Failure, Notice
 from ..errors import McpOAuthError
-from ..machine.agents import PROFILED
-from ..machine.neighbours import lender_of_folder
-from ..machine.uses import uses_of
-from ..turns import SharedAttempt
-
-if TYPE_CHECKING:
-    from .start import Started
-
-
-Asker = Literal["program", "proxy", "plugin"]
-
-
-class Links:
-    def __init__(
-        self, credential: Credential, asker: Asker = "program", agent: str | None = None
-    ) -> None:
-        self._agent = agent
-        server = credential.server
-        self._credential = credential
-        self._is_through_proxy = asker == "proxy"
-        # The holder's own entry does not name its agent, so any such client may be the holder.
-        may_be_holder = not agent and bool(server.entry and server.entry.proxied)
-        self._is_for_chat = asker == "plugin" or (asker == "proxy" and may_be_holder)
-        self._making = SharedAttempt()
-
-    @property
-    def is_lent(self) -> bool:
-        return self.why_none is not None
-
-    @property
-    def why_none(self) -> str | None:
-        """Set where the client may be another profile, whose people have no say in this login."""
-        server = self._credential.server
-        home = server.home
-        if self._agent:
-            is_borrower = _is_profile(self._agent) and self._agent != home.agent_id
-            return phrases.ONLY_BORROWED if is_borrower else None
-        if self._is_for_chat and lender_of_folder(home):
-            return phrases.ONLY_BORROWED
-        # A clone has the holder's own entry, and nothing else tells the two apart.
-        for use in uses_of(server) if self._is_through_proxy else ():
-            if _is_profile(use.id) and use.id != home.agent_id and "--for" not in use.command:
-                command = server.command("connect", "--to", use.id)
-                return (
-                    f"{use.title} only borrows the login, and may be this client. Run `{command}`."
-                )
-        return None
-
-    def refusal(self, error: McpOAuthError) -> McpOAuthError:
-        return replace(
-            error, remedy=f"Do not retry. {self.why_none}", command=None, needs_person=True
-        )
-
-    def for_person(self, error: McpOAuthError) -> "Started | McpOAuthError":
-        """A link that mends `error`. Where there is none, the error says what to do instead."""
-        if self.is_lent:
-            return self.refusal(error)
-        from .start import in_public, link_for_person
-
-        try:
-            with self._making.take():
-                link = link_for_person(self._credential.server, error.missing_scope)
-        except McpOAuthError as failure:
-            advice = failure if failure.code in (Reason.CLIENT_REFUSED, Reason.NO_TOKEN) else error
-            remedy = f"No link could be made: {failure.message} {advice.remedy}"
-            link, error = None, replace(error, remedy=remedy, command=advice.command)
-        if link and self._is_for_chat and (instead := in_public(self._credential.server, link)):
-            link, error = None, replace(error, remedy=instead, command=None)
-        return link or replace(error, remedy=f"Do not retry. {error.remedy}", needs_person=True)
+from ..home.server import Server
+from ..oauth import authorize, device, grants, pushed
+from ..oauth.client_auth import Caller, Form
+from ..oauth.refusal import OnRefusal, Refusal
+from ..provider.caller import caller_for
+from ..provider.connection import connect_for
+from ..redact import Secret
+from ..results import Finding, NextStep, Started
+from ..store import pending
+from ..store.pending import Cause, Link
+from ..store.records import Plan
+from .invitation import link_message
+from .plan import Request, make_plan
+from .refusals import extra_params, signed_in, without_refused_extra
 
 
-def _is_profile(home: str) -> bool:
-    return home.startswith(f"{PROFILED}:")
+def start_planned(
+    server: Server, plan: Plan, findings: list[Finding], cause: Cause | None = None
+) -> Started:
+    """Make the plan's link, and save what it takes to finish."""
+    if plan.options.is_unattended:
+        message = f"{server.name} logs in with no person, so there is no link to open."
+        raise McpOAuthError(Failure.USAGE, message, "Use login.", server.command("login"))
+    link = make_link(server, plan).but(cause=cause)
+    server.store.pending.put(link)
+    if error := server.home.config_error:
+        remedy = f"{error.remedy} The login goes ahead, and will print the lines to add."
+        findings = [
+            Finding.of(Notice.CONFIG_INVALID, error.message, remedy, severity="warning"),
+            *findings,
+        ]
+    if plan.metadata.device_authorization_endpoint and not plan.options.device:
+        message = "This provider offers the device flow, which needs no paste."
+        findings = [*findings, Finding.of(Notice.DEVICE_FLOW_OFFERED, message, "Add --device.")]
+    return describe(server, link, findings)
 
 
-def what_to_do(link: "Started") -> str:
-    """After approving."""
+def with_new_link(
+    server: Server, link: Link, code: Code, message: str, keeps_client: bool = False
+) -> McpOAuthError:
+    """Give the error for a link that is of no more use, with another in its place."""
+    plan = link.plan
+    try:
+        if keeps_client:
+            started = start_planned(server, plan, [], link.cause)
+        else:
+            started = start_planned(
+                server, *make_plan(server, Request(url=plan.url), plan), link.cause
+            )
+    except McpOAuthError:
+        return McpOAuthError(code, message, "Start the login again.", server.command("login"))
+    action = f"enter {started.user_code}" if started.user_code else "paste the address right away"
+    remedy = f"Have the person open this new link, approve, and {action}."
+    return McpOAuthError(
+        code,
+        message,
+        remedy,
+        started.next_step.command,
+        needs_person=True,
+        link=started,
+    )
+
+
+def describe(server: Server, link: Link, findings: list[Finding]) -> Started:
     if link.user_code:
-        return f"enter the code {link.user_code}"
-    return "paste back the address it leads to"
+        step = NextStep(
+            "Once the person has approved, finish the login.",
+            server.command("exchange", "--device"),
+        )
+    else:
+        step = NextStep(
+            "Send the message to the person and end the turn. Then run the command with their "
+            "paste on standard input, or in single quotes in place of the dash. If the "
+            "provider shows an error about the redirect, start again with another --redirect-uri.",
+            server.home.command("exchange", None, "-"),
+            needs_person=True,
+        )
+    started = Started(
+        name=server.name,
+        profile=server.home.profile,
+        authorize_url=link.url,
+        redirect_uri=None if link.user_code else link.plan.redirect_uri,
+        user_code=link.user_code,
+        scope=scopes.shown(link.plan.scope, server.redactor),
+        link_expires_at=link.last_moment_to_open,
+        message="",
+        findings=findings,
+        next_step=step,
+    )
+    return replace(started, message=link_message([started]))
+
+
+def make_link(server: Server, plan: Plan) -> Link:
+    now = clock.now()
+    link = Link(
+        plan=plan,
+        state=authorize.new_state(),
+        url="",
+        created_at=now,
+        expires_at=now + pending.LIFE,
+    )
+    if plan.options.device:
+        return _from_provider(server, link, _with_code)
+    link = link.but(verifier=authorize.new_verifier())
+    if plan.metadata.require_pushed_authorization_requests:
+        return push_link(server, link)
+    return link.but(
+        url=authorize.build_url(plan.metadata.authorization_endpoint or "", _params(link))
+    )
+
+
+def push_link(server: Server, link: Link) -> Link:
+    """Push its request, perhaps again. The state stays, so an earlier URL's paste is still good."""
+    return _from_provider(server, link, _pushed)
+
+
+def _from_provider(
+    server: Server, link: Link, ask: Callable[[Caller, Link, OnRefusal], Link]
+) -> Link:
+    """What it refuses of our extras is left out at once, since no person has been asked yet."""
+
+    def attempt(plan: Plan) -> Link:
+        refusals: list[Refusal] = []
+        try:
+            return ask(caller_for(server.home, http, plan), link.but(plan=plan), refusals.append)
+        except McpOAuthError:
+            if refusals and (amended := without_refused_extra(plan, refusals[0])):
+                return attempt(amended[0])
+            raise
+
+    with connect_for(server, link.plan) as http:
+        return signed_in(server, link.plan, attempt)
+
+
+def _pushed(caller: Caller, link: Link, on_refusal: OnRefusal) -> Link:
+    made = pushed.push(caller, _params(link), on_refusal)
+    return link.but(url=made.url, opens_until=clock.now() + made.life)
+
+
+def _with_code(caller: Caller, link: Link, on_refusal: OnRefusal) -> Link:
+    grant = device.start(caller, _asked(link.plan), on_refusal)
+    now = clock.now()
+    return link.but(
+        url=grant.url,
+        expires_at=now + min(grant.life, pending.LIFE),
+        device_code=Secret(grant.device_code),
+        user_code=grant.user_code,
+        interval=grant.interval,
+        next_poll_at=now + grant.interval,
+    )
+
+
+def _asked(plan: Plan) -> Form:
+    return {**extra_params(plan), **grants.wanted(plan.resource, plan.scope, plan.options.params)}
+
+
+def _params(link: Link) -> Form:
+    plan = link.plan
+    return authorize.request_params(
+        plan.client.client_id,
+        plan.redirect_uri,
+        _asked(plan),
+        verifier=link.verifier or "",
+        state=link.state,
+        dpop_key=plan.dpop_key,
+    )

@@ -8,16 +8,17 @@ from ..codes import Notice, Reason
 from ..credential.evidence import Mode
 from ..credential.refresh import Refresh
 from ..credential.remedies import new_secret_step
-from ..errors import Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..home.server import Server
 from ..models import Client
 from ..redact import Secret
 from ..report.diagnose import diagnose
 from ..report.findings import Occasion
 from ..report.report import Report
+from ..results import Finding
 from ..store.login import Login
 from .plan import Request
-from .retries import refuses_client
+from .refusals import refuses_client
 
 _REPLACED = Finding.of(
     Notice.SECRET_REPLACED,

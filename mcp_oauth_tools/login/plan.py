@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from .. import quirks, scopes, urls
 from ..codes import Failure, Notice, Reason
-from ..errors import Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..home.server import Server
 from ..machine.homes import settle
 from ..machine.server_url import choose_url
@@ -15,13 +15,14 @@ from ..oauth.discovery import Discovery
 from ..provider.connection import connect
 from ..provider.offer import Offer, discovery_for, read_offer, require_mcp_server
 from ..provider.usable import require_usable
+from ..results import Finding
 from ..store.login import Login
 from ..store.options import LoginOptions
 from ..store.records import Lessons, Plan
 from ..store.store import DEFAULT_REDIRECT_URI
 from ..transport.http import Http
 from .clients import ClientChoice, Earlier
-from .retries import lessons_from
+from .refusals import lessons_from
 
 _ENDPOINTS_GUESSED = Finding.of(
     Notice.LEGACY_DISCOVERY,

@@ -1,41 +1,44 @@
-"""Turns a grant into a stored login, whichever flow produced it."""
+"""Turns a grant into a stored login, proves it, and puts it in the home's config."""
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from ..codes import Code, Failure, Notice
+from ..codes import Failure, Notice
 from ..credential import worker
-from ..credential.evidence import Mode
+from ..credential.check import Gatherer, judge
+from ..credential.evidence import Mode, Purpose, read_settled
 from ..credential.worker import Commit, Job
-from ..errors import Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..home.home import Home
 from ..home.server import Server
 from ..machine.server_url import choose_url
+from ..machine.uses import is_proxied
 from ..models import digest
 from ..oauth import token
 from ..oauth.client_auth import Form
 from ..provider.caller import caller_for, unattended_grant
 from ..provider.connection import connect_for
 from ..report.diagnose import diagnose
-from ..report.report import Report
+from ..report.findings import Occasion, situation
+from ..report.report import Report, config_change, report_on
+from ..results import Finding
 from ..store.login import Login
 from ..store.pending import Link
 from ..store.records import Binding, Plan
 from ..store.replaced import Replaced
 from ..transport.http import Http
-from . import identity
-from .activation import activate
-from .plan import Request
-from .retries import signed_in
-from .start import begin, begin_planned
+from .account import identify, if_account_unknown, last_account, require_same_account
+from .refusals import signed_in
 
 ALREADY_FINISHED = Finding.of(
     Notice.ALREADY_FINISHED,
     "This login was already finished, so its code was not sent again.",
     "Nothing to do.",
 )
+_MODE = Mode(Purpose.NEW_LOGIN, write=True)
 
 
 class Approval(NamedTuple):
@@ -79,7 +82,7 @@ class Redemption(Job):
                 choose_url(server, old, plan.url)  # The config may have changed meanwhile.
                 signed_in(server, plan, partial(_spend, server, http, old, approval))
                 findings += server.home.findings_of_replacing(old, plan)
-                findings += identity.if_unknown(server, old)
+                findings += if_account_unknown(server, old)
         return activate(server, findings, ends_a_lapse=not was_working)
 
 
@@ -99,31 +102,6 @@ def _require_awaited(server: Server, state: str) -> None:
         )
 
 
-def with_new_link(
-    server: Server, link: Link, code: Code, message: str, keeps_client: bool = False
-) -> McpOAuthError:
-    plan = link.plan
-    try:
-        if keeps_client:
-            started = begin_planned(server, plan, [], link.cause)
-        else:
-            started = begin(server, Request(url=plan.url), plan, link.cause)
-    except McpOAuthError:
-        return McpOAuthError(code, message, "Start the login again.", server.command("login"))
-    action = f"enter {started.user_code}" if started.user_code else "paste the address right away"
-    remedy = f"Have the person open this new link, approve, and {action}."
-    cause = "The provider refused that link" if keeps_client else "That link or code has expired"
-    return McpOAuthError(
-        code,
-        message,
-        remedy,
-        started.next_step.command,
-        needs_person=True,
-        authorize_url=started.authorize_url,
-        to_send=f"{cause}, so here is a new one. {started.message}",
-    )
-
-
 def _replaced_by_login(server: Server, old: Login) -> Replaced | None:
     if server.copies().holder:
         return None  # That grant is its holder's to end.
@@ -134,7 +112,7 @@ def _replaced_by_login(server: Server, old: Login) -> Replaced | None:
 def _spend(server: Server, http: Http, old: Login, approval: Approval | None, plan: Plan) -> None:
     store, caller = server.store, caller_for(server.home, http, plan)
     binding = Binding(plan=plan, state_digest=digest(approval.state) if approval else None)
-    last = identity.last_account(server, old, plan)
+    last = last_account(server, old, plan)
 
     def grant() -> Form:
         return approval.grant if approval else unattended_grant(server.home, http, plan)
@@ -143,7 +121,7 @@ def _spend(server: Server, http: Http, old: Login, approval: Approval | None, pl
         issued = token.request(caller, grant)
         if approval and approval.keeps_account and last:
             # Only here does a request come before the save. The old login is intact.
-            same = identity.require_same(server, http, old, last, binding, issued)
+            same = require_same_account(server, http, old, last, binding, issued)
             binding = binding.but(account=same)
         # RFC 6749 §5.1: no scope in the reply means the scope that was asked for.
         scope, issuer = issued.tokens.scope or plan.scope, plan.metadata.issuer
@@ -155,7 +133,31 @@ def _spend(server: Server, http: Http, old: Login, approval: Approval | None, pl
                 past.owned_by(last, plan.url).starting_over("login").but(habits=issued.habits)
             )
         )
-        if account := binding.account or identity.identify(http, plan, issued):
+        if account := binding.account or identify(http, plan, issued):
             store.write_binding(binding.but(account=account))
             label = account.label(server.redactor)
             store.journal.update(lambda past: past.naming_login(label).owned_by(account, plan.url))
+
+
+def activate(server: Server, findings: list[Finding], ends_a_lapse: bool = True) -> Report:
+    # The probe comes first, because it tells which transport the entry needs.
+    proving = _as_oauth(server)
+    evidence = Gatherer(proving, _MODE, read_settled(proving)).gather()
+    plan = evidence.after.plan
+    if plan and not plan.options.no_config:
+        seen = situation(server, evidence, evidence.disk.journal)
+        findings = [*server.home.use_login(plan, seen), *findings]
+    current = server.reloaded()
+    change = config_change(server, current)
+    occasion = Occasion(findings, "login", change is not None, ends_a_lapse)
+    if is_proxied(current):
+        with suppress(McpOAuthError):
+            current.remember_environment()
+    if current.uses_key(evidence.after):
+        current = _as_oauth(current)
+    return replace(report_on(judge(current, _MODE, evidence), occasion), config_change=change)
+
+
+def _as_oauth(server: Server) -> Server:
+    """It is the new token that must be proved, even where the entry still has a key."""
+    return server._replace(entry=server.entry and server.entry._replace(uses_oauth=True))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .. import redact, urls
 from ..codes import Notice
-from ..errors import Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..files.user_files import absolute
 from ..hermes import profiles
 from ..hermes.elsewhere import gateway_home
@@ -15,6 +15,7 @@ from ..hermes.home import ID, HermesHome
 from ..home.context import Context
 from ..home.home import OWN_MARK, Home
 from ..home.server import Server, knows
+from ..results import Finding
 from ..store.home_dir import HomeDir
 from ..store.store import migrate
 

@@ -2,13 +2,14 @@
 
 from .. import clock, redact
 from ..codes import Notice, Reason
-from ..errors import Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..home.server import Server
 from ..models import Tokens
 from ..oauth import revocation
 from ..oauth.discovery import Discovery
 from ..provider.connection import connect
 from ..provider.issuer import Issuer
+from ..results import Finding
 from ..store.login import Login
 from ..store.store import Store
 from .neighbours import sharing_grant

@@ -11,7 +11,6 @@ from ..errors import McpOAuthError
 from ..home.entry import Entry
 from ..home.server import Server
 from ..home.sign_in import Key
-from ..login.activation import config_change
 from ..machine.homes import settle
 from ..machine.server_url import choose_url
 from ..mcp.probe import probe
@@ -20,7 +19,7 @@ from ..oauth.access import Access
 from ..provider.connection import connect
 from ..redact import Secret
 from ..report.findings import Occasion
-from ..report.report import Report, report_on
+from ..report.report import Report, config_change, report_on
 
 
 def switch_to_key(

@@ -10,13 +10,14 @@ from ..codes import Exit, Failure, Notice
 from ..connect.disconnect import connected, disconnect_from, require_own_login
 from ..connect.outcome import AgentChange, attempted
 from ..connect.text import keep_limits, without_entry
-from ..errors import Finding, McpOAuthError, NextStep
+from ..errors import McpOAuthError
 from ..files.edits import parsing_once
 from ..home.server import Server
 from ..home.written_entry import variables_of
 from ..machine.agents import agents_for
 from ..machine.neighbours import sharing_files
 from ..machine.uses import proxied_entries
+from ..results import Finding, NextStep
 from .logout import log_out
 
 

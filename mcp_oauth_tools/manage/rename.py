@@ -10,12 +10,13 @@ from ..connect.disconnect import connected, require_own_login, require_same_file
 from ..connect.outcome import AgentChange, attempted
 from ..connect.proposal import require_same_user
 from ..connect.text import with_keys
-from ..errors import McpOAuthError, NextStep
+from ..errors import McpOAuthError
 from ..files.edits import UnsafeEdit
 from ..home.launch import renamed_in
 from ..home.server import Server
 from ..machine.neighbours import sharing_files
 from ..machine.uses import proxied_entries
+from ..results import NextStep
 from ..store.store import locked_together
 
 

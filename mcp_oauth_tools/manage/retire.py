@@ -1,9 +1,9 @@
 """Makes this home the holder of a login that has been copied, and retires the other copies."""
 
 from ..codes import Notice
-from ..errors import Finding
 from ..home.server import Server
 from ..machine.homes import command_to_share
+from ..results import Finding
 from ..store.home_dir import HomeDir
 from ..store.login import Login
 from ..store.replaced import Replaced

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from .. import redact
 from ..codes import Notice
 from ..connect.connect import connect
-from ..errors import Finding
 from ..home.server import Server
 from ..machine.agents import agents_for
 from ..machine.homes import home_at
 from ..machine.uses import uses_of
+from ..results import Finding
 from . import retire as of_the_login
 
 

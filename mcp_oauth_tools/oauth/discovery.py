@@ -6,8 +6,9 @@ from typing import Any, Literal, TypeVar
 
 from .. import urls
 from ..codes import Failure, Notice, Reason
-from ..errors import Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..models import Flag, Metadata, Model, Words
+from ..results import Finding
 from ..transport.http import Http
 from . import discovery_faults, well_known
 

@@ -8,7 +8,6 @@ from .. import urls
 from ..codes import Failure
 from ..errors import McpOAuthError
 from ..models import Client, Metadata
-from ..phrases import NOT_IN_CHAT
 from ..quirks import LOCALHOST_REDIRECT_URI
 from ..transport.http import Http
 from ..transport.reply import Reply
@@ -94,8 +93,6 @@ def _failure(reply: Reply, refusal: Refusal | None, redirect_uri: str) -> McpOAu
             f"Ask the provider to approve this client, or to issue one. {_WITH_AN_APP} Or use an "
             "API key: `mcp-oauth use-key NAME URL`. Do not borrow another product's name.",
             needs_person=True,
-            to_send="This provider admits only apps that it has approved. Ask it for a client id "
-            f"and secret, or make an API key there. Each is a password. {NOT_IN_CHAT}",
         )
     if refusal:
         return McpOAuthError(
@@ -104,7 +101,7 @@ def _failure(reply: Reply, refusal: Refusal | None, redirect_uri: str) -> McpOAu
             f"Make an OAuth app at the provider, with the redirect URI {redirect_uri}. "
             f"{_WITH_AN_APP}",
             needs_person=True,
-            to_send=_asking_for_an_app(redirect_uri),
+            redirect_uri=redirect_uri,
         )
     return reply.unexpected("a client")
 
@@ -116,13 +113,5 @@ def _make_an_app(fault: str, redirect_uri: str) -> McpOAuthError:
         f"Make an OAuth app in the provider's developer settings, with the redirect URI "
         f"{redirect_uri}. {_WITH_AN_APP}",
         needs_person=True,
-        to_send=_asking_for_an_app(redirect_uri),
-    )
-
-
-def _asking_for_an_app(redirect_uri: str) -> str:
-    return (
-        "This provider needs an app that you make yourself. In its developer settings, create an "
-        f"OAuth app with the redirect URI `{redirect_uri}`. The login then needs that app's client "
-        f"id, which you can send here. If it also has a secret, that is a password. {NOT_IN_CHAT}"
+        redirect_uri=redirect_uri,
     )

@@ -7,13 +7,16 @@ from functools import partial
 from .. import clock, inert, threads
 from ..codes import Failure, Reason, Trait
 from ..errors import TRY_LATER, McpOAuthError, explained
-from ..login.links import Links
+from ..home.launch import LIVE
+from ..login.invite import Inviter
 from ..mcp import messages
 from ..mcp.call import Call, growing_pauses
 from ..mcp.client import Emit
 from ..mcp.messages import Message
 from ..mcp.refusal import is_passing, says_login_is_gone
-from .failures import LIVE, LOGIN_TOOL, in_words
+from ..wording import for_model
+from ..wording.for_model import LOGIN_TOOL
+from . import login_tool
 from .limits import Limits
 from .login_line import LoginLine
 from .notices import Notices
@@ -32,11 +35,11 @@ _LISTEN_PAUSES = (1.0, 10.0)
 
 class Front:
     def __init__(
-        self, limits: Limits, links: Links, emit: Emit, log: Callable[[str], None]
+        self, limits: Limits, inviter: Inviter, emit: Emit, log: Callable[[str], None]
     ) -> None:
         self._tools = limits.tools
         self._credential = credential = limits.credential
-        self._links = links
+        self._inviter = inviter
         self._log = log
         self._notices = Notices(emit)
         line = self._line = LoginLine(limits)
@@ -204,11 +207,9 @@ class Front:
             return answer
         answer = messages.with_tools_where(answer, self._is_offered)
         need = self._trouble.need
-        need = None if need and self._links.is_lent else need
+        need = None if need and self._inviter.as_borrower else need
         self._has_listed_ours = need is not None
         if need and not _cursor(message):
-            from . import login_tool
-
             ours = login_tool.definition(self._credential.server.name, need.error)
             return _own_answer(message, {**result, "tools": [ours, *answer["result"]["tools"]]})
         return answer
@@ -219,14 +220,13 @@ class Front:
         return tool.get("name") != LOGIN_TOOL and self._tools.allows(tool.get("name"))
 
     def _log_in(self, message: Message, arguments: object) -> Message:
-        from . import login_tool  # A login that works does not pay for importing it.
 
         self._look()
-        need, is_error = self._trouble.need, False
+        need = trouble.error if (trouble := self._trouble.need) else None
         try:
-            text = login_tool.run(self._credential, self._links, need and need.error, arguments)
+            text, is_error = login_tool.run(self._credential, self._inviter, need, arguments)
         except McpOAuthError as error:
-            text, is_error = in_words(error), True
+            text, is_error = for_model.failure(error), True
         self._trouble.look_if_outdated()
         # OpenCode asks its model again at once, with whatever tools it has fetched by then.
         for pause in _RELISTING_POLLS:

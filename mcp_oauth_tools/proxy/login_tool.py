@@ -8,12 +8,12 @@ from ..codes import Failure, Trait
 from ..credential.credential import Credential
 from ..errors import McpOAuthError
 from ..home.server import Server
-from ..login.device import finish_with_device
-from ..login.links import Links
-from ..login.paste import Failed, Terms, finish_each
+from ..login.finish import Failed, Terms, finish_each, finish_with_device
+from ..login.invite import Invitation, Inviter
 from ..mcp.messages import Message
 from ..report.report import Report
-from .failures import LOGIN_TOOL, how_to_finish
+from ..wording import for_model
+from ..wording.for_model import LOGIN_TOOL
 
 
 def definition(name: str, need: McpOAuthError) -> Message:
@@ -38,11 +38,14 @@ def definition(name: str, need: McpOAuthError) -> Message:
     }
 
 
-def run(credential: Credential, links: Links, need: McpOAuthError | None, arguments: object) -> str:
-    """What to tell the model. A refusal is raised."""
+def run(
+    credential: Credential, inviter: Inviter, need: McpOAuthError | None, arguments: object
+) -> tuple[str, bool]:
+    """Give the tool's answer, and whether that tells of a failure. A refusal is raised."""
     server, paste = credential.server, _paste_in(arguments)
-    if links.is_lent:
-        raise links.refusal(McpOAuthError(Failure.LOGIN_ELSEWHERE, "Nothing was done.", ""))
+    if withheld := inviter.as_borrower:
+        refusal = McpOAuthError(Failure.LOGIN_ELSEWHERE, "Nothing was done.", "")
+        return for_model.failure(refusal, Invitation(withheld=withheld)), True
     if need is None:
         message = f"Nothing shows that {server.name} needs a login, so nothing was done."
         raise McpOAuthError(Failure.USAGE, message, "Use its other tools.")
@@ -54,13 +57,11 @@ def run(credential: Credential, links: Links, need: McpOAuthError | None, argume
     else:
         report = None
     if report:
-        return _outcome(report)
-    if isinstance(link := links.for_person(need), McpOAuthError):
-        raise link
-    return (
-        f"Send the person this message, with the link unchanged, and wait for their reply.\n\n"
-        f"{link.message}\n\n{how_to_finish(link)}\n\nThe cause: {need.message}"
-    )
+        return _outcome(report), False
+    invitation = inviter.invite(need)
+    if invitation.link:
+        return for_model.link_from_tool(need, invitation.link), False
+    return for_model.failure(need, invitation), True
 
 
 def _paste_in(arguments: object) -> str:

@@ -6,19 +6,22 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple, Protocol
 
-from .. import threads
+from .. import inert, threads
 from ..codes import Reason
 from ..credential import fleet
 from ..errors import TRY_LATER, McpOAuthError, explained
-from ..login.links import Links
+from ..login.invite import Inviter
 from ..mcp import messages
 from ..mcp.call import Call
 from ..mcp.messages import Message
-from .failures import failure_answer
+from ..wording import for_model
 from .front import Front
 from .limits import Limits
 from .pool import Pool
 
+# Outside the range that JSON-RPC and MCP reserve.
+_LOGIN_NEEDED = -31001
+_RELAY_FAILED = -31002
 _FEW_THREADS = 8  # So many calls at once need no look at the machine's limits.
 _THREADS_FOR_REPLIES = 4
 _GOODBYE_PATIENCE = 1.5
@@ -52,8 +55,8 @@ class Relay:
         self._credential = limits.credential
         self._patience = patience
         self._channel = channel
-        self._links = Links(limits.credential, "proxy", limits.agent)
-        self._front = Front(limits, self._links, self._from_server, channel.log)
+        self._inviter = Inviter(limits.credential, "proxy", limits.agent)
+        self._front = Front(limits, self._inviter, self._from_server, channel.log)
         self._requests = Pool(_FEW_THREADS, fleet.affordable, patience)
         self._pings = Pool(1, patience=patience)  # A client may take a queued one for our death.
         self._notifications = Pool(1)
@@ -161,11 +164,18 @@ class Relay:
             self._pass_on(
                 messages.notification(messages.CANCELLED, requestId=message["id"], reason=why)
             )
-        try:
-            advice = self._links.for_person(error) if error.needs_login else error
-        except Exception as crash:
-            advice = explained(crash, self._credential.server.trace)
-        return failure_answer(message, error, advice, call.may_have_run)
+        invitation = self._inviter.invite(error) if error.needs_login else None
+        link = (invitation and invitation.link) or error.link
+        needs_person = error.needs_person or error.needs_login
+        data = {
+            "reason": error.code,
+            "needs_person": needs_person,
+            "authorize_url": link.authorize_url if link else None,
+            "may_have_run": call.may_have_run,
+        }
+        text = inert.text(for_model.failed_request(error, invitation, call.may_have_run))
+        code = _LOGIN_NEEDED if needs_person else _RELAY_FAILED
+        return messages.error_answer(message["id"], code, text, data)
 
     def _pass_on(self, message: Message) -> None:
         def send(handshake: Call | None) -> None:

@@ -3,10 +3,10 @@
 from ..codes import Notice, Reason, Trait, Verdict
 from ..credential.remedies import diagnose_again, remedy_for
 from ..credential.rules import Check
-from ..errors import Finding, NextStep
 from ..home.server import Server
 from ..machine.agents import agents_found
 from ..machine.uses import listed, uses_of
+from ..results import Finding, NextStep
 from .findings import Occasion
 
 
@@ -20,10 +20,10 @@ def advise(check: Check, findings: list[Finding], occasion: Occasion) -> NextSte
     for finding in findings:
         is_the_cause = finding.code.value == ruling.reason.value
         if ruling.verdict is Verdict.SETUP_BROKEN and is_the_cause and finding.command:
-            return NextStep(finding.remedy, finding.command, finding.needs_person)
+            return _by(finding, finding.remedy)
         is_for_a_login = ruling.verdict.needs_login and ruling.reason is not Reason.KEY_REJECTED
         if finding.code is Notice.LOGIN_RENAMED and is_for_a_login:
-            return NextStep(f"{finding.remedy} Otherwise log in.", finding.command, True)
+            return _by(finding, f"{finding.remedy} Otherwise log in.")
     return remedy_for(check)
 
 
@@ -44,7 +44,7 @@ def _for_good_login(server: Server, findings: list[Finding], is_new: bool) -> Ne
             is_cut_off = is_new or not finding.code.has(Trait.AT_EXPIRY)
             then = f" Then: {server.home.how_to_reload}" * is_cut_off
             prose, newline, lines = finding.remedy.partition("\n")
-            return NextStep(f"{prose}{then}{newline}{lines}", finding.command, finding.needs_person)
+            return _by(finding, f"{prose}{then}{newline}{lines}")
     for finding in findings:
         if finding.code.has(Trait.LEADS_ON) and finding.command:
             return NextStep(f"{finding.remedy} Then: {server.home.how_to_reload}", finding.command)
@@ -56,3 +56,7 @@ def _for_good_login(server: Server, findings: list[Finding], is_new: bool) -> Ne
     if any(use.id == server.home.agent_id for use in uses_of(server)):
         return NextStep(server.home.how_to_pick_up(findings, is_new))
     return NextStep("Nothing to do. Its agents need no restart.")
+
+
+def _by(finding: Finding, message: str) -> NextStep:
+    return NextStep(message, finding.command, finding.needs_person, finding.code)

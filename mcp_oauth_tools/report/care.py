@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from .. import clock
 from ..codes import Notice
-from ..errors import Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..home.additions import INTERVAL, CronJob, PluginState
 from ..home.home import Home
+from ..results import Finding
 from ..store.schedule import Schedule
 
 _MISSED_PASSES = 3

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from .. import redact
 from ..codes import Notice
 from ..credential.evidence import OnDisk
-from ..errors import Finding
 from ..home.server import Server
 from ..machine.homes import command_to_share
+from ..results import Finding
 from ..store.home_dir import HomeDir
 
 

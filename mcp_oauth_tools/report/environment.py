@@ -6,10 +6,10 @@ import sys
 from dataclasses import dataclass
 
 from ..agents.agent import Agent
-from ..errors import Finding, NextStep
 from ..home.additions import PluginState
 from ..home.home import Home
 from ..machine.agents import agents_for
+from ..results import Finding, NextStep
 from .care import KeepaliveState, status_of_home
 
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from .. import clock
 from ..codes import Notice, Severity
 from ..credential.evidence import Evidence
-from ..errors import MEND, Finding
 from ..home.home import Wording
 from ..home.server import Server
+from ..results import MEND, Finding
 from ..store.login import Flaw
 
 

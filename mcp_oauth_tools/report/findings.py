@@ -8,10 +8,11 @@ from .. import clock
 from ..codes import Notice, Reason, Trait, Verdict
 from ..credential.evidence import Evidence
 from ..credential.rules import Check
-from ..errors import Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..home.home import Situation
 from ..home.server import Server
 from ..machine.uses import is_shared
+from ..results import Finding
 from ..store.account import Account
 from ..store.health import Death
 from ..store.journal import Journal

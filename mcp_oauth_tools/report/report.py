@@ -3,14 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from .. import scopes
+from .. import redact, scopes
 from ..codes import Exit, Reason, Trait, Verdict
 from ..credential.evidence import Evidence, Renewal
 from ..credential.rules import Check
-from ..errors import Finding, NextStep
 from ..home.home import Wording
+from ..home.server import Server
 from ..machine.uses import users_of
 from ..mcp.outcome import Probe
+from ..results import Finding, NextStep
 from .advice import advise
 from .findings import Occasion, findings_of
 
@@ -152,3 +153,15 @@ def _of_renewal(renewal: Renewal) -> Step:
     else:
         detail = "The provider issued a new token, which is not saved."
     return Step("refresh", "passed", detail)
+
+
+def config_change(before: Server, after: Server) -> str | None:
+    """Say what a command did to a server's entry, or give None where it is as it was."""
+    name, words = after.name, after.words
+    if before.home.written(name) == after.home.written(name):
+        return None
+    did = "Changed the entry" if before.entry else "Added an entry"
+    change = redact.printable(f"{did} for {name} in {after.home.path / words.config}.")
+    if after.entry and after.entry.proxied and not (before.entry and before.entry.proxied):
+        change += f" It starts our proxy, since {words.name} would not cope with this login alone."
+    return change

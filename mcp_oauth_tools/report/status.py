@@ -8,13 +8,14 @@ from .. import scopes
 from ..codes import Exit, Reason, Verdict
 from ..credential.evidence import Evidence, Mode, OnDisk, read_disk
 from ..credential.rules import Check, Ruling, known_reason
-from ..errors import Finding, McpOAuthError, NextStep
+from ..errors import McpOAuthError
 from ..home.context import Context
 from ..home.home import Home
 from ..home.server import Server, leftovers_in
 from ..machine.homes import home_for
 from ..machine.lookup import Skipped, find_servers
 from ..machine.uses import by_login, users_of
+from ..results import Finding, NextStep
 from ..store.health import Event
 from ..store.secret_file import PENDING_SUFFIX
 from .care import HomeStatus, status_of_home

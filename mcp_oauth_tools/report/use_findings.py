@@ -7,10 +7,11 @@ from pathlib import Path
 from .. import redact, urls
 from ..codes import Notice
 from ..credential.evidence import OnDisk, login_gone
-from ..errors import Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..home.launch import is_gone
 from ..home.server import Server
 from ..machine.uses import listed, uses_of
+from ..results import Finding
 from ..store.login import Login
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from ..codes import Exit
-from ..errors import Finding, McpOAuthError, NextStep
+from ..errors import McpOAuthError
+from ..results import Finding, NextStep
 
 Kind = Literal["skill", "plugin", "keepalive", "alert", "entry"]
 

@@ -4,9 +4,10 @@ import shlex
 
 from .. import clock, redact
 from ..codes import Failure, Notice
-from ..errors import Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..home.additions import INTERVAL, NOWHERE, Scheduler
 from ..home.home import Home
+from ..results import Finding
 from ..store.schedule import Schedule, schedule_file
 from .outcome import Done
 from .systemd import SystemdTimer

@@ -5,12 +5,13 @@ from functools import partial
 from typing import NamedTuple
 
 from ..codes import Failure, Notice
-from ..errors import McpOAuthError, NextStep
+from ..errors import McpOAuthError
 from ..files.folder import Folder
 from ..home.additions import Plugin
 from ..home.home import Home
 from ..home.launch import can_run, if_temporary, own_program
 from ..machine.agents import agents_found
+from ..results import NextStep
 from ..skill import install as skill
 from . import entries, scheduling
 from .outcome import Done, Kind, SetupOutcome, SetupPart, attempted, has_failed

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from .. import clock, environment
 from ..codes import Notice
-from ..errors import Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..files.folder import Folder
 from ..files.user_files import absolute
 from ..home.additions import INTERVAL, CronJob
 from ..home.programs import run_as_owner
 from ..models import digest
+from ..results import Finding
 from ..store.home_dir import HomeDir
 
 _LINGERING = Path("/var/lib/systemd/linger")

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 
 from .. import clock, inert
 from ..codes import Code, Notice, Reason, Verdict
-from ..errors import Finding, McpOAuthError, NextStep
+from ..errors import McpOAuthError
 from ..home.home import Home
 from ..home.server import Server
-from ..login.start import Started, in_public, link_for_person
+from ..login.invite import is_for_private_chat, link_for_person
 from ..report.findings import account_change
 from ..report.report import title
+from ..results import Finding, NextStep, Started
 from ..store.journal import Audience, News
+from ..wording.for_chat import ask_in_private, with_command
 from .outcome import Upkeep
 
 
@@ -136,17 +138,17 @@ def _describe(
 ) -> Change:
     report, alarm = upkeep.report, upkeep.alarm
     step = link.next_step if link else report.next_step
-    if link and audience == "output" and (instead := in_public(upkeep.server, link)):
-        link, step = None, NextStep(instead, needs_person=True)
+    if link and audience == "output" and is_for_private_chat(upkeep.server, link):
+        link, step = None, NextStep(ask_in_private(report.name), needs_person=True)
     where = title(report.name, report.profile)
     if alarm:
         if alarm is not report.blocker:
             step = NextStep(alarm.remedy, alarm.command, alarm.needs_person)
         state = "has a good login, but there is" if report.verdict.is_good else "has"
-        lines = [f"{where} {state} a problem. {alarm.message}", step.message]
+        lines = [f"{where} {state} a problem. {alarm.message}", with_command(step)]
     elif change := _account_change(upkeep, heard):
         step = NextStep(change.remedy, change.command, change.needs_person)
-        alarm, lines = change, [change.message, step.message]
+        alarm, lines = change, [change.message, with_command(step)]
     elif report.verdict.is_good:
         lines = [f"{where} works again."]
     else:
@@ -154,9 +156,7 @@ def _describe(
         lines += [each.message for each in report.findings if each.code is Notice.KEEPS_REVOKING]
         if failure:
             lines.append(f"No link could be made: {failure.message}")
-        lines.append(f"\n{link.message}" if link else step.message)
-    if step.command and not link and (alarm or not report.verdict.is_good):
-        lines.append(step.where_to_run)
+        lines.append(f"\n{link.message}" if link else with_command(step))
     return Change(
         name=report.name,
         profile=report.profile,

@@ -15,7 +15,7 @@ from .alerts import Change
 
 def run_hook(command: str, patience: float, change: Change) -> None:
     """The shell sees only the operator's own command. The event goes to its standard input."""
-    event = json.dumps(asdict(change)).encode() + b"\n"
+    event = json.dumps(asdict(change, dict_factory=_public)).encode() + b"\n"
     with subprocess.Popen(
         command,
         shell=True,
@@ -40,3 +40,7 @@ def _hook_failed(change: Change, how: str) -> McpOAuthError:
     return McpOAuthError(
         Failure.HOOK_FAILED, message, "Check the command. The next pass runs it again."
     )
+
+
+def _public(fields: list[tuple[str, object]]) -> dict[str, object]:
+    return {name: value for name, value in fields if not name.startswith("_")}

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from ..codes import Notice, Reason, Verdict
 from ..credential.rules import Check
-from ..errors import Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..home.server import Server
 from ..report.findings import Occasion
 from ..report.report import Report, report_on
+from ..results import Finding
 from ..store.journal import Journal
 from .timing import Timing
 

@@ -4,8 +4,9 @@ import re
 
 import pytest
 
-from mcp_oauth_tools import McpOAuthError, phrases
+from mcp_oauth_tools import McpOAuthError
 from mcp_oauth_tools.codes import Failure, Reason, Trait
+from mcp_oauth_tools.wording import for_chat
 from tests.support.home import approve
 from tests.support.replies import Reply
 from tests.support.terminal import Terminal
@@ -26,7 +27,7 @@ def test_the_link_is_bare_and_comes_after_what_to_do(home, provider):
 def test_whatever_a_person_has_to_act_on_has_words_for_them(code):
     is_theirs = code.has(Trait.PASTE_AGAIN)
     error = McpOAuthError(code, "Cause.", "Remedy.", needs_person=not is_theirs)
-    assert not FOR_AN_OPERATOR.search(phrases.for_person(error))
+    assert not FOR_AN_OPERATOR.search(for_chat.for_person(error))
 
 
 def test_an_expired_code_has_a_message_with_the_new_link(home, provider):

@@ -1,15 +1,18 @@
-"""Finishes a login from the address that a person pasted."""
+"""The door by which a login is finished: with a person's paste, or their approval of a code."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-from ..codes import Failure, Reason
+from .. import clock
+from ..codes import Failure, Reason, Trait
 from ..credential import fleet
 from ..errors import McpOAuthError
 from ..home.home import Home
 from ..home.server import Server
 from ..models import digest
-from ..oauth import callback, grants
+from ..oauth import callback, device, grants
 from ..oauth.callback import Callback
 from ..oauth.refusal import Refusal
 from ..redact import Redactor
@@ -19,9 +22,12 @@ from ..store.pending import Link
 from ..store.records import Binding
 from ..store.secret_file import PENDING_SUFFIX
 from ..store.store import BINDING_SUFFIX
-from .activation import activate
-from .redeem import ALREADY_FINISHED, Approval, redeem, require_needed, with_new_link
-from .retries import unlearn, without_refused_extra
+from .links import with_new_link
+from .redeem import ALREADY_FINISHED, Approval, activate, redeem, require_needed
+from .refusals import unlearn, without_refused_extra
+
+# Without a terminal we poll once, and wait at most this long for the provider to allow it.
+_LONGEST_SHORT_WAIT = 10
 
 
 class Terms(NamedTuple):
@@ -53,7 +59,7 @@ def finish_each(homes: list[Home], paste: str, terms: Terms) -> list[Report | Fa
                 raise response
             home, found = _find(homes, response.state)
             name = found.plan.name
-            return _finish(home, found, response, terms)
+            return _finish_pasted(home, found, response, terms)
         except McpOAuthError as error:
             return Failed(name, error)
 
@@ -63,10 +69,33 @@ def finish_each(homes: list[Home], paste: str, terms: Terms) -> list[Report | Fa
 def finish_with_paste(homes: list[Home], paste: str) -> Report:
     """For a paste that has to be one login's."""
     response = callback.parse(paste)
-    return _finish(*_find(homes, response.state), response, Terms())
+    return _finish_pasted(*_find(homes, response.state), response, Terms())
 
 
-def _finish(home: Home, found: Link | Binding, response: Callback, terms: Terms) -> Report:
+def finish_with_device(server: Server, wait: bool, keeps_account: bool = False) -> Report:
+    """RFC 8628 §3.4 and §3.5. With `wait` it polls until the person has answered."""
+    for link in server.store.pending.load().live_links[-1:]:
+        require_needed(server, link)
+    while True:
+        links = [link for link in server.store.pending.load().links if link.device_code]
+        if not links:
+            binding = server.store.binding()
+            if binding and binding.plan.options.device:
+                return activate(server, [ALREADY_FINISHED])
+            message = f"No device login to {server.name} is pending."
+            raise McpOAuthError(
+                Failure.NO_PENDING_LOGIN,
+                message,
+                "Start one with `mcp-oauth authorize NAME URL --device`.",
+            )
+        try:
+            return _poll_all(server, links, wait, partial(_poll, server, keeps_account))
+        except McpOAuthError as error:
+            if not (wait and error.code.has(Trait.STILL_WAITING | Trait.OUTAGE)):
+                raise
+
+
+def _finish_pasted(home: Home, found: Link | Binding, response: Callback, terms: Terms) -> Report:
     allowed, only, keeps_account = terms
     if only is not None and found.plan.name != only:
         message = f"The address is for another server's login, and not for {only}. It was not used."
@@ -157,3 +186,53 @@ def _find(homes: list[Home], state: str) -> tuple[Home, Link | Binding]:
         "Paste the address from the latest link, or start again with `mcp-oauth authorize NAME`.",
         command=homes[0].command("status"),
     )
+
+
+def _poll_all(
+    server: Server, links: list[Link], wait: bool, poll: Callable[[Link], Report]
+) -> Report:
+    """The person may be answering an earlier code than the latest."""
+    for link in links[:-1]:
+        if link.is_live and link.next_poll_at <= clock.now():
+            try:
+                return poll(link)
+            except McpOAuthError as error:
+                if error.code is Failure.ACCOUNT_CHANGED:
+                    raise
+    link = links[-1]
+    delay = min(link.next_poll_at, link.expires_at) - clock.now()
+    try:
+        if delay > _LONGEST_SHORT_WAIT and not wait:
+            message = f"The provider allows the next check in {clock.span(delay)}."
+            raise McpOAuthError(Failure.AUTHORIZATION_PENDING, message, "Try again then.")
+        clock.sleep(delay)
+        if not link.is_live:
+            raise McpOAuthError(Failure.CODE_EXPIRED, "The device code has expired.", "")
+        return poll(link)
+    except McpOAuthError as error:
+        if error.code.has(Trait.STILL_WAITING):
+            command = server.command("exchange", "--device")
+            raise replace(error, code=Failure.AUTHORIZATION_PENDING, command=command) from None
+        if error.code in (Failure.CODE_EXPIRED, Reason.GRANT_REFUSED):
+            if wait:
+                raise McpOAuthError(Failure.CODE_EXPIRED, error.message, "Log in again.") from None
+            raise with_new_link(server, link, Failure.CODE_EXPIRED, error.message) from None
+        raise
+
+
+def _poll(server: Server, keeps_account: bool, link: Link) -> Report:
+    grant = grants.device_code(link.device_code, link.plan.resource)
+    try:
+        return redeem(server.home, link.plan, Approval(grant, link.state, keeps_account))
+    except McpOAuthError as error:
+        slower = error.code is Failure.SLOW_DOWN or error.is_outage
+        interval = link.interval + device.SLOW_DOWN_STEP * slower
+        later = link.but(
+            interval=interval, next_poll_at=clock.now() + max(interval, error.retry_after or 0)
+        )
+        server.store.pending.update(
+            lambda waiting: waiting.but(
+                links=tuple(later if e.state == link.state else e for e in waiting.links)
+            )
+        )
+        raise

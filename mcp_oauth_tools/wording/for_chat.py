@@ -1,7 +1,9 @@
 """What to send a person in a chat who has to act on an error. They have no shell, and no manual."""
 
-from .codes import Code, Failure, Reason
-from .errors import McpOAuthError
+from ..codes import Code, Failure, Reason
+from ..errors import McpOAuthError
+from ..login.invite import Withheld
+from ..results import NextStep
 
 NOT_IN_CHAT = "Do not send it here: have it saved in a file on the agent's machine."
 
@@ -38,6 +40,10 @@ _ACTIONS: dict[Code, str] = {
         "{message} Look up the app's id and its present secret in the provider's developer "
         f"settings. The secret is a password. {NOT_IN_CHAT}"
     ),
+    Failure.REGISTRATION_REFUSED: (
+        "This provider admits only apps that it has approved. Ask it for a client id and secret, "
+        f"or make an API key there. Each is a password. {NOT_IN_CHAT}"
+    ),
     Reason.KEY_REJECTED: f"{{message}} Make a new key at the provider. {NOT_IN_CHAT}",
 }
 _WRONG_PROVIDER = "If it is not who it claims to be, it could take over the login."
@@ -57,15 +63,53 @@ _RISKS: dict[Code, str] = {
 
 
 def action(error: McpOAuthError) -> str | None:
-    """For an error that the person mends by doing something."""
+    """Say what the person does about an error, if it is theirs to mend."""
+    if error.link:
+        is_refused = error.code is Failure.REQUEST_REFUSED
+        cause = "The provider refused that link" if is_refused else "That link or code has expired"
+        return f"{cause}, so here is a new one. {error.link.message}"
+    if error.is_code_spent:
+        return f"{error.message} Nothing was changed. In a moment, open the link again and approve."
+    if error.redirect_uri:
+        return _asking_for_an_app(error.redirect_uri)
     phrase = _ACTIONS.get(error.code)
-    return error.to_send or (phrase and phrase.format(message=error.message, remedy=error.remedy))
+    return phrase and phrase.format(message=error.message, remedy=error.remedy)
 
 
 def for_person(error: McpOAuthError) -> str | None:
-    """None where the person has no part in the remedy."""
+    """Give the words for an error, or None where the person has no part in its remedy."""
     if (phrase := action(error)) or not error.needs_person:
         return phrase
     if risk := _RISKS.get(error.code):
         return f"{error.message} I can go on, but it has a risk. {risk} Shall I?"
     return f"{error.message} Whoever looks after the agent's machine has to decide how to go on."
+
+
+def with_command(step: NextStep) -> str:
+    """Give a step with its command as a sentence, since nobody in a chat can run that."""
+    where = f"\nThe command for that is `{step.command}`, on the agent's machine."
+    return step.message + (where if step.command else "")
+
+
+def why_no_link(withheld: Withheld) -> str:
+    if withheld.is_public:
+        return ask_in_private(withheld.name)
+    if withheld.borrower:
+        return (
+            f"{withheld.borrower} only borrows the login, and may be this client. "
+            f"Run `{withheld.command}`."
+        )
+    return ONLY_BORROWED
+
+
+def ask_in_private(name: str) -> str:
+    """Give the words in place of a device code, which anyone who reads it could use."""
+    return f"To log in, send /mcp-login {name} to the bot in a private chat."
+
+
+def _asking_for_an_app(redirect_uri: str) -> str:
+    return (
+        "This provider needs an app that you make yourself. In its developer settings, create an "
+        f"OAuth app with the redirect URI `{redirect_uri}`. The login then needs that app's client "
+        f"id, which you can send here. If it also has a secret, that is a password. {NOT_IN_CHAT}"
+    )

@@ -6,13 +6,14 @@ from typing import NoReturn
 
 from .. import urls
 from ..codes import Failure, Notice
-from ..errors import Finding, McpOAuthError
+from ..errors import McpOAuthError
 from ..home.server import Server
 from ..machine.revocation import is_revoked, revoke
 from ..models import digest
 from ..oauth import userinfo
 from ..oauth.access import Access
 from ..oauth.token import Issued
+from ..results import Finding
 from ..store.account import Account
 from ..store.journal import Journal
 from ..store.login import Login
@@ -37,7 +38,7 @@ def identify(http: Http, plan: Plan, issued: Issued) -> Account | None:
     return Account.of(tokens, issued.id_claims, told)
 
 
-def require_same(
+def require_same_account(
     server: Server, http: Http, old: Login, last: Account, binding: Binding, issued: Issued
 ) -> Account | None:
     """Whoever has the link can take `openid` out of it. So to reveal nothing is no way past."""
@@ -49,9 +50,8 @@ def require_same(
             return None
         _discard(server, binding, issued)
         message = f"The provider could not say whose account that is. {error.message}"
-        again = "Nothing was changed. In a moment, open the link again and approve."
         raise replace(
-            error, message=message, remedy="Nothing was changed.", to_send=f"{message} {again}"
+            error, message=message, remedy="Nothing was changed.", is_code_spent=True
         ) from None
     is_refused = not last.is_same(new) if new else is_expected_to_say
     if is_refused:
@@ -59,7 +59,7 @@ def require_same(
     return new
 
 
-def if_unknown(server: Server, old: Login) -> list[Finding]:
+def if_account_unknown(server: Server, old: Login) -> list[Finding]:
     """For a login that has just replaced `old`."""
     if old.account is None or server.store.load().account:
         return []
