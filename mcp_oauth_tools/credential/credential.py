@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from .. import clock, threads, urls
 from ..codes import Failure, Reason, Verdict
 from ..errors import TRY_LATER, McpOAuthError
+from ..home.config import config_stamp
 from ..home.server import Server
 from ..home.sign_in import Key, Nothing
 from ..mcp.outcome import Probe
@@ -224,11 +225,12 @@ class Credential:
         raise failure
 
     def _reload(self) -> None:
-        stamp = self.server.store.token_stamp, self.server.home.config_stamp
+        stamp = self.server.store.token_stamp, config_stamp(self.server.home)
         if stamp == self._stamp:
             return
         # Not from the latest: its redactor would hand on every token that it has ever seen.
-        server = self._as_first_seen.reloaded() if self._url else self.server
+        is_current = not self._url and self.server.home.config.stamp == stamp[1]
+        server = self.server if is_current else self._as_first_seen.reloaded()
         if server.home.config_error:  # Someone may be in the middle of editing it.
             server = self.server
         login = server.store.load()

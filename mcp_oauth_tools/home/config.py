@@ -11,7 +11,7 @@ import yaml
 
 from ..codes import Failure, Reason
 from ..errors import McpOAuthError
-from ..files import yaml_text
+from ..files import user_files, yaml_text
 from ..files.edits import Changes, UnsafeEdit, at
 from ..files.folder import MIB
 from ..redact import Redactor
@@ -37,6 +37,7 @@ class Config:
         gives the variables that the agent itself defines.
         """
         self.home = home
+        self.stamp = config_stamp(home)  # Before the reading, so that no edit can slip between.
         self.environ = dict(given)
         self.defined: dict[str, str] = {}  # The variables of its .env files.
         self._built_in = built_in
@@ -128,6 +129,11 @@ class Config:
     def _not_edited(self, cause: str, remedy: str) -> McpOAuthError:
         message = f"{self.home.path / NAME} was left as it is. {cause}"
         return McpOAuthError(Failure.CONFIG_NOT_EDITED, message, remedy)
+
+
+def config_stamp(home: HomeDir) -> object:
+    """Give a value that changes whenever config.yaml or .env does. It is cheap to ask for."""
+    return [user_files.stamp(f"{home.path}/{name}") for name in (NAME, KEY_FILE)]
 
 
 def by_hand(name: str, changes: Changes, redactor: Redactor) -> str:

@@ -123,11 +123,6 @@ class Home(HomeDir):
         return self.config.error
 
     @property
-    def config_stamp(self) -> object:
-        """A value that changes whenever its config does. It is of the disk now, and cheap."""
-        return [user_files.stamp(f"{self.path}/{name}") for name in (NAME, KEY_FILE)]
-
-    @property
     def names(self) -> Collection[str]:
         """The names of its entries, in its config's order."""
         return self.config.entries.keys()
