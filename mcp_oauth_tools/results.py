@@ -1,7 +1,7 @@
 """What comes with an outcome or an error: findings, the next step, and a link for a person."""
 
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NamedTuple, Self
 
 from .codes import Code, Notice, Severity
 
@@ -81,3 +81,12 @@ class Started:
     """Whatever else there is to know."""
     next_step: NextStep
     """How to finish the login."""
+
+
+class Withheld(NamedTuple):
+    """Why these readers get no link. By default, they only borrow the login."""
+
+    name: str
+    is_public: bool = False  # It is a device code, and others may read it.
+    borrower: str | None = None  # The profile that this client may be,
+    command: str | None = None  # and the command that would tell the two apart.

@@ -18,12 +18,13 @@ from ..machine.uses import uses_of
 from ..report.diagnose import diagnose
 from ..report.report import Report
 from ..report.use_findings import of_renaming
-from ..results import Started
+from ..results import Started, Withheld
 from ..store.journal import Journal
 from ..store.login import Login
 from ..store.options import LoginOptions
 from ..store.pending import Cause
 from ..turns import SharedAttempt
+from .invitation import link_message
 from .links import describe, make_link, push_link, start_planned
 from .plan import Request, make_plan
 
@@ -31,7 +32,6 @@ __all__ = [
     "Assessment",
     "Invitation",
     "Inviter",
-    "Withheld",
     "assess",
     "assess_each",
     "first_link",
@@ -44,15 +44,6 @@ Asker = Literal["program", "proxy", "plugin"]
 # An unattended caller hands out one link for this long, and so registers one client.
 _REUSE_FOR = 12 * clock.HOUR
 _LEAST_LIFE_LEFT = 2 * clock.MINUTE
-
-
-class Withheld(NamedTuple):
-    """Why these readers get no link. By default, they only borrow the login."""
-
-    name: str
-    is_public: bool = False  # It is a device code, and others may read it.
-    borrower: str | None = None  # The profile that this client may be,
-    command: str | None = None  # and the command that would tell the two apart.
 
 
 class Invitation(NamedTuple):

@@ -2,8 +2,7 @@
 
 from ..codes import Code, Failure, Reason
 from ..errors import McpOAuthError
-from ..login.invite import Withheld
-from ..results import NextStep
+from ..results import NextStep, Withheld
 
 NOT_IN_CHAT = "Do not send it here: have it saved in a file on the agent's machine."
 
