@@ -14,10 +14,8 @@ from .credential.credential import Credential
 from .credential.evidence import Mode
 from .errors import McpOAuthError
 from .home.context import Context
-from .login.begin import begin
+from .login.begin import Options, Request, begin
 from .login.finish import finish_with_device, finish_with_paste
-from .login.options import Options
-from .login.plan import Request
 from .machine.homes import homes_from_here
 from .machine.lookup import Want, find_server
 from .manage.logout import LoggedOut, log_out
@@ -27,7 +25,7 @@ from .report.status import Overview, Status, overview
 from .results import Finding, NextStep, Started
 from .upkeep.alerts import Change
 from .upkeep.one_pass import DEFAULT_WITHIN, Pass, make_pass
-from .upkeep.timing import Timing
+from .upkeep.visit import Timing
 
 __all__ = [
     "Change",

@@ -10,6 +10,7 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Self
 
@@ -69,6 +70,11 @@ def digest(*parts: str | bytes | None) -> str:
     """Recognises a secret again without keeping it."""
     encoded = (part if isinstance(part, bytes) else ascii(str(part)).encode() for part in parts)
     return hashlib.sha256(b"\0".join(encoded)).hexdigest()[:32]
+
+
+def sha256_url(content: str | bytes) -> str:
+    data = content.encode() if isinstance(content, str) else content
+    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
 
 
 def parse_json(data: bytes | str, strict: bool = True) -> Any:
@@ -186,6 +192,16 @@ class Client(Model, extra="allow"):
         if named == "private_key_jwt" or (named == "client_secret_basic" and self.client_secret):
             return named
         return "client_secret_post" if self.client_secret else "none"
+
+
+@dataclass(frozen=True)
+class ClientKey:
+    """A client's key, for private_key_jwt (RFC 7523 §2.2)."""
+
+    pem: str
+    id: str | None = None
+    certificate: str | None = None
+    addresses_endpoint: bool = False
 
 
 class Metadata(Model):

@@ -1,12 +1,13 @@
-"""Starts threads where a container or a service caps their number."""
+"""Starts threads where a container or a service caps their number, and lets them share work."""
 
 import _thread
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import TypeVar
 
 from .codes import Reason
@@ -69,3 +70,23 @@ def none_left() -> McpOAuthError:
         "This machine lets no more threads or processes start.",
         "Try again later, or raise the limit: pids.max, TasksMax or ulimit -u.",
     )
+
+
+class SharedAttempt:
+    """Threads that waited for a turn that failed get its error, and do not each try in a row."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._failure: McpOAuthError | None = None
+
+    @contextmanager
+    def take(self) -> Iterator[None]:
+        before = self._failure
+        with self._lock:
+            if self._failure and self._failure is not before:
+                raise replace(self._failure)
+            try:
+                yield
+            except McpOAuthError as error:
+                self._failure = error
+                raise

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from urllib.parse import parse_qsl, unquote_to_bytes, urlsplit, urlunsplit
 
+from pydantic_core import Url
+
 from . import redact
 from .codes import Reason
 from .errors import McpOAuthError
@@ -97,7 +99,6 @@ def same_endpoint(one: str, other: str) -> bool:
 
 def stored_issuer(issuer: str) -> str:
     """As pydantic prints it, and so Hermes: the host in lower case, and no default port."""
-    from pydantic_core import Url
 
     with suppress(ValueError):
         return str(Url(issuer)).rstrip("/") + "/" * issuer.endswith("/")

@@ -18,11 +18,7 @@ def nodes_outside(*places):
 
 def test_no_message_speaks_of_hermes_outside_its_package():
     """The help and the demo do, since they are not about any one home."""
-    nodes = list(
-        nodes_outside(
-            "hermes/", "home/config.py", "home/changes.py", "home/written_entry.py", "cli/", "demo/"
-        )
-    )
+    nodes = list(nodes_outside("hermes/", "home/config.py", "home/entry.py", "cli/", "demo/"))
     docstrings = {node.value for _, node in nodes if isinstance(node, ast.Expr)}
     texts = [
         (name, str(n.value))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -64,7 +65,6 @@ class Agent(ABC):
 
     @property
     def is_found(self) -> bool:
-        import shutil
 
         path = os.pathsep.join(os.get_exec_path(self.environ))
         return os.path.exists(self.file) or shutil.which(self.program, path=path) is not None

@@ -11,8 +11,7 @@ from ..errors import McpOAuthError
 from ..home.context import Context
 from ..home.server import Server
 from ..login.finish import Failed, Terms, finish_each, finish_with_device
-from ..login.invitation import link_message
-from ..login.invite import Assessment, assess, first_link
+from ..login.invite import Assessment, assess, first_link, link_message
 from ..machine.homes import home_for
 from ..machine.lookup import Want, find_server, find_servers, name_and_url
 from ..machine.neighbours import lender_of_folder

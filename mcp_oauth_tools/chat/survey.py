@@ -9,8 +9,7 @@ from ..credential.evidence import EXPIRY_MARGIN, OnDisk, read_disk
 from ..credential.rules import known_reason
 from ..errors import McpOAuthError
 from ..home.home import Home
-from ..home.server import Server
-from ..home.sign_in import Key, OAuth
+from ..home.server import Key, OAuth, Server
 from ..models import digest
 from ..store.secret_file import PENDING_SUFFIX
 

@@ -6,7 +6,7 @@ import click
 
 from ..codes import Exit
 from ..report.discover import Forecast, discover_login
-from ..store.options import LoginOptions
+from ..store.records import LoginOptions
 from . import login_options, render
 from .common import ONLINE, Run, Subcommand, example, shared
 from .output import Output, Piece, emit_json

@@ -14,10 +14,9 @@ from .. import clock
 from ..codes import Exit
 from ..errors import McpOAuthError
 from ..machine.lookup import find_servers
-from ..upkeep.alerts import Change
-from ..upkeep.hook import run_hook
+from ..upkeep.alerts import Change, run_hook
 from ..upkeep.one_pass import DEFAULT_WITHIN, Pass, make_pass
-from ..upkeep.timing import Timing
+from ..upkeep.visit import Timing
 from . import render
 from .common import ONLINE, Run, Subcommand, duration, example, names_argument, shared
 from .failure import show_error

@@ -1,6 +1,7 @@
 """register, authorize, exchange and login."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -8,16 +9,16 @@ from click.core import ParameterSource
 
 from .. import redact
 from ..codes import Exit
+from ..errors import McpOAuthError
 from ..home.server import Server
-from ..login.begin import begin, log_in, register_client
+from ..login.begin import Options, Request, begin, log_in, register_client
 from ..login.finish import Failed, Terms, finish_each, finish_with_device
-from ..login.options import Options
-from ..login.plan import Request
+from ..login.invite import Assessment, assess_each, link_message
 from ..machine.homes import homes_from_here
-from ..machine.lookup import Want, find_server, name_and_url
-from ..report.report import Report
+from ..machine.lookup import Skipped, Want, find_server, find_servers, name_and_url
+from ..report.report import Report, title
 from ..results import NextStep, Started
-from . import login_options, render, several
+from . import login_options, person, render
 from .common import (
     ONLINE,
     Run,
@@ -28,10 +29,11 @@ from .common import (
     read_input,
     shared,
 )
-from .output import Output, emit_json
+from .output import Output, emit_json, failure_fields
 from .person import finish_one
 
 _URL = "https://mcp.linear.app/mcp"
+_NO_NEED = "No login needs a person."
 
 
 @click.command(cls=Subcommand, epilog=example(f"mcp-oauth register linear {_URL}"))
@@ -74,7 +76,7 @@ def authorize(run: Run, name: str, everything: bool, **given: Any) -> int:
     URL alone will do, and so will the NAME of an earlier login or of any agent's entry.
     """
     if _is_for_all(everything, name, given):
-        return several.start_all(run, waits=False)
+        return start_all(run, waits=False)
     server, request = _server_and_request(run, name, **given)
     with run.waiting("Asking the server how to log in"):
         started = begin(server, request)
@@ -124,7 +126,7 @@ def exchange(
         else:
             outcomes = finish_each(homes_from_here(run.context), text, Terms(allowed))
     if len(outcomes) > 1:
-        return several.show_finished(run, outcomes)
+        return show_finished(run, outcomes)
     if isinstance(report := outcomes[0], Failed):
         raise report.error
     run.show(report, render.logged_in)
@@ -151,7 +153,7 @@ def login(run: Run, name: str, everything: bool, **given: Any) -> int:
     URL alone will do, and so will the NAME of an earlier login or of any agent's entry.
     """
     if _is_for_all(everything, name, given):
-        return several.start_all(run, waits=True)
+        return start_all(run, waits=True)
     server, request = _server_and_request(run, name, **given)
     with run.waiting("Asking the server how to log in"):
         outcome = log_in(server, request)
@@ -182,7 +184,7 @@ def _read_paste() -> str:
 
 
 def _show_started(out: Output, started: Started) -> None:
-    several.show_links(out, [started])
+    show_links(out, [started])
 
 
 def _is_for_all(everything: bool, name: str | None, given: dict[str, Any]) -> bool:
@@ -192,3 +194,85 @@ def _is_for_all(everything: bool, name: str | None, given: dict[str, Any]) -> bo
     if not (everything or name):
         raise click.UsageError("Give a server's name or URL, or --all.")
     return everything
+
+
+def start_all(run: Run, waits: bool) -> int:
+    """With `waits`, as for `login`, a link is no success: it is finished, or a person is needed."""
+    homes, servers, skipped = find_servers(run.context)
+    with run.waiting("Checking"):
+        needs = assess_each(servers)
+    links = [each.link for each in needs if each.link]
+    failed = [Failed(each.report.name, error) for each in needs if (error := _obstacle(each))]
+    unsure = [each.report for each in needs if not (each.cause or each.report.verdict.is_good)]
+    skipped += [Skipped(r.name, r.profile, f"{r.verdict}, {r.reason}") for r in unsure]
+    if links and waits and has_terminal():
+        outcomes = person.finish_several(homes, links, run.waiting)
+        return _conclude(run, [*outcomes, *failed], skipped)
+    if run.as_json:
+        steps = [each.next_step for each in links]
+        emit_json(
+            {
+                "servers": links,
+                "errors": list(map(_fields, failed)),
+                "skipped": skipped,
+                "message": link_message(links) if links else None,
+                "next_step": steps[0] if steps else NextStep("There is no link to send."),
+            }
+        )
+    else:
+        for each in failed:
+            person.show_outcome(run.out, each)
+        render.skipped(run.out, skipped)
+        show_links(run.out, links)
+        if not (links or failed):
+            run.out.line("No other login needs a person." if unsure else _NO_NEED)
+    if links and waits:
+        return Exit.PERSON_NEEDED
+    return Exit.FAILED if failed else Exit.worst(each.exit_code for each in unsure if not links)
+
+
+def show_links(out: Output, links: Sequence[Started]) -> None:
+    """To the person who is there, or else as a message for an agent to pass on."""
+    if has_terminal():
+        person.show_links(out, links)
+        person.show_how_to_finish(out, links)
+    elif links:
+        out.line(link_message(links), "\n")
+        render.findings(out, [finding for each in links for finding in each.findings])
+        for step in dict.fromkeys(each.next_step for each in links):
+            render.next_step(out, step)
+
+
+def show_finished(run: Run, outcomes: Sequence[Report | Failed]) -> int:
+    for each in () if run.as_json else outcomes:
+        person.show_outcome(run.out, each)
+        run.out.line()
+    return _conclude(run, outcomes, [])
+
+
+def _conclude(run: Run, outcomes: Sequence[Report | Failed], skipped: list[Skipped]) -> int:
+    reports = [each for each in outcomes if isinstance(each, Report)]
+    failed = [each for each in outcomes if isinstance(each, Failed)]
+    if run.as_json:
+        emit_json({"servers": reports, "errors": list(map(_fields, failed))})
+    else:
+        good = [title(each.name, each.profile) for each in reports if each.verdict.is_good]
+        left = ", ".join(f"{each.name or 'an address'} ({each.error.code})" for each in failed)
+        tally = f"{len(good)} of {len(outcomes)} are logged in."
+        run.out.prose(f"{tally} Not finished: {left}." if left else tally)
+        render.skipped(run.out, skipped)
+    return Exit.FAILED if failed else Exit.worst(each.exit_code for each in reports)
+
+
+def _fields(failed: Failed) -> dict[str, object]:
+    return {"name": failed.name, **failure_fields(failed.error)}
+
+
+def _obstacle(need: Assessment) -> McpOAuthError | None:
+    """Why a login that needs a person has no link, as for a rejected key."""
+    if need.link or need.cause is None:
+        return None
+    step = need.report.next_step
+    return need.error or McpOAuthError(
+        need.report.reason, need.cause, step.message, step.command, step.needs_person
+    )

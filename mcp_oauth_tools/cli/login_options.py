@@ -7,10 +7,9 @@ from typing import Any, TypeVar, get_args
 import click
 from click.shell_completion import CompletionItem
 
-from ..login.options import Options
-from ..login.plan import Request
+from ..login.begin import Options, Request
 from ..oauth.client_auth import AUTH_METHODS
-from ..store.options import Audience, Grant
+from ..store.records import Audience, Grant
 from .common import read_secret, server_names
 
 _Command = TypeVar("_Command", bound=Callable[..., int])

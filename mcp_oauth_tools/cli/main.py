@@ -20,15 +20,15 @@ COMMANDS = {
         "exchange": ("login", "Finish a login with the pasted address"),
         "register": ("login", "Register a client for the next authorize"),
         "discover": ("discover", "Show whether and how a server can be logged in to"),
-        "logout": ("logout", "Revoke a login and remove its files"),
-        "remove": ("remove", "Revoke a login, and take its server away from every agent"),
-        "rename": ("remove", "Give a server another name, and keep its login"),
+        "logout": ("manage", "Revoke a login and remove its files"),
+        "remove": ("manage", "Revoke a login, and take its server away from every agent"),
+        "rename": ("manage", "Give a server another name, and keep its login"),
     },
     "Recover": {
         "diagnose": ("diagnose", "Say why a login fails, and what to do"),
         "status": ("status", "List the logins, without the network"),
         "keepalive": ("keepalive", "Refresh what is about to expire; report what needs a person"),
-        "use-key": ("use_key", "Move a server to a static API key"),
+        "use-key": ("manage", "Move a server to a static API key"),
     },
     "Share": {
         "connect": ("connect", "Give the agents on this machine a login"),
@@ -38,9 +38,9 @@ COMMANDS = {
     },
     "Set up": {
         "setup": ("setup", "Install the skill, Hermes' plugin and the keepalive schedule"),
-        "env": ("env", "Describe this machine, and which route to take"),
-        "skill": ("skill", "Install the agent skill"),
-        "demo": ("demo", "Watch a login and each kind of failure, offline"),
+        "env": ("status", "Describe this machine, and which route to take"),
+        "skill": ("setup", "Install the agent skill"),
+        "demo": ("setup", "Watch a login and each kind of failure, offline"),
     },
 }
 _ALL = {name: entry for group in COMMANDS.values() for name, entry in group.items()}

@@ -7,8 +7,8 @@ from .. import clock
 from ..codes import Verdict
 from ..home.additions import PluginState
 from ..machine.lookup import Skipped
-from ..report.care import KeepaliveState
 from ..report.report import Report, title
+from ..report.status import KeepaliveState
 from ..results import Finding, NextStep
 from .output import Output, Piece
 

@@ -1,14 +1,22 @@
-"""setup."""
+"""setup, skill and demo."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
 
 import click
 
-from ..machine.homes import homes_for
+from ..codes import Exit, Failure
+from ..errors import McpOAuthError
+from ..files.folder import Folder
+from ..machine.homes import home_for, homes_for
+from ..manage.setup import SetupOptions, SetupOutcome, set_up
 from ..report.report import title
-from ..setup.outcome import SetupOutcome
-from ..setup.set_up import SetupOptions, set_up
+from ..skill.install import NAME, Installed
+from ..skill.install import install as install_skill
 from . import render
 from .common import OFFLINE, Run, Subcommand, example, shared
-from .output import Output, Piece
+from .output import Output, Piece, emit_json
 
 
 @click.command(
@@ -51,3 +59,61 @@ def _show(out: Output, outcome: SetupOutcome) -> None:
     out.line()
     render.findings(out, outcome.findings)
     render.next_step(out, outcome.next_step)
+
+
+@click.group(epilog=example("mcp-oauth skill install"))
+def skill() -> None:
+    """The skill that teaches an agent to use this tool."""
+
+
+@skill.command(
+    cls=Subcommand,
+    epilog=example("mcp-oauth skill install", "mcp-oauth skill install --to ~/.agents/skills"),
+)
+@click.option(
+    "--to",
+    type=click.Path(file_okay=False),
+    metavar="DIR",
+    help="A skills folder other than the home's.",
+)
+@click.option("--force", is_flag=True, help="Overwrite files that were edited.")
+@shared(*OFFLINE)
+def install(run: Run, to: str | None, force: bool) -> int:
+    """Copy the skill to where the agents read it. Run it again after an upgrade."""
+    skills = Folder.at(Path(os.path.abspath(to))) if to else home_for(run.context).skills
+    target = skills if skills.path.name == NAME else skills / NAME
+    run.show(install_skill(target, force), _show_installed)
+    return Exit.DONE
+
+
+def _show_installed(out: Output, result: Installed) -> None:
+    out.line(f"The skill is {'installed' if result.written else 'up to date'} in {result.path}")
+
+
+@click.command(cls=Subcommand, epilog=example("mcp-oauth demo"))
+@shared("json")
+def demo(run: Run) -> int:
+    """Run a login and each of four verdicts against a practice server on this machine."""
+    if not find_spec("mcp_types"):
+        raise McpOAuthError(
+            Failure.EXTRA_MISSING,
+            "The demo's practice server needs the official MCP SDK, version 2.",
+            'Install mcp-oauth with its demo extra. In a checkout: pip install ".[demo]"',
+        )
+    from ..demo.story import play
+
+    out, scenes = run.out, []
+    for scene in play():
+        scenes.append(scene)
+        out.prose(scene.narration, Piece(f"{len(scenes)}.", "bold magenta"), hang=True)
+        out.line()
+        out.command(f"$ {scene.command}", indent=3)
+        for line in scene.output.splitlines():
+            if text := line.strip():
+                out.prose(text, indent=3 + line.index(text))
+            else:
+                out.line()
+        out.line()
+    if run.as_json:
+        emit_json({"scenes": scenes})
+    return Exit.DONE

@@ -6,14 +6,11 @@ import sys
 import click
 
 from ..codes import Exit
-from ..credential import header_hook as helper
+from ..credential import header_hook
 from ..credential.credential import Credential
 from ..home.launch import USUAL_REQUEST_TIMEOUT
 from ..home.server import Server
 from ..machine.lookup import find_server
-from ..proxy.limits import Limits, ToolFilter
-from ..proxy.relay import Relay
-from ..proxy.stdio import Stdio
 from .common import Run, Subcommand, duration, example, name_argument, shared
 from .output import Output
 
@@ -39,7 +36,7 @@ def headers(run: Run, name: str, client: str | None) -> int:
     server = find_server(run.context, name)
     if client:
         return _print_entry(server, client, is_hook=True)
-    print(json.dumps(helper.headers(server.with_remembered_environment())))
+    print(json.dumps(header_hook.headers(server.with_remembered_environment())))
     return Exit.DONE
 
 
@@ -70,6 +67,10 @@ def proxy(
     server = find_server(run.context, name)
     if client:
         return _print_entry(server, client, is_hook=False)
+    from ..proxy.limits import Limits, ToolFilter  # `headers` does not pay for these.
+    from ..proxy.relay import Relay
+    from ..proxy.stdio import Stdio
+
     credential = Credential(server.with_remembered_environment())
     limits = Limits(credential, agent, ToolFilter(include_tool, exclude_tool))
     stdio = Stdio(sys.stdin.buffer, sys.stdout.fileno(), sys.stderr.fileno())
@@ -78,10 +79,10 @@ def proxy(
 
 
 def _print_entry(server: Server, client: str, is_hook: bool) -> int:
-    from ..connect import printed as client_config
+    from ..connect.printed import for_headers, for_proxy
     from . import render
 
-    printed = (client_config.for_headers if is_hook else client_config.for_proxy)(server, client)
+    printed = (for_headers if is_hook else for_proxy)(server, client)
     print(printed.text, flush=True)
     notes = Output(sys.stderr)
     notes.prose(printed.note)

@@ -1,17 +1,17 @@
-"""status."""
+"""status and env, which need no network."""
 
 import click
 
 from .. import clock
-from ..codes import Notice, Reason
+from ..codes import Exit, Notice, Reason
 from ..home.home import Home
 from ..machine.homes import home_elsewhere, home_for
-from ..report.care import HomeStatus
+from ..report.environment import AgentFound, Environment, inspect
 from ..report.report import title
-from ..report.status import Overview, Status, overview
+from ..report.status import HomeStatus, Overview, Status, overview
 from ..store.health import Event
 from . import render
-from .common import OFFLINE, Run, Subcommand, example, server_names, shared
+from .common import OFFLINE, Run, Subcommand, example, has_terminal, server_names, shared
 from .output import Output, Piece, emit_json
 
 _WARNINGS_TO_LIST = (Notice.ENTRY_BROKEN, Notice.ACCOUNT_CHANGED)
@@ -151,3 +151,35 @@ def _replaced(row: Status) -> str:
     count = len(row.replaced_grants)
     grants = "1 earlier grant" if count == 1 else f"{count} earlier grants"
     return f"{grants} may still be alive at the provider, until logout."
+
+
+@click.command(cls=Subcommand, epilog=example("mcp-oauth env"))
+@shared(*OFFLINE, only_looks=True)
+def env(run: Run) -> int:
+    """Say whether this machine is remote, what is set up, and how best to log in."""
+    run.show(inspect(home_for(run.context), has_terminal()), _show_environment)
+    return Exit.DONE
+
+
+def _show_environment(out: Output, found: Environment) -> None:
+    owner = f"owned by {found.token_folder_owner}" if found.token_folder_owner else "not made yet"
+    owner += ", which the home's owner cannot read" if found.gateway_can_read is False else ""
+    address = f"at {found.dashboard_url}" if found.dashboard_url else "with no public address"
+    facts = {
+        "Machine": f"remote ({', '.join(found.signs)})" if found.remote else "desktop",
+        "HomeDir": found.home,
+        "Profile": found.profile,
+        "Tokens": f"{found.token_folder}, {owner}",
+        "Dashboard": found.dashboard_running and f"running, {address}",
+        "Route": found.route,
+        "Agents": ", ".join(map(_agent, found.agents)) or "none found",
+        **render.care(found.plugin, found.keepalive),
+    }
+    render.facts(out, facts, indent=0)
+    render.findings(out, found.findings)
+    out.line()
+    render.next_step(out, found.next_step)
+
+
+def _agent(found: AgentFound) -> str:
+    return " ".join(filter(None, (found.agent, found.version, "(with the skill)" * found.skill)))

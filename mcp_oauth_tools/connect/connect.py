@@ -1,25 +1,31 @@
 """Gives agents a proxied entry for a login, each one proved before it is written."""
 
+import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import cache, partial
 
+from .. import exact_json
 from ..agents.agent import Agent
-from ..codes import Failure, Notice, Reason
+from ..codes import Code, Failure, Notice, Reason
 from ..credential.credential import Credential
-from ..errors import McpOAuthError
-from ..files.edits import UnsafeEdit, parsing_once
+from ..credential.retire import drop_copy
+from ..errors import TRY_LATER, McpOAuthError
+from ..files.edits import UnsafeEdit, at, parsing_once
+from ..home.launch import LIVE, PASSED_ON_BY_ALL, as_owner
 from ..home.server import Server
 from ..machine.agents import agents_for, agents_found, other_profiles
 from ..machine.uses import users_of
-from ..manage.retire import drop_copy
+from ..mcp import messages
 from ..results import Finding, NextStep
 from ..store.connections import Connection
 from .outcome import AgentChange, Outcome, attempted, difference
-from .proof import prove
 from .proposal import Proposal, copy_in, propose
 from .text import beside_the_entry, with_entry
+
+_PATIENCE_IN_TIMEOUTS = 8
+_CODES: dict[str, Code] = {code.value: code for code in (*Reason, *Failure)}
 
 
 def url_of(server: Server) -> str:
@@ -109,7 +115,7 @@ def _connect(server: Server, url: str, agent: Agent, dry_run: bool) -> AgentChan
 def _tried(server: Server, proposal: Proposal) -> list[Finding]:
     """A login that needs a person is no fault of the entry, through which they can log in."""
     try:
-        prove(server, proposal)
+        _prove(server, proposal)
     except McpOAuthError as error:
         if error.code is Reason.VARIABLE_HIDDEN:
             message = "The entry starts, but needs a variable from a vault, so it was not proved."
@@ -140,3 +146,56 @@ def _outcome(server: Server, dry_run: bool, changes: list[AgentChange], step: Ne
 def _none_found() -> McpOAuthError:
     remedy = "Install one, or name it with --to. For any other client, see `proxy --print-config`."
     return McpOAuthError(Failure.NO_AGENT, "No agent that we know was found for this user.", remedy)
+
+
+def _prove(server: Server, proposal: Proposal) -> None:
+    """Raises unless the server itself has answered."""
+    agent, entry = proposal.agent, proposal.after
+    given = server.home.context.environ
+    environ = {name: given[name] for name in PASSED_ON_BY_ALL if name in given}
+    own = {str(name): agent.expanded(str(v)) for name, v in at(entry, (agent.env_key,)).items()}
+    own |= {name: agent.environ[name] for name in proposal.passed_on if name in agent.environ}
+    live = {"_meta": {LIVE: True}}
+    asked = [
+        messages.request(1, "initialize", messages.HELLO),
+        messages.INITIALIZED,
+        messages.request(2, "tools/list", live),
+    ]
+    patience = server.timeout * _PATIENCE_IN_TIMEOUTS
+    try:
+        done = subprocess.run(
+            agent.command_of(entry),
+            input=b"".join(exact_json.encode(each) + b"\n" for each in asked),
+            capture_output=True,
+            timeout=patience,
+            check=False,
+            **as_owner(server.home, environ, own),
+        )
+    except subprocess.TimeoutExpired:
+        raise McpOAuthError(
+            Reason.TIMEOUT, f"No answer came within {patience:g} s.", TRY_LATER
+        ) from None
+    except (OSError, ValueError) as error:
+        raise _no_start(server, str(error)) from None
+    answers = (each for line in done.stdout.splitlines() for each in messages.decode(line))
+    answer = next((each for each in answers if each.get("id") == 2), None)
+    if answer is None:
+        raise _no_start(server, done.stderr.decode(errors="replace"))
+    if (failure := messages.section(answer, "error")) and not messages.is_unknown_method(answer):
+        data = messages.section(failure, "data")
+        code = _CODES.get(str(data.get("reason")), Reason.RPC_ERROR)
+        cause = server.redactor.quote(failure.get("message"))
+        raise McpOAuthError(
+            code,
+            f"The entry was started, and failed with {cause}.",
+            "Mend that, and connect again.",
+            server.command("diagnose"),
+            is_verdict=data.get("needs_person") is True,
+        )
+
+
+def _no_start(server: Server, words: str) -> McpOAuthError:
+    message = f"The proxy did not start. It says {server.redactor.quote(words)}."
+    return McpOAuthError(
+        Reason.WORKER_FAILED, message, "Install mcp-oauth where the home's owner can run it."
+    )

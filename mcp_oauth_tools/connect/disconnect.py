@@ -8,16 +8,14 @@ from functools import cache, partial
 from ..agents.agent import Agent, Raw
 from ..codes import Notice
 from ..files.edits import UnsafeEdit, as_json, at, parsing_once
-from ..home import sign_in
-from ..home.server import Server
+from ..home.server import Server, login_elsewhere
 from ..machine.agents import agents_for
 from ..machine.uses import is_proxied, listed, proxied_entries, uses_of
 from ..results import Finding
 from ..store.connections import Connections
-from . import tool_filter
 from .connect import how_to_go_on
 from .outcome import AgentChange, Outcome, attempted, difference
-from .proposal import require_same_user
+from .proposal import carried_filter, require_same_user
 from .text import beside_the_entry, keep_limits, without_entry
 
 
@@ -66,7 +64,7 @@ def require_same_file(server: Server, agent: Agent) -> None:
 def require_own_login(server: Server) -> None:
     """An entry that borrows a login is taken out from that login's side."""
     if (borrowed := server.borrowed) and not any(use.lost_home for use in uses_of(server)):
-        raise sign_in.elsewhere(
+        raise login_elsewhere(
             server.name, borrowed, "disconnect", "--from", server.home.agent_id or ""
         )
 
@@ -80,7 +78,7 @@ def _is_holders_own(server: Server) -> bool:
 
 def _set_aside(server: Server, agent: Agent, raw: Raw) -> None:
     """So that the next entry does not switch an excluded tool back on."""
-    usual = {**agent.new_entry, **agent.unless_set, **tool_filter.carried(server, agent).keys}
+    usual = {**agent.new_entry, **agent.unless_set, **carried_filter(server, agent).keys}
     launch = agent.starting(["mcp-oauth"])
     own = {
         key: value for key, value in raw.items() if key not in launch and usual.get(key) != value

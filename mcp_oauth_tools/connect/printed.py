@@ -16,10 +16,9 @@ from ..home.server import Server
 from ..machine.agents import ALL, PROFILED, absent_profile, agents_for, chosen
 from ..redact import MASK
 from ..results import Finding
-from . import tool_filter
 from .connect import url_of
 from .outcome import as_error
-from .proposal import Proposal, propose
+from .proposal import Proposal, carried_filter, lost_by_a_hook, propose
 
 _PLAIN_JSON = ("json", "mcp-proxy")
 _HOOK_KEYS = {"codex": "http_headers_helper", "claude-code": "headersHelper"}
@@ -33,7 +32,7 @@ class Printed(NamedTuple):
 
 def for_proxy(server: Server, client: str) -> Printed:
     if client in _PLAIN_JSON:
-        program, *args = _launch(server, "proxy", *tool_filter.carried(server, None).options)
+        program, *args = _launch(server, "proxy", *carried_filter(server, None).options)
         return _plain(server, {"command": program, "args": args}, [])
     proposal = _proposal(server, client)
     record, connection = server.store.connections, proposal.connection
@@ -64,16 +63,14 @@ def for_headers(server: Server, client: str) -> Printed:
         )
     if client == "json":
         args = ["-y", "mcp-remote", url, "--header-command", helper, "--no-oauth"]
-        return _plain(
-            server, {"command": "npx", "args": args}, tool_filter.lost_by_a_hook(server, None)
-        )
+        return _plain(server, {"command": "npx", "args": args}, lost_by_a_hook(server, None))
     proposal = _proposal(server, client)
     server.remember_environment(only_adding=True)
     of_stdio = ("type", "command", "args", "env", "env_vars", "cwd")
     kept = {key: value for key, value in _masked(proposal).items() if key not in of_stdio}
     kind = {"type": "http"} if "type" in proposal.after else {}
     entry = {**kind, "url": url, _HOOK_KEYS[client]: helper, **kept}
-    lost = [] if proposal.before else tool_filter.lost_by_a_hook(server, proposal.agent)
+    lost = [] if proposal.before else lost_by_a_hook(server, proposal.agent)
     proposal = proposal._replace(findings=[*proposal.findings, *lost])
     return _for_target(
         proposal, entry, "Keep any headers that the old one has, but for Authorization."

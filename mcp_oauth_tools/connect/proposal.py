@@ -10,18 +10,16 @@ from .. import clock, redact, urls
 from ..agents.agent import Agent, Raw
 from ..codes import Failure, Notice, Reason
 from ..errors import McpOAuthError
-from ..files.edits import UnsafeEdit, as_json, at
+from ..files.edits import UnsafeEdit, as_json, assigned, at
 from ..files.folder import Folder
+from ..home.entry import variables_of
 from ..home.launch import USUAL_REQUEST_TIMEOUT, if_temporary, launch_command, proxied_by
-from ..home.server import Server
-from ..home.sign_in import Borrowed, OAuth
-from ..home.written_entry import variables_of
+from ..home.server import Borrowed, OAuth, Server
 from ..machine.uses import keeper_of, proxied_entries
 from ..results import Finding
 from ..store.connections import Connection
 from ..store.home_dir import HomeDir
 from ..store.store import Store
-from . import tool_filter
 
 
 class Proposal(NamedTuple):
@@ -68,7 +66,7 @@ def propose(server: Server, url: str, agent: Agent, to_print: bool = False) -> P
 
     connection = _without_vaults(server, agent, connection)
     findings += _cautions(server, agent, is_unrecorded=is_ours and not (earlier or was_holders))
-    filtering = tool_filter.carried(server, agent)
+    filtering = carried_filter(server, agent)
     command = _command(server, agent, raw or {}, filtering.options if raw is None else [])
     if any(re.search(agent.variable, word) or "{file:" in word for word in command):
         raise UnsafeEdit(f"{agent.title} would take a part of the proxy's command for a variable")
@@ -296,3 +294,38 @@ def _neighbours(url: str, agent: Agent, name: str) -> Iterator[Finding]:
                 f"In {folder}, {agent.title} has another entry of this name, which wins there."
             )
             yield Finding.of(Notice.ENTRY_SHADOWED, redact.printable(message), "Remove that one.")
+
+
+class Carried(NamedTuple):
+    keys: dict[str, Any]  # For the new entry.
+    options: list[str]  # For its proxy, where the agent has no such keys.
+
+
+def carried_filter(server: Server, agent: Agent | None) -> Carried:
+    written = server.home.written(server.name)
+    if agent and agent.is_profile:  # Another profile reads them just as the holder does.
+        return Carried({key: written[key] for key in ("tools", "trust") if key in written}, [])
+    allowed, denied = (_names(at(written, ("tools",)).get(key)) for key in ("include", "exclude"))
+    names = allowed or denied  # With both, only the first counts.
+    path = agent and agent.filter_paths[0 if allowed else 1]
+    has_pattern = any(re.search(r"[*?\[]", name) for name in names)
+    if names and agent and path and (agent.takes_patterns or not has_pattern):
+        return Carried(at(assigned(None, path, names), ()), [])
+    flag = "--include-tool" if allowed else "--exclude-tool"
+    return Carried({}, [word for name in names for word in (flag, name)])
+
+
+def lost_by_a_hook(server: Server, agent: Agent | None) -> list[Finding]:
+    if not carried_filter(server, agent).options:
+        return []
+    message = (
+        f"{server.words.config} limits this server's tools. A header hook cannot, so "
+        f"{agent.title if agent else 'the client'} is offered every tool."
+    )
+    return [Finding.of(Notice.FILTER_NOT_CARRIED, message, "Use the proxy, which keeps to that.")]
+
+
+def _names(value: object) -> list[str]:
+    if isinstance(value, list):
+        return list(map(str, value))
+    return [value] if isinstance(value, str) else []

@@ -8,8 +8,7 @@ from .. import clock, urls
 from ..codes import Failure, Reason, Trait, Verdict
 from ..errors import McpOAuthError, explained
 from ..home.home import Wording
-from ..home.server import Server
-from ..home.sign_in import Key
+from ..home.server import Key, Server
 from ..mcp.outcome import Probe
 from ..mcp.probe import probe
 from ..models import Tokens

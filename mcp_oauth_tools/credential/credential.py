@@ -11,8 +11,7 @@ from .. import clock, threads, urls
 from ..codes import Failure, Reason, Verdict
 from ..errors import TRY_LATER, McpOAuthError
 from ..home.config import config_stamp
-from ..home.server import Server
-from ..home.sign_in import Key, Nothing
+from ..home.server import Key, Nothing, Server
 from ..mcp.outcome import Probe
 from ..mcp.probe import probe
 from ..oauth.access import Access

@@ -8,15 +8,14 @@ from typing import NamedTuple
 from .. import clock, redact
 from ..codes import Reason, Trait
 from ..errors import McpOAuthError
-from ..home.server import Server
-from ..home.sign_in import Borrowed, Key, Nothing, SignIn
+from ..home.server import Borrowed, Key, Nothing, Server, SignIn
 from ..mcp.outcome import Dialect, Probe
 from ..models import Tokens, digest
-from ..store.account import Account
 from ..store.copies import Copies, Holding
 from ..store.home_dir import HomeDir
 from ..store.journal import Journal, Trial
 from ..store.login import Login
+from ..store.records import Account
 
 EXPIRY_MARGIN = 30  # A client renews a token that has fewer seconds left.
 _TOLERATED_DRIFT = 5 * clock.MINUTE

@@ -1,10 +1,13 @@
 """Works on many servers at once."""
 
+import resource
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
 from .. import threads
+from . import worker
+from .worker import MOST_JOBS
 
 _Item = TypeVar("_Item")  # A server, or some other piece of work at one.
 _Result = TypeVar("_Result")
@@ -53,7 +56,6 @@ def _team(servers: int) -> Iterator[int]:
     if servers <= 1:
         yield servers
         return
-    from . import worker  # One healthy server does not pay for importing it.
 
     with worker.kept():
         yield affordable(servers)
@@ -61,9 +63,6 @@ def _team(servers: int) -> Iterator[int]:
 
 def affordable(wanted: int = _MOST_THREADS) -> int:
     """How many threads may each talk to a server, within the limits on files and tasks."""
-    import resource
-
-    from .worker import MOST_JOBS
 
     of_the_worker = 2 + MOST_JOBS * _TASKS_PER_THREAD
     open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]

@@ -10,10 +10,9 @@ from ..home.server import Server
 from ..models import Client, Tokens
 from ..oauth import token
 from ..oauth.client_auth import Caller
-from ..oauth.refresh_grant import RefreshGrant
-from ..provider.caller import unattended_grant
+from ..oauth.grants import RefreshGrant
 from ..provider.connection import connect
-from ..provider.issuer import Issuer
+from ..provider.issuer import Issuer, unattended_grant
 from ..store.copies import Holding
 from ..store.health import is_setback
 from ..store.login import Login

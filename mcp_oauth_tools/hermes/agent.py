@@ -13,7 +13,8 @@ from ..files import yaml_text
 from ..files.edits import Changes, Syntax, UnsafeEdit
 from ..files.folder import Folder
 from ..home.config import NAME, SECTION, SIZE_LIMIT, with_clients_as_typed
-from ..home.written_entry import REMOTE_KEYS, VARIABLE, WrittenEntry
+from ..home.entry import REMOTE_KEYS, VARIABLE, WrittenEntry
+from .cron import change_toolsets, toolset_changes
 from .home import HermesHome
 from .toolsets import Toolsets
 
@@ -30,7 +31,7 @@ class HermesAgent(Agent):
         self._hermes = hermes
         self.pick_up = hermes.how_to_reload
         self.id, profile = hermes.agent_id, hermes.profile
-        self.title = "HermesHome" if profile == "default" else f"Hermes ({profile})"
+        self.title = "Hermes" if profile == "default" else f"Hermes ({profile})"
 
     @property
     def environ(self) -> Mapping[str, str]:
@@ -83,7 +84,6 @@ class HermesAgent(Agent):
         return Toolsets(document).after_dropping(name)
 
     def before_dropping(self, name: str, dry_run: bool) -> list[str]:
-        from .jobs import change_toolsets, toolset_changes
 
         change = partial(Toolsets(self.document).job_after_dropping, name=name)
         lines = toolset_changes(self._hermes, change)

@@ -1,5 +1,6 @@
-"""Schedules keepalive by Hermes' own cron, which sends what it prints to a chat."""
+"""Hermes' cron: our keepalive job, and the toolsets of every job."""
 
+import json
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -8,19 +9,27 @@ from typing import Any
 from .. import clock, redact
 from ..codes import Exit, Failure
 from ..errors import McpOAuthError
+from ..files import user_files
+from ..files.edits import at
+from ..files.folder import MIB
 from ..home.additions import INTERVAL, NOWHERE, CronJob
-from ..home.programs import run_as_owner
+from ..home.launch import run_as_owner
+from ..models import parse_json
 from ..redact import Redactor
 from ..results import Finding
 from ..store.home_dir import HomeDir
-from .jobs import jobs_of
 from .release import Release
+from .toolsets import Words
 
 _NAME = "mcp-oauth"
 _SCRIPT = "mcp-oauth-keepalive.sh"
 _MARK = "# Written by `mcp-oauth setup`, which writes it again."
 _TEST_REQUEST = ".test-alert"
 _VERDICTS = (Exit.DONE, Exit.PERSON_NEEDED, Exit.SETUP_BROKEN, Exit.INCONCLUSIVE)
+_FILE = "cron/jobs.json"
+_SIZE_LIMIT = 16 * MIB
+_TOOLSETS = "enabled_toolsets"
+_PATIENCE = 30
 
 
 class HermesCron:
@@ -146,3 +155,47 @@ if rm "$home/mcp-oauth/{_TEST_REQUEST}" 2>/dev/null; then
   echo 'This is a test from mcp-oauth. When a login needs a person, its link will arrive here.'
 fi
 """.encode()
+
+
+def jobs_of(home: HomeDir) -> list[dict[str, Any]]:
+    file = home.read(home.path / _FILE, _SIZE_LIMIT)
+    return _jobs_in(parse_json(file.data, strict=False) if file else None)
+
+
+def toolset_changes(home: HomeDir, change: Callable[[Words], Words]) -> list[str]:
+    """As the lines of a diff."""
+    return [
+        redact.printable(f"+ the cron job {job.get('name')}: {job[_TOOLSETS]}")
+        for job in _changed(jobs_of(home), change)
+    ]
+
+
+def change_toolsets(home: HomeDir, change: Callable[[Words], Words]) -> None:
+    """`hermes cron edit` cannot, so this takes the lock that it would take."""
+
+    def rewritten(data: bytes) -> bytes:
+        document = parse_json(data, strict=False)
+        return (
+            json.dumps(document, indent=2).encode()
+            if _changed(_jobs_in(document), change)
+            else data
+        )
+
+    if toolset_changes(home, change):
+        with (home.folder / "cron").lock(".jobs.lock", _PATIENCE):
+            user_files.rewrite(home.folder, _FILE, rewritten, _SIZE_LIMIT, mode=None)
+
+
+def _changed(jobs: list[dict[str, Any]], change: Callable[[Words], Words]) -> list[dict[str, Any]]:
+    """Changes the jobs in place, and returns those that differ now."""
+    changed = []
+    for job in jobs:
+        if isinstance(words := job.get(_TOOLSETS), list) and (new := change(words)) != words:
+            job[_TOOLSETS] = new
+            changed.append(job)
+    return changed
+
+
+def _jobs_in(document: object) -> list[dict[str, Any]]:
+    listed = document if isinstance(document, list) else at(document, ()).get("jobs")
+    return [job for job in listed if isinstance(job, dict)] if isinstance(listed, list) else []

@@ -1,43 +1,48 @@
-"""Hermes Agent, as the rest of the code sees it."""
+"""A Hermes profile as a home: its variables, and what Hermes requires of a login's files."""
 
 import os
-from collections.abc import Iterator, Sequence
+import pwd
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import Any, ClassVar
 
 from ..codes import Failure, Notice
 from ..errors import McpOAuthError
+from ..files.edits import at
 from ..files.folder import File, Folder, Owner
-from ..home.config import KEY_FILE, NAME
+from ..files.user_files import expand_user
+from ..home.config import KEY_FILE, NAME, Config
 from ..home.context import Context
 from ..home.entry import Entry
 from ..home.home import Home, Route, Situation, Wording
 from ..home.launch import can_run, launch_command
+from ..models import Client, Tokens, parse_json
 from ..results import Finding
 from ..store.copies import Neighbours
+from ..store.home_dir import HomeDir
 from ..store.login import Login, Part, differs
 from ..store.records import Plan
-from . import findings, profiles, token_files
-from .refresh_findings import faults
-from .release import REFRESH_LOCK, STATELESS_PROTOCOL, Release
+from . import findings, profiles
+from .cron import HermesCron, change_toolsets
+from .findings import refresh_faults
+from .plugin_files import PluginFiles
+from .release import EDITOR_VARIABLES, REFRESH_LOCK, STATELESS_PROTOCOL, Release
 from .toolsets import Toolsets, Words
-from .variables import editor_variable, is_gateways_alone
-
-if TYPE_CHECKING:
-    from .cron import HermesCron
-    from .plugin_files import PluginFiles
 
 ID = "hermes"
 
 _MANAGED_DIR = "HERMES_MANAGED_DIR"
 _HOLDS_CALLS = "MCP_OAUTH_HOLDS_CALLS"  # Our plugin sets it while Hermes cannot be refreshing.
 _AT_THE_MACHINE = ("", "local", "cli", "tui", "desktop")  # Of its platforms.
+_SEPARATORS = ("/", "pathSeparator")
+_OF_THE_WORKSPACE = ("workspaceFolder", "workspaceFolderBasename")
 
 
 class HermesHome(Home):
     words = Wording(
-        name="HermesHome",
+        name="Hermes",
         process="gateway",
         config=NAME,
         home_variable="HERMES_HOME",
@@ -71,18 +76,16 @@ class HermesHome(Home):
 
     @property
     def plugin(self) -> "PluginFiles":
-        from .plugin_files import PluginFiles
 
-        return PluginFiles(self)
+        return PluginFiles(self, self.release)
 
     @cached_property
     def cron(self) -> "HermesCron":
-        from .cron import HermesCron
 
         return HermesCron(self, self.release, self.context.environ)
 
     def _built_in(self, variable: str) -> str | None:
-        return editor_variable(variable, self, self.release, self.context.environ)
+        return _editor_variable(variable, self, self.release, self.context.environ)
 
     def require_unreserved(self, name: str) -> None:
         if Toolsets(self.config.document).is_built_in(name):
@@ -91,7 +94,6 @@ class HermesHome(Home):
 
     def rename_entry(self, name: str, new_name: str) -> None:
         """A job has both names meanwhile. With none that is there, it would get every server."""
-        from .jobs import change_toolsets
 
         toolsets = Toolsets(self.config.document)
 
@@ -111,7 +113,7 @@ class HermesHome(Home):
         change_toolsets(self, with_the_new)
 
     def _is_hidden(self, variable: str) -> bool:
-        return variable != _MANAGED_DIR and is_gateways_alone(variable, self.config, self.release)
+        return variable != _MANAGED_DIR and _is_gateways_alone(variable, self.config, self.release)
 
     def variables_for(self, name: str) -> Sequence[str]:
         return [*super().variables_for(name), _MANAGED_DIR]
@@ -119,7 +121,7 @@ class HermesHome(Home):
     def _proxy_for(self, plan: Plan, situation: Situation) -> Sequence[str] | None:
         """An entry that is there is the user's, and is moved unasked only if it cannot work."""
         is_foreign = situation.dialect == "stateless" and not self.release.has(STATELESS_PROTOCOL)
-        is_unfit = is_foreign or any(faults(self.release, situation, Entry(url=plan.url)))
+        is_unfit = is_foreign or any(refresh_faults(self.release, situation, Entry(url=plan.url)))
         command = launch_command(self, "proxy", plan.name, self.context.environ)
         is_better = is_unfit and plan.name not in self.names and can_run(self, command[0])
         return command if plan.options.needs_proxy or is_better else None
@@ -138,7 +140,7 @@ class HermesHome(Home):
         return self.context.once(_neighbours, profiles.root_of(self.path), self.folder.guest_of)
 
     def objection(self, part: Part, file: File) -> str | None:
-        return token_files.objection(part, file)
+        return _objection(part, file)
 
     def findings(self, situation: Situation) -> Iterator[Finding]:
         yield from super().findings(situation)
@@ -195,10 +197,75 @@ class HermesHome(Home):
         return self.context.environ.get("HERMES_SESSION_PLATFORM", "") not in _AT_THE_MACHINE
 
     def route(self, is_remote: bool, has_ssh_terminal: bool) -> Route:
-        from .routes import best_route
+
+        from .processes import best_route  # It needs psutil, which is slow to import.
 
         return best_route(self.environ, is_remote, has_ssh_terminal)
 
 
 def _neighbours(context: Context, root: Path, guest_of: Owner | None) -> Neighbours:
     return Neighbours(profiles.beside(context.environ, root), guest_of)
+
+
+def _editor_variable(
+    name: str, home: HomeDir, release: Release, environ: Mapping[str, str]
+) -> str | None:
+    """The value of one of those that Hermes took over from Cursor."""
+    if name not in (*_SEPARATORS, "userHome") or release.has(EDITOR_VARIABLES) is False:
+        return None
+    if name in _SEPARATORS:
+        return os.sep
+    if owner := home.folder.guest_of:
+        with suppress(KeyError):
+            return pwd.getpwuid(owner.uid).pw_dir
+    return expand_user("~", environ)
+
+
+def _is_gateways_alone(name: str, config: Config, release: Release) -> bool:
+    """Whether the gateway may have a value that no other process can see."""
+    if name in _OF_THE_WORKSPACE:
+        return release.has(EDITOR_VARIABLES) is not False
+    vaults = (at(config.document, ("secrets", each)) for each in at(config.document, ("secrets",)))
+    # 1Password's settings list its variables. Bitwarden brings all that its project has.
+    return any(
+        vault.get("enabled") and ("env" not in vault or name in at(vault, ("env",)))
+        for vault in vaults
+    )
+
+
+def _objection(part: Part, file: File) -> str | None:
+    """Why Hermes would ignore or misread a file that we can read."""
+    if not file.data.lstrip().startswith(b"{") or b"\0" in file.data:
+        return "it is not plain UTF-8 without a byte order mark"
+    if part == "metadata":
+        return None
+    document: dict[str, Any] = parse_json(file.data)
+    return next(_of_tokens(document) if part == "tokens" else _of_client(document), None)
+
+
+def _of_tokens(document: dict[str, Any]) -> Iterator[str]:
+    read, expiry = Tokens.model_validate(document), document.get("expires_at")
+    if document.get("access_token") != read.access_token:
+        yield "access_token is missing or padded"
+    if str(document.get("token_type", "bearer")).lower() != "bearer":
+        yield "token_type is not Bearer"
+    if expiry != read.expires_at:
+        yield "expires_at is not a number of seconds"
+    if expiry is None and str(document.get("expires_in")).removesuffix(".0") != str(
+        read.expires_in
+    ):
+        yield "expires_in is not a whole number"
+    if not isinstance(document.get("scope") or "", str):
+        yield "scope is not one string"
+
+
+def _of_client(document: dict[str, Any]) -> Iterator[str]:
+    client = Client.model_validate(document)
+    if not client.redirect_uris or not isinstance(document["redirect_uris"], list):
+        yield "redirect_uris is no list of addresses"
+    if not isinstance(document.get("client_id"), str):
+        yield "client_id is not a string"
+    if not isinstance(document.get("scope") or "", str):
+        yield "scope is not one string"
+    if client.client_secret and document.get("token_endpoint_auth_method") != client.method:
+        yield "its method would not send its secret"

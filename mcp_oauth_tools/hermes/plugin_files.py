@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from importlib import resources
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import yaml
 
@@ -17,13 +17,11 @@ from ..files.edits import Changes, UnsafeEdit, at
 from ..files.record import encode, object_in
 from ..home.additions import PluginState
 from ..home.config import NAME, SIZE_LIMIT
+from ..home.home import Home
 from ..home.launch import can_run
 from ..models import digest
 from ..results import Finding
-from .release import plugins_report
-
-if TYPE_CHECKING:
-    from .home import HermesHome
+from .release import Release, plugins_report
 
 _PLUGIN = "mcp-oauth"
 # The plugin imports nothing of ours, so it has this name too.
@@ -31,10 +29,10 @@ _PINNED = "pinned.json"
 
 
 class PluginFiles:
-    def __init__(self, hermes: "HermesHome") -> None:
-        self._hermes = hermes
-        self._home = hermes
-        self._folder = hermes.folder / "plugins" / _PLUGIN
+    def __init__(self, home: Home, release: Release) -> None:
+        self._home = home
+        self._release = release
+        self._folder = home.folder / "plugins" / _PLUGIN
 
     @property
     def path(self) -> Path:
@@ -42,7 +40,7 @@ class PluginFiles:
 
     @property
     def state(self) -> PluginState:
-        enabled, disabled = _lists(self._hermes.reloaded().config.document)
+        enabled, disabled = _lists(self._home.reloaded().config.document)
         loaded = self._loaded
         return PluginState(
             installed=bool(self._pinned),
@@ -92,10 +90,7 @@ class PluginFiles:
                 needs_person=True,
             )
         elif state.off:
-            message = (
-                f"With {self._hermes.release.title}, these features are off: "
-                f"{', '.join(state.off)}."
-            )
+            message = f"With {self._release.title}, these features are off: {', '.join(state.off)}."
             yield Finding.of(Notice.PLUGIN_LIMITED, message, "The skill still logs in and mends.")
 
     def install(self, program: list[str], dry_run: bool) -> bool:
@@ -113,7 +108,7 @@ class PluginFiles:
 
     def _switch(self, is_on: bool, dry_run: bool) -> bool:
         """Not by `hermes plugins enable`, which writes the whole config anew."""
-        config = self._hermes.reloaded().config
+        config = self._home.reloaded().config
 
         def change(data: bytes) -> bytes:
             changes = _changes(yaml_text.load(data.decode("utf-8-sig")), is_on)
@@ -136,7 +131,7 @@ class PluginFiles:
 
     @property
     def _is_isolated(self) -> bool:
-        mode = at(self._hermes.config.document, ("plugins",)).get("isolation")
+        mode = at(self._home.config.document, ("plugins",)).get("isolation")
         return str(mode).strip().lower() == "host"
 
     @property

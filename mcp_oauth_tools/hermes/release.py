@@ -78,7 +78,7 @@ class Release:
 
     @property
     def title(self) -> str:
-        return f"Hermes {self.version}" if self.version else "HermesHome"
+        return f"Hermes {self.version}" if self.version else "Hermes"
 
     def _programs(self) -> Iterator[Path]:
         root = profiles.root_of(self._home.path)

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..files.edits import Changes, KeyPath, at
 from ..home.config import SECTION
-from ..home.written_entry import WrittenEntry
+from ..home.entry import WrittenEntry
 
 _BY_PLATFORM = "platform_toolsets"
 _NO_SERVERS = "no_mcp"

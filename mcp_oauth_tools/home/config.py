@@ -11,12 +11,12 @@ import yaml
 
 from ..codes import Failure, Reason
 from ..errors import McpOAuthError
-from ..files import user_files, yaml_text
+from ..files import env_file, user_files, yaml_text
 from ..files.edits import Changes, UnsafeEdit, at
 from ..files.folder import MIB
 from ..redact import Redactor
 from ..store.home_dir import HomeDir
-from .written_entry import Lookup, WrittenEntry
+from .entry import Lookup, WrittenEntry
 
 NAME = "config.yaml"
 KEY_FILE = ".env"
@@ -121,7 +121,6 @@ class Config:
             self.home.edit(NAME, change, SIZE_LIMIT, mode=None)
 
     def assign_variable(self, name: str, value: str | None) -> None:
-        from ..files import env_file
 
         path = self.home.path / KEY_FILE
         self.home.edit(KEY_FILE, lambda data: env_file.assign(path, data, name, value), MIB, 0o600)
@@ -158,7 +157,6 @@ def by_hand(name: str, changes: Changes, redactor: Redactor) -> str:
 def _variables_in(home: HomeDir, path: Path, given: Mapping[str, str]) -> dict[str, str]:
     if (file := home.read(path)) is None:
         return {}
-    from ..files import env_file
 
     return env_file.values(path, file.data, given)
 

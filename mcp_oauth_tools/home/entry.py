@@ -1,11 +1,32 @@
-"""A server's entry in an agent's config, in terms that hold for every agent."""
+"""A server's entry in config.yaml: how it is read, by Hermes' rules, and how we change it."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import date
+from itertools import count
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..redact import Secret
-from .launch import Proxied
+from .. import urls
+from ..files.edits import Changes
+from ..files.user_files import expand_user
+from ..mcp.outcome import Dialect
+from ..redact import Secret, is_secret_name
+from ..store.records import LoginOptions, Plan
+from .launch import Proxied, proxied_by
+
+VARIABLE = re.compile(r"\$\{(?:env:)?\s*(?P<name>[^}]+?)\s*\}")
+_LONG_WORD = re.compile(r"[\w.~%=+-]{20,}")
+_PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,15}\d?|[A-Z]{1,8}|\d{1,4}")
+_FALSE = ("false", "0", "no", "off")
+
+# The keys that say how to reach a remote server.
+REMOTE_KEYS = (
+    *("url", "auth", "transport", "headers", "oauth"),
+    *("ssl_verify", "client_cert", "client_key"),
+)
+
+Lookup = Callable[[str], str | None]  # Of a variable's value.
 
 
 class Entry(NamedTuple):
@@ -52,3 +73,198 @@ class Entry(NamedTuple):
     def is_direct_login(self) -> bool:
         """Whether the agent itself reads the token files, and refreshes once they expire."""
         return self.is_direct and self.uses_oauth and self.enabled
+
+
+def variables(value: object) -> list[str]:
+    """The names that a string refers to. After expansion, these are the unset ones."""
+    return VARIABLE.findall(value) if isinstance(value, str) else []
+
+
+def variables_of(raw: Mapping[str, Any]) -> list[str]:
+    """The names that an entry refers to in saying how to reach its server."""
+    return variables_within([raw.get(key) for key in REMOTE_KEYS])
+
+
+def variables_within(data: object) -> list[str]:
+    """At any depth. Each part is looked at once, since YAML's aliases can expand without end."""
+    parts, seen = [data], set()
+    for part in parts:
+        if isinstance(part, dict | list) and id(part) not in seen:
+            seen.add(id(part))
+            parts += part.values() if isinstance(part, dict) else part
+    return list(dict.fromkeys(name for part in parts for name in variables(part)))
+
+
+class WrittenEntry:
+    """An entry as config.yaml has it, with the variables that it may refer to."""
+
+    def __init__(
+        self, raw: Mapping[str, Any], environ: Mapping[str, str], built_in: Lookup = lambda _: None
+    ) -> None:
+        self._built_in = built_in
+        self.raw = raw
+        self.environ = environ
+
+    def read(self) -> Entry:
+        raw = self.raw
+        url, verify = self._text(raw.get("url")), raw.get("ssl_verify")
+        verify = verify if isinstance(verify, bool) else self._path(verify) or True
+        uses_oauth = (self._text(raw.get("auth")) or "").lower() == "oauth"
+        headers, client_cert = self._headers(None if uses_oauth else url), self._client_cert()
+        client_id, client_secret = self.oauth("client_id"), self.oauth("client_secret")
+        # Some servers take their key in the URL, so what a variable puts there is a secret.
+        in_url = {name: Secret(self.environ.get(name, "")) for name in variables(self._after_host)}
+        values = (url, *headers.values(), client_id, client_secret, verify, *client_cert)
+        return Entry(
+            url=url,
+            has_command=bool(raw.get("command")),
+            proxied=None if url else proxied_by(self.command()),
+            enabled=self.is_enabled,
+            uses_oauth=uses_oauth,
+            uses_sse=self._text(raw.get("transport")) == "sse",
+            headers=headers,
+            has_authorization=self.raw_authorization() is not None,
+            verify=verify,
+            client_cert=client_cert,
+            client_id=client_id,
+            client_secret=client_secret,
+            user_agent=self.oauth("user_agent"),
+            url_variables=in_url,
+            secrets=(
+                client_secret,
+                *in_url.values(),
+                *urls.keys_in(url or ""),
+                *(() if uses_oauth else self._keys_in_path()),
+                *(value for value in headers.values() if isinstance(value, Secret)),
+            ),
+            unset=tuple(dict.fromkeys(name for value in values for name in variables(value))),
+        )
+
+    @property
+    def is_enabled(self) -> bool:
+        enabled = self.raw.get("enabled")
+        return enabled is not False and (self._text(enabled) or "").lower() not in _FALSE
+
+    @property
+    def is_proxied(self) -> bool:
+        return not self.raw.get("url") and proxied_by(self.command()) is not None
+
+    def login_options(self) -> LoginOptions:
+        host, port = self.oauth("redirect_host"), (self.oauth("redirect_port") or "").lstrip("0")
+        loopback = f"http://{host or '127.0.0.1'}:{port or 8765}/callback" if host or port else None
+        return LoginOptions(
+            scope=self.oauth("scope"),
+            client_id=self.oauth("client_id"),
+            client_name=self.oauth("client_name"),
+            client_metadata_url=self.oauth("client_metadata_url"),
+            auth_method=self.oauth("token_endpoint_auth_method"),
+            redirect_uri=self.oauth("redirect_uri") or loopback,
+            device=self.oauth("flow") == "device" or None,
+        )
+
+    def oauth(self, key: str) -> str | None:
+        return self._text(self._section("oauth").get(key))
+
+    def raw_authorization(self) -> tuple[str, object] | None:
+        """The Authorization header as the file spells it."""
+        headers = self._section("headers").items()
+        return next((pair for pair in headers if str(pair[0]).lower() == "authorization"), None)
+
+    @property
+    def _after_host(self) -> str:
+        url = self.raw.get("url")
+        return url.partition("://")[2].partition("/")[2] if isinstance(url, str) else ""
+
+    def _keys_in_path(self) -> list[str]:
+        """Without OAuth, a random word in the path may be all that admits a caller (Zapier)."""
+        words = _LONG_WORD.findall(VARIABLE.sub("/", self._after_host))
+        return [word for word in words if re.search(r"[A-Z\d]", word)]
+
+    def _headers(self, url: str | None) -> dict[str, str]:
+        texts = {str(name): self._text(value) for name, value in self._section("headers").items()}
+        # Hermes' httpx sends a URL's user and password in place of any Authorization header.
+        if basic := url and urls.basic_authorization(url):
+            texts = {name: text for name, text in texts.items() if name.lower() != "authorization"}
+            texts["Authorization"] = basic
+        return {
+            name: Secret(text) if self._may_be_secret(name, text) else text
+            for name, text in texts.items()
+            if text
+        }
+
+    def _may_be_secret(self, header: str, value: str) -> bool:
+        """Only plain words under a plain name are not, such as `X-MCP-Toolsets: issues`."""
+        names = (header, *variables(self._section("headers").get(header)))
+        words = re.findall(r"[^\W_]+", value)
+        return any(map(is_secret_name, names)) or not all(map(_PLAIN_WORD.fullmatch, words))
+
+    def _client_cert(self) -> tuple[str, ...]:
+        cert = self.raw.get("client_cert")
+        parts = cert if isinstance(cert, list) else [cert, self.raw.get("client_key")]
+        return tuple(filter(None, map(self._path, parts)))
+
+    def command(self) -> list[str]:
+        args = self.raw.get("args")
+        words = [self.raw.get("command"), *args] if isinstance(args, list) else []
+        return [self._text(word) or "" for word in words]
+
+    def _section(self, key: str) -> Mapping[str, Any]:
+        value = self.raw.get(key)
+        return value if isinstance(value, dict) else {}
+
+    def _text(self, value: object) -> str | None:
+        if not isinstance(value, str | int | float | date):
+            return None
+        text = VARIABLE.sub(self._value, str(value))
+        return text.strip() or None
+
+    def _value(self, reference: re.Match[str]) -> str:
+        return self._built_in(reference[1]) or self.environ.get(reference[1]) or reference[0]
+
+    def _path(self, value: object) -> str | None:
+        text = self._text(value)
+        return text and expand_user(text, self.environ)
+
+
+def for_login(
+    written: WrittenEntry | None, plan: Plan, dialect: Dialect | None, proxy: Sequence[str] | None
+) -> Changes:
+    """Given the `proxy`'s command line, the entry is to start that."""
+    raw, entry = (written.raw, written.read()) if written else ({}, Entry())
+    if not entry.url and "command" in raw:
+        return {}
+    changes: dict[tuple[str, ...], object] = {}
+    if proxy:
+        changes |= {("command",): proxy[0], ("args",): list(proxy[1:])}
+        changes |= {(key,): None for key in ("url", "auth") if key in raw}
+    else:
+        if not (entry.url and urls.same_server(entry.url, plan.url)):
+            changes[("url",)] = plan.url
+        if not entry.uses_oauth:
+            changes[("auth",)] = "oauth"
+        if dialect == "sse" and not entry.uses_sse:
+            changes[("transport",)] = "sse"
+    # A key that is written out in the file exists nowhere else, so that one stays.
+    if written and (header := written.raw_authorization()) and variables(header[1]):
+        changes[("headers", header[0])] = None
+    return changes
+
+
+def for_key(
+    written: WrittenEntry | None, url: str, variable: str, dialect: Dialect | None
+) -> Changes:
+    entry, header = (written.read(), written.raw_authorization()) if written else (Entry(), None)
+    changes: dict[tuple[str, ...], object] = {} if entry.url else {("url",): url}
+    changes[("headers", header[0] if header else "Authorization")] = f"Bearer ${{{variable}}}"
+    if dialect == "sse" and not entry.uses_sse:
+        changes[("transport",)] = "sse"
+    if written is None:
+        return changes
+    obsolete = ("auth", "command", "args") if entry.proxied else ("auth",)
+    return changes | {(key,): None for key in obsolete if key in written.raw}
+
+
+def key_variables(name: str) -> Iterator[str]:
+    """The name that Hermes gives a server's key, and then numbered ones."""
+    base = f"MCP_{re.sub(r'[^A-Z0-9]', '_', name.upper()).strip('_') or 'SERVER'}_API_KEY"
+    return (base if number == 1 else f"{base}_{number}" for number in count(1))

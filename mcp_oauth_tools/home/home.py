@@ -24,16 +24,21 @@ from ..store.copies import Neighbours
 from ..store.home_dir import HomeDir
 from ..store.journal import Journal
 from ..store.login import Login, Part
-from ..store.options import LoginOptions
-from ..store.records import Plan
+from ..store.records import LoginOptions, Plan
 from ..store.store import RECORD_SUFFIXES, Store, stem_of, stems_with_records, stems_with_tokens
 from .additions import ChatScheduler, Plugin
-from .changes import for_key, for_login, key_variables
 from .config import KEY_FILE, NAME, SECTION, Config, by_hand
 from .context import Context
-from .entry import Entry
+from .entry import (
+    Entry,
+    for_key,
+    for_login,
+    key_variables,
+    variables,
+    variables_of,
+    variables_within,
+)
 from .launch import proxied_by
-from .written_entry import variables, variables_of, variables_within
 
 OWN_MARK = ".standalone"  # An agent may start the proxy without XDG_STATE_HOME.
 

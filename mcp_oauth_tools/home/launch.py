@@ -1,15 +1,18 @@
-"""The command by which an agent starts us: how to write it, and how to know it again."""
+"""The command by which an agent starts us, and the programs that we run for a home's owner."""
 
 import os
 import re
+import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .. import clock, redact
-from ..codes import Notice
+from ..codes import Failure, Notice
+from ..errors import McpOAuthError
 from ..files.user_files import expand_user
+from ..redact import Redactor
 from ..results import Finding
 from ..store.home_dir import HomeDir
 
@@ -27,6 +30,9 @@ _TAKE_A_VALUE = (
     "--exclude-tool",
 )
 _CACHE = re.compile(r"/(?:\.cache|Caches|archive-v\d+)/")  # Where uvx and `pipx run` put us.
+PASSED_ON_BY_ALL = ("HOME", "PATH", "LANG")
+
+_PATIENCE = 300
 
 
 class Proxied(NamedTuple):
@@ -107,3 +113,36 @@ def proxied_by(command: Sequence[str]) -> Proxied | None:
         elif not word.startswith("--"):
             name = word
     return Proxied(name, place, tuple(options))
+
+
+def as_owner(home: HomeDir, environ: Mapping[str, str], more: Mapping[str, str]) -> dict[str, Any]:
+    """Options for `subprocess`. A user's program gets neither root's rights nor its variables."""
+    if (owner := home.folder.guest_of) is None:
+        return {"env": {**environ, **more}, "cwd": "/"}
+    plain = {name: environ[name] for name in PASSED_ON_BY_ALL if name in environ}
+    identity = {"user": owner.uid, "group": owner.gid, "extra_groups": []}
+    return {"env": {**plain, "HOME": str(home.path), **more}, "cwd": "/", **identity}
+
+
+def run_as_owner(
+    home: HomeDir, command: Sequence[str], environ: Mapping[str, str], more: Mapping[str, str]
+) -> str:
+    """Returns what it printed, and raises if it fails."""
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+            timeout=_PATIENCE,
+            check=False,
+            **as_owner(home, environ, more),
+        )
+        if done.returncode == 0:
+            return str(done.stdout)
+        words = done.stdout.strip().rpartition("\n")[2]
+    except (OSError, subprocess.TimeoutExpired) as error:
+        words = str(error)
+    message = f"{redact.printable(command[0])} failed with {Redactor().quote(words)}."
+    raise McpOAuthError(Failure.SETUP_FAILED, message, "Mend that, and run setup again.")

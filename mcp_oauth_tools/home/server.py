@@ -1,28 +1,85 @@
-"""One server of a home, and where its credentials may go."""
+"""One server of a home: how it signs in, and where its credentials may go."""
 
+import os
 import re
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 from .. import environment, redact, urls
 from ..codes import Failure, Reason
 from ..errors import McpOAuthError
-from ..redact import Redactor
+from ..redact import Redactor, is_secret_name, printable
 from ..store import copies
+from ..store.connections import Connections
 from ..store.copies import Copies, Holding
+from ..store.home_dir import HomeDir
 from ..store.login import Login
 from ..store.store import Store
-from . import sign_in
 from .context import Trace
 from .entry import Entry
 from .home import Home, Wording
-from .sign_in import Borrowed, Key, SignIn
-
-if TYPE_CHECKING:
-    from ..store.connections import Connections
+from .launch import Proxied
 
 _LOCK_PATIENCE_IN_TIMEOUTS = 4  # By default 60 s, as long as Hermes waits.
+
+
+class OAuth:
+    """By a login that this home holds, or would hold."""
+
+
+class Key(NamedTuple):
+    """With a credential among the entry's headers."""
+
+    entry: Entry
+
+
+class Nothing(NamedTuple):
+    """The entry has a URL and no credential, so the server may be open to all."""
+
+    entry: Entry
+
+
+class Borrowed(NamedTuple):
+    """Through our proxy, on a login that is kept under another name or in another home."""
+
+    name: str
+    keeper: HomeDir
+
+
+SignIn = OAuth | Key | Nothing | Borrowed
+
+
+def sign_in_of(home: HomeDir, name: str, entry: Entry | None, login: Login) -> SignIn:
+    if entry is None:
+        return OAuth()
+    if entry.proxied and not login.binding and (borrowed := _borrowed(home, name, entry.proxied)):
+        return borrowed
+    if entry.uses_oauth:
+        return OAuth()
+    if login.tokens:  # Only Authorization itself outranks a stored login.
+        return Key(entry) if entry.has_authorization else OAuth()
+    if any(map(is_secret_name, entry.headers)):
+        return Key(entry)
+    return Nothing(entry) if entry.url else OAuth()
+
+
+def login_elsewhere(name: str, way: Borrowed, verb: str, *more: str) -> McpOAuthError:
+    return McpOAuthError(
+        Failure.LOGIN_ELSEWHERE,
+        f"{name} is a proxy for a login that is kept under another name or profile.",
+        "Run the command on that login.",
+        printable(way.keeper.command(verb, way.name, *more)),
+    )
+
+
+def _borrowed(home: HomeDir, name: str, proxied: Proxied) -> Borrowed | None:
+    folder = os.path.realpath(proxied.place.get("--home", home.path))
+    if folder == home.real_path and "--profile" not in proxied.place and proxied.name == name:
+        return None
+    flags = tuple(word for pair in proxied.place.items() for word in pair)
+    return Borrowed(proxied.name, HomeDir(Path(folder), flags))
 
 
 class Server(NamedTuple):
@@ -125,7 +182,7 @@ class Server(NamedTuple):
         return copies.find(holding or self.holding(), self.home.neighbours)
 
     def sign_in(self, login: Login) -> SignIn:
-        return sign_in.decide(self.home, self.name, self.entry, login)
+        return sign_in_of(self.home, self.name, self.entry, login)
 
     def uses_key(self, login: Login) -> bool:
         return isinstance(self.sign_in(login), Key)
@@ -139,7 +196,7 @@ class Server(NamedTuple):
     def kept_elsewhere(self, verb: str) -> McpOAuthError | None:
         """The error for a name that has only a borrowed login, with the command for its keeper."""
         way = None if self.store.binding() else self.borrowed
-        return sign_in.elsewhere(self.name, way, verb) if way else None
+        return login_elsewhere(self.name, way, verb) if way else None
 
     def allows_http(self, url: str) -> bool:
         return self.store.journal.load().allows_http(self.store.load(), url)

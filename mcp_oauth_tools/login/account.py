@@ -14,11 +14,10 @@ from ..oauth import userinfo
 from ..oauth.access import Access
 from ..oauth.token import Issued
 from ..results import Finding
-from ..store.account import Account
 from ..store.journal import Journal
 from ..store.login import Login
 from ..store.pending import Pending
-from ..store.records import Binding, Plan
+from ..store.records import Account, Binding, Plan
 from ..store.replaced import Replaced
 from ..transport.http import Http
 

@@ -18,8 +18,7 @@ from ..oauth.grants import (
 )
 from ..oauth.registration import lacks_registration, register
 from ..provider.offer import Offer, require_guessed_page
-from ..store.options import LoginOptions
-from ..store.records import Lessons
+from ..store.records import Lessons, LoginOptions
 from ..transport.http import Http
 
 DEFAULT_CLIENT_NAME = "mcp-oauth"

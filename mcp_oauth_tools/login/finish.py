@@ -17,9 +17,8 @@ from ..oauth.callback import Callback
 from ..oauth.refusal import Refusal
 from ..redact import Redactor
 from ..report.report import Report
-from ..store.options import LoginOptions
 from ..store.pending import Link
-from ..store.records import Binding
+from ..store.records import Binding, LoginOptions
 from ..store.secret_file import PENDING_SUFFIX
 from ..store.store import BINDING_SUFFIX
 from .links import with_new_link

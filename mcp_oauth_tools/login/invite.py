@@ -16,14 +16,14 @@ from ..machine.agents import PROFILED
 from ..machine.neighbours import lender_of_folder
 from ..machine.uses import uses_of
 from ..report.diagnose import diagnose
+from ..report.findings import of_renaming
 from ..report.report import Report
-from ..report.use_findings import of_renaming
 from ..results import Started, Withheld
 from ..store.journal import Journal
 from ..store.login import Login
-from ..store.options import LoginOptions
 from ..store.pending import Cause
-from ..turns import SharedAttempt
+from ..store.records import LoginOptions
+from ..threads import SharedAttempt
 from .invitation import link_message
 from .links import describe, make_link, push_link, start_planned
 from .plan import Request, make_plan

@@ -10,8 +10,8 @@ from ..home.server import Server
 from ..oauth import authorize, device, grants, pushed
 from ..oauth.client_auth import Caller, Form
 from ..oauth.refusal import OnRefusal, Refusal
-from ..provider.caller import caller_for
 from ..provider.connection import connect_for
+from ..provider.issuer import caller_for
 from ..redact import Secret
 from ..results import Finding, NextStep, Started
 from ..store import pending

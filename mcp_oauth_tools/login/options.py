@@ -9,7 +9,7 @@ from .. import redact
 from ..codes import Failure
 from ..errors import McpOAuthError
 from ..oauth.client_auth import AUTH_METHODS
-from ..store.options import LoginOptions
+from ..store.records import LoginOptions
 
 
 class Options(LoginOptions, extra="forbid"):

@@ -13,12 +13,10 @@ from ..models import Metadata
 from ..oauth import authorize
 from ..oauth.discovery import Discovery
 from ..provider.connection import connect
-from ..provider.offer import Offer, discovery_for, read_offer, require_mcp_server
-from ..provider.usable import require_usable
+from ..provider.offer import Offer, discovery_for, read_offer, require_mcp_server, require_usable
 from ..results import Finding
 from ..store.login import Login
-from ..store.options import LoginOptions
-from ..store.records import Lessons, Plan
+from ..store.records import Lessons, LoginOptions, Plan
 from ..store.store import DEFAULT_REDIRECT_URI
 from ..transport.http import Http
 from .clients import ClientChoice, Earlier
@@ -198,6 +196,7 @@ def _find_idp(http: Http, issuer: str | None) -> Metadata:
 
 
 def _new_dpop_key() -> str:
-    from ..oauth.signing import ProofKey
+
+    from ..oauth.signing import ProofKey  # It needs cryptography, which is slow to import.
 
     return ProofKey.generate()

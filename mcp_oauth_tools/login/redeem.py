@@ -19,8 +19,8 @@ from ..machine.uses import is_proxied
 from ..models import digest
 from ..oauth import token
 from ..oauth.client_auth import Form
-from ..provider.caller import caller_for, unattended_grant
 from ..provider.connection import connect_for
+from ..provider.issuer import caller_for, unattended_grant
 from ..report.diagnose import diagnose
 from ..report.findings import Occasion, situation
 from ..report.report import Report, config_change, report_on

@@ -14,9 +14,8 @@ from ..oauth import authorize
 from ..oauth.client_auth import SECRET_METHODS
 from ..oauth.refusal import Refusal
 from ..store.login import Login
-from ..store.options import LoginOptions
 from ..store.pending import Link, Pending
-from ..store.records import Lessons, Plan
+from ..store.records import Lessons, LoginOptions, Plan
 
 _Result = TypeVar("_Result")
 

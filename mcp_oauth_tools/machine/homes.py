@@ -10,7 +10,6 @@ from ..codes import Notice
 from ..errors import McpOAuthError
 from ..files.user_files import absolute
 from ..hermes import profiles
-from ..hermes.elsewhere import gateway_home
 from ..hermes.home import ID, HermesHome
 from ..home.context import Context
 from ..home.home import OWN_MARK, Home
@@ -92,6 +91,8 @@ def settle(home: Home) -> list[Finding]:
 
 def home_elsewhere(home: Home) -> Finding | None:
     """Point to a gateway's home that may be meant, in place of one that is not there yet."""
+    from ..hermes.processes import gateway_home  # It needs psutil, which is slow to import.
+
     if home.flags or not (path := gateway_home(home.context.environ)):
         return None
     message = f"A {HermesHome.words.name} {HermesHome.words.process} has its home at {path}."

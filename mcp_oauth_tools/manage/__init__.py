@@ -1,1 +1,1 @@
-"""Ends, renames and replaces logins."""
+"""The commands that end, rename or replace a login, and `setup`."""

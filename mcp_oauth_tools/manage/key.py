@@ -9,8 +9,7 @@ from ..credential.check import judge
 from ..credential.evidence import Evidence, Mode, read_disk
 from ..errors import McpOAuthError
 from ..home.entry import Entry
-from ..home.server import Server
-from ..home.sign_in import Key
+from ..home.server import Key, Server
 from ..machine.homes import settle
 from ..machine.server_url import choose_url
 from ..mcp.probe import probe

@@ -12,8 +12,8 @@ from ..connect.outcome import AgentChange, attempted
 from ..connect.text import keep_limits, without_entry
 from ..errors import McpOAuthError
 from ..files.edits import parsing_once
+from ..home.entry import variables_of
 from ..home.server import Server
-from ..home.written_entry import variables_of
 from ..machine.agents import agents_for
 from ..machine.neighbours import sharing_files
 from ..machine.uses import proxied_entries

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from .. import redact
 from ..codes import Notice
 from ..connect.connect import connect
+from ..credential.retire import become_holder
 from ..home.server import Server
 from ..machine.agents import agents_for
-from ..machine.homes import home_at
+from ..machine.homes import command_to_share, home_at
 from ..machine.uses import uses_of
 from ..results import Finding
-from . import retire as of_the_login
+from ..store.home_dir import HomeDir
 
 
 def take_over(server: Server) -> list[Finding]:
@@ -18,7 +19,7 @@ def take_over(server: Server) -> list[Finding]:
         _Handover(Server.of(home_at(server.home.context, home.path), server.name), server)
         for home in server.copies().others
     ]
-    retired = of_the_login.take_over(server)
+    retired = [_retired(server, home) for home in become_holder(server)]
     return [*retired, *(finding for each in handovers for finding in each.finish())]
 
 
@@ -60,3 +61,15 @@ class _Handover:
 
 def _limits_of(server: Server) -> object:
     return server.entry and (server.entry.url, server.entry.headers)
+
+
+def _retired(server: Server, home: HomeDir) -> Finding:
+    return Finding.of(
+        Notice.COPY_RETIRED,
+        f"The login's files are gone from {home.path}, and nothing was revoked. A "
+        f"{server.words.name} that is running there still has the token in memory, and would end "
+        "the grant by refreshing it.",
+        f"Restart that {server.words.process}. To share this login, give it the proxy's entry, by "
+        "the command.",
+        command_to_share(server.home, server.name, home),
+    )

@@ -1,18 +1,11 @@
 """Presenting an access token: as a bearer (RFC 6750) or with a DPoP proof (RFC 9449)."""
 
-import base64
-import hashlib
 import secrets
 from collections.abc import Iterator, Mapping
 
 from .. import urls
-from ..models import Tokens
+from ..models import Tokens, sha256_url
 from ..transport import challenge
-
-
-def sha256_url(content: str | bytes) -> str:
-    data = content.encode() if isinstance(content, str) else content
-    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
 
 
 class Dpop:

@@ -8,9 +8,9 @@ from urllib.parse import parse_qsl, quote, urlsplit
 from .. import quirks, scopes
 from ..codes import Failure
 from ..errors import McpOAuthError
-from ..models import Metadata
+from ..models import Metadata, sha256_url
 from ..redact import Secret
-from .access import Dpop, sha256_url
+from .access import Dpop
 from .grants import AUTHORIZATION_CODE, CLIENT_CREDENTIALS, DEVICE_CODE
 
 STATE_TAG = "0a07"

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import parse_qsl, quote
 
 from ..errors import McpOAuthError
-from ..models import Client, Metadata
+from ..models import Client, ClientKey, Metadata
 from ..redact import Secret
 from ..transport.http import Http
 from ..transport.reply import Reply
@@ -35,16 +35,6 @@ class ProviderAnswer:
             on_refusal(refusal)
             return replace(refusal.as_error(self.reply.redactor), status=self.reply.status)
         return self.reply.outage() or self.reply.unexpected(wanted)
-
-
-@dataclass(frozen=True)
-class ClientKey:
-    """For private_key_jwt (RFC 7523 §2.2)."""
-
-    pem: str
-    id: str | None = None
-    certificate: str | None = None
-    addresses_endpoint: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Finds and validates the metadata of a server and of its provider (RFC 9728, RFC 8414)."""
 
+import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
@@ -8,9 +9,10 @@ from .. import urls
 from ..codes import Failure, Notice, Reason
 from ..errors import McpOAuthError
 from ..models import Flag, Metadata, Model, Words
+from ..redact import Redactor
 from ..results import Finding
 from ..transport.http import Http
-from . import discovery_faults, well_known
+from . import well_known
 
 MAX_AUTHORIZATION_SERVERS = 10
 _MOST_POINTERS = 5
@@ -28,6 +30,13 @@ _AS_GOOD_AS_ABSENT = (
 _OPTIONAL_ENDPOINTS = (
     *("registration_endpoint", "revocation_endpoint", "userinfo_endpoint"),
     *("device_authorization_endpoint", "pushed_authorization_request_endpoint"),
+)
+_ASK = "ask the person first."
+_MAY_POSE = f"A wrong choice lets one server pose as another and take the login: {_ASK}"
+
+NAME_THE_ISSUER = (
+    "The server's operator has to correct it. Until then, if you know its provider, repeat the "
+    f"login with --issuer ISSUER added. {_MAY_POSE}"
 )
 
 
@@ -91,7 +100,7 @@ class Discovery:
                 Failure.NO_METADATA,
                 f"The server names {self._redactor.url(pointers[0])} as its metadata, but nothing "
                 "is there.",
-                discovery_faults.NAME_THE_ISSUER,
+                NAME_THE_ISSUER,
                 needs_person=True,
             )
         return found or Resource(self.resource or urls.bare(self._url))
@@ -117,9 +126,7 @@ class Discovery:
             fields = {"issuer": issuer, "code_challenge_methods_supported": ["S256"]}
             return Metadata.model_validate(fields | dict(self.endpoints))
         if found is None and (resource.issuers or self.issuer or self.endpoints):
-            raise discovery_faults.no_metadata(
-                f"The issuer {self._redactor.url(issuer)} publishes no metadata."
-            )
+            raise no_metadata(f"The issuer {self._redactor.url(issuer)} publishes no metadata.")
         return found
 
     def find_issuer(self, issuers: list[str]) -> Metadata | None:
@@ -137,7 +144,7 @@ class Discovery:
 
     def _find_listed(self, issuers: list[str]) -> Metadata | None:
         if all(map(self._has_lost_its_tls, issuers)):
-            raise discovery_faults.published_as_http(self._redactor, None, issuers[0], self._url)
+            raise published_as_http(self._redactor, None, issuers[0], self._url)
         return self.find_issuer(issuers)
 
     def _over_tls(self, url: str, known: str) -> str:
@@ -205,7 +212,7 @@ class Discovery:
         issuers = [issuer for issuer in listed if urls.is_web_url(issuer)]
         if not (issuers or self._needs_no_issuer):
             fault = _invalid("lists no usable authorization server")
-            raise replace(fault, remedy=discovery_faults.NAME_THE_ISSUER, needs_person=True)
+            raise replace(fault, remedy=NAME_THE_ISSUER, needs_person=True)
         names = published.resource or []
         covering = (name for name in names if urls.covers(name, self._url))
         identifier = self.resource or next(covering, None)
@@ -224,17 +231,15 @@ class Discovery:
             if urls.covers(self._over_tls(name, self._url), self._url):
                 is_plain = not self._needs_no_issuer and all(map(self._has_lost_its_tls, issuers))
                 issuer = issuers[0] if is_plain else None
-                return discovery_faults.published_as_http(self._redactor, name, issuer, self._url)
-        return discovery_faults.other_resource(self._redactor, next(iter(names), None), self._url)
+                return published_as_http(self._redactor, name, issuer, self._url)
+        return other_resource(self._redactor, next(iter(names), None), self._url)
 
     def _read_metadata(self, document: dict[str, Any], listed: str) -> Metadata:
         if not document.keys() & Metadata.model_fields.keys():
             raise _other_json()
         metadata = Metadata.parse(document)
         if metadata is None or not urls.is_web_url(metadata.issuer):
-            fault = discovery_faults.no_metadata(
-                "The metadata lacks an issuer or a token endpoint."
-            )
+            fault = no_metadata("The metadata lacks an issuer or a token endpoint.")
             raise replace(fault, code=Failure.INVALID_METADATA)
         expected = self.issuer or listed
         self._check_issuer(metadata.issuer, expected)
@@ -259,7 +264,7 @@ class Discovery:
         if over_tls != declared and over_tls.rstrip("/") == expected.rstrip("/"):
             if self.issuer:
                 return
-            raise discovery_faults.published_as_http(self._redactor, None, declared, expected)
+            raise published_as_http(self._redactor, None, declared, expected)
         if declared == expected:
             return
         if {declared, expected} == {urls.root(expected), f"{urls.root(expected)}/"}:
@@ -272,7 +277,7 @@ class Discovery:
                 )
             )
             return
-        raise discovery_faults.other_issuer(self._redactor, declared, expected)
+        raise other_issuer(self._redactor, declared, expected)
 
 
 def default_endpoints(server_url: str) -> Metadata:
@@ -293,3 +298,74 @@ def _invalid(fault: str) -> McpOAuthError:
 
 def _other_json() -> McpOAuthError:
     return McpOAuthError(Failure.NO_METADATA, "The reply is JSON, but no metadata.", _TELL_OPERATOR)
+
+
+def no_metadata(message: str) -> McpOAuthError:
+    return McpOAuthError(
+        Failure.NO_METADATA,
+        message,
+        "Look up the provider's OAuth endpoints, and make an app there. Then repeat the login with "
+        "--authorization-endpoint URL --token-endpoint URL --client-id CLIENT_ID added, and "
+        "--client-secret-stdin if the app has a secret. A wrong address can take the login: "
+        f"{_ASK} Or use an API key: `mcp-oauth use-key NAME URL`.",
+        needs_person=True,
+    )
+
+
+def other_resource(redactor: Redactor, named: str | None, server_url: str) -> McpOAuthError:
+    value = "RESOURCE added, where that is " + ("the one it names" if named else "the server's URL")
+    has_key = named and redactor.mask(named) != named
+    shows_key = (
+        "Its hidden part is the URL's key, which the link will then show. " if has_key else ""
+    )
+    return McpOAuthError(
+        Failure.RESOURCE_MISMATCH,
+        f"The metadata of {redactor.url(server_url)} describes another resource: "
+        f"{_shown(redactor, named) if named else 'it names none'}.",
+        f"If both belong to one service, repeat the login with --resource {value}. {shows_key}"
+        f"The server then receives a token that is good for that other resource: {_ASK}",
+        needs_person=True,
+    )
+
+
+def other_issuer(redactor: Redactor, declared: str, expected: str) -> McpOAuthError:
+    return McpOAuthError(
+        Failure.ISSUER_MISMATCH,
+        f"The metadata of {redactor.url(expected)} claims to be from {_shown(redactor, declared)}.",
+        "If both are your provider's, repeat the login with --issuer ISSUER added, where that is "
+        f"the one it claims to be (for Entra, with your tenant's id in it). {_MAY_POSE}",
+        needs_person=True,
+    )
+
+
+def published_as_http(
+    redactor: Redactor, resource: str | None, issuer: str | None, reached_at: str
+) -> McpOAuthError:
+    """Both exceptions are named at once, where both are needed."""
+    published, options, alternative = [], [], ""
+    if resource:
+        published.append(f"its resource as {redactor.url(resource)}")
+        options.append(f"--resource {shlex.quote(redactor.url(resource))}")
+    if issuer:
+        as_https, on_same_host = "https" + issuer[len("http") :], urls.over_tls(issuer, reached_at)
+        secured = as_https if on_same_host == issuer else on_same_host
+        if on_same_host != as_https:
+            alternative = (
+                " If the issuer has no HTTPS and is on a private network, give --allow-http "
+                "in place of --issuer."
+            )
+        published.append(f"its issuer as {redactor.url(issuer)}")
+        options.append(f"--issuer {shlex.quote(redactor.url(secured))}")
+    return McpOAuthError(
+        Failure.RESOURCE_MISMATCH if resource else Failure.ISSUER_MISMATCH,
+        f"The server is reached over HTTPS, but publishes {' and '.join(published)}. That is "
+        "usual behind a TLS proxy.",
+        "Its operator should set its public URL. Until then, repeat the login with "
+        f"{' '.join(options)} added.{alternative} That gives up a check of who the server "
+        f"is: {_ASK}",
+        needs_person=True,
+    )
+
+
+def _shown(redactor: Redactor, identifier: str) -> str:
+    return redactor.url(identifier) if urls.is_web_url(identifier) else redactor.quote(identifier)

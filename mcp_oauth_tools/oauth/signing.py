@@ -16,8 +16,7 @@ from joserfc.jwk import ECKey, RSAKey
 from .. import clock
 from ..codes import Reason
 from ..errors import McpOAuthError
-from .access import sha256_url
-from .client_auth import ClientKey
+from ..models import ClientKey, sha256_url
 
 _ASSERTION_LIFE = 120
 _CURVE_ALGORITHMS = {"secp256r1": "ES256", "secp384r1": "ES384", "secp521r1": "ES512"}

@@ -10,9 +10,8 @@ from ..codes import Failure
 from ..credential.credential import Credential
 from ..environment import completed
 from ..errors import McpOAuthError
-from ..home.entry import Entry
+from ..home.entry import Entry, WrittenEntry
 from ..home.server import Server
-from ..home.written_entry import WrittenEntry
 from ..mcp import messages
 from ..mcp.messages import Message
 from ..redact import printable

@@ -1,5 +1,6 @@
 """The client's session with the server: opened when it can be, and again when it is forgotten."""
 
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
 
-from .. import threads
+from .. import exact_json, threads
 from ..codes import Reason, Trait
 from ..credential.credential import is_unauthorized
 from ..errors import McpOAuthError
@@ -21,10 +22,9 @@ from ..mcp.old_sse import OldSse
 from ..mcp.outcome import Dialect
 from ..mcp.refusal import is_passing
 from ..mcp.streamable import Streamable
-from ..turns import SharedAttempt
-from .bridge import Bridge
+from ..threads import SharedAttempt
 from .login_line import LoginLine
-from .session_ids import SessionIds
+from .stateless import Bridge
 
 _CLIENTS: dict[Dialect, Callable[[Line, Emit], McpClient]] = {
     "streamable": Streamable,
@@ -36,6 +36,39 @@ _GOODBYE_PATIENCE = 1
 _HEAD_START = 1.0  # Requests wait no longer than this for what has to go before them.
 _PAUSES = (1.0, 30.0)
 _MOST_TRIES = 5
+_TAGGED = re.compile(r"session-(\d{1,9}):(.*)")
+
+
+class SessionIds:
+    """Keeps apart the ids of the server's own requests, which start over in each session.
+
+    Otherwise a late "accept" of one session's question could answer another question in the next.
+    """
+
+    def __init__(self, number: int, emit: Emit) -> None:
+        """The ids of session 0, the first, pass unchanged."""
+        self._number = number
+        self._emit = emit
+
+    def to_client(self, message: Message) -> None:
+        params = messages.section(message, "params")
+        if self._number and "id" in message:
+            message = {**message, "id": self._tagged(message["id"])}
+        elif self._number and message["method"] == messages.CANCELLED:
+            tagged = self._tagged(params.get("requestId"))
+            message = {**message, "params": {**params, "requestId": tagged}}
+        self._emit(message)
+
+    def for_server(self, message: Message) -> Message | None:
+        """None for an answer to an earlier session."""
+        if "method" in message or not self._number:
+            return message
+        found = _TAGGED.fullmatch(str(message.get("id")))
+        is_ours = found and int(found[1]) == self._number
+        return {**message, "id": exact_json.parse(found[2].encode())} if found and is_ours else None
+
+    def _tagged(self, number: object) -> str:
+        return f"session-{self._number}:{exact_json.encode(number).decode()}"
 
 
 @dataclass(eq=False)

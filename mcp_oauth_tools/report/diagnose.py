@@ -3,9 +3,8 @@
 from ..credential.check import run_check
 from ..credential.evidence import Mode, read_disk, read_settled
 from ..home.server import Server
-from .findings import Occasion
+from .findings import Occasion, with_stranded_agents
 from .report import Report, report_on
-from .use_findings import with_stranded_agents
 
 
 def diagnose(server: Server, mode: Mode, occasion: Occasion | None = None) -> Report:

@@ -19,11 +19,11 @@ from ..provider.offer import (
     read_offer,
     require_guessed_page,
     require_mcp_server,
+    require_usable,
 )
-from ..provider.usable import require_usable
 from ..redact import Redactor
 from ..results import Finding
-from ..store.options import LoginOptions
+from ..store.records import LoginOptions
 from ..transport.http import Http
 from ..transport.settings import Settings
 

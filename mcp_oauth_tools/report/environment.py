@@ -10,7 +10,7 @@ from ..home.additions import PluginState
 from ..home.home import Home
 from ..machine.agents import agents_for
 from ..results import Finding, NextStep
-from .care import KeepaliveState, status_of_home
+from .status import KeepaliveState, status_of_home
 
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")
 

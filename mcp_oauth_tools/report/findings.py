@@ -1,25 +1,26 @@
-"""All the findings of a check, gravest first."""
+"""All that a report finds beside the verdict: in the files, entries, answers and history."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Literal, NamedTuple
 
-from .. import clock
-from ..codes import Notice, Reason, Trait, Verdict
-from ..credential.evidence import Evidence
+from .. import clock, redact, urls
+from ..codes import Notice, Reason, Severity, Trait, Verdict
+from ..credential.evidence import Evidence, OnDisk, login_gone
 from ..credential.rules import Check
 from ..errors import McpOAuthError
-from ..home.home import Situation
+from ..home.home import Situation, Wording
+from ..home.launch import is_gone
 from ..home.server import Server
-from ..machine.uses import is_shared
-from ..results import Finding
-from ..store.account import Account
+from ..machine.homes import command_to_share
+from ..machine.uses import is_shared, listed, uses_of
+from ..results import MEND, Finding
 from ..store.health import Death
+from ..store.home_dir import HomeDir
 from ..store.journal import Journal
-from ..store.login import Login
-from .copy_findings import of_copies
-from .file_findings import of_files
-from .use_findings import of_renaming, of_uses
+from ..store.login import Flaw, Login
+from ..store.records import Account
 
 _TOLERATED_DRIFT = 60
 _ACCOUNT_IS_NEWS_FOR = clock.DAY
@@ -40,9 +41,9 @@ class Occasion(NamedTuple):
 
 def findings_of(check: Check, occasion: Occasion) -> list[Finding]:
     server, evidence = check.server, check.evidence
-    found = [*occasion.found, *of_copies(server, evidence.disk), *of_files(server, evidence)]
+    found = [*occasion.found, *_of_copies(server, evidence.disk), *_of_files(server, evidence)]
     if check.ruling.reason is not Reason.LOGIN_GONE:
-        found += [*of_uses(server), *of_renaming(server, evidence.after)]
+        found += [*_of_uses(server), *of_renaming(server, evidence.after)]
     seen = situation(server, evidence, check.journal)._replace(
         is_keepalive=check.mode.is_keepalive, pass_interval=occasion.pass_interval
     )
@@ -167,3 +168,185 @@ def _rhythm(found: list[Death]) -> str | None:
     if len(lives) > 1 and all(abs(life / usual - 1) <= _REGULAR_WITHIN for life in lives):
         return f"{len(found)} times, about every {clock.span(usual)}"
     return f"{len(found)} times in {clock.span(found[-1].at - found[0].at)}"
+
+
+def _of_copies(server: Server, disk: OnDisk) -> Iterator[Finding]:
+    here, agent, copies = server.home, server.words.name, disk.copies
+    if copies.holder and not disk.uses_key:
+        message = (
+            f"This is a copy of the login in {_shown(copies.holder)}. We never refresh a copy, but "
+            f"a {agent} that reads it will at expiry, and that can end the login for both."
+        )
+        yield _ways_out(server, message, copy=here, holder=copies.holder, is_here=True)
+    for copy in () if copies.holder else copies.others:
+        message = (
+            f"There is a copy of this login in {_shown(copy)}. A {agent} that reads it will "
+            "refresh at expiry, and that can end the login for both."
+        )
+        yield _ways_out(server, message, copy=copy, holder=here, is_here=False)
+
+
+def _ways_out(
+    server: Server, message: str, copy: HomeDir, holder: HomeDir, is_here: bool
+) -> Finding:
+    name = server.name
+    take_over = copy.command("diagnose", name, "--write", "--take-over")
+    command, share = command_to_share(holder, name, copy), "by the command"
+    if "--print-config" in command:
+        share = f"with `{copy.command('logout', name)}`, which revokes nothing, and then the entry "
+        share += "that the command prints"
+    remedy = (
+        f"Either share the original, {share}. Or make the copy the holder, which removes the "
+        f"original: `{take_over}`. Ask the person which."
+    )
+    return Finding.of(
+        Notice.LOGIN_COPIED,
+        message,
+        redact.printable(remedy),
+        redact.printable(command),
+        needs_person=True,
+        severity="error" if is_here else "warning",
+    )
+
+
+def _shown(home: HomeDir) -> str:
+    return redact.printable(str(home.path))
+
+
+def _of_files(server: Server, evidence: Evidence) -> Iterator[Finding]:
+    login, mend, log_in = (
+        evidence.after,
+        server.command("diagnose", "--write"),
+        server.command("login"),
+    )
+    if error := evidence.repair_error:
+        yield Finding.of(Notice.MEND_FAILED, f"A repair failed: {error.message}", error.remedy)
+    if evidence.disk.is_mid_write:
+        message = "A write to this login is under way, or was cut short."
+        yield Finding.of(Notice.WRITE_UNFINISHED, message, MEND, mend)
+    if evidence.disk.is_leftover:
+        yield of_leftovers(server)
+    if login.tokens is None or evidence.disk.uses_key:
+        return
+    for flaw in login.flaws:
+        if finding := _of_flaw(flaw, server.words, mend):
+            yield finding
+
+    remedy, command = (MEND, mend) if login.plan else ("Log in again.", log_in)
+    configured = server.entry and server.entry.client_id
+    if login.client is None and not configured:
+        message = "The client file is missing or corrupt, so the token cannot be refreshed."
+        yield Finding.of(Notice.CLIENT_MISSING, message, remedy, command)
+    elif login.client_is_foreign and not configured:
+        message = "The client file holds another client than the one that the token was issued to."
+        yield Finding.of(Notice.CLIENT_MISMATCH, message, remedy, command)
+    if not login.refresh_token and not login.options.is_unattended:
+        yield _no_refresh_token(evidence, login.tokens.expires_at)
+    if login.dpop_key and login.tokens.token_type != "DPoP":
+        message = "The provider ignored DPoP, so the token is not bound to a key."
+        remedy = "Ask the provider why. If the server does not require DPoP, log in with --no-dpop."
+        yield Finding.of(Notice.DPOP_IGNORED, message, remedy)
+    secret_expiry = login.client and login.client.client_secret_expires_at
+    if secret_expiry and secret_expiry < evidence.disk.now + 7 * clock.DAY:
+        tense = "has expired" if secret_expiry < evidence.disk.now else "expires within a week"
+        message = f"The client's secret {tense}, and refreshing ends with it."
+        yield Finding.of(Notice.CLIENT_SECRET_EXPIRING, message, "Log in again.", log_in)
+
+
+def of_leftovers(server: Server) -> Finding:
+    return Finding.of(
+        Notice.LEFTOVERS,
+        f"The server was removed from {server.words.name}, but its grant was not revoked and may "
+        "be alive.",
+        "Log out, which revokes it with what we still hold and deletes that.",
+        server.command("logout"),
+        needs_person=True,
+    )
+
+
+def _of_flaw(flaw: Flaw, words: Wording, mend: str) -> Finding | None:
+    if flaw.kind == "foreign_owner":
+        message = (
+            f"The {words.process}'s user cannot use {flaw.path}, so to {words.name} it is absent."
+        )
+        return Finding.of(Notice.UNREADABLE_BY_GATEWAY, message, f"As root: {MEND}", mend)
+    if flaw.kind == "loose":
+        message = f"{flaw.path} has mode {flaw.detail}, so other users can reach it."
+        return Finding.of(Notice.LOOSE_MODE, message, MEND, mend)
+    if flaw.kind == "corrupt" and flaw.part is None:
+        message = f"{flaw.path} is corrupt, so this login's options are forgotten."
+        return Finding.of(Notice.STATE_CORRUPT, message, "Give them again at the next login.")
+    return None
+
+
+def _no_refresh_token(evidence: Evidence, expires_at: float | None) -> Finding:
+    severity: Severity = "warning"
+    if expires_at is None:
+        severity, fate = "info", "The token states no expiry, and lasts until the provider ends it."
+    elif expires_at > evidence.disk.now:
+        fate = f"This login ends for good in {clock.span(expires_at - evidence.disk.now)}."
+    else:
+        fate = "This login cannot be renewed."
+    return Finding.of(
+        Notice.NO_REFRESH_TOKEN,
+        f"NO REFRESH TOKEN. {fate}",
+        "If the provider has a scope or a parameter for lasting access, log in with --add-scope "
+        "SCOPE or --param KEY=VALUE. Otherwise an API key lasts longer: `mcp-oauth use-key NAME`.",
+        severity=severity,
+    )
+
+
+def _of_uses(server: Server) -> Iterator[Finding]:
+    for use in uses_of(server):
+        if use.lost_home:
+            fault = f"names the home {use.lost_home}, which is gone"
+        elif use.command and is_gone(server.home, use.command[0]):
+            fault = f"starts {use.command[0]}, which is gone or which its user cannot run"
+        elif "--for" in use.command and not _is_recorded(server, use.id):
+            fault = "is one of which this home has no record, so its calls are refused"
+        else:
+            continue
+        yield Finding.of(
+            Notice.ENTRY_BROKEN,
+            redact.printable(f"The entry of {use.title} {fault}."),
+            "Connect it again.",
+            server.command("connect", "--to", use.id),
+            severity="error" if use.id == server.home.agent_id else "warning",
+        )
+
+
+def _is_recorded(server: Server, agent: str) -> bool:
+    with suppress(McpOAuthError):
+        return agent in (server.home.agent_id, *server.store.connections.load().agents)
+    return False
+
+
+def with_stranded_agents(server: Server, disk: OnDisk) -> OnDisk:
+    """Add the error for a name that nothing has but other agents' entries."""
+    if disk.error or server.entry or disk.login.tokens or disk.login.binding:
+        return disk
+    if not (uses := uses_of(server)):
+        return disk
+    place = Path(uses[0].lost_home or server.home.path)
+    return disk._replace(error=login_gone(server, listed(uses), server.name, place))
+
+
+def of_renaming(server: Server, login: Login) -> Iterator[Finding]:
+    """For an entry with no token, whose name someone may have changed in the config."""
+    url = server.entry.url if server.entry and server.entry.uses_oauth else None
+    if login.tokens or not url:
+        return
+    with suppress(McpOAuthError):
+        for name in server.home.unlisted():
+            theirs = Server.of(server.home, name).store.load()
+            is_unused = theirs.tokens and not theirs.options.no_config
+            if is_unused and urls.same_endpoint(theirs.url or "", url):
+                yield Finding.of(
+                    Notice.LOGIN_RENAMED,
+                    redact.printable(
+                        f"A login for this URL is kept as {name}, which has no entry."
+                    ),
+                    "If you renamed the entry, move that login here. It needs no new approval.",
+                    redact.printable(server.home.command("rename", name, server.name)),
+                    needs_person=True,
+                )

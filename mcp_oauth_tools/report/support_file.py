@@ -19,7 +19,7 @@ from ..files.own_output import require_replaceable
 from ..home.server import Server
 from ..provider.connection import connect
 from ..redact import MASK
-from ..store.account import Account
+from ..store.records import Account
 from ..version import VERSION
 from .discover import forecast_from
 from .report import Report

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from ..errors import McpOAuthError
 from ..files.folder import Folder, Owner
 from .home_dir import HomeDir
-from .lineage import Lineage
+from .journal import Lineage
 from .login import Login
 from .store import Store
 

@@ -1,5 +1,7 @@
 """The record of what we have learnt about a login. It holds no secrets."""
 
+import re
+from collections.abc import Iterable
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -7,16 +9,58 @@ from pydantic import Field, model_validator
 from .. import clock, urls
 from ..codes import Verdict
 from ..models import Habits, Model
-from . import migrations
-from .account import Account
 from .health import EventKind, Health
 from .home_dir import HomeDir
-from .lineage import Lineage
 from .login import Login
+from .records import Account
 
+_RECENT_TOKENS = 3
+_HOMES = 4
 _GAPS_KEPT = 5
 
 Audience = Literal["hook", "output"]
+_HABIT_OF_PHRASE = {
+    "a form or broken JSON": "is_not_json",
+    "a scope that is a list": "lists_scope",
+    "a token type other than Bearer": "has_odd_token_type",
+    "no refresh token": "omits_refresh_token",
+    "scope needed on refresh": "needs_scope",
+    "resource refused on refresh": "refuses_resource",
+}
+
+
+class Lineage(Model):
+    """Recognises a grant again, in a copy of the home or after its refresh token has rotated."""
+
+    login: str = ""  # Changes with a new login, and then the tokens no longer count.
+    tokens: tuple[str, ...] = ()  # Digests of the first token that we saw, and of the latest few.
+    homes: tuple[str, ...] = ()  # The paths at which it has held a login of this name, in order.
+    inode: int | None = None  # Of its token folder there. A move keeps it, and a copy does not.
+
+    def seeing(self, login: Login) -> "Lineage":
+        token, identity = login.grant_digest, login.identity
+        earlier = self.tokens if self.login == identity else ()
+        if token is None or token in earlier:
+            return self
+        first, *rest = (*earlier, token)
+        return self.but(login=identity, tokens=(first, *rest[-_RECENT_TOKENS:]))
+
+    def held_in(self, home: HomeDir) -> "Lineage":
+        earlier = (each for each in self.homes if each != home.real_path)
+        return self.but(homes=(*earlier, home.real_path)[-_HOMES:], inode=home.token_inode)
+
+    def has_moved(self, origin: str, destination: str) -> bool:
+        """Whether the home was at both paths, in this order."""
+        return origin in self.homes and destination in self.homes[self.homes.index(origin) :]
+
+    def marks(self, login: Login) -> frozenset[str]:
+        """Two logins that share any of these are one grant."""
+        if login.grant_digest is None:
+            return frozenset()
+        spare, client = login.spare, login.client
+        is_its_spare = spare and client and spare.client_id == client.client_id
+        more = (login.consent, spare.digest if spare and is_its_spare else None)
+        return frozenset(filter(None, (*self.seeing(login).tokens, *more)))
 
 
 class Trial(Model):
@@ -66,7 +110,7 @@ class Journal(Health):
     @model_validator(mode="before")
     @classmethod
     def _migrated(cls, document: Any) -> Any:
-        return migrations.of_journal(document)
+        return _from_phrases(document)
 
     def allows_http(self, login: Login, url: str | None) -> bool:
         own = login.url if login.options.allow_http else None
@@ -114,3 +158,34 @@ class Journal(Health):
             .starting_over(kind)
             .but(habits=Habits(), refused_client=None, outlived=None, plain_http_at=None)
         )
+
+
+def _from_phrases(document: Any) -> Any:
+    """Read what version 0.1.0 kept as phrases into the fields that hold it now."""
+    if not isinstance(document, dict):
+        return document
+    migrated = dict(document)
+    if isinstance(phrases := document.get("reply_oddities"), list):
+        migrated["habits"] = _habits(map(str, phrases))
+    if isinstance(announced := document.get("announced"), dict):
+        migrated["told"] = {audience: _news(str(text)) for audience, text in announced.items()}
+    return migrated
+
+
+def _habits(phrases: Iterable[str]) -> dict[str, object]:
+    habits: dict[str, object] = {}
+    for phrase in phrases:
+        if phrase in _HABIT_OF_PHRASE:
+            habits[_HABIT_OF_PHRASE[phrase]] = True
+        elif status := re.fullmatch(r"status (\d+)", phrase):
+            habits["status"] = status[1]
+    return habits
+
+
+def _news(text: str) -> dict[str, object]:
+    """A verdict, and then the code of a finding or the time of the login."""
+    news = text.removesuffix(" without a link")
+    verdict, _, detail = news.partition(" ")
+    subject = "finding" if verdict == Verdict.TOKEN_OK else "logged_in_at"
+    more = {} if detail in ("", "None") else {subject: detail}
+    return {"verdict": verdict, "lacks_link": news != text, **more}

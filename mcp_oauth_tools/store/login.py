@@ -8,9 +8,7 @@ from typing import Literal, NamedTuple
 from .. import scopes, urls
 from ..files.folder import File, Owner
 from ..models import Client, Metadata, Tokens, digest, parse_json
-from .account import Account
-from .options import LoginOptions
-from .records import Binding, Plan, Spare
+from .records import Account, Binding, LoginOptions, Plan, Spare
 
 _NO_OPTIONS = LoginOptions.model_construct()  # Unvalidated, which spares building its schema.
 

@@ -4,26 +4,23 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from .. import urls
 from ..errors import McpOAuthError
 from ..files.folder import File, Folder, stamp_of
 from ..files.record import FORMAT, SIZE_LIMIT, RecordFile, encode
+from ..files.transaction import Transaction
 from ..models import Client, Metadata, Model, Tokens, parse_json
 from ..redact import Redactor
+from .catalog import CatalogFile
+from .connections import ConnectionsFile
 from .home_dir import HomeDir
 from .journal import Journal
 from .login import Flaw, Login, Part, access_flaws, read_tokens
+from .pending import PendingFile
 from .records import Binding, Spare
+from .replaced import Replaced, ReplacedFile
 from .secret_file import AGENTS_SUFFIX, PENDING_SUFFIX, SecretFile, names_to_move
-
-if TYPE_CHECKING:
-    from ..files.transaction import Transaction
-    from .catalog import CatalogFile
-    from .connections import ConnectionsFile
-    from .pending import PendingFile
-    from .replaced import Replaced, ReplacedFile
 
 BINDING_SUFFIX = ".login.json"
 _REPLACED_SUFFIX = ".replaced.json"
@@ -88,37 +85,18 @@ class Store:
         self._binding = SecretFile(home, self.stem + BINDING_SUFFIX, Binding, self._of_client_file)
         self._spare = SecretFile(home, self.stem + _SPARE_SUFFIX, Spare, _later_spare)
         self._intent = f".{self.stem}.json.intent"
+        self.pending = PendingFile(home, self.stem, self._redactor)
+        self.replaced = ReplacedFile(home, self.stem + _REPLACED_SUFFIX, self._redactor)
+        self.catalog = CatalogFile(home.state, self.stem)
 
     # A healthy check needs none of these, so it does not pay for importing them.
 
     @cached_property
-    def pending(self) -> "PendingFile":
-        from .pending import PendingFile
-
-        return PendingFile(self.home, self.stem, self._redactor)
-
-    @cached_property
-    def replaced(self) -> "ReplacedFile":
-        from .replaced import ReplacedFile
-
-        return ReplacedFile(self.home, self.stem + _REPLACED_SUFFIX, self._redactor)
-
-    @cached_property
-    def catalog(self) -> "CatalogFile":
-        from .catalog import CatalogFile
-
-        return CatalogFile(self.home.state, self.stem)
-
-    @cached_property
-    def connections(self) -> "ConnectionsFile":
-        from .connections import ConnectionsFile
-
+    def connections(self) -> ConnectionsFile:
         return ConnectionsFile(self.home, self.stem)
 
     @cached_property
-    def _transaction(self) -> "Transaction":
-        from ..files.transaction import Transaction
-
+    def _transaction(self) -> Transaction:
         home = self.home  # A write that version 0.5 left open names its `state`.
         return Transaction(home.tokens, (home.records, home.state), self.stem, self._intent)
 

@@ -1,12 +1,17 @@
-"""Tells the operator of each change of verdict exactly once."""
+"""Tells the operator of each change of verdict exactly once, in a chat or by their own command."""
 
+import json
+import os
 import re
+import signal
+import subprocess
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
-from .. import clock, inert
-from ..codes import Code, Notice, Reason, Verdict
+from .. import clock, inert, startup
+from ..codes import Code, Failure, Notice, Reason, Verdict
 from ..errors import McpOAuthError
 from ..home.home import Home
 from ..home.server import Server
@@ -16,7 +21,7 @@ from ..report.report import title
 from ..results import Finding, NextStep, Started
 from ..store.journal import Audience, News
 from ..wording.for_chat import ask_in_private, with_command
-from .outcome import Upkeep
+from .visit import Upkeep
 
 
 @dataclass(frozen=True)
@@ -168,3 +173,36 @@ def _describe(
         next_step=step,
         authorize_url=link.authorize_url if link else None,
     )
+
+
+def run_hook(command: str, patience: float, change: Change) -> None:
+    """The shell sees only the operator's own command. The event goes to its standard input."""
+    event = json.dumps(asdict(change, dict_factory=_public)).encode() + b"\n"
+    with subprocess.Popen(
+        command,
+        shell=True,
+        stdin=subprocess.PIPE,
+        stdout=sys.__stderr__,
+        env=startup.environ_for_others(),
+        start_new_session=True,
+    ) as hook:
+        try:
+            hook.communicate(event, timeout=patience)
+        except subprocess.TimeoutExpired:
+            raise _hook_failed(change, f"did not finish within {patience:g} s") from None
+        finally:
+            if hook.returncode is None:
+                os.killpg(hook.pid, signal.SIGKILL)
+    if hook.returncode:
+        raise _hook_failed(change, f"exited with {hook.returncode}")
+
+
+def _hook_failed(change: Change, how: str) -> McpOAuthError:
+    message = f"The --on-change command {how} for {change.name}."
+    return McpOAuthError(
+        Failure.HOOK_FAILED, message, "Check the command. The next pass runs it again."
+    )
+
+
+def _public(fields: list[tuple[str, object]]) -> dict[str, object]:
+    return {name: value for name, value in fields if not name.startswith("_")}

@@ -6,7 +6,7 @@ from .. import clock
 from ..codes import Reason, Verdict
 from ..errors import McpOAuthError
 from ..files.own_output import require_replaceable
-from .outcome import Upkeep
+from .visit import Upkeep
 
 _PATIENCE = 10
 

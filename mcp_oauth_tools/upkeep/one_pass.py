@@ -17,9 +17,7 @@ from ..report.report import Report
 from ..store.schedule import schedule_file
 from . import metrics
 from .alerts import Change, announce, forget_undelivered
-from .outcome import Upkeep, is_gone
-from .timing import Timing
-from .visit import Visit, is_due
+from .visit import Timing, Upkeep, Visit, is_due, is_gone
 
 DEFAULT_WITHIN = 15 * clock.MINUTE
 

@@ -1,19 +1,42 @@
-"""keepalive's check of one server, in two halves: a refresh that is due, and then the rest."""
+"""keepalive's visit to one server: a refresh that is due, the rest of its check, and the result."""
 
+from collections.abc import Set
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Self
 
 from .. import clock
-from ..codes import Verdict
+from ..codes import Notice, Reason, Verdict
 from ..credential.check import Gatherer, judge
 from ..credential.evidence import Evidence, Mode, Purpose, read_settled
 from ..credential.rules import Check, Ruling
 from ..errors import McpOAuthError
 from ..home.server import Server
-from ..report.use_findings import with_stranded_agents
+from ..report.findings import Occasion, with_stranded_agents
+from ..report.report import Report, report_on
+from ..results import Finding
 from ..store.health import PastCheck, standing_verdict
 from ..store.journal import Journal
-from .timing import Timing
+
+_USUAL_INTERVAL = 5 * clock.MINUTE  # That of the schedules in the manual.
+_LATENESS = clock.MINUTE  # Of a pass, at most.
+
+
+@dataclass(frozen=True)
+class Timing:
+    within: float  # Refresh what expires this soon.
+    every: float | None = None  # The time between two passes, where we make them ourselves.
+
+    def interval(self, journal: Journal) -> float | None:
+        """The time between two passes, if it was given or has been seen."""
+        gaps = sorted(journal.pass_gaps)
+        return self.every or (gaps[(len(gaps) - 1) // 2] if len(gaps) > 1 else None)
+
+    def to_next_pass(self, journal: Journal) -> float:
+        interval = self.interval(journal) or 0
+        latest = interval + min(interval / 2, _LATENESS)
+        # A pass made by hand shortens the gaps that are seen, and not the schedule.
+        return latest if self.every else max(latest, min(self.within, _USUAL_INTERVAL + _LATENESS))
 
 
 def is_due(server: Server, timing: Timing) -> bool:
@@ -92,3 +115,68 @@ class Visit:
         mode = Mode(refresh=False, prove=False, is_one_of_many=self._mode.is_one_of_many)
         outcome = Gatherer(self._server, mode, disk).gather().stored
         return outcome is not None and outcome.accepted
+
+
+def is_gone(server: Server) -> bool:
+    """Whether it was removed or renamed after the pass had read the config."""
+    store = server.store
+    is_a_first_login = server.entry is None and store.has_links
+    if store.token_stamp or store.has_records or is_a_first_login or server.home.config_error:
+        return False
+    return not server.reloaded().entry
+
+
+@dataclass(frozen=True)
+class Upkeep:
+    server: Server
+    report: Report
+    journal: Journal
+    is_copy: bool = False
+    has_unwatched_copy: bool = False  # In a home that this pass does not visit.
+
+    @classmethod
+    def of(cls, check: Check, timing: Timing, visited: Set[tuple[str, str]]) -> "Upkeep":
+        """`visited` has the real path and the name of each server of this pass."""
+        server, disk = check.server, check.evidence.disk
+        copies = {(home.real_path, server.name) for home in disk.copies.others}
+        return cls(
+            server,
+            report_on(check, Occasion(pass_interval=timing.interval(disk.journal))),
+            check.journal,
+            is_copy=disk.copies.holder is not None and not disk.uses_key,
+            has_unwatched_copy=bool(copies - visited) and not disk.copies.holder,
+        )
+
+    def is_overtaken(self) -> bool:
+        """Whether the login has been ended or renamed since the check, which then says nothing."""
+        if self.report.verdict.is_good:
+            return False
+        with suppress(McpOAuthError):
+            is_ended = self.server.store.journal.load().is_logged_out
+            return is_gone(self.server) or (is_ended and not self.journal.is_logged_out)
+        return False
+
+    @property
+    def is_blip(self) -> bool:
+        """A single INCONCLUSIVE is not yet news."""
+        is_first = self.report.verdict is Verdict.INCONCLUSIVE and self.journal.failures == 1
+        return is_first and self.report.reason is not Reason.INTERNAL_ERROR
+
+    @property
+    def alarm(self) -> Finding | None:
+        """What is news about a good login. That it is a copy is news under any verdict."""
+        found = {finding.code: finding for finding in self.report.findings}
+        is_good = self.report.verdict.is_good
+        if self.is_copy or (is_good and self.has_unwatched_copy):
+            return found.get(Notice.LOGIN_COPIED)
+        return self.report.blocker or found.get(Notice.TOKEN_SHORT_LIVED) if is_good else None
+
+    @property
+    def missing_scope(self) -> str | None:
+        return self.journal.last.missing_scope if self.journal.last else None
+
+    @property
+    def needs_attention(self) -> bool:
+        if self.report.verdict.is_good:
+            return self.alarm is not None or self.journal.failures > 1
+        return self.alarm is not None or not self.is_blip

@@ -17,7 +17,7 @@ from tests.support.stdio_client import link_in
 @pytest.fixture(autouse=True)
 def _no_hermes(home):
     home.without_hermes()
-    home.inject(injected.assign, "hermes.elsewhere", _IN_THE_IMAGE=str(home.user / "data"))
+    home.inject(injected.assign, "hermes.processes", _IN_THE_IMAGE=str(home.user / "data"))
     home.inject(injected.see_only_processes_of, home.user)
 
 

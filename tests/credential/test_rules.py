@@ -7,7 +7,7 @@ from mcp_oauth_tools.credential.evidence import Evidence, Mode, OnDisk, Purpose,
 from mcp_oauth_tools.credential.rules import rule
 from mcp_oauth_tools.errors import McpOAuthError
 from mcp_oauth_tools.home.entry import Entry
-from mcp_oauth_tools.home.sign_in import Key, Nothing, OAuth
+from mcp_oauth_tools.home.server import Key, Nothing, OAuth
 from mcp_oauth_tools.mcp.outcome import Probe
 from mcp_oauth_tools.models import Tokens
 from mcp_oauth_tools.store.health import Event

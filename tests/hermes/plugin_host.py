@@ -12,10 +12,9 @@ from dataclasses import asdict, dataclass, field
 from types import SimpleNamespace
 
 from mcp_oauth_tools.chat.calls import CallVerdict
+from mcp_oauth_tools.chat.replies import ChatReply, Paragraph
 from mcp_oauth_tools.chat.survey import Survey, Watched
 from mcp_oauth_tools.hermes import plugin
-from mcp_oauth_tools.store.login import Part
-from mcp_oauth_tools.transport.reply import Reply
 from tests.support.home import until
 
 PATIENCE = 30
@@ -196,7 +195,7 @@ class Script:
         if ask == "survey":
             return Survey(self.servers, self.context)
         if ask in ("login", "status", "paste", "device"):
-            return Reply([Part(f"the reply to {ask}")])
+            return ChatReply([Paragraph(f"the reply to {ask}")])
         return CallVerdict()
 
 

@@ -6,9 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from mcp_oauth_tools.chat.replies import ChatReply, Paragraph
 from mcp_oauth_tools.oauth.authorize import new_state
-from mcp_oauth_tools.store.login import Part
-from mcp_oauth_tools.transport.reply import Reply
 
 from .plugin_host import PASTE, Policy
 
@@ -230,7 +229,9 @@ class TestDuringATurn:
 def test_a_server_is_called_connected_only_once_it_is(hermes, can_connect, told):
     hermes.mcp.entries["notes"] = {}
     hermes.mcp.can_connect = can_connect
-    hermes.script.answers["paste"] = Reply([Part("connected", "notes", "reload"), Part("more")])
+    hermes.script.answers["paste"] = ChatReply(
+        [Paragraph("connected", "notes", "reload"), Paragraph("more")]
+    )
     hermes.hear(PASTE)
     assert hermes.mcp.made == ["notes"]
     assert hermes.told == [f"{told}\n\nmore"]

@@ -8,8 +8,7 @@ from dataclasses import replace
 import pytest
 
 from mcp_oauth_tools.chat.calls import CallVerdict
-from mcp_oauth_tools.store.login import Part
-from mcp_oauth_tools.transport.reply import Reply
+from mcp_oauth_tools.chat.replies import ChatReply, Paragraph
 from tests.support.home import until
 
 from .plugin_host import COULD_NOT_RUN, PATIENCE, gone, plugin
@@ -183,7 +182,7 @@ class TestDeviceLogin:
     @pytest.fixture(autouse=True)
     def _code_was_given(self, hermes):
         hermes.serve(device_link="link")
-        hermes.script.answers["login"] = Reply([Part("enter the code", awaits="notes")])
+        hermes.script.answers["login"] = ChatReply([Paragraph("enter the code", awaits="notes")])
         hermes.load()
         hermes.slash("/mcp-login notes", chat_id="asker")
 
@@ -202,7 +201,7 @@ class TestDeviceLogin:
             hermes.script.servers.clear()
             hermes.touch()
             hermes.watcher._tick()
-            return Reply([Part("refused")])
+            return ChatReply([Paragraph("refused")])
 
         hermes.script.answers["device"] = link_is_spent
         hermes.tick()
@@ -217,7 +216,7 @@ def test_nothing_is_kept_for_a_server_that_is_gone(hermes):
     hermes.load()
     at_first = what_is_kept()
     hermes.serve(renew_at=hermes.now)
-    hermes.script.answers["login"] = Reply([Part("enter the code", awaits="notes")])
+    hermes.script.answers["login"] = ChatReply([Paragraph("enter the code", awaits="notes")])
     hermes.touch()
     hermes.tick()
     hermes.slash("/mcp-login notes")

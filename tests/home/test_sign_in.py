@@ -6,7 +6,7 @@ import pytest
 
 from mcp_oauth_tools.home.entry import Entry
 from mcp_oauth_tools.home.launch import Proxied
-from mcp_oauth_tools.home.sign_in import Borrowed, Key, Nothing, OAuth, decide
+from mcp_oauth_tools.home.server import Borrowed, Key, Nothing, OAuth, sign_in_of
 from mcp_oauth_tools.models import Tokens
 from mcp_oauth_tools.store.home_dir import HomeDir
 from mcp_oauth_tools.store.login import Login
@@ -32,5 +32,5 @@ BEARER = {"headers": {"Authorization": "Bearer k"}, "has_authorization": True}
 )
 def test_each_kind_of_entry(entry, with_no_token, with_a_token):
     logins = (Login(), Login(Tokens(access_token="a")))
-    kinds = [type(decide(HOME, "notes", entry, login)) for login in logins]
+    kinds = [type(sign_in_of(HOME, "notes", entry, login)) for login in logins]
     assert kinds == [with_no_token, with_a_token]

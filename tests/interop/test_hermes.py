@@ -12,8 +12,8 @@ import pytest
 
 from mcp_oauth_tools import inert
 from mcp_oauth_tools.hermes.toolsets import Toolsets
+from mcp_oauth_tools.models import sha256_url
 from mcp_oauth_tools.oauth import authorize
-from mcp_oauth_tools.oauth.access import sha256_url
 from mcp_oauth_tools.store.store import stem_of
 from tests.interop.programs import (
     HERMES,

@@ -124,7 +124,7 @@ def see_only_processes_of(user):
 
 def assume_that_the_owner_can_run_us():
     """The checkout may be in root's home."""
-    assign("setup.set_up", can_run=lambda *_: True)
+    assign("manage.setup", can_run=lambda *_: True)
 
 
 def resolve_names(addresses):

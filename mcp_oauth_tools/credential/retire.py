@@ -1,16 +1,14 @@
 """Makes this home the holder of a login that has been copied, and retires the other copies."""
 
-from ..codes import Notice
 from ..home.server import Server
-from ..machine.homes import command_to_share
-from ..results import Finding
 from ..store.home_dir import HomeDir
 from ..store.login import Login
 from ..store.replaced import Replaced
 from ..store.store import Store, locked_together
 
 
-def take_over(server: Server) -> list[Finding]:
+def become_holder(server: Server) -> list[HomeDir]:
+    """Make this copy of a login the only one, and give the homes that lost theirs."""
     store = server.store
     server.require_own_files(store.load())
     others = [Store(home, server.name, store.patience) for home in server.copies().others]
@@ -26,7 +24,7 @@ def take_over(server: Server) -> list[Finding]:
         for other in retiring:
             _retire(store, other)
         store.journal.note(lambda past: past.revived())
-    return [_retired(server, other.home) for other in retiring]
+    return [other.home for other in retiring]
 
 
 def drop_copy(holder: Server, home: HomeDir) -> None:
@@ -61,15 +59,3 @@ def _install(store: Store, login: Login) -> None:
         if document:
             store.write(document)
     store.update_spare(store.load())
-
-
-def _retired(server: Server, home: HomeDir) -> Finding:
-    return Finding.of(
-        Notice.COPY_RETIRED,
-        f"The login's files are gone from {home.path}, and nothing was revoked. A "
-        f"{server.words.name} that is running there still has the token in memory, and would end "
-        "the grant by refreshing it.",
-        f"Restart that {server.words.process}. To share this login, give it the proxy's entry, by "
-        "the command.",
-        command_to_share(server.home, server.name, home),
-    )

@@ -1,18 +1,54 @@
-"""remove and rename."""
+"""logout, remove, rename and use-key."""
 
 import click
 
+from ..codes import Exit
 from ..connect.outcome import AgentChange
 from ..home.server import Server
 from ..machine.lookup import Want, find_server
+from ..manage.key import switch_to_key
+from ..manage.logout import LoggedOut, log_out
 from ..manage.remove import Removed
 from ..manage.remove import remove as take_away
 from ..manage.rename import Renamed
 from ..manage.rename import rename as give_name
-from ..report.report import title
+from ..report.report import Report, title
 from . import render
-from .common import OFFLINE, ONLINE, Run, Subcommand, example, name_argument, shared
+from .common import (
+    OFFLINE,
+    ONLINE,
+    Run,
+    Subcommand,
+    allow_http_option,
+    example,
+    name_argument,
+    read_secret,
+    shared,
+)
 from .output import Output, Piece
+
+
+@click.command(cls=Subcommand, epilog=example("mcp-oauth logout linear"))
+@name_argument
+@click.option("--force", is_flag=True, help="Remove the files even if revoking fails.")
+@shared(*ONLINE)
+def logout(run: Run, name: str, force: bool) -> int:
+    """Revoke NAME's login and those that it replaced, then remove every secret kept for them."""
+    with run.waiting("Revoking"):
+        result = log_out(find_server(run.context, name), force)
+    run.show(result, _show_logout)
+    return Exit.DONE
+
+
+def _show_logout(out: Output, result: LoggedOut) -> None:
+    where = title(result.name, result.profile)
+    if not result.removed:
+        out.line(f"{where} has no login here to remove.")
+        return
+    revoked = "The grant is revoked. " if result.revoked else ""
+    out.prose(f"{revoked}Its files are removed.", Piece(f"Logged out of {where}.", "bold"))
+    render.findings(out, result.findings)
+    render.next_step(out, result.next_step)
 
 
 @click.command(cls=Subcommand, epilog=example("mcp-oauth remove linear"))
@@ -64,3 +100,26 @@ def _show_agents(out: Output, changes: list[AgentChange], done: str) -> None:
             out.prose(line, indent=2)
         render.findings(out, each.findings, indent=2)
     out.line()
+
+
+@click.command("use-key", cls=Subcommand, epilog=example("mcp-oauth use-key stripe < key.txt"))
+@name_argument
+@click.argument("url", required=False)
+@allow_http_option
+@shared(*ONLINE)
+def use_key(run: Run, name: str, url: str | None, allow_http: bool) -> int:
+    """Prove an API key, store it in .env, and switch NAME to it. login switches back.
+
+    The key is read from standard input, or from a hidden prompt.
+    """
+    server = find_server(run.context, name, Want.ANYTHING if url else Want.A_SERVER, url)
+    key = read_secret("API key")
+    with run.waiting("Trying the key"):
+        report = switch_to_key(server, url, key, allow_http)
+    run.show(report, _show_switch)
+    return report.exit_code
+
+
+def _show_switch(out: Output, report: Report) -> None:
+    out.line(f"The key is saved in {report.words.key_file}.")
+    render.report(out, report)

@@ -1,20 +1,71 @@
-"""Sets up some homes, or undoes that."""
+"""Installs the skill, the plugin and keepalive's schedule in some homes, or undoes that."""
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from ..codes import Failure, Notice
+from ..agents.agent import Agent
+from ..codes import Exit, Failure, Notice
+from ..connect.connect import connect
 from ..errors import McpOAuthError
 from ..files.folder import Folder
 from ..home.additions import Plugin
 from ..home.home import Home
-from ..home.launch import can_run, if_temporary, own_program
-from ..machine.agents import agents_found
-from ..results import NextStep
+from ..home.launch import can_run, if_temporary, is_gone, own_program, proxied_by
+from ..home.server import Server
+from ..machine.agents import agents_for, agents_found
+from ..results import Finding, NextStep
 from ..skill import install as skill
-from . import entries, scheduling
-from .outcome import Done, Kind, SetupOutcome, SetupPart, attempted, has_failed
+from . import scheduling
+from .scheduling import Done
+
+Kind = Literal["skill", "plugin", "keepalive", "alert", "entry"]
+
+
+@dataclass(frozen=True)
+class SetupPart:
+    part: Kind
+    profile: str | None  # None for a skill that other agents read.
+    place: str | None
+    changed: bool
+    state: str
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class SetupOutcome:
+    dry_run: bool
+    parts: list[SetupPart]
+    restart_needed: bool
+    findings: list[Finding]
+    next_step: NextStep
+
+    @property
+    def exit_code(self) -> Exit:
+        return Exit.FAILED if _has_failed(self.parts) else Exit.DONE
+
+
+def _has_failed(parts: list[SetupPart]) -> bool:
+    return any(finding.severity == "error" for part in parts for finding in part.findings)
+
+
+def _attempted(kind: Kind, profile: str | None, work: Callable[[], Done]) -> SetupPart:
+    """One part's failure costs no other."""
+    try:
+        done = work()
+    except McpOAuthError as error:
+        done = Done(None, False, "failed", [error.as_finding()])
+    return SetupPart(
+        kind,
+        profile,
+        str(done.place) if done.place else None,
+        done.changed,
+        done.state,
+        [*done.findings],
+    )
 
 
 class SetupOptions(NamedTuple):
@@ -34,7 +85,7 @@ def set_up(homes: list[Home], options: SetupOptions) -> SetupOutcome:
     # A profile may be a public bot, and has no say in what the user's other agents read.
     others = agents_found(first) if first.profile == "default" else []
     for folder in dict.fromkeys(each.skills for each in others if not each.is_profile):
-        parts.append(attempted("skill", None, partial(_skill, folder, program, options)))
+        parts.append(_attempted("skill", None, partial(_skill, folder, program, options)))
     restarts = [a.how_to_restart for a in homes if a.plugin and a.plugin.needs_restart]
     step = _next_step(homes, options, parts, restarts)
     return SetupOutcome(options.dry_run, parts, bool(restarts), findings, step)
@@ -66,8 +117,8 @@ def _of_home(home: Home, program: list[str], options: SetupOptions) -> list[Setu
         )
     if options.test_alert:
         works["alert"] = partial(scheduling.test_alert, home, options.dry_run)
-    parts = [attempted(kind, home.profile, work) for kind, work in works.items()]
-    return parts if options.undo else [*parts, *entries.mend(home, options.dry_run)]
+    parts = [_attempted(kind, home.profile, work) for kind, work in works.items()]
+    return parts if options.undo else [*parts, *_mend_entries(home, options.dry_run)]
 
 
 def _skill(skills: Folder, program: list[str], options: SetupOptions) -> Done:
@@ -91,7 +142,7 @@ def _next_step(
 ) -> NextStep:
     if options.dry_run and any(part.changed for part in parts):
         return NextStep("Nothing was changed. To go ahead, leave out --dry-run.")
-    steps = ["Mend the problems, and run this again."] * has_failed(parts) + restarts
+    steps = ["Mend the problems, and run this again."] * _has_failed(parts) + restarts
     if any(part.part == "entry" and part.changed for part in parts):
         steps.append("Restart each agent whose entry was changed.")
     if any(f.code is Notice.NOT_SCHEDULED for part in parts for f in part.findings):
@@ -107,3 +158,42 @@ def _next_step(
         )
         steps.append("To add a server, send /mcp-login NAME URL in the chat.")
     return NextStep(" ".join(steps) or "Nothing to do.", needs_person=bool(restarts))
+
+
+def _mend_entries(home: Home, dry_run: bool) -> list[SetupPart]:
+    """Mend the entries whose paths broke when a home or our own program was moved."""
+    parts: list[SetupPart] = []
+    for name in home.server_names():
+        with suppress(McpOAuthError):  # Its own diagnosis says what is wrong with it.
+            home = home.reloaded() if parts else home
+            parts += _mend(Server.of(home, name), dry_run)
+    return parts
+
+
+def _mend(server: Server, dry_run: bool) -> list[SetupPart]:
+    """Our record travels with the home, and says which agents were connected to this login."""
+    connected = server.store.connections.load().agents
+    agents = agents_for(server.home) if connected else []
+    broken = [each for each in agents if each.id in connected and _is_broken(server, each)]
+    return [
+        SetupPart(
+            "entry",
+            server.home.profile,
+            each.file,
+            each.changed,
+            "failed" if each.has_failed else f"connected to {server.name} here",
+            each.findings,
+        )
+        for each in (connect(server, broken, dry_run).agents if broken else ())
+    ]
+
+
+def _is_broken(server: Server, agent: Agent) -> bool:
+    with suppress(McpOAuthError):
+        for command in map(agent.command_of, agent.entries.values()):
+            if (proxied := proxied_by(command)) and proxied.name == server.name:
+                home = proxied.place.get("--home", server.home.path)
+                is_here = os.path.realpath(home) == server.home.real_path
+                if not os.path.lexists(home) or (is_here and is_gone(server.home, command[0])):
+                    return True
+    return False

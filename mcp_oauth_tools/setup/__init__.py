@@ -1,1 +1,0 @@
-"""`setup`: the skill, the plugin and the schedule of keepalive."""
