@@ -12,7 +12,7 @@ from ..errors import McpOAuthError
 from ..home.home import Home
 from ..home.server import Server
 from ..models import digest
-from ..oauth import callback, device, grants
+from ..oauth import callback, device
 from ..oauth.callback import Callback
 from ..oauth.refusal import Refusal
 from ..redact import Redactor
@@ -144,9 +144,8 @@ def _finish_pasted(home: Home, found: Link | Binding, response: Callback, terms:
             Failure.LINK_EXPIRED,
             "That link was over 24 hours old.",
         )
-    grant = grants.authorization_code(code, link.verifier, plan.redirect_uri, plan.resource)
     try:
-        return redeem(home, plan, Approval(grant, link.state, keeps_account))
+        return redeem(home, plan, Approval(link=link, code=code, keeps_account=keeps_account))
     except McpOAuthError as error:
         if error.code is Reason.GRANT_REFUSED:
             cause = "The reply was lost" if error.unanswered else "The code has expired or was used"
@@ -220,9 +219,8 @@ def _poll_all(
 
 
 def _poll(server: Server, keeps_account: bool, link: Link) -> Report:
-    grant = grants.device_code(link.device_code, link.plan.resource)
     try:
-        return redeem(server.home, link.plan, Approval(grant, link.state, keeps_account))
+        return redeem(server.home, link.plan, Approval(link=link, keeps_account=keeps_account))
     except McpOAuthError as error:
         slower = error.code is Failure.SLOW_DOWN or error.is_outage
         interval = link.interval + device.SLOW_DOWN_STEP * slower

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
 
 from ..codes import Failure, Notice
 from ..credential import worker
@@ -16,8 +15,8 @@ from ..home.home import Home
 from ..home.server import Server
 from ..machine.server_url import choose_url
 from ..machine.uses import is_proxied
-from ..models import digest
-from ..oauth import token
+from ..models import Model, SecretStr, digest
+from ..oauth import grants, token
 from ..oauth.client_auth import Form
 from ..provider.connection import connect_for
 from ..provider.issuer import caller_for, unattended_grant
@@ -41,12 +40,23 @@ ALREADY_FINISHED = Finding.of(
 _MODE = Mode(Purpose.NEW_LOGIN, write=True)
 
 
-class Approval(NamedTuple):
-    """A person's answer to a link."""
+class Approval(Model):
+    """A person's answer to a link: the code that they pasted, or else its device code."""
 
-    grant: Form
-    state: str
+    link: Link
+    code: SecretStr | None = None
     keeps_account: bool  # Whether it has to be for the same account as the last login.
+
+    @property
+    def state(self) -> str:
+        return self.link.state
+
+    @property
+    def grant(self) -> Form:
+        link, plan = self.link, self.link.plan
+        if self.code is None:
+            return grants.device_code(link.device_code, plan.resource)
+        return grants.authorization_code(self.code, link.verifier, plan.redirect_uri, plan.resource)
 
 
 def redeem(
