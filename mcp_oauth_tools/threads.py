@@ -1,7 +1,9 @@
 """Starts threads where a container or a service caps their number, and lets them share work."""
 
 import _thread
+import os
 import queue
+import resource
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -15,6 +17,9 @@ from .errors import McpOAuthError
 
 _PATIENCE = 10
 _POLL = 0.02
+# In bytes of address space: ours with no thread, a stack if none is set, and an arena of glibc's.
+_OWN_SIZE, _USUAL_STACK, _ARENA = (mebibytes * 2**20 for mebibytes in (160, 8, 64))
+_ARENAS_PER_CORE = 8
 
 _Result = TypeVar("_Result")
 
@@ -47,7 +52,8 @@ def in_background(work: Callable[[], _Result]) -> Future[_Result]:
 
 
 def obtainable(wanted: int) -> int:
-    """How many more threads could run now, up to `wanted`."""
+    """Count how many more threads could run now, up to `wanted`."""
+    wanted = _fitting_in_memory(wanted)
     gate, count = threading.Lock(), 0
     ended: queue.SimpleQueue[None] = queue.SimpleQueue()
 
@@ -64,11 +70,29 @@ def obtainable(wanted: int) -> int:
     return count
 
 
+def _fitting_in_memory(wanted: int) -> int:
+    """Work out how many fit under `ulimit -v` or -d.
+
+    To try would not do: a thread that starts with no memory left dies without a word.
+    """
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    cap = min((limit for limit in limits if limit != resource.RLIM_INFINITY), default=None)
+    if cap is None:
+        return wanted
+    stack = max(resource.getrlimit(resource.RLIMIT_STACK)[0], _USUAL_STACK)
+    arenas = _ARENAS_PER_CORE * (os.cpu_count() or 1)
+
+    def fits(count: int) -> bool:
+        return _OWN_SIZE + count * stack + min(count, arenas) * _ARENA <= cap
+
+    return max(filter(fits, range(wanted + 1)), default=0)
+
+
 def none_left() -> McpOAuthError:
     return McpOAuthError(
         Reason.TOO_MANY_TASKS,
         "This machine lets no more threads or processes start.",
-        "Try again later, or raise the limit: pids.max, TasksMax or ulimit -u.",
+        "Try again later, or raise the limit: pids.max, TasksMax, ulimit -u or ulimit -v.",
     )
 
 

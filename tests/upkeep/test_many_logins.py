@@ -85,3 +85,11 @@ def test_under_a_cap_on_tasks_a_pass_goes_on(home, provider, most_tasks):
     capped = ["setpriv", *user, "prlimit", f"--nproc={most_tasks}", COMMAND]
     result = home.json("keepalive", program=capped)
     assert verdicts(result) == {"REFRESH_FIXED": 10, "TOKEN_OK": most_tasks - 10}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
+@pytest.mark.parametrize("mebibytes", [200, 2048])
+def test_under_a_cap_on_memory_a_pass_ends(home, provider, mebibytes):
+    plant_many(home, provider, 100, due=range(10))
+    result = home.json("keepalive", program=["prlimit", f"--as={mebibytes * 2**20}", COMMAND])
+    assert verdicts(result) == {"REFRESH_FIXED": 10, "TOKEN_OK": 90}
