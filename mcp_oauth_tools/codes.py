@@ -344,6 +344,7 @@ class Notice(_Code):
     PLUGIN_NOT_LOADED = "plugin_not_loaded", "warning"
     PLUGIN_LIMITED = "plugin_limited", "warning"
     KEEPALIVE_STOPPED = "keepalive_stopped", "warning"
+    ORPHANS_NOT_REAPED = "orphans_not_reaped", "warning"
     NOT_SCHEDULED = "not_scheduled", "warning"
     NOT_LINGERING = "not_lingering", "warning"
     NO_ALERTS = "no_alerts", "warning"

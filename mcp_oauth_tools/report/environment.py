@@ -3,15 +3,22 @@
 import os
 import pwd
 import sys
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ..agents.agent import Agent
+from ..codes import Notice
+from ..credential.worker import start_orphan
+from ..errors import McpOAuthError
 from ..home.additions import PluginState
 from ..home.home import Home
 from ..machine.agents import agents_for
 from ..results import Finding, NextStep
 from .status import KeepaliveState, status_of_home
 
+_REAPING_PATIENCE = 1.5  # tini and its like may look only once a second.
+_POLL = 0.01
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")
 
 
@@ -73,7 +80,7 @@ def inspect(home: Home, has_terminal: bool) -> Environment:
         agents=[_described(agent) for agent in agents_for(home) if agent.is_found],
         plugin=care.plugin,
         keepalive=care.keepalive,
-        findings=care.findings,
+        findings=[*care.findings, *_of_orphans()],
         next_step=NextStep(route.advice),
     )
 
@@ -88,3 +95,28 @@ def _user_name(uid: int) -> str:
         return pwd.getpwuid(uid).pw_name
     except KeyError:
         return f"uid {uid}"
+
+
+def _of_orphans() -> list[Finding]:
+    """Find out whether each refresh leaves a zombie, since the worker has to be an orphan."""
+    if os.getpid() == 1 or _are_orphans_reaped():  # As process 1, we reap the worker ourselves.
+        return []
+    return [
+        Finding.of(
+            Notice.ORPHANS_NOT_REAPED,
+            "Process 1 reaps no orphans here, so each refresh leaves a zombie until a restart.",
+            "Give the container an init: `docker run --init`, `init: true` in Compose, or "
+            "`shareProcessNamespace: true` in Kubernetes. Or make tini its entry point.",
+        )
+    ]
+
+
+def _are_orphans_reaped() -> bool:
+    """Leave an orphan that ends at once, and see whether it goes."""
+    with suppress(McpOAuthError, ValueError, ProcessLookupError):
+        pid = int(start_orphan("-ISc", "import os; print(os.getpid())").communicate()[0])
+        for _ in range(round(_REAPING_PATIENCE / _POLL)):
+            os.kill(pid, 0)
+            time.sleep(_POLL)
+        return False
+    return True

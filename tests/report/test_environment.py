@@ -2,6 +2,9 @@
 
 import sys
 
+import pytest
+
+from tests.support.home import COMMAND
 from tests.support.terminal import Terminal
 
 
@@ -30,3 +33,16 @@ class TestEnv:
             "https://railway.example",
         )
         assert named.json["dashboard_url"] == "https://a.example/"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's PID namespaces")
+@pytest.mark.usefixtures("root")
+@pytest.mark.parametrize(("waits_for", "codes"), [("pid", ["orphans_not_reaped"]), ("-1", [])])
+def test_a_process_1_that_reaps_no_orphans(home, waits_for, codes):
+    init = (
+        "import os, sys\n"
+        "pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ)\n"
+        f"while os.waitpid({waits_for}, 0)[0] != pid: pass"
+    )
+    container = ["unshare", "--pid", "--fork", "--mount-proc", sys.executable, "-c", init, COMMAND]
+    assert [each["code"] for each in home.json("env", program=container).json["findings"]] == codes
