@@ -3,7 +3,9 @@
 import ast
 import re
 import sys
+from collections import Counter
 
+from mcp_oauth_tools.store.health import Health
 from tests.support.home import ROOT
 
 PACKAGE = ROOT / "mcp_oauth_tools"
@@ -47,3 +49,23 @@ def test_the_plugin_needs_only_the_standard_library():
     modules += [node.module for node in parts if not node.level]
     assert {name.partition(".")[0] for name in modules} <= sys.stdlib_module_names
     assert {node.level for node in parts} == {0, 1}
+
+
+def test_no_class_name_is_used_twice():
+    names = Counter(node.name for _, node in nodes_outside() if isinstance(node, ast.ClassDef))
+    assert len(names) > 100
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_one_module_changes_a_logins_health():
+    fields = {"dead", "last", "setback", "failures", "paused_at", "retry_at", "last_success_at"}
+    changes = (node for _, node in nodes_outside("store/health.py") if isinstance(node, ast.Call))
+    given = {each.arg for node in changes for each in node.keywords}
+    assert fields <= Health.model_fields.keys()
+    assert fields & given == set()
+
+
+def test_nothing_forks_or_patches_code():
+    used = {node.attr for _, node in nodes_outside() if isinstance(node, ast.Attribute)}
+    assert "Popen" in used
+    assert used & {"fork", "__code__"} == set()

@@ -397,5 +397,7 @@ def test_each_option_that_a_login_names_is_followed_here():
         "--home",
         "--profile",
         "--report",
+        "--for",
+        "--to",
     }
     assert named - options_in("tests/login/test_advice.py") <= of_other_commands
