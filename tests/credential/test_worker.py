@@ -2,7 +2,6 @@
 
 import fcntl
 import signal
-import subprocess
 
 import pytest
 
@@ -11,7 +10,7 @@ from mcp_oauth_tools.credential.refresh import Refresh
 from mcp_oauth_tools.errors import McpOAuthError
 from mcp_oauth_tools.home.context import Context
 from mcp_oauth_tools.machine.lookup import find_server
-from tests.support import injected, warm
+from tests.support import injected
 from tests.support.home import COMMAND, approve, until
 from tests.support.replies import silence
 
@@ -93,10 +92,7 @@ def test_an_endpoint_that_fell_silent_is_asked_again_by_the_same_worker(home, pr
     provider.drop_access_tokens()
     provider.faults["/token"] = silence
     home.inject(injected.assign, "oauth.token", SPENDING_TIMEOUT=1)
-    launch = warm.Launch(
-        ["-c"], home.env, str(home.user), code=program, prepare=tuple(home.prepare)
-    )
-    process = warm.Forked(launch, *[subprocess.PIPE] * 3, encoding="utf-8")
+    process = home.start(code=program)
     assert process.stdout.readline() == "timeout\n"
     provider.faults.clear()
     assert process.communicate("\n", timeout=60)[0] == "token_expired\n"

@@ -103,7 +103,8 @@ def test_a_proxy_of_this_release_says_so_in_full(home, provider, old):
     old.upgrade()
     with StdioClient(old.start("proxy", "notes")) as client:
         client.connect()
-        (old.package / "version.py").write_text('VERSION = "99"\n')
+        jobs = old.package / "jobs.py"
+        jobs.write_text(jobs.read_text().replace('"refresh":', '"renamed in a later version":'))
         provider.drop_access_tokens()
         assert "was upgraded while this program ran" in client.call()["error"]["message"]
     assert_whole(home, provider)

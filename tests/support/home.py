@@ -164,7 +164,7 @@ class Home:
     def inject(self, function, *args, **values):
         self.prepare.append(partial(function, *args, **values))
 
-    def start(self, *args, program=None, env=None, prepare=(), **options):
+    def start(self, *args, program=None, env=None, prepare=(), code=None, **options):
         """`program` or a `preexec_fn` means a cold start."""
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         args, env = list(map(str, args)), {**self.env, **(env or {})}
@@ -180,6 +180,7 @@ class Home:
                 str(self._cwd),
                 is_leader,
                 (*self.prepare, *prepare),
+                code=code,
                 forks_proxies=self.takes_shortcuts,
             )
             process = warm.Forked(_warm_parent(), launch, encoding="utf-8", **options)
