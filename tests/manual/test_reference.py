@@ -162,3 +162,13 @@ def test_the_kubernetes_jobs_command(home):
     job = example_under("docs/unattended.md", "A Kubernetes CronJob")
     command = re.search(r"command: \[(.*)\]", job)[1].split(", ")
     assert home.follow(shlex.join(command)).ruling == ("TOKEN_OK", "accepted")
+
+
+def test_every_file_and_name_in_the_architecture_exists():
+    text, package = text_of("docs/architecture.md"), ROOT / "mcp_oauth_tools"
+    paths = re.findall(r"`([\w/]+(?:\.py|/))`", text)
+    assert len(paths) > 50
+    assert [p for p in paths if not ((package / p).exists() or (ROOT / p).exists())] == []
+    for name, path in re.findall(r"`(\w+)` in `([\w/]+\.py)`", text):
+        file = package / path if (package / path).exists() else ROOT / path
+        assert re.search(rf"\b{name}\b", file.read_text()), (name, path)
