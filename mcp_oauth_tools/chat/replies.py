@@ -10,7 +10,7 @@ from ..credential.evidence import Mode
 from ..errors import McpOAuthError
 from ..home.context import Context
 from ..home.server import Server
-from ..login.finish import Failed, Terms, finish_each, finish_with_device
+from ..login.finish import FailedLogin, PasteTerms, finish_each, finish_with_device
 from ..login.invite import Assessment, assess, first_link, link_message
 from ..machine.homes import home_for
 from ..machine.lookup import Want, find_server, find_servers, name_and_url
@@ -90,14 +90,14 @@ def paste(context: Context, text: str, readers: Readers) -> ChatReply:
         return ChatReply([Paragraph(f"That was not used, and nothing was done. {readers.who_can}")])
     if lender_of_folder(home):
         return ChatReply([Paragraph(f"That was not used, and nothing was done. {_ONLY_BORROWED}")])
-    outcomes = finish_each([home], text, Terms(keeps_account=True))
+    outcomes = finish_each([home], text, PasteTerms(keeps_account=True))
     parts = [
         failure(each.error, each.name if outcomes[1:] else None)
-        if isinstance(each, Failed)
+        if isinstance(each, FailedLogin)
         else _finished(context, each)
         for each in outcomes
     ]
-    is_lost = any(isinstance(each, Failed) and each.name is None for each in outcomes)
+    is_lost = any(isinstance(each, FailedLogin) and each.name is None for each in outcomes)
     if is_lost and any(Server.of(home, name).borrowed for name in home.names):
         parts.append(Paragraph(_ONLY_BORROWED))
     return ChatReply(parts)

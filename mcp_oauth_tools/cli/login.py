@@ -12,7 +12,7 @@ from ..codes import Exit
 from ..errors import McpOAuthError
 from ..home.server import Server
 from ..login.begin import Options, Request, begin, log_in, register_client
-from ..login.finish import Failed, Terms, finish_each, finish_with_device
+from ..login.finish import FailedLogin, PasteTerms, finish_each, finish_with_device
 from ..login.invite import Assessment, assess_each, link_message
 from ..machine.homes import homes_from_here
 from ..machine.lookup import Skipped, Want, find_server, find_servers, name_and_url
@@ -117,17 +117,17 @@ def exchange(
         )
     text = _read_paste() if callback == ("-",) else " ".join(callback)
     allowed = Options(allow_missing_iss=allow_missing_iss or None, callback_iss=callback_iss)
-    outcomes: list[Report | Failed]
+    outcomes: list[Report | FailedLogin]
     with run.waiting("Waiting for approval" if device else "Finishing the login"):
         if device:
             outcomes = [
                 finish_with_device(find_server(run.context, text, Want.ANYTHING), has_terminal())
             ]
         else:
-            outcomes = finish_each(homes_from_here(run.context), text, Terms(allowed))
+            outcomes = finish_each(homes_from_here(run.context), text, PasteTerms(allowed))
     if len(outcomes) > 1:
         return show_finished(run, outcomes)
-    if isinstance(report := outcomes[0], Failed):
+    if isinstance(report := outcomes[0], FailedLogin):
         raise report.error
     run.show(report, render.logged_in)
     return report.exit_code
@@ -202,7 +202,7 @@ def start_all(run: Run, waits: bool) -> int:
     with run.waiting("Checking"):
         needs = assess_each(servers)
     links = [each.link for each in needs if each.link]
-    failed = [Failed(each.report.name, error) for each in needs if (error := _obstacle(each))]
+    failed = [FailedLogin(each.report.name, error) for each in needs if (error := _obstacle(each))]
     unsure = [each.report for each in needs if not (each.cause or each.report.verdict.is_good)]
     skipped += [Skipped(r.name, r.profile, f"{r.verdict}, {r.reason}") for r in unsure]
     if links and waits and has_terminal():
@@ -243,16 +243,16 @@ def show_links(out: Output, links: Sequence[Started]) -> None:
             render.next_step(out, step)
 
 
-def show_finished(run: Run, outcomes: Sequence[Report | Failed]) -> int:
+def show_finished(run: Run, outcomes: Sequence[Report | FailedLogin]) -> int:
     for each in () if run.as_json else outcomes:
         person.show_outcome(run.out, each)
         run.out.line()
     return _conclude(run, outcomes, [])
 
 
-def _conclude(run: Run, outcomes: Sequence[Report | Failed], skipped: list[Skipped]) -> int:
+def _conclude(run: Run, outcomes: Sequence[Report | FailedLogin], skipped: list[Skipped]) -> int:
     reports = [each for each in outcomes if isinstance(each, Report)]
-    failed = [each for each in outcomes if isinstance(each, Failed)]
+    failed = [each for each in outcomes if isinstance(each, FailedLogin)]
     if run.as_json:
         emit_json({"servers": reports, "errors": list(map(_fields, failed))})
     else:
@@ -264,7 +264,7 @@ def _conclude(run: Run, outcomes: Sequence[Report | Failed], skipped: list[Skipp
     return Exit.FAILED if failed else Exit.worst(each.exit_code for each in reports)
 
 
-def _fields(failed: Failed) -> dict[str, object]:
+def _fields(failed: FailedLogin) -> dict[str, object]:
     return {"name": failed.name, **failure_fields(failed.error)}
 
 

@@ -9,7 +9,13 @@ from ..codes import Failure, Trait
 from ..errors import McpOAuthError
 from ..home.home import Home
 from ..home.server import Server
-from ..login.finish import Failed, Terms, finish_each, finish_with_device, finish_with_paste
+from ..login.finish import (
+    FailedLogin,
+    PasteTerms,
+    finish_each,
+    finish_with_device,
+    finish_with_paste,
+)
 from ..report.report import Report
 from ..results import Started
 from . import render
@@ -40,17 +46,17 @@ def finish_one(server: Server, started: Started, progress: Progress) -> Report:
 
 def finish_several(
     homes: list[Home], links: Sequence[Started], progress: Progress
-) -> list[Report | Failed]:
+) -> list[Report | FailedLogin]:
     """Give the last word on each login, for as long as the person answers. One costs no other."""
     out, pasted = Output(sys.stderr), [each for each in links if not each.user_code]
-    outcomes: dict[str | None, Report | Failed] = {}
+    outcomes: dict[str | None, Report | FailedLogin] = {}
     with _pastes(out, pasted) as pastes:
         for paste in pastes:
             try:
                 with progress("Finishing"):
-                    found = finish_each(homes, paste, Terms())
+                    found = finish_each(homes, paste, PasteTerms())
             except McpOAuthError as error:
-                found = [Failed(None, error)]
+                found = [FailedLogin(None, error)]
             for each in found:
                 show_outcome(out, each)
                 out.line()
@@ -63,10 +69,10 @@ def finish_several(
         try:
             outcomes[link.name] = _wait_for_approval(out, server, link, progress)
         except McpOAuthError as error:
-            outcomes[link.name] = Failed(link.name, error)
+            outcomes[link.name] = FailedLogin(link.name, error)
         show_outcome(out, outcomes[link.name])
         out.line()
-    return [outcomes.get(each.name) or Failed(each.name, _no_callback(each)) for each in links]
+    return [outcomes.get(each.name) or FailedLogin(each.name, _no_callback(each)) for each in links]
 
 
 def show_links(out: Output, links: Sequence[Started]) -> None:
@@ -89,7 +95,7 @@ def show_how_to_finish(out: Output, links: Sequence[Started]) -> None:
         out.command(step.command or "")
 
 
-def show_outcome(out: Output, outcome: Report | Failed) -> None:
+def show_outcome(out: Output, outcome: Report | FailedLogin) -> None:
     if isinstance(outcome, Report):
         render.logged_in(out, outcome)
     else:

@@ -29,7 +29,7 @@ from .refusals import unlearn, without_refused_extra
 _LONGEST_SHORT_WAIT = 10
 
 
-class Terms(NamedTuple):
+class PasteTerms(NamedTuple):
     """On which a paste is taken."""
 
     allowed: LoginOptions | None = None  # Any exceptions that come with it.
@@ -37,21 +37,21 @@ class Terms(NamedTuple):
     keeps_account: bool = False
 
 
-class Failed(NamedTuple):
+class FailedLogin(NamedTuple):
     """One login of several."""
 
     name: str | None  # None where nothing says which.
     error: McpOAuthError
 
 
-def finish_each(homes: list[Home], paste: str, terms: Terms) -> list[Report | Failed]:
+def finish_each(homes: list[Home], paste: str, terms: PasteTerms) -> list[Report | FailedLogin]:
     """All at once, since each code is good for about a minute."""
     responses = callback.parse_each(paste)
     if len(responses) > 1 and terms.allowed and terms.allowed.exceptions:
         message = "An exception is for one server, and the paste has several addresses."
         raise McpOAuthError(Failure.USAGE, message, "Give that server's address alone.")
 
-    def attempt(response: Callback | McpOAuthError) -> Report | Failed:
+    def attempt(response: Callback | McpOAuthError) -> Report | FailedLogin:
         name = None
         try:
             if isinstance(response, McpOAuthError):
@@ -60,7 +60,7 @@ def finish_each(homes: list[Home], paste: str, terms: Terms) -> list[Report | Fa
             name = found.plan.name
             return _finish_pasted(home, found, response, terms)
         except McpOAuthError as error:
-            return Failed(name, error)
+            return FailedLogin(name, error)
 
     return fleet.each(responses, attempt) if responses[1:] else [attempt(responses[0])]
 
@@ -68,7 +68,7 @@ def finish_each(homes: list[Home], paste: str, terms: Terms) -> list[Report | Fa
 def finish_with_paste(homes: list[Home], paste: str) -> Report:
     """For a paste that has to be one login's."""
     response = callback.parse(paste)
-    return _finish_pasted(*_find(homes, response.state), response, Terms())
+    return _finish_pasted(*_find(homes, response.state), response, PasteTerms())
 
 
 def finish_with_device(server: Server, wait: bool, keeps_account: bool = False) -> Report:
@@ -94,7 +94,9 @@ def finish_with_device(server: Server, wait: bool, keeps_account: bool = False) 
                 raise
 
 
-def _finish_pasted(home: Home, found: Link | Binding, response: Callback, terms: Terms) -> Report:
+def _finish_pasted(
+    home: Home, found: Link | Binding, response: Callback, terms: PasteTerms
+) -> Report:
     allowed, only, keeps_account = terms
     if only is not None and found.plan.name != only:
         message = f"The address is for another server's login, and not for {only}. It was not used."

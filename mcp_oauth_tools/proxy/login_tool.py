@@ -8,7 +8,7 @@ from ..codes import Failure, Trait
 from ..credential.credential import Credential
 from ..errors import McpOAuthError
 from ..home.server import Server
-from ..login.finish import Failed, Terms, finish_each, finish_with_device
+from ..login.finish import FailedLogin, PasteTerms, finish_each, finish_with_device
 from ..login.invite import Invitation, Inviter
 from ..mcp.messages import Message
 from ..report.report import Report
@@ -78,10 +78,10 @@ def _paste_in(arguments: object) -> str:
 def _pasted(server: Server, paste: str) -> Report:
     """The addresses of other servers are left for their own tools."""
     outcomes = finish_each(
-        [server.home.reloaded()], paste, Terms(only=server.name, keeps_account=True)
+        [server.home.reloaded()], paste, PasteTerms(only=server.name, keeps_account=True)
     )
     own = next((each for each in outcomes if each.name == server.name), outcomes[0])
-    if isinstance(own, Failed):
+    if isinstance(own, FailedLogin):
         raise own.error
     return own
 
