@@ -43,7 +43,7 @@ def judge(server: Server, mode: Mode, evidence: Evidence) -> Check:
 
 
 class Gatherer:
-    """The evidence grows here, step by step, so that an obstacle loses none of it."""
+    """Gathers the evidence of one check, step by step, so that an obstacle loses none of it."""
 
     def __init__(self, server: Server, mode: Mode, disk: OnDisk) -> None:
         self._server = server
@@ -51,7 +51,7 @@ class Gatherer:
         self.seen = Evidence(disk, disk.login, obstacle=disk.error)
 
     def gather(self) -> Evidence:
-        """Never raises: whatever stops it becomes the evidence's obstacle."""
+        """Give the evidence. It never raises: whatever stops it becomes the obstacle."""
         try:
             if self.seen.obstacle is None:
                 self._look()
@@ -63,7 +63,7 @@ class Gatherer:
         return self.seen
 
     def refresh_early(self) -> None:
-        """The part that needs no probe. `gather` does the rest, and meets any obstacle."""
+        """Refresh a due token, with no probe. `gather` does the rest, and meets any obstacle."""
         disk = self.seen.disk
         with suppress(Exception):
             if disk.login.tokens and not disk.uses_key and self._is_due(disk.login.tokens):
@@ -143,10 +143,10 @@ class Gatherer:
             self.seen = self.seen._replace(foreign_audience=audience)
 
     def _as_meant(self, outcome: Probe) -> Probe:
-        """The TypeScript SDK's demo answers 500 to every token that it does not know.
+        """Take a new 500 for a rejection, where this server answers so to an unknown token.
 
-        Where this server was seen to do that, a new 500 is worth one refresh, which tells whether
-        the grant is dead. The 500s that follow that are an outage.
+        The TypeScript SDK's demo does. One refresh then tells whether the grant is dead, and the
+        500s that follow that are an outage.
         """
         trial, last = self.seen.trial, self.seen.disk.journal.last
         is_new = not (last and last.verdict is Verdict.INCONCLUSIVE)
@@ -206,7 +206,7 @@ class Gatherer:
         self.seen = self.seen._replace(published_issuer=issuer and http.redactor.url(issuer))
 
     def _probe(self, http: Http, tokens: Tokens, renewed: Login | None = None) -> Probe:
-        """`renewed` is the login, where the tokens are a refresh's."""
+        """Probe with these tokens. `renewed` is the login, where they are a refresh's."""
         access = Access(tokens, (renewed or self.seen.before).dpop_key)
         outcome = self._ask(http, access)
         if outcome.rejected and (renewed or self._mode.is_new_login):
@@ -215,7 +215,7 @@ class Gatherer:
         return outcome
 
     def _ask(self, http: Http, access: Access | None) -> Probe:
-        """A refusal says nothing of the login where we had to leave a header out."""
+        """Probe once. A refusal says nothing of the login where we had to leave a header out."""
         server = self._server
         outcome = probe(http, access, server.prefers_sse)
         headers = server.entry.headers if server.entry else {}
@@ -251,7 +251,7 @@ def _require_whole(login: Login, words: Wording) -> None:
 
 
 def _foreign_audience(seen: Evidence, tokens: Tokens) -> str | None:
-    """Only a URL is judged. An audience that is an id, as Entra's are, says nothing to us."""
+    """Give the token's audience, if that is another's URL. An id, as Entra's are, says nothing."""
     login, named = seen.before, tokens.audiences
     ours = [seen.url, login.resource, (login.options.params or {}).get("audience")]
 
@@ -288,7 +288,7 @@ def _record(server: Server, mode: Mode, evidence: Evidence, ruling: Ruling) -> J
 
 
 def _withdraw_links(server: Server, evidence: Evidence, works: bool) -> None:
-    """An alert stays in its chat, where its link could be opened long after the need."""
+    """Withdraw the links whose need is over, since an alert stays in its chat long after that."""
     login = evidence.after
 
     def is_over(cause: "Cause") -> bool:
@@ -310,7 +310,7 @@ def _with_actions(journal: Journal, home: HomeDir, evidence: Evidence) -> Journa
 
 
 def _with_account(journal: Journal, server: Server, evidence: Evidence) -> Journal:
-    """A JWT also tells of a login that the agent has made by itself."""
+    """Add whose login it is. A JWT also tells of one that the agent has made by itself."""
     account, url = evidence.account, evidence.url
     if evidence.before.tokens and evidence.disk.journal.has_outlived(evidence.before):
         journal = journal.but(outlived=evidence.before.identity)

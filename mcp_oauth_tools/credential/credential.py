@@ -52,10 +52,6 @@ class Headers:
 Signer = Access | Headers
 
 
-def is_expired(signer: Signer, within: float = 0) -> bool:
-    return isinstance(signer, Access) and signer.tokens.is_due(clock.now(), within)
-
-
 class Credential:
     """Gives a login's working token, or raises why there is none. Any number of clients share one.
 
@@ -84,7 +80,7 @@ class Credential:
             return self._url
 
     def stored(self) -> Signer:
-        """What is on the disk now, fresh or not."""
+        """Give what is on the disk now, fresh or not."""
         with self._lock:
             self._reload()
             if self._signer is None:
@@ -92,7 +88,7 @@ class Credential:
             return self._signer
 
     def current(self) -> Signer:
-        """What to send now. A token that is about to expire is renewed beside its requests."""
+        """Give what to send now. A token that is about to expire is renewed beside its requests."""
         signer = self.stored()
         if is_expired(signer):
             return self.fresh()
@@ -108,7 +104,7 @@ class Credential:
         patience: float = _RENEWAL_PATIENCE,
         still_works: Callable[[Signer], bool] = lambda _: True,
     ) -> Signer:
-        """As `stored`, but renewed first if it is about to expire.
+        """Give what is stored, renewed first if it is about to expire.
 
         Through an outage the server gets the last word on an expired token: by default when it is
         sent, or else beforehand, through `still_works`.
@@ -126,7 +122,7 @@ class Credential:
                 return signer
 
     def replacing(self, rejected: Signer, patience: float = _RENEWAL_PATIENCE) -> Signer:
-        """A successor to what the server refused. Threads that ask together cause one refresh."""
+        """Give a successor to what was refused. Threads that ask together cause one refresh."""
         with self._renewing:
             if isinstance(rejected, Headers):
                 self._stamp = ()  # A key may come from a place that the stamp does not cover.
@@ -144,7 +140,7 @@ class Credential:
         )
 
     def recheck(self) -> None:
-        """For a hint that the login is gone: probe, and refresh only if the probe agrees."""
+        """Follow up a hint that the login is gone: probe, and refresh only if the probe agrees."""
         with self._renewing:
             if isinstance(signer := self.stored(), Access):
                 self._renew(signer, None, _RENEWAL_PATIENCE)
@@ -171,7 +167,7 @@ class Credential:
         return outcome
 
     def note_acceptance(self) -> None:
-        """The server has served a request. Only the first with each token reads the disk."""
+        """Note that the server has served a request. Only each token's first reads the disk."""
         if self._accepted is not self._signer:
             self._accepted = self._signer
             with suppress(McpOAuthError):
@@ -273,7 +269,7 @@ class Retry:
         self.signer = credential.current()
 
     def is_due(self, refusal: McpOAuthError) -> bool:
-        """Whether to send the request again, with the new `signer`. Raises for a missing scope."""
+        """Say whether to send the request again, with the new `signer`. A missing scope raises."""
         if refusal.code is Reason.INSUFFICIENT_SCOPE:
             raise self._credential.as_verdict(refusal)
         if self._is_spent or not is_unauthorized(refusal):
@@ -282,8 +278,12 @@ class Retry:
         return True
 
 
+def is_expired(signer: Signer, within: float = 0) -> bool:
+    return isinstance(signer, Access) and signer.tokens.is_due(clock.now(), within)
+
+
 def is_unauthorized(refusal: McpOAuthError) -> bool:
-    """Only a request that got a 401 is sure not to have run."""
+    """Say whether this is a 401. Only after that is a request sure not to have run."""
     return refusal.code is Failure.REJECTED and refusal.status == 401
 
 

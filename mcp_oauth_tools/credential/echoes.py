@@ -27,19 +27,21 @@ _LABEL = re.compile(
 
 
 class Echoes:
+    """The credentials that this process has sent, and that a server may repeat."""
+
     def __init__(self) -> None:
         self._known: tuple[bytes, ...] = ()
         self._learning = threading.Lock()
 
     def learn(self, server: Server, login: Login, url: str) -> None:
-        """Earlier ones are kept, since a token may outlive its refresh."""
+        """Add the present credentials. Earlier ones stay, since a token may outlive its refresh."""
         values = (each for each in _credentials(server, login, url) if len(each) >= _SHORTEST)
         current = [exact_json.encode(value)[1:-1] for value in values]
         with self._learning:
             self._known = tuple(dict.fromkeys([*current, *self._known]))[:_MOST]
 
     def encode(self, message: object) -> bytes:
-        """As JSON, in the very bytes that it came as unless it has a credential."""
+        """Give a message as JSON, in the very bytes that it came as unless it has a credential."""
         data = exact_json.encode(message)
         # PHP escapes a slash, and .NET a plus sign, either of which a token may have.
         if isinstance(message, exact_json.Verbatim) and (b"\\u" in data or b"\\/" in data):

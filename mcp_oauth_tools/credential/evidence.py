@@ -29,6 +29,8 @@ class Purpose(Enum):
 
 
 class Mode(NamedTuple):
+    """Why a check is made, and what it may do."""
+
     purpose: Purpose = Purpose.ASKED
     write: bool = False
     refresh: bool = True
@@ -122,7 +124,7 @@ class Repair(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """A field is None where the check did not get that far, or had no need to."""
+    """All that a check saw. A field is None where it did not get that far, or had no need to."""
 
     disk: OnDisk
     after: Login  # The files as the check left them.
@@ -167,7 +169,7 @@ class Evidence(NamedTuple):
 
     @property
     def refresh_failed(self) -> bool:
-        """A copy's is not tried at all."""
+        """Whether a refresh was tried, and failed. A copy's is not tried at all."""
         return bool(self.renewal and self.renewal.error and not self.disk.copies.holder)
 
     @property
@@ -177,7 +179,7 @@ class Evidence(NamedTuple):
 
     @property
     def trial(self) -> Trial | None:
-        """This check's, or else the one that was made for this credential earlier."""
+        """The trial of a made-up token: this check's, or else this credential's earlier one."""
         way, probe = self.disk.sign_in, self.made_up
         key = way.entry.headers.values() if isinstance(way, Key) else None
         credential = digest(*key) if key else self.before.identity
@@ -188,12 +190,6 @@ class Evidence(NamedTuple):
             )
         earlier = self.disk.journal.trial
         return earlier if earlier and earlier.credential == credential else None
-
-
-def not_refreshed(holder: HomeDir) -> McpOAuthError:
-    place = redact.printable(str(holder.path))
-    message = f"This is a copy of the login in {place}, so it was not refreshed."
-    return McpOAuthError(Reason.LOGIN_COPIED, message, "Share that login, or take it over.")
 
 
 def read_disk(server: Server) -> OnDisk:
@@ -221,6 +217,12 @@ def read_settled(server: Server) -> OnDisk:
     except McpOAuthError as error:
         return disk._replace(error=error)
     return disk
+
+
+def not_refreshed(holder: HomeDir) -> McpOAuthError:
+    place = redact.printable(str(holder.path))
+    message = f"This is a copy of the login in {place}, so it was not refreshed."
+    return McpOAuthError(Reason.LOGIN_COPIED, message, "Share that login, or take it over.")
 
 
 def login_gone(server: Server, who: str, name: str, place: Path) -> McpOAuthError:

@@ -22,7 +22,7 @@ def each(
     work: Callable[[_Item], _Result],
     on_done: Callable[[], None] = lambda: None,
 ) -> list[_Result]:
-    """The results in the servers' order."""
+    """Do the work on several threads, and give the results in the servers' order."""
     waiting = list(enumerate(servers))[::-1]
     results: dict[int, _Result] = {}
     failures: list[Exception] = []
@@ -50,19 +50,8 @@ def each(
     return [results[number] for number in range(len(servers))]
 
 
-@contextmanager
-def _team(servers: int) -> Iterator[int]:
-    """Gives the number of threads to use, which share one worker."""
-    if servers <= 1:
-        yield servers
-        return
-
-    with worker.kept():
-        yield affordable(servers)
-
-
 def affordable(wanted: int = _MOST_THREADS) -> int:
-    """How many threads may each talk to a server, within the limits on files and tasks."""
+    """Say how many threads may each talk to a server, within the limits on files and tasks."""
 
     of_the_worker = 2 + MOST_JOBS * _TASKS_PER_THREAD
     open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
@@ -70,3 +59,14 @@ def affordable(wanted: int = _MOST_THREADS) -> int:
     wanted = min(wanted, by_files, _MOST_THREADS)
     tasks = threads.obtainable(wanted * _TASKS_PER_THREAD + of_the_worker)
     return max(1, (tasks - of_the_worker) // _TASKS_PER_THREAD)
+
+
+@contextmanager
+def _team(servers: int) -> Iterator[int]:
+    """Give the number of threads to use, which share one worker."""
+    if servers <= 1:
+        yield servers
+        return
+
+    with worker.kept():
+        yield affordable(servers)

@@ -39,6 +39,17 @@ def headers(server: Server) -> dict[str, str]:
     return signer.headers("POST", credential.url)
 
 
+def require_bearer(credential: Credential) -> None:
+    if credential.login.dpop_key:
+        raise McpOAuthError(
+            Failure.DPOP_LOGIN,
+            "This login is bound to a key (DPoP). Each request needs a proof of its own, which a "
+            "fixed header cannot carry.",
+            "Connect the client through the proxy.",
+            credential.server.command("proxy", "--print-config", "json"),
+        )
+
+
 def _fit_to_send(credential: Credential, signer: Signer, deadline: float) -> Signer:
     def ask_server(signer: Signer) -> Probe | None:
         return credential.probe(signer, min(_PROBE_BUDGET, deadline - time.monotonic()))
@@ -52,14 +63,3 @@ def _fit_to_send(credential: Credential, signer: Signer, deadline: float) -> Sig
     if outcome and outcome.rejected:
         return credential.replacing(signer, patience)
     return credential.fresh(patience, still_works)
-
-
-def require_bearer(credential: Credential) -> None:
-    if credential.login.dpop_key:
-        raise McpOAuthError(
-            Failure.DPOP_LOGIN,
-            "This login is bound to a key (DPoP). Each request needs a proof of its own, which a "
-            "fixed header cannot carry.",
-            "Connect the client through the proxy.",
-            credential.server.command("proxy", "--print-config", "json"),
-        )

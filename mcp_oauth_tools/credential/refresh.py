@@ -75,7 +75,7 @@ class Refresh(Job):
                 return self._after_failure(issuer, caller, error)
 
     def _let_agent_finish(self, server: Server) -> None:
-        """It may be refreshing an expired token now, and a second request would end the grant."""
+        """Wait out a refresh that the agent may be making, since a second would end the grant."""
         entry = server.entry
         if not (entry and self.seen.is_due(clock.now()) and server.home.may_be_refreshing(entry)):
             return
@@ -152,7 +152,7 @@ def _note_setback(server: Server, sent: Login, error: McpOAuthError) -> None:
 
 
 def _claim(server: Server, login: Login) -> None:
-    """The token goes on record before it is spent, or its copies would pass for other grants."""
+    """Record the token before it is spent, or its copies would pass for other grants."""
     journal, home = server.store.journal.load(), server.home
     if holder := server.copies(Holding(server.store, login, journal.lineage)).holder:
         raise not_refreshed(holder)
@@ -175,7 +175,7 @@ def _refresh_grant(issuer: Issuer, caller: Caller, stored: Tokens) -> RefreshGra
 
 
 def _flaw_of(tokens: Tokens, stored: Tokens, grant: RefreshGrant) -> McpOAuthError | None:
-    """Why the new access token must go nowhere."""
+    """Say why the new access token must go nowhere, if that is so."""
     if tokens.access_token is None:
         message = "The provider issued a refresh token, which is saved, but no access token."
         return McpOAuthError(Reason.UNEXPECTED_REPLY, message, TRY_LATER)
@@ -197,7 +197,8 @@ def _newer(login: Login, seen: Tokens) -> Renewal | None:
 
 
 def _merged(stored: Tokens, issued: Tokens, refresh_token: str | None) -> Tokens:
-    """RFC 6749 §6: a reply may leave out what has not changed. Unknown fields stay too."""
+    """Lay a reply over the stored tokens, unknown fields and all."""
+    # RFC 6749 §6: a reply may leave out what has not changed.
     return stored.but(
         access_token=issued.access_token,
         token_type=issued.token_type,

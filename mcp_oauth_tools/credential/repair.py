@@ -17,7 +17,7 @@ _Planned = list[tuple[Repair, Callable[[], None]]]
 
 
 def repair(server: Server, login: Login) -> tuple[Repair, ...]:
-    """Returns what was done. A healthy login costs no lock and no write."""
+    """Make the repairs that are needed, and list them. A healthy login costs no lock or write."""
     store = server.store
     if not _needed(server, login):
         if login.next_spare() != login.spare:
@@ -30,6 +30,13 @@ def repair(server: Server, login: Login) -> tuple[Repair, ...]:
             make()
         store.update_spare(store.load())
     return tuple(each for each, _ in needed)
+
+
+def retire_spares(home: Home) -> None:
+    """Retire removed servers' spares, so that none is put into a later login of that name."""
+    for server in leftovers_in(home):
+        with suppress(McpOAuthError):
+            repair(server, server.store.load())
 
 
 def _needed(server: Server, login: Login) -> _Planned:
@@ -76,10 +83,3 @@ def _rewrite(server: Server, login: Login, flaw: Flaw) -> None:
     elif not name.endswith(".lock") and (file := folder.read(name)):
         document = parse_json(file.data)
         folder.write(name, encode(document) if document else file.data)
-
-
-def retire_spares(home: Home) -> None:
-    """A removed server's spare must not be put back into some later login of that name."""
-    for server in leftovers_in(home):
-        with suppress(McpOAuthError):
-            repair(server, server.store.load())

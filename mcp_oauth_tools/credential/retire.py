@@ -15,11 +15,11 @@ def become_holder(server: Server) -> list[HomeDir]:
     with locked_together(store, *others):
         copies = server.copies()
         retiring = [other for other in others if other.home in copies.others]
-        holder = next((other for other in retiring if other.home == copies.holder), store)
-        kept = holder.load()  # It may have refreshed since the copy was made.
+        source = next((other for other in retiring if other.home == copies.holder), store)
+        kept = source.load()  # It may have refreshed since the copy was made.
         for each in (store, *retiring):
             _keep_for_logout(store, each, kept)
-        if holder is not store:
+        if source is not store:
             _install(store, kept)
         for other in retiring:
             _retire(store, other)
@@ -27,16 +27,16 @@ def become_holder(server: Server) -> list[HomeDir]:
     return [other.home for other in retiring]
 
 
-def drop_copy(holder: Server, home: HomeDir) -> None:
-    copy = Store(home, holder.name, holder.store.patience)
-    with locked_together(holder.store, copy):
-        if (copies := holder.copies()).holder is None and home in copies.others:
-            _keep_for_logout(holder.store, copy, holder.store.load())
-            _retire(holder.store, copy)
+def drop_copy(server: Server, home: HomeDir) -> None:
+    copy = Store(home, server.name, server.store.patience)
+    with locked_together(server.store, copy):
+        if (copies := server.copies()).holder is None and home in copies.others:
+            _keep_for_logout(server.store, copy, server.store.load())
+            _retire(server.store, copy)
 
 
 def _keep_for_logout(store: Store, copy: Store, kept: Login) -> None:
-    """Its token is most likely spent, but Hermes' own login in a copy looks just the same."""
+    """Keep a copy's token. It is most likely spent, but Hermes' own login there looks the same."""
     if (login := copy.load()).refresh_token != kept.refresh_token:
         store.replaced.add(Replaced.of(login, copy.journal.load(), None))
 

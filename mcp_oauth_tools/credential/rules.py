@@ -57,6 +57,28 @@ def rule(evidence: Evidence, mode: Mode) -> Ruling:
     return _on_stored_token(evidence, evidence.stored)
 
 
+def known_reason(server: Server, disk: OnDisk) -> tuple[Reason | None, float | None]:
+    """Give the reason that the files alone show, and when a check gave it."""
+    login, entry, last = disk.login, server.entry, disk.journal.last
+    if disk.error:
+        return _reason_of(disk.error), None
+    if login.corrupt_token_file and not disk.uses_key:
+        return Reason.FILE_CORRUPT, None
+    if disk.lacks_login:
+        return (
+            Reason.CONFIG_INVALID if server.home.config_error and not entry else Reason.NO_TOKEN,
+            None,
+        )
+    if last is None:
+        return None, None
+    # Hermes' own refreshes change the files of a good login. A bad one that changed is unknown.
+    was_bad = (
+        last.is_unsaved_fix or last.verdict.needs_login or last.verdict is Verdict.SETUP_BROKEN
+    )
+    is_stale = was_bad and last.fingerprint != login.fingerprint
+    return (None, None) if is_stale else (last.reason, last.at)
+
+
 def _on_key(evidence: Evidence, probe: Probe) -> Ruling:
     if probe.has(Trait.TURNED_AWAY):
         return Ruling(Reason.KEY_REJECTED, f"The server rejects the API key: {probe.detail}")
@@ -151,7 +173,7 @@ def _is_proven(evidence: Evidence) -> bool:
 
 
 def _was_never_good(evidence: Evidence) -> bool:
-    """Whether this login has been turned away from the start, so that another would be too."""
+    """Say whether this login was turned away from the start, so that another would be too."""
     if evidence.disk.has_worked:
         return False
     since = evidence.disk.journal.logged_in_at or evidence.disk.now
@@ -186,34 +208,12 @@ def _from_probe(evidence: Evidence, error: McpOAuthError) -> Ruling:
 
 
 def _from_error(error: McpOAuthError) -> Ruling:
-    reason = reason_of(error)
+    reason = _reason_of(error)
     return Ruling(reason, error.message, "" if reason.verdict.is_dead else error.remedy)
 
 
-def reason_of(error: McpOAuthError) -> Reason:
+def _reason_of(error: McpOAuthError) -> Reason:
     if isinstance(error.code, Reason):
         return error.code
     # A check meets no other failure, unless by a fault of ours.
     return Reason.PROVIDER_REFUSED if error.code.has(Trait.OAUTH_REFUSAL) else Reason.INTERNAL_ERROR
-
-
-def known_reason(server: Server, disk: OnDisk) -> tuple[Reason | None, float | None]:
-    """Give the reason that the files alone show, and when a check gave it."""
-    login, entry, last = disk.login, server.entry, disk.journal.last
-    if disk.error:
-        return reason_of(disk.error), None
-    if login.corrupt_token_file and not disk.uses_key:
-        return Reason.FILE_CORRUPT, None
-    if disk.lacks_login:
-        return (
-            Reason.CONFIG_INVALID if server.home.config_error and not entry else Reason.NO_TOKEN,
-            None,
-        )
-    if last is None:
-        return None, None
-    # Hermes' own refreshes change the files of a good login. A bad one that changed is unknown.
-    was_bad = (
-        last.is_unsaved_fix or last.verdict.needs_login or last.verdict is Verdict.SETUP_BROKEN
-    )
-    is_stale = was_bad and last.fingerprint != login.fingerprint
-    return (None, None) if is_stale else (last.reason, last.at)
