@@ -17,10 +17,11 @@ def connect(
     resend_429: Resend = Resend.IF_TOLD,
     allow_http: bool | None = None,
 ) -> Http:
-    """Without `with_key` a configured Authorization header stays home: OAuth takes its place.
+    """Give the HTTP client for a server at this URL.
 
-    A header whose value only the agent has is left out, so that it stops no refresh.
-    Where `allow_http` is not given, the stored login decides.
+    Without `with_key` a configured Authorization header is left out: OAuth takes its place. So is
+    a header whose value only the agent has, so that it stops no refresh. Where `allow_http` is not
+    given, the stored login decides.
     """
     entry = server.entry
     settings = Settings(
@@ -47,11 +48,11 @@ def connect(
 
 
 def connect_for(server: Server, plan: Plan) -> Http:
-    """For a login that is not stored yet."""
+    """Give the HTTP client for a login that is not stored yet."""
     return connect(server, plan.url, allow_http=bool(plan.options.allow_http))
 
 
 def _bound_url(server: Server) -> str | None:
-    """The proxy's entry has no URL, and its headers are for its login's."""
+    """Give the login's URL, which the headers of a proxied entry are for, since that has none."""
     binding = server.store.binding()
     return binding.plan.url if binding else None

@@ -21,98 +21,18 @@ from ..store.records import Plan
 from ..transport.http import Http
 
 
-def caller_for(home: HomeDir, http: Http, plan: Plan) -> Caller:
-    options = plan.options
-    http.redactor.add(*plan.secrets())
-    http.guard.allow_private |= bool(options.issuer)
-    if options.token_endpoint:
-        http.guard.trust(options.token_endpoint)
-    key = _client_key(home, plan) if options.private_key else None
-    dpop = Dpop(plan.dpop_key) if plan.dpop_key else None
-    return Caller(http, plan.metadata, plan.client, key, dpop)
-
-
-def unattended_grant(home: HomeDir, http: Http, plan: Plan) -> Form:
-    """Files are read anew each time, since a workload's platform replaces them as they expire."""
-    options = plan.options
-    asked = grants.wanted(plan.resource, plan.scope, options.params)
-    if options.grant == "client-credentials":
-        return grants.client_credentials(asked)
-    if plan.idp is None:
-        return grants.jwt_bearer(_read_jwt(home, options.assertion_file), asked)
-    return grants.jwt_bearer(_identity_assertion(home, http, plan, plan.idp, asked), asked)
-
-
-def _client_key(home: HomeDir, plan: Plan) -> ClientKey:
-    options, audience = plan.options, plan.options.assertion_audience
-    return ClientKey(
-        _read(home, options.private_key),
-        options.key_id,
-        _read(home, options.certificate) if options.certificate else None,
-        audience == "token-endpoint"
-        if audience
-        else quirks.of(plan.metadata.issuer).addresses_endpoint,
-    )
-
-
-def _identity_assertion(
-    home: HomeDir, http: Http, plan: Plan, idp: Metadata, asked: Form
-) -> str | None:
-    options, secret_file = plan.options, plan.options.idp_client_secret_file
-    client = Client(
-        client_id=options.idp_client_id or "",
-        client_secret=_read(home, secret_file) if secret_file else None,
-        # Basic first, which is the default of RFC 8414 §2.
-        token_endpoint_auth_method=preferred_method(idp, SECRET_METHODS[::-1]),
-    )
-    id_token = _read_jwt(home, options.id_token_file)
-    trade = grants.identity_assertion(id_token, plan.metadata.issuer, asked)
-    http.guard.trust(idp.token_endpoint)
-    try:
-        return token.request(Caller(http, idp, client), lambda: trade).tokens.access_token
-    except McpOAuthError as error:
-        if error.code is not Reason.CLIENT_REFUSED:
-            raise
-        raise McpOAuthError(
-            Reason.CREDENTIAL_FILE,
-            f"The trade at the identity provider failed. {error.message}",
-            "Check the client's id there. If it has a secret, repeat the login with "
-            "--idp-client-secret-file FILE added.",
-        ) from None
-
-
-def _read(home: HomeDir, path: str | None) -> Secret:
-    file = home.read(Path(path or ""))
-    if file is None:
-        raise _unusable(path, "does not exist")
-    return Secret(file.data.decode("utf-8-sig", errors="replace").strip())
-
-
-def _read_jwt(home: HomeDir, path: str | None) -> Secret:
-    text = _read(home, path)
-    if not re.fullmatch(r"[\w-]+(\.[\w-]*){2,4}", text, re.ASCII):
-        raise _unusable(path, "does not hold a JWT and nothing else")
-    return text
-
-
-def _unusable(path: str | None, fault: str) -> McpOAuthError:
-    return McpOAuthError(
-        Reason.CREDENTIAL_FILE, f"{path} {fault}.", "Put the credential in that file."
-    )
-
-
 @dataclass(frozen=True)
 class Issuer:
-    """`challenge` is the server's latest, which may say where its metadata is."""
+    """The provider of a stored login, and the client by which the login is known there."""
 
     server: Server
     http: Http
     login: Login
-    challenge: Mapping[str, str]
+    challenge: Mapping[str, str]  # The server's latest, which may say where its metadata is.
     other_client: Client | None = None  # In place of the stored one.
 
     def caller(self, token_endpoint: str | None = None) -> Caller:
-        """The client as the login was made. A stored credential goes to no guessed endpoint."""
+        """Give the client as the login was made. No stored secret goes to a guessed endpoint."""
         login, client = self.login, self.other_client or self._client()
         if login.issuer_has_changed:
             raise McpOAuthError(
@@ -134,14 +54,14 @@ class Issuer:
         return Caller(self.http, metadata, client)
 
     def resource(self) -> str:
-        """Ours, else the token file's, else the published one, else the configured URL."""
+        """Give the resource: ours, else the token file's, else the published one, else the URL."""
         if self.login.resource:
             return self.login.resource
         published = self._published()
         return published.identifier if published else urls.bare(self.http.settings.server_url)
 
     def successor(self) -> str | None:
-        """The issuer that the server uses now, if it is certainly not the stored one."""
+        """Give the issuer that the server uses now, if it is certainly not the stored one."""
         stored, options = self.login.provider, self.login.options
         if stored is None or options.pins_provider:
             return None
@@ -158,7 +78,7 @@ class Issuer:
         return current.issuer
 
     def require_same_endpoint(self, stored: Metadata) -> None:
-        """For a token endpoint that has stopped speaking OAuth: has its issuer moved it?"""
+        """Raise if a token endpoint that has stopped speaking OAuth was moved by its issuer."""
         options = self.login.options
         discovery = Discovery(self.http, issuer=options.issuer, endpoints=options.endpoints)
         try:
@@ -229,6 +149,86 @@ class Issuer:
         if found is None or (named and not urls.same_issuer(found.issuer, named)):
             raise _endpoint_unknown()
         return found
+
+
+def caller_for(home: HomeDir, http: Http, plan: Plan) -> Caller:
+    options = plan.options
+    http.redactor.add(*plan.secrets())
+    http.guard.allow_private |= bool(options.issuer)
+    if options.token_endpoint:
+        http.guard.trust(options.token_endpoint)
+    key = _client_key(home, plan) if options.private_key else None
+    dpop = Dpop(plan.dpop_key) if plan.dpop_key else None
+    return Caller(http, plan.metadata, plan.client, key, dpop)
+
+
+def unattended_grant(home: HomeDir, http: Http, plan: Plan) -> Form:
+    """Build the grant that needs no person. Files are read anew, as platforms replace old ones."""
+    options = plan.options
+    asked = grants.wanted(plan.resource, plan.scope, options.params)
+    if options.grant == "client-credentials":
+        return grants.client_credentials(asked)
+    if plan.idp is None:
+        return grants.jwt_bearer(_read_jwt(home, options.assertion_file), asked)
+    return grants.jwt_bearer(_identity_assertion(home, http, plan, plan.idp, asked), asked)
+
+
+def _client_key(home: HomeDir, plan: Plan) -> ClientKey:
+    options, audience = plan.options, plan.options.assertion_audience
+    return ClientKey(
+        _read(home, options.private_key),
+        options.key_id,
+        _read(home, options.certificate) if options.certificate else None,
+        audience == "token-endpoint"
+        if audience
+        else quirks.of(plan.metadata.issuer).addresses_endpoint,
+    )
+
+
+def _identity_assertion(
+    home: HomeDir, http: Http, plan: Plan, idp: Metadata, asked: Form
+) -> str | None:
+    options, secret_file = plan.options, plan.options.idp_client_secret_file
+    client = Client(
+        client_id=options.idp_client_id or "",
+        client_secret=_read(home, secret_file) if secret_file else None,
+        # Basic first, which is the default of RFC 8414 §2.
+        token_endpoint_auth_method=preferred_method(idp, SECRET_METHODS[::-1]),
+    )
+    id_token = _read_jwt(home, options.id_token_file)
+    trade = grants.identity_assertion(id_token, plan.metadata.issuer, asked)
+    http.guard.trust(idp.token_endpoint)
+    try:
+        return token.request(Caller(http, idp, client), lambda: trade).tokens.access_token
+    except McpOAuthError as error:
+        if error.code is not Reason.CLIENT_REFUSED:
+            raise
+        raise McpOAuthError(
+            Reason.CREDENTIAL_FILE,
+            f"The trade at the identity provider failed. {error.message}",
+            "Check the client's id there. If it has a secret, repeat the login with "
+            "--idp-client-secret-file FILE added.",
+        ) from None
+
+
+def _read(home: HomeDir, path: str | None) -> Secret:
+    file = home.read(Path(path or ""))
+    if file is None:
+        raise _unusable(path, "does not exist")
+    return Secret(file.data.decode("utf-8-sig", errors="replace").strip())
+
+
+def _read_jwt(home: HomeDir, path: str | None) -> Secret:
+    text = _read(home, path)
+    if not re.fullmatch(r"[\w-]+(\.[\w-]*){2,4}", text, re.ASCII):
+        raise _unusable(path, "does not hold a JWT and nothing else")
+    return text
+
+
+def _unusable(path: str | None, fault: str) -> McpOAuthError:
+    return McpOAuthError(
+        Reason.CREDENTIAL_FILE, f"{path} {fault}.", "Put the credential in that file."
+    )
 
 
 def _endpoint_unknown() -> McpOAuthError:

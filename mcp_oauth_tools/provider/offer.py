@@ -34,17 +34,11 @@ class Offer:
 
 
 def require_mcp_server(anonymous: Probe) -> None:
-    """A refusal is no obstacle, since the server may still publish how to log in."""
+    """Raise unless an MCP server may be there. One that refuses may still say how to log in."""
     is_refusal = anonymous.code in (Reason.FORBIDDEN, Reason.RPC_ERROR) or anonymous.status == 401
     may_be_refusal = is_refusal or anonymous.has(Trait.TURNED_AWAY) or _is_sent_away(anonymous)
     if anonymous.error and not may_be_refusal:
         raise anonymous.error
-
-
-def _is_sent_away(anonymous: Probe) -> bool:
-    """Some servers redirect to a sign-in page in place of a 401. Others have just moved."""
-    is_led_to_a_page = anonymous.moved_to and anonymous.code in (Failure.NOT_MCP, Reason.WRONG_URL)
-    return anonymous.code is Reason.REDIRECTED or bool(is_led_to_a_page)
 
 
 def discovery_for(http: Http, anonymous: Probe, options: LoginOptions) -> Discovery:
@@ -77,24 +71,13 @@ def read_offer(anonymous: Probe, discovery: Discovery) -> Offer:
 
 
 def require_guessed_page(http: Http, metadata: Metadata) -> None:
-    """Rather than send a person to an address that is not there."""
+    """Raise if the guessed sign-in page is not there, rather than send a person to it."""
     reply = http.fetch("GET", metadata.authorization_endpoint or "")
     if reply.status in _NO_SUCH_PATH:
         raise no_metadata(
             f"The server publishes no OAuth metadata, and lacks the default endpoints: "
             f"{reply.summary}."
         )
-
-
-def _without_metadata(anonymous: Probe, discovery: Discovery) -> Metadata:
-    url = discovery.http.settings.server_url
-    if anonymous.rejected:
-        return default_endpoints(url)
-    raise anonymous.error or McpOAuthError(
-        Reason.NO_LOGIN_NEEDED,
-        f"{discovery.http.redactor.url(url)} answers without a login, and offers none.",
-        "Add it to the agent's config with its url alone.",
-    )
 
 
 def require_usable(
@@ -124,11 +107,28 @@ def require_usable(
         authorize.require_code_grant(metadata)
     authorize.require_code_flow(metadata, bool(options.assume_pkce))
     if not (options.resource or metadata.require_pushed_authorization_requests):
-        require_keyless(found, url, variables)
+        _require_keyless(found, url, variables)
 
 
-def require_keyless(found: Offer, url: str, variables: Mapping[str, str]) -> None:
-    """The resource stands in the link, and the link goes through chat."""
+def _is_sent_away(anonymous: Probe) -> bool:
+    """Say whether it redirects to a sign-in page in place of a 401, and has not just moved."""
+    is_led_to_a_page = anonymous.moved_to and anonymous.code in (Failure.NOT_MCP, Reason.WRONG_URL)
+    return anonymous.code is Reason.REDIRECTED or bool(is_led_to_a_page)
+
+
+def _without_metadata(anonymous: Probe, discovery: Discovery) -> Metadata:
+    url = discovery.http.settings.server_url
+    if anonymous.rejected:
+        return default_endpoints(url)
+    raise anonymous.error or McpOAuthError(
+        Reason.NO_LOGIN_NEEDED,
+        f"{discovery.http.redactor.url(url)} answers without a login, and offers none.",
+        "Add it to the agent's config with its url alone.",
+    )
+
+
+def _require_keyless(found: Offer, url: str, variables: Mapping[str, str]) -> None:
+    """Raise if the resource has a key, since it stands in the link, which goes through chat."""
     named = (value for name, value in variables.items() if redact.is_secret_name(name))
     keys = (key for key in (*urls.keys_in(url), *named) if len(key) >= redact.SHORTEST_SECRET)
     if any(key in unquote(found.resource.identifier) for key in keys):
