@@ -48,6 +48,8 @@ class DiscoveryStep:
 
 @dataclass
 class Forecast:
+    """What discovery has found, and whether a login would work."""
+
     url: str
     login: Literal["works", "needs_client", "unknown", "not_needed", "blocked"] = "blocked"
     routes: list[str] = field(default_factory=list)

@@ -65,22 +65,22 @@ def inspect(home: Home, has_terminal: bool) -> Environment:
     signs = [sign for sign, present in seen.items() if present]
 
     route = home.route(bool(signs), over_ssh and has_terminal and not home.is_in_chat)
-    status, owner, care = home.tokens.status(), home.owner, status_of_home(home)
+    folder, owner, status = home.tokens.status(), home.owner, status_of_home(home)
     return Environment(
         remote=bool(signs),
         signs=signs,
         home=str(home.path),
         profile=home.profile,
         token_folder=str(home.tokens.path),
-        token_folder_owner=_user_name(status.st_uid) if status else None,
-        gateway_can_read=owner.may(status, os.R_OK | os.X_OK) if status and owner else None,
+        token_folder_owner=_user_name(folder.st_uid) if folder else None,
+        gateway_can_read=owner.may(folder, os.R_OK | os.X_OK) if folder and owner else None,
         dashboard_running=route.dashboard_running,
         dashboard_url=route.dashboard_url,
         route=route.name,
         agents=[_described(agent) for agent in agents_for(home) if agent.is_found],
-        plugin=care.plugin,
-        keepalive=care.keepalive,
-        findings=[*care.findings, *_of_orphans()],
+        plugin=status.plugin,
+        keepalive=status.keepalive,
+        findings=[*status.findings, *_of_orphans()],
         next_step=NextStep(route.advice),
     )
 

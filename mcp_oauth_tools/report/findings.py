@@ -72,76 +72,34 @@ def situation(server: Server, evidence: Evidence, journal: Journal) -> Situation
     )
 
 
-def _of_server(check: Check, occasion: Occasion) -> Iterator[Finding]:
-    server, evidence, ruling, words = check.server, check.evidence, check.ruling, check.server.words
-    probe, renewal = evidence.latest, evidence.renewal
-    if evidence.is_unproven:
-        yield Finding.of(
-            Notice.TOKEN_UNPROVEN,
-            "The server lists its tools with no token or with any, so the credential is unproven.",
-            "Only a real tool call can prove it. If one is refused, log in or use another key.",
-            severity="warning" if occasion.has_stored == "key" else "info",
-        )
-    if evidence.foreign_audience:
-        yield Finding.of(
-            Notice.FOREIGN_AUDIENCE,
-            f"The rejected token names {server.redactor.quote(evidence.foreign_audience)} as its "
-            "audience.",
-            "If the provider ignores the resource parameter, log in with --param audience=VALUE.",
-        )
-    failure = renewal.error if renewal and evidence.refresh_failed else None
-    if failure and ruling.verdict is Verdict.TOKEN_OK:
-        message = f"The token works, but could not be refreshed: {failure.message}"
-        yield Finding.of(Notice.REFRESH_FAILED, message, failure.remedy)
-    elif probe and evidence.disk.is_expired and ruling.reason is Reason.ACCEPTED:
-        message = (
-            f"The token is past its stored expiry, so {words.name} will refresh it before using it."
-        )
-        command = server.command("diagnose", "--write")
-        yield Finding.of(Notice.PAST_EXPIRY, message, "Refresh it now.", command)
-    if probe and probe.moved_to and probe.dialect:
-        message = f"The server redirects to {server.redactor.url(probe.moved_to)}."
-        yield Finding.of(Notice.URL_REDIRECTS, message, f"Use that address in {words.config}.")
-    if probe and abs(probe.clock_skew or 0) > _TOLERATED_DRIFT:
-        skew = probe.clock_skew or 0
-        side = "ahead of" if skew > 0 else "behind"
-        message = f"This machine's clock is {clock.span(skew)} {side} the server's."
-        yield Finding.of(Notice.CLOCK_DRIFT, message, "Set the clock, since expiry depends on it.")
+def with_stranded_agents(server: Server, disk: OnDisk) -> OnDisk:
+    """Add the error for a name that nothing has but other agents' entries."""
+    if disk.error or server.entry or disk.login.tokens or disk.login.binding:
+        return disk
+    if not (uses := uses_of(server)):
+        return disk
+    place = Path(uses[0].lost_home or server.home.path)
+    return disk._replace(error=login_gone(server, listed(uses), server.name, place))
 
 
-def _of_history(check: Check) -> Iterator[Finding]:
-    server, evidence, ruling, journal = check.server, check.evidence, check.ruling, check.journal
-    dead = journal.death_of(evidence.after)
-    if dead and ruling.verdict.is_good:
-        message = f"The token works for now, but cannot be renewed: {dead.summary}"
-        yield Finding.of(Notice.GRANT_DEAD, message, "Log in again.", server.command("login"))
-    if ruling.verdict.needs_login:
-        yield from _of_overwriting(server, evidence.after)
-    known, account = journal.ownership, evidence.account
-    is_recent = known and evidence.disk.now - known.since < _ACCOUNT_IS_NEWS_FOR
-    if known and known.taken_from and is_recent and account and account.is_same(known.account):
-        yield account_change(server, known.taken_from, account)
-    if not evidence.disk.uses_key and (rhythm := _rhythm(journal.deaths)):
-        yield Finding.of(
-            Notice.KEEPS_REVOKING,
-            f"The provider keeps revoking this login: {rhythm}.",
-            "A restricted API key, if the provider has them, would end this.",
-            server.command("use-key"),
-            needs_person=True,
-        )
-
-
-def _of_overwriting(server: Server, login: Login) -> Iterator[Finding]:
+def of_renaming(server: Server, login: Login) -> Iterator[Finding]:
+    """Find the login of an entry with no token, whose name someone may have changed by hand."""
+    url = server.entry.url if server.entry and server.entry.uses_oauth else None
+    if login.tokens or not url:
+        return
     with suppress(McpOAuthError):
-        for grant in server.store.replaced.load():
-            if login.tokens and login.tokens.edition == grant.tokens.edition:
-                name = server.words.name
+        for name in server.home.unlisted():
+            theirs = Server.of(server.home, name).store.load()
+            is_unused = theirs.tokens and not theirs.options.no_config
+            if is_unused and urls.same_endpoint(theirs.url or "", url):
                 yield Finding.of(
-                    Notice.LOGIN_OVERWRITTEN,
-                    f"A new login replaced this one at {clock.stamp(grant.at)}, and something has "
-                    f"put the old files back. A later {name} does so when its own login fails.",
-                    f"Wait until any login that {name} itself began is over. Then log in again.",
-                    server.command("login"),
+                    Notice.LOGIN_RENAMED,
+                    redact.printable(
+                        f"A login for this URL is kept as {name}, which has no entry."
+                    ),
+                    "If you renamed the entry, move that login here. It needs no new approval.",
+                    redact.printable(server.home.command("rename", name, server.name)),
+                    needs_person=True,
                 )
 
 
@@ -157,17 +115,15 @@ def account_change(server: Server, before: Account, now: Account) -> Finding:
     )
 
 
-def _rhythm(found: list[Death]) -> str | None:
-    """Say how often they came, as in "3 times, about every 7 days"."""
-    if len(found) < _ENOUGH_FOR_A_PATTERN:
-        return None
-    from statistics import median  # Slow to import, and seldom needed.
-
-    lives = [death.lasted for death in found if death.lasted]
-    usual = median(lives) if lives else 0
-    if len(lives) > 1 and all(abs(life / usual - 1) <= _REGULAR_WITHIN for life in lives):
-        return f"{len(found)} times, about every {clock.span(usual)}"
-    return f"{len(found)} times in {clock.span(found[-1].at - found[0].at)}"
+def of_leftovers(server: Server) -> Finding:
+    return Finding.of(
+        Notice.LEFTOVERS,
+        f"The server was removed from {server.words.name}, but its grant was not revoked and may "
+        "be alive.",
+        "Log out, which revokes it with what we still hold and deletes that.",
+        server.command("logout"),
+        needs_person=True,
+    )
 
 
 def _of_copies(server: Server, disk: OnDisk) -> Iterator[Finding]:
@@ -253,17 +209,6 @@ def _of_files(server: Server, evidence: Evidence) -> Iterator[Finding]:
         yield Finding.of(Notice.CLIENT_SECRET_EXPIRING, message, "Log in again.", log_in)
 
 
-def of_leftovers(server: Server) -> Finding:
-    return Finding.of(
-        Notice.LEFTOVERS,
-        f"The server was removed from {server.words.name}, but its grant was not revoked and may "
-        "be alive.",
-        "Log out, which revokes it with what we still hold and deletes that.",
-        server.command("logout"),
-        needs_person=True,
-    )
-
-
 def _of_flaw(flaw: Flaw, words: Wording, mend: str) -> Finding | None:
     if flaw.kind == "foreign_owner":
         message = (
@@ -315,38 +260,93 @@ def _of_uses(server: Server) -> Iterator[Finding]:
         )
 
 
-def _is_recorded(server: Server, agent: str) -> bool:
+def _is_recorded(server: Server, agent_id: str) -> bool:
     with suppress(McpOAuthError):
-        return agent in (server.home.agent_id, *server.store.connections.load().agents)
+        return agent_id in (server.home.agent_id, *server.store.connections.load().agents)
     return False
 
 
-def with_stranded_agents(server: Server, disk: OnDisk) -> OnDisk:
-    """Add the error for a name that nothing has but other agents' entries."""
-    if disk.error or server.entry or disk.login.tokens or disk.login.binding:
-        return disk
-    if not (uses := uses_of(server)):
-        return disk
-    place = Path(uses[0].lost_home or server.home.path)
-    return disk._replace(error=login_gone(server, listed(uses), server.name, place))
+def _of_server(check: Check, occasion: Occasion) -> Iterator[Finding]:
+    server, evidence, ruling, words = check.server, check.evidence, check.ruling, check.server.words
+    probe, renewal = evidence.latest, evidence.renewal
+    if evidence.is_unproven:
+        yield Finding.of(
+            Notice.TOKEN_UNPROVEN,
+            "The server lists its tools with no token or with any, so the credential is unproven.",
+            "Only a real tool call can prove it. If one is refused, log in or use another key.",
+            severity="warning" if occasion.has_stored == "key" else "info",
+        )
+    if evidence.foreign_audience:
+        yield Finding.of(
+            Notice.FOREIGN_AUDIENCE,
+            f"The rejected token names {server.redactor.quote(evidence.foreign_audience)} as its "
+            "audience.",
+            "If the provider ignores the resource parameter, log in with --param audience=VALUE.",
+        )
+    failure = renewal.error if renewal and evidence.refresh_failed else None
+    if failure and ruling.verdict is Verdict.TOKEN_OK:
+        message = f"The token works, but could not be refreshed: {failure.message}"
+        yield Finding.of(Notice.REFRESH_FAILED, message, failure.remedy)
+    elif probe and evidence.disk.is_expired and ruling.reason is Reason.ACCEPTED:
+        message = (
+            f"The token is past its stored expiry, so {words.name} will refresh it before using it."
+        )
+        command = server.command("diagnose", "--write")
+        yield Finding.of(Notice.PAST_EXPIRY, message, "Refresh it now.", command)
+    if probe and probe.moved_to and probe.dialect:
+        message = f"The server redirects to {server.redactor.url(probe.moved_to)}."
+        yield Finding.of(Notice.URL_REDIRECTS, message, f"Use that address in {words.config}.")
+    if probe and abs(probe.clock_skew or 0) > _TOLERATED_DRIFT:
+        skew = probe.clock_skew or 0
+        side = "ahead of" if skew > 0 else "behind"
+        message = f"This machine's clock is {clock.span(skew)} {side} the server's."
+        yield Finding.of(Notice.CLOCK_DRIFT, message, "Set the clock, since expiry depends on it.")
 
 
-def of_renaming(server: Server, login: Login) -> Iterator[Finding]:
-    """For an entry with no token, whose name someone may have changed in the config."""
-    url = server.entry.url if server.entry and server.entry.uses_oauth else None
-    if login.tokens or not url:
-        return
+def _of_history(check: Check) -> Iterator[Finding]:
+    server, evidence, ruling, journal = check.server, check.evidence, check.ruling, check.journal
+    dead = journal.death_of(evidence.after)
+    if dead and ruling.verdict.is_good:
+        message = f"The token works for now, but cannot be renewed: {dead.summary}"
+        yield Finding.of(Notice.GRANT_DEAD, message, "Log in again.", server.command("login"))
+    if ruling.verdict.needs_login:
+        yield from _of_overwriting(server, evidence.after)
+    known, account = journal.ownership, evidence.account
+    is_recent = known and evidence.disk.now - known.since < _ACCOUNT_IS_NEWS_FOR
+    if known and known.taken_from and is_recent and account and account.is_same(known.account):
+        yield account_change(server, known.taken_from, account)
+    if not evidence.disk.uses_key and (rhythm := _rhythm(journal.deaths)):
+        yield Finding.of(
+            Notice.KEEPS_REVOKING,
+            f"The provider keeps revoking this login: {rhythm}.",
+            "A restricted API key, if the provider has them, would end this.",
+            server.command("use-key"),
+            needs_person=True,
+        )
+
+
+def _of_overwriting(server: Server, login: Login) -> Iterator[Finding]:
     with suppress(McpOAuthError):
-        for name in server.home.unlisted():
-            theirs = Server.of(server.home, name).store.load()
-            is_unused = theirs.tokens and not theirs.options.no_config
-            if is_unused and urls.same_endpoint(theirs.url or "", url):
+        for grant in server.store.replaced.load():
+            if login.tokens and login.tokens.edition == grant.tokens.edition:
+                name = server.words.name
                 yield Finding.of(
-                    Notice.LOGIN_RENAMED,
-                    redact.printable(
-                        f"A login for this URL is kept as {name}, which has no entry."
-                    ),
-                    "If you renamed the entry, move that login here. It needs no new approval.",
-                    redact.printable(server.home.command("rename", name, server.name)),
-                    needs_person=True,
+                    Notice.LOGIN_OVERWRITTEN,
+                    f"A new login replaced this one at {clock.stamp(grant.at)}, and something has "
+                    f"put the old files back. A later {name} does so when its own login fails.",
+                    f"Wait until any login that {name} itself began is over. Then log in again.",
+                    server.command("login"),
                 )
+
+
+def _rhythm(found: list[Death]) -> str | None:
+    """Say how often they came, as in "3 times, about every 7 days"."""
+    if len(found) < _ENOUGH_FOR_A_PATTERN:
+        return None
+    from statistics import median  # Slow to import, and seldom needed.
+
+    lives = [death.lasted for death in found if death.lasted]
+    usual = median(lives) if lives else 0
+    if len(lives) > 1 and all(abs(life / usual - 1) <= _REGULAR_WITHIN for life in lives):
+        return f"{len(found)} times, about every {clock.span(usual)}"
+    return f"{len(found)} times in {clock.span(found[-1].at - found[0].at)}"

@@ -53,40 +53,6 @@ class HomeStatus:
     """What is wrong with either."""
 
 
-def status_of_home(home: Home) -> HomeStatus:
-    plugin, cron = home.plugin, home.cron
-    schedule, job = Schedule.of(home), None
-    findings: list[Finding] = []
-    with suppress(McpOAuthError):  # Each server's own row says why the home cannot be read.
-        job = cron.job if cron else None
-        findings += plugin.findings() if plugin else ()
-    interval = INTERVAL if schedule.scheduler else schedule.rhythm
-    silence = clock.now() - max(schedule.last_run_at or 0, schedule.scheduled_at)
-    state = KeepaliveState(
-        scheduler=cron.name if cron and job else schedule.scheduler,
-        deliver=job.deliver if job else None,
-        last_run_at=schedule.last_run_at,
-        stopped=interval is not None and silence > _MISSED_PASSES * max(interval, INTERVAL),
-    )
-    if state.stopped:
-        findings.append(_stopped(home, job, silence))
-    if job and job.delivery_error:
-        message = f"The last alert was not delivered: {job.delivery_error}."
-        command = home.command("setup", None, "--test-alert")
-        findings.append(Finding.of(Notice.ALERT_UNDELIVERED, message, "Check its chat.", command))
-    return HomeStatus(home.profile, plugin.state if plugin else None, state, findings)
-
-
-def _stopped(home: Home, job: CronJob | None, silence: float) -> Finding:
-    cause = f"Its job runs only while the {home.words.process} does. " if job else ""
-    return Finding.of(
-        Notice.KEEPALIVE_STOPPED,
-        f"keepalive is scheduled, but has not run for {clock.span(silence)}.",
-        f"{cause}Check the schedule, or set it up again.",
-        home.command("setup"),
-    )
-
-
 @dataclass(frozen=True)
 class ReplacedGrant:
     """An earlier login that may still be alive at the provider."""
@@ -203,6 +169,30 @@ def overview(context: Context, name: str | None) -> Overview:
     )
 
 
+def status_of_home(home: Home) -> HomeStatus:
+    plugin, cron = home.plugin, home.cron
+    schedule, job = Schedule.of(home), None
+    findings: list[Finding] = []
+    with suppress(McpOAuthError):  # Each server's own row says why the home cannot be read.
+        job = cron.job if cron else None
+        findings += plugin.findings() if plugin else ()
+    interval = INTERVAL if schedule.scheduler else schedule.rhythm
+    silence = clock.now() - max(schedule.last_run_at or 0, schedule.scheduled_at)
+    state = KeepaliveState(
+        scheduler=cron.name if cron and job else schedule.scheduler,
+        deliver=job.deliver if job else None,
+        last_run_at=schedule.last_run_at,
+        stopped=interval is not None and silence > _MISSED_PASSES * max(interval, INTERVAL),
+    )
+    if state.stopped:
+        findings.append(_stopped(home, job, silence))
+    if job and job.delivery_error:
+        message = f"The last alert was not delivered: {job.delivery_error}."
+        command = home.command("setup", None, "--test-alert")
+        findings.append(Finding.of(Notice.ALERT_UNDELIVERED, message, "Check its chat.", command))
+    return HomeStatus(home.profile, plugin.state if plugin else None, state, findings)
+
+
 def _status(server: Server, with_history: bool) -> Status:
     disk, entry = with_stranded_agents(server, read_disk(server)), server.entry
     login, journal = disk.login, disk.journal
@@ -250,7 +240,7 @@ def _status(server: Server, with_history: bool) -> Status:
 
 
 def _waiting(home: Home) -> list[Waiting]:
-    """Never the links themselves: status is often shown to others."""
+    """List the logins that await a person, without their links: status is often shown to others."""
     try:
         files = [store.pending.load() for store in home.stores_with(PENDING_SUFFIX)]
     except McpOAuthError:
@@ -278,3 +268,13 @@ def _replaced_grants(server: Server, disk: OnDisk) -> list[ReplacedGrant]:
             if not each.was_refused and current.isdisjoint(each.marks)
         ]
     return []
+
+
+def _stopped(home: Home, job: CronJob | None, silence: float) -> Finding:
+    cause = f"Its job runs only while the {home.words.process} does. " if job else ""
+    return Finding.of(
+        Notice.KEEPALIVE_STOPPED,
+        f"keepalive is scheduled, but has not run for {clock.span(silence)}.",
+        f"{cause}Check the schedule, or set it up again.",
+        home.command("setup"),
+    )

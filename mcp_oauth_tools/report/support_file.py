@@ -123,9 +123,8 @@ def _history(server: Server) -> Iterator[str]:
     with suppress(McpOAuthError):
         for event in server.store.journal.load().events:
             what = f"{event.verdict} ({event.reason})" if event.verdict else event.kind
-            yield f"{_moment(event.at)}  {what}" + f", the last of {event.count}" * (
-                event.count > 1
-            )
+            repeats = f", the last of {event.count}" if event.count > 1 else ""
+            yield f"{_moment(event.at)}  {what}{repeats}"
 
 
 def _accounts(server: Server) -> Iterator[Account | None]:
@@ -138,7 +137,7 @@ def _accounts(server: Server) -> Iterator[Account | None]:
 
 
 def _names(accounts: list[Account | None]) -> re.Pattern[str]:
-    """Each name and id, and each word of one, since a header may have `Jo Ray` as `jo-ray`."""
+    """Match each name and id, and each word of one, as a header may have `Jo Ray` as `jo-ray`."""
     whole = {text for each in filter(None, accounts) for text in (*each.ids, *each.names)}
     words = whole | {word for text in whole for word in text.partition("@")[0].split()}
     longest_first = sorted((w for w in words if len(w) >= _SHORTEST_NAME), key=len, reverse=True)
@@ -147,7 +146,7 @@ def _names(accounts: list[Account | None]) -> re.Pattern[str]:
 
 
 def _scrubbed(line: str, server: Server, names: re.Pattern[str]) -> str:
-    """Last of all, when every secret of this run is known."""
+    """Mask all that is private in a line. Call it last, when every secret of this run is known."""
     for folder in (server.home.path, server.home.context.environ.get("HOME", "")):
         if " " in str(folder):  # The pattern would end at the space.
             line = line.replace(str(folder), "/home")
@@ -158,7 +157,7 @@ def _scrubbed(line: str, server: Server, names: re.Pattern[str]) -> str:
 
 
 def _unless_plain(part: re.Match[str]) -> str:
-    """Any other part of a URL's path may be a key, or name the customer."""
+    """Mask any unusual part of a URL's path, which may be a key, or name the customer."""
     return part[0] if _PLAIN_PART.fullmatch(part[0]) else MASK
 
 
