@@ -23,7 +23,8 @@ from ..transport.http import Http
 
 
 def identify(http: Http, plan: Plan, issued: Issued) -> Account | None:
-    """It asks for no scope, and makes a request only where the tokens give no name."""
+    """Find whose account it is. It asks for no scope."""
+    # A request is made only where the tokens give no name.
     tokens = issued.tokens.but(hermes_issuer=plan.metadata.issuer)
     account = Account.of(tokens, issued.id_claims)
     if (account and account.names) or plan.options.is_unattended or not issued.tokens.access_token:
@@ -40,7 +41,8 @@ def identify(http: Http, plan: Plan, issued: Issued) -> Account | None:
 def require_same_account(
     server: Server, http: Http, old: Login, last: Account, binding: Binding, issued: Issued
 ) -> Account | None:
-    """Whoever has the link can take `openid` out of it. So to reveal nothing is no way past."""
+    """Give the new login's account, or discard the grant and raise if it may be another's."""
+    # Whoever has the link can take `openid` out of it. So to reveal nothing is no way past.
     is_expected_to_say = old.account or (old.binding and old.binding.account) or not old.binding
     try:
         new = identify(http, binding.plan, issued)
@@ -59,7 +61,7 @@ def require_same_account(
 
 
 def if_account_unknown(server: Server, old: Login) -> list[Finding]:
-    """For a login that has just replaced `old`."""
+    """Warn where the login that has just replaced `old` names no account, and `old` did."""
     if old.account is None or server.store.load().account:
         return []
     message = (
@@ -90,7 +92,7 @@ def _refuse(server: Server, last: Account, binding: Binding, issued: Issued) -> 
 
 
 def _discard(server: Server, binding: Binding, issued: Issued) -> str:
-    """Revokes it, and returns its fate in words. If it cannot go now, it is kept for `logout`."""
+    """Revoke a new grant, and give its fate in words. If it cannot go now, keep it for `logout`."""
     plan, store = binding.plan, server.store
 
     def without_spent_code(waiting: Pending) -> Pending:

@@ -21,11 +21,11 @@ from ..provider.offer import Offer, require_guessed_page
 from ..store.records import Lessons, LoginOptions
 from ..transport.http import Http
 
-DEFAULT_CLIENT_NAME = "mcp-oauth"
+_DEFAULT_CLIENT_NAME = "mcp-oauth"
 
 
 @dataclass(frozen=True)
-class Earlier:
+class EarlierClient:
     """The client of the last login or attempt, and the issuer that it belongs to."""
 
     client: Client
@@ -34,19 +34,21 @@ class Earlier:
     is_unused: bool = False  # `register` made it for the login that is starting now.
 
     def belongs_to(self, metadata: Metadata, is_pinned: bool) -> bool:
-        """A name that the user pinned is only a claim, which the endpoint has to bear out."""
+        """Say whether this is its issuer. A pinned name is a claim that the endpoint must prove."""
         has_moved = not urls.same_origin(self.token_endpoint or "", metadata.token_endpoint)
         return urls.same_issuer(self.issuer, metadata.issuer) and not (is_pinned and has_moved)
 
 
 @dataclass
 class ClientChoice:
+    """Chooses the client for one login, and registers it where that is called for."""
+
     server: Server
     offer: Offer
     options: LoginOptions
     given: LoginOptions
     secret: str | None
-    earlier: Earlier | None
+    earlier: EarlierClient | None
     lessons: Lessons  # This and the next are brought up to date by `obtain`.
     has_guessed_method: bool = False
 
@@ -56,7 +58,7 @@ class ClientChoice:
 
     def obtain(self, http: Http, redirect_uri: str, scope: str | None) -> Client:
         wanted = Client(
-            client_name=self.options.client_name or DEFAULT_CLIENT_NAME,
+            client_name=self.options.client_name or _DEFAULT_CLIENT_NAME,
             redirect_uris=[redirect_uri],
             grant_types=self._grant_types(),
             response_types=["code"],
@@ -87,7 +89,7 @@ class ClientChoice:
         return [*grants, DEVICE_CODE] if self.options.device else grants
 
     def _known(self) -> Client | None:
-        """A client's credentials are for its own issuer alone."""
+        """Give the earlier client if it is this issuer's, as its credentials are for no other."""
         if self.earlier and self.earlier.belongs_to(self.metadata, self.options.pins_provider):
             return self.earlier.client
         return None
@@ -131,7 +133,7 @@ class ClientChoice:
         return client.but(token_endpoint_auth_method=client.method)
 
     def _registered(self, http: Http, wanted: Client) -> Client:
-        """Afresh for each login, since providers purge clients and let their secrets expire."""
+        """Register afresh for each login, since providers purge clients and let secrets expire."""
         known = self._known()
         if known and self.earlier and self.earlier.is_unused:
             same = all(
@@ -153,7 +155,8 @@ class ClientChoice:
             raise self._with_ways_on(lack, http.settings.server_url) from None
 
     def _register(self, http: Http, wanted: Client) -> Client:
-        """Cloudflare 1.3 lists the method `none`, and then registers no public client."""
+        """Register a public client, or else one with a secret."""
+        # Cloudflare 1.3 lists the method `none`, and then registers no public client.
         offered = self.metadata.token_endpoint_auth_methods_supported or AUTH_METHODS
         with_secret = next((each for each in SECRET_METHODS if each in offered), None)
         named = wanted.token_endpoint_auth_method
@@ -188,7 +191,7 @@ class ClientChoice:
 
 
 def _is_no_answer(error: McpOAuthError) -> bool:
-    """At a guessed path, a 403 or a web page says only that nothing is there."""
+    """Say whether a guessed path has nothing. A 403 or a web page there says only that."""
     return error.status in (401, 403) or error.code in (Reason.UNEXPECTED_REPLY, Reason.REDIRECTED)
 
 

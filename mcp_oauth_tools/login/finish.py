@@ -30,7 +30,7 @@ _LONGEST_SHORT_WAIT = 10
 
 
 class PasteTerms(NamedTuple):
-    """On which a paste is taken."""
+    """The terms on which a paste is taken."""
 
     allowed: LoginOptions | None = None  # Any exceptions that come with it.
     only: str | None = None  # The server that it has to be for.
@@ -38,14 +38,14 @@ class PasteTerms(NamedTuple):
 
 
 class FailedLogin(NamedTuple):
-    """One login of several."""
+    """One login of several, which could not be made."""
 
     name: str | None  # None where nothing says which.
     error: McpOAuthError
 
 
 def finish_each(homes: list[Home], paste: str, terms: PasteTerms) -> list[Report | FailedLogin]:
-    """All at once, since each code is good for about a minute."""
+    """Finish each login in a paste, all at once, since a code is good for about a minute."""
     responses = callback.parse_each(paste)
     if len(responses) > 1 and terms.allowed and terms.allowed.exceptions:
         message = "An exception is for one server, and the paste has several addresses."
@@ -66,13 +66,13 @@ def finish_each(homes: list[Home], paste: str, terms: PasteTerms) -> list[Report
 
 
 def finish_with_paste(homes: list[Home], paste: str) -> Report:
-    """For a paste that has to be one login's."""
+    """Finish the one login that a paste has to be for."""
     response = callback.parse(paste)
     return _finish_pasted(*_find(homes, response.state), response, PasteTerms())
 
 
 def finish_with_device(server: Server, wait: bool, keeps_account: bool = False) -> Report:
-    """RFC 8628 §3.4 and §3.5. With `wait` it polls until the person has answered."""
+    """Finish a device login (RFC 8628 §3.4, §3.5). With `wait`, poll until the person answers."""
     for link in server.store.pending.load().live_links[-1:]:
         require_needed(server, link)
     while True:
@@ -162,7 +162,7 @@ def _finish_pasted(
 
 
 def _find(homes: list[Home], state: str) -> tuple[Home, Link | Binding]:
-    """The link that awaits this paste, or the login that the paste has already made."""
+    """Find the link that awaits this paste, or the login that the paste has already made."""
     waiting, unreadable = None, None
     for home in homes:
         try:
@@ -191,7 +191,7 @@ def _find(homes: list[Home], state: str) -> tuple[Home, Link | Binding]:
 def _poll_all(
     server: Server, links: list[Link], wait: bool, poll: Callable[[Link], Report]
 ) -> Report:
-    """The person may be answering an earlier code than the latest."""
+    """Poll for each live code, since the person may be answering an earlier one than the latest."""
     for link in links[:-1]:
         if link.is_live and link.next_poll_at <= clock.now():
             try:
@@ -225,7 +225,7 @@ def _poll(server: Server, keeps_account: bool, link: Link) -> Report:
         return redeem(server.home, link.plan, Approval(link=link, keeps_account=keeps_account))
     except McpOAuthError as error:
         slower = error.code is Failure.SLOW_DOWN or error.is_outage
-        interval = link.interval + device.SLOW_DOWN_STEP * slower
+        interval = link.interval + device.SLOW_DOWN_STEP if slower else link.interval
         later = link.but(
             interval=interval, next_poll_at=clock.now() + max(interval, error.retry_after or 0)
         )

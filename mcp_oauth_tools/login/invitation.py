@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from .. import clock, inert
 from ..results import Started
 
-IN_APP_BROWSER = (
+_IN_APP_BROWSER = (
     "If a link opens inside this app and you cannot see the address, press and hold the link, and "
     "open it in your browser."
 )
@@ -19,13 +19,14 @@ def link_message(logins: Sequence[Started], asks_when_done: bool = True) -> str:
     redirects = {each.redirect_uri for each in logins if each.redirect_uri}
     if redirects:
         # As code, or a chat would make a second link of it.
-        start = f" (it starts with `{min(redirects)}`)" * (len(redirects) == 1)
+        start = f" (it starts with `{min(redirects)}`)" if len(redirects) == 1 else ""
         sentences.append(
             f"{'The' if is_one else 'Each time, the'} next page will fail to load. That is "
             f"expected. Copy its whole address{start} and paste it here right away, "
             "because it is good for only a minute or so."
         )
-        sentences += ["Several addresses can go in one message."] * (not is_one)
+        if not is_one:
+            sentences.append("Several addresses can go in one message.")
     sentences += _particulars(first) if is_one else []
     if asks_when_done and any(each.user_code for each in logins):
         sentences.append("Tell me when you are done.")
@@ -35,11 +36,11 @@ def link_message(logins: Sequence[Started], asks_when_done: bool = True) -> str:
         else f"{' '.join([f'{each.name}:', *_particulars(each)])}\n{each.authorize_url}"
         for each in logins
     ]
-    paragraphs = [" ".join(sentences), *[IN_APP_BROWSER] * bool(redirects), *links]
-    return inert.text("\n\n".join(paragraphs))
+    hint = [_IN_APP_BROWSER] if redirects else []
+    return inert.text("\n\n".join([" ".join(sentences), *hint, *links]))
 
 
-def _particulars(login: "Started") -> list[str]:
+def _particulars(login: Started) -> list[str]:
     left = login.link_expires_at - clock.now()
     if login.user_code:
         return [f"The code is `{login.user_code}`, good for {clock.span(left)}."]

@@ -64,9 +64,9 @@ class Inviter:
         self._credential = credential
         self._agent = agent
         self._is_through_proxy = asker == "proxy"
-        # The holder's own entry does not name its agent, so any such client may be that agent.
-        may_be_holders = not agent and bool(entry and entry.proxied)
-        self._is_for_chat = asker == "plugin" or (asker == "proxy" and may_be_holders)
+        # The holder's entry names no agent, so any such client may be the home's own agent.
+        may_be_own_agent = not agent and bool(entry and entry.proxied)
+        self._is_for_chat = asker == "plugin" or (asker == "proxy" and may_be_own_agent)
         self._making = SharedAttempt()
 
     @property
@@ -183,7 +183,8 @@ def _present_cause(server: Server) -> Cause:
 
 
 def _refused_clients(login: Login, journal: Journal) -> set[str | None]:
-    """The digests of those whose secret or key is refused. A public one may lack only refreshes."""
+    """List, by digest, the clients whose secret or key is refused."""
+    # A public one may lack only refreshes.
     dead, client = journal.death_of(login), login.client
     if client and client.method != "none" and dead and dead.reason is Reason.CLIENT_REFUSED:
         return {journal.refused_client, client.digest}

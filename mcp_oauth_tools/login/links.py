@@ -125,7 +125,7 @@ def push_link(server: Server, link: Link) -> Link:
 def _from_provider(
     server: Server, link: Link, ask: Callable[[Caller, Link, OnRefusal], Link]
 ) -> Link:
-    """What it refuses of our extras is left out at once, since no person has been asked yet."""
+    """Get a link, and at once leave out any extra that is refused: nobody has been asked yet."""
 
     def attempt(plan: Plan) -> Link:
         refusals: list[Refusal] = []

@@ -28,7 +28,7 @@ _REPLACED = Finding.of(
 
 
 def try_stored_grant(server: Server, request: Request) -> Report | None:
-    """None where this is no new secret, or the grant is of no use with it. Then log in."""
+    """Try a new secret on the stored grant. With none, or no use for it, give None: then log in."""
     login = server.store.load()
     client, stored = _with_new_secret(server, login, request), login.own_client
     if not (client and stored and login.tokens and login.refresh_token):
@@ -72,7 +72,7 @@ def _with_new_secret(server: Server, login: Login, request: Request) -> Client |
 
 
 def _require_settled(server: Server, error: McpOAuthError) -> None:
-    """Raises where a new login would be no better, or is not shown to be needed."""
+    """Raise where a new login would be no better, or is not shown to be needed."""
     if refuses_client(error):
         raise McpOAuthError(
             Reason.CLIENT_REFUSED,

@@ -51,7 +51,7 @@ def _trimmed(value: object) -> object:
 
 
 def _misuse(error: ValidationError) -> McpOAuthError:
-    """It names the option and never the value, which may be a secret in the wrong place."""
+    """Name the wrong option, and never its value, which may be a secret in the wrong place."""
     fault = error.errors()[0]
     name = redact.printable(str(fault["loc"][0]))
     if name in Options.model_fields:

@@ -19,7 +19,7 @@ from ..store.login import Login
 from ..store.records import Lessons, LoginOptions, Plan
 from ..store.store import DEFAULT_REDIRECT_URI
 from ..transport.http import Http
-from .clients import ClientChoice, Earlier
+from .clients import ClientChoice, EarlierClient
 from .refusals import lessons_from
 
 _ENDPOINTS_GUESSED = Finding.of(
@@ -32,6 +32,8 @@ _ENDPOINTS_GUESSED = Finding.of(
 
 @dataclass(frozen=True)
 class Request:
+    """What a caller gives for one login."""
+
     url: str | None = None
     options: LoginOptions = field(default_factory=LoginOptions)
     client_secret: str | None = None
@@ -40,7 +42,7 @@ class Request:
 def make_plan(
     server: Server, request: Request, again: Plan | None = None
 ) -> tuple[Plan, list[Finding]]:
-    """`again` is an attempt to repeat. Otherwise the last login supplies what is not given."""
+    """Settle a login. The attempt to repeat `again`, or else the last login, fills the gaps."""
     server.redactor.add(request.client_secret)
     is_lent = server.borrowed is not None and server.borrowed.keeper.owner is not None
     if is_lent and (elsewhere := server.kept_elsewhere("login")):
@@ -82,7 +84,8 @@ def make_plan(
         client = choice.obtain(http, redirect_uri, scope)
         idp = _find_idp(http, options.idp_issuer) if options.grant == "id-jag" else None
 
-    findings += [_ENDPOINTS_GUESSED] * (found.is_guessed and bool(options.client_id))
+    if found.is_guessed and options.client_id:
+        findings.append(_ENDPOINTS_GUESSED)
     registered = client.redirect_uris or [redirect_uri]
     if redirect_uri not in registered and not options.redirect_uri:
         redirect_uri = registered[0]
@@ -156,7 +159,7 @@ def _redirect_uri(options: LoginOptions, metadata: Metadata, login: Login) -> st
 def _added_scope(
     server: Server, login: Login, given: LoginOptions, remembered: LoginOptions
 ) -> str | None:
-    """A step-up asks for the union of what the login has and what it lacks."""
+    """Give the scope to add. A step-up asks for the union of what the login has and lacks."""
     if given.scope is not None or given.add_scope == "":
         return given.add_scope
     last = server.store.journal.load().last
@@ -167,18 +170,20 @@ def _added_scope(
     return scopes.union(remembered.add_scope, *map(scopes.without_offline, held), lacking)
 
 
-def _earlier_client(login: Login, earlier: Plan | None, is_unused: bool) -> Earlier | None:
+def _earlier_client(login: Login, earlier: Plan | None, is_unused: bool) -> EarlierClient | None:
     if earlier:
         return _client_of(earlier, is_unused)
     if login.client and login.provider:
-        return Earlier(login.client, login.provider.issuer, login.provider.token_endpoint)
+        return EarlierClient(login.client, login.provider.issuer, login.provider.token_endpoint)
     return (
-        Earlier(login.client, login.named_issuer) if login.client and login.named_issuer else None
+        EarlierClient(login.client, login.named_issuer)
+        if login.client and login.named_issuer
+        else None
     )
 
 
-def _client_of(plan: Plan, is_unused: bool = False) -> Earlier:
-    return Earlier(plan.client, plan.metadata.issuer, plan.metadata.token_endpoint, is_unused)
+def _client_of(plan: Plan, is_unused: bool = False) -> EarlierClient:
+    return EarlierClient(plan.client, plan.metadata.issuer, plan.metadata.token_endpoint, is_unused)
 
 
 def _find_idp(http: Http, issuer: str | None) -> Metadata:

@@ -62,7 +62,7 @@ class Approval(Model):
 def redeem(
     home: Home, plan: Plan, approval: Approval | None, found: Sequence[Finding] = ()
 ) -> Report:
-    """Without an `approval`, the plan's own grant is used, which needs no person."""
+    """Have the worker make the login. With no `approval`, the plan's grant needs no person."""
     job = Redemption(plan=plan, approval=approval, found=list(found))
     return worker.run(job, home, plan.name, Report)
 
@@ -96,27 +96,32 @@ class Redemption(Job):
         return activate(server, findings, ends_a_lapse=not was_working)
 
 
+def activate(server: Server, findings: list[Finding], ends_a_lapse: bool = True) -> Report:
+    """Prove a stored login, put it in the home's config, and report on it."""
+    # The probe comes first, because it tells which transport the entry needs.
+    proving = _as_oauth(server)
+    evidence = Gatherer(proving, _MODE, read_settled(proving)).gather()
+    plan = evidence.after.plan
+    if plan and not plan.options.no_config:
+        seen = situation(server, evidence, evidence.disk.journal)
+        findings = [*server.home.use_login(plan, seen), *findings]
+    current = server.reloaded()
+    change = config_change(server, current)
+    occasion = Occasion(findings, "login", change is not None, ends_a_lapse)
+    if is_proxied(current):
+        with suppress(McpOAuthError):
+            current.remember_environment()
+    if current.uses_key(evidence.after):
+        current = _as_oauth(current)
+    return replace(report_on(judge(current, _MODE, evidence), occasion), config_change=change)
+
+
 def require_needed(server: Server, link: Link) -> None:
-    """For a link that was offered unasked. The login may have recovered with no check since."""
+    """Raise if a link was offered unasked, and its login has recovered. It checks that anew."""
     if link.cause and (server.store.token_stamp or server.uses_key(Login())):
         # With no refresh: sending a dead token again could end the grant that was just approved.
         diagnose(server, Mode(refresh=False, prove=False))
         _require_awaited(server, link.state)
-
-
-def _require_awaited(server: Server, state: str) -> None:
-    if all(link.state != state for link in server.store.pending.load().links):
-        message = f"That link for {server.name} is no longer needed, so nothing was changed."
-        raise McpOAuthError(
-            Failure.LINK_WITHDRAWN, message, "See how it stands now.", server.command("status")
-        )
-
-
-def _replaced_by_login(server: Server, old: Login) -> Replaced | None:
-    if server.copies().holder:
-        return None  # That grant is its holder's to end.
-    server.store.update_spare(old)
-    return Replaced.of(old, server.store.journal.load(), server.entry.url if server.entry else None)
 
 
 def _spend(server: Server, http: Http, old: Login, approval: Approval | None, plan: Plan) -> None:
@@ -149,25 +154,21 @@ def _spend(server: Server, http: Http, old: Login, approval: Approval | None, pl
             store.journal.update(lambda past: past.naming_login(label).owned_by(account, plan.url))
 
 
-def activate(server: Server, findings: list[Finding], ends_a_lapse: bool = True) -> Report:
-    # The probe comes first, because it tells which transport the entry needs.
-    proving = _as_oauth(server)
-    evidence = Gatherer(proving, _MODE, read_settled(proving)).gather()
-    plan = evidence.after.plan
-    if plan and not plan.options.no_config:
-        seen = situation(server, evidence, evidence.disk.journal)
-        findings = [*server.home.use_login(plan, seen), *findings]
-    current = server.reloaded()
-    change = config_change(server, current)
-    occasion = Occasion(findings, "login", change is not None, ends_a_lapse)
-    if is_proxied(current):
-        with suppress(McpOAuthError):
-            current.remember_environment()
-    if current.uses_key(evidence.after):
-        current = _as_oauth(current)
-    return replace(report_on(judge(current, _MODE, evidence), occasion), config_change=change)
+def _replaced_by_login(server: Server, old: Login) -> Replaced | None:
+    if server.copies().holder:
+        return None  # That grant is its holder's to end.
+    server.store.update_spare(old)
+    return Replaced.of(old, server.store.journal.load(), server.entry.url if server.entry else None)
+
+
+def _require_awaited(server: Server, state: str) -> None:
+    if all(link.state != state for link in server.store.pending.load().links):
+        message = f"That link for {server.name} is no longer needed, so nothing was changed."
+        raise McpOAuthError(
+            Failure.LINK_WITHDRAWN, message, "See how it stands now.", server.command("status")
+        )
 
 
 def _as_oauth(server: Server) -> Server:
-    """It is the new token that must be proved, even where the entry still has a key."""
+    """Treat the entry as OAuth's: the new token must be proved even where it still has a key."""
     return server._replace(entry=server.entry and server.entry._replace(uses_oauth=True))

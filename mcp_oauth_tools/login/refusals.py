@@ -41,7 +41,8 @@ _CHECK_THE_SECRET = (
 def lessons_from(
     login: Login, pending: Pending, metadata: Metadata, options: LoginOptions
 ) -> Lessons:
-    """An attempt has proved nothing yet, so its lessons hold only for the same options."""
+    """Give what earlier refusals have taught about this issuer."""
+    # An attempt has proved nothing yet, so its lessons hold only for the same options.
     attempts = (pending.registered, *(link.plan for link in reversed(pending.links)))
     alike = (each for each in attempts if each and each.options.dump() == options.dump())
     for plan in filter(None, (*alike, login.plan)):
@@ -51,7 +52,7 @@ def lessons_from(
 
 
 def unlearn(server: Server, link: Link, refusal: Refusal) -> None:
-    """The link was refused without our extras too, so those were not the cause."""
+    """Drop a link's lessons. It was refused without our extras too, so they were not the cause."""
     lessons = Lessons(needs_secret=link.plan.lessons.needs_secret)
     if refusal.error not in _NOT_ABOUT_THE_REQUEST and lessons != link.plan.lessons:
         proved = server.store.load().plan
@@ -60,7 +61,7 @@ def unlearn(server: Server, link: Link, refusal: Refusal) -> None:
 
 
 def without_refused_extra(plan: Plan, refusal: Refusal) -> tuple[Plan, str] | None:
-    """The plan without what we added for a refresh token's sake, and the name of that."""
+    """Give the plan without what we added for a refresh token's sake, and the name of that."""
     options, lessons = plan.options, plan.lessons
     if refusal.error in _NOT_ABOUT_THE_REQUEST:
         return None
@@ -78,12 +79,6 @@ def without_refused_extra(plan: Plan, refusal: Refusal) -> tuple[Plan, str] | No
     return None
 
 
-def _blames(refusal: Refusal, scope: str | None) -> bool:
-    """Whether it names one of these, and not in a list of those that it would take."""
-    before_list = _WOULD_TAKE.split(refusal.description)[0]
-    return not {*scopes.split(scope)}.isdisjoint(re.findall(r"[\w.:/-]*\w", before_list))
-
-
 def extra_params(plan: Plan) -> dict[str, str]:
     params = authorize.provider_params(plan.metadata, plan.scope)
     return {n: v for n, v in params.items() if not (n == "prompt" and plan.lessons.refuses_prompt)}
@@ -94,20 +89,8 @@ def refuses_client(error: McpOAuthError) -> bool:
     return error.code is Reason.CLIENT_REFUSED or (is_unexplained and error.status == 401)
 
 
-def _with_either_method(plan: Plan, attempt: Callable[[Plan], _Result]) -> _Result:
-    """Okta lists no methods, and takes only Basic. A refused client has spent nothing."""
-    try:
-        return attempt(plan)
-    except McpOAuthError as error:
-        if not (refuses_client(error) and plan.has_guessed_method):
-            raise
-    (other,) = {*SECRET_METHODS} - {plan.client.method}
-    client = plan.client.but(token_endpoint_auth_method=other)
-    return attempt(plan.but(client=client, has_guessed_method=False))
-
-
 def signed_in(server: Server, plan: Plan, attempt: Callable[[Plan], _Result]) -> _Result:
-    """Makes a request as the plan's client, and says what to mend where that is refused."""
+    """Make a request as the plan's client, and say what to mend where that is refused."""
     try:
         return _with_either_method(plan, attempt)
     except McpOAuthError as error:
@@ -122,3 +105,22 @@ def signed_in(server: Server, plan: Plan, attempt: Callable[[Plan], _Result]) ->
             raise replace(error, remedy=_ADD_THE_SECRET) from None
         server.store.journal.note(lambda past: past.but(refused_client=plan.client.digest))
         raise replace(error, remedy=_CHECK_THE_SECRET, needs_person=True) from None
+
+
+def _blames(refusal: Refusal, scope: str | None) -> bool:
+    """Say whether it names one of these scopes, and not in a list of those that it would take."""
+    before_list = _WOULD_TAKE.split(refusal.description)[0]
+    return not {*scopes.split(scope)}.isdisjoint(re.findall(r"[\w.:/-]*\w", before_list))
+
+
+def _with_either_method(plan: Plan, attempt: Callable[[Plan], _Result]) -> _Result:
+    """Try the other way to send a secret, where the guessed one is refused. That spent nothing."""
+    # Okta lists no methods, and takes only Basic.
+    try:
+        return attempt(plan)
+    except McpOAuthError as error:
+        if not (refuses_client(error) and plan.has_guessed_method):
+            raise
+    (other,) = {*SECRET_METHODS} - {plan.client.method}
+    client = plan.client.but(token_endpoint_auth_method=other)
+    return attempt(plan.but(client=client, has_guessed_method=False))
