@@ -15,7 +15,7 @@ from ..errors import TRY_LATER, McpOAuthError
 from ..files.edits import UnsafeEdit, at, parsing_once
 from ..home.launch import LIVE, PASSED_ON_BY_ALL, as_owner
 from ..home.server import Server
-from ..machine.agents import agents_for, agents_found, other_profiles
+from ..machine.agents import agents_found, other_profiles, own_agent
 from ..machine.uses import users_of
 from ..mcp import messages
 from ..results import Finding, NextStep
@@ -28,31 +28,13 @@ _PATIENCE_IN_TIMEOUTS = 8
 _CODES: dict[str, Code] = {code.value: code for code in (*Reason, *Failure)}
 
 
-def url_of(server: Server) -> str:
-    # Without the holder's config we would not know its tool filter, nor whether it refreshes.
-    if obstacle := server.home.config_error or server.kept_elsewhere("connect"):
-        raise obstacle
-    return Credential(server).url
-
-
-def survey(server: Server) -> Outcome:
-    """The agents that are there. It changes nothing."""
-    found = [
-        AgentChange(each.label, str(each.file), False, []) for each in agents_found(server.home)
-    ]
-    step = NextStep("Name the agents with --to.", server.command("connect", "--to", "all"), True)
-    return _outcome(server, False, found, step if found else NextStep(_none_found().message))
-
-
 @parsing_once()
 def connect(server: Server, agents: Sequence[Agent], dry_run: bool) -> Outcome:
     url = url_of(server)
     if not agents:
         raise _none_found()
-    # The holder is last, since it is moved only for the sake of those that were connected.
-    holder = next(
-        (each for each in agents_for(server.home) if each.id == server.home.agent_id), None
-    )
+    # The home's own agent is last, since it is moved only for the sake of those connected.
+    own = own_agent(server.home)
     others = [agent for agent in agents if agent.id != server.home.agent_id]
     with nullcontext() if dry_run else server.store.connections.changing():
         earlier = server.store.connections.load().environ
@@ -60,19 +42,35 @@ def connect(server: Server, agents: Sequence[Agent], dry_run: bool) -> Outcome:
             server.home.create()
             server.remember_environment()
         changes = [
-            attempted(each, partial(_connect, server, url, each, dry_run)) for each in others
+            attempted(agent, partial(_connect, server, url, agent, dry_run)) for agent in others
         ]
         is_direct = server.entry is not None and server.entry.is_direct and server.entry.uses_oauth
         is_shared = not all(each.has_failed for each in changes)
-        if holder and (len(others) < len(agents) or (is_direct and is_shared)):
-            others.append(holder)
-            changes.append(attempted(holder, partial(_connect, server, url, holder, dry_run)))
+        if own and (len(others) < len(agents) or (is_direct and is_shared)):
+            others.append(own)
+            changes.append(attempted(own, partial(_connect, server, url, own, dry_run)))
         if not (dry_run or any(each.proven for each in changes)):
             # Nothing shows that these variables work, and other agents may depend on the old ones.
             server.store.connections.update(lambda record: record.but(environ=earlier))
             if any(each.changed for each in changes):
                 server.remember_environment(only_adding=True)
     return _outcome(server, dry_run, changes, how_to_go_on(others, changes, dry_run))
+
+
+def survey(server: Server) -> Outcome:
+    """List the agents that are there. It changes nothing."""
+    found = [
+        AgentChange(each.label, str(each.file), False, []) for each in agents_found(server.home)
+    ]
+    step = NextStep("Name the agents with --to.", server.command("connect", "--to", "all"), True)
+    return _outcome(server, False, found, step if found else NextStep(_none_found().message))
+
+
+def url_of(server: Server) -> str:
+    # Without the holder's config we would not know its tool filter, nor whether it refreshes.
+    if obstacle := server.home.config_error or server.kept_elsewhere("connect"):
+        raise obstacle
+    return Credential(server).url
 
 
 def how_to_go_on(agents: Sequence[Agent], changes: list[AgentChange], dry_run: bool) -> NextStep:
@@ -113,7 +111,7 @@ def _connect(server: Server, url: str, agent: Agent, dry_run: bool) -> AgentChan
 
 
 def _tried(server: Server, proposal: Proposal) -> list[Finding]:
-    """A login that needs a person is no fault of the entry, through which they can log in."""
+    """Prove an entry. A login that needs a person is no fault of it: they can log in through it."""
     try:
         _prove(server, proposal)
     except McpOAuthError as error:
@@ -129,17 +127,17 @@ def _tried(server: Server, proposal: Proposal) -> list[Finding]:
 
 
 def _recorded(
-    server: Server, agent: str, edit: Callable[[bytes], tuple[bytes, Connection]], data: bytes
+    server: Server, agent_id: str, edit: Callable[[bytes], tuple[bytes, Connection]], data: bytes
 ) -> bytes:
-    """The record is saved first, so that no kill leaves an entry that cannot be put back."""
+    """Save the record, then give the edit, so no kill leaves an entry that cannot be put back."""
     edited, connection = edit(data)
-    server.store.connections.put(agent, connection)
+    server.store.connections.put(agent_id, connection)
     return edited
 
 
 def _outcome(server: Server, dry_run: bool, changes: list[AgentChange], step: NextStep) -> Outcome:
     told = {*users_of(server), *(each.agent for each in changes)}
-    left_out = [each.id for each in other_profiles(server.home) if each.label not in told]
+    left_out = [agent.id for agent in other_profiles(server.home) if agent.label not in told]
     return Outcome(server.name, server.home.profile, dry_run, changes, left_out, step)
 
 
@@ -149,7 +147,7 @@ def _none_found() -> McpOAuthError:
 
 
 def _prove(server: Server, proposal: Proposal) -> None:
-    """Raises unless the server itself has answered."""
+    """Start the entry's command, and raise unless the server itself has answered."""
     agent, entry = proposal.agent, proposal.after
     given = server.home.context.environ
     environ = {name: given[name] for name in PASSED_ON_BY_ALL if name in given}

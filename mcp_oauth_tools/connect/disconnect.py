@@ -21,7 +21,7 @@ from .text import beside_the_entry, keep_limits, without_entry
 
 @parsing_once()
 def disconnect(server: Server, chosen: Sequence[Agent] | None, dry_run: bool) -> Outcome:
-    """With none `chosen`, from every agent that has an entry of ours."""
+    """Disconnect the `chosen` agents, or with None every one that has an entry of ours."""
     require_own_login(server)
     is_lost = any(use.lost_home for use in uses_of(server))
     record = server.store.connections
@@ -29,7 +29,7 @@ def disconnect(server: Server, chosen: Sequence[Agent] | None, dry_run: bool) ->
         ours = {*record.load().agents, *(use.id for use in uses_of(server) if use.command)}
         ours -= {server.home.agent_id} if _is_holders_own(server) and not is_lost else set()
         chosen = [agent for agent in agents_for(server.home) if agent.id in ours]
-    # The holder is last, since it refreshes by itself again once it is back.
+    # The home's own agent is last, since it refreshes by itself again once it is back.
     agents = sorted(chosen, key=lambda agent: agent.id == server.home.agent_id)
     with nullcontext() if dry_run or not server.home.owner else record.changing():
         changes = [
@@ -45,50 +45,6 @@ def disconnect(server: Server, chosen: Sequence[Agent] | None, dry_run: bool) ->
         [],
         how_to_go_on(agents, changes, dry_run),
     )
-
-
-def connected(server: Server) -> list[Agent]:
-    """By their configs, or by our record, since a config may not be readable just now."""
-    ids = {*server.store.connections.load().agents, *(use.id for use in uses_of(server))}
-    return [agent for agent in agents_for(server.home) if agent.id in ids]
-
-
-def require_same_file(server: Server, agent: Agent) -> None:
-    """A variable such as CODEX_HOME may have led `connect` to another config."""
-    connection = server.store.connections.load().agents.get(agent.id)
-    file = connection.file if connection and not proxied_entries(server, agent) else None
-    if file and file != str(agent.file) and os.path.exists(file):
-        raise UnsafeEdit(f"{agent.title} was connected in {file}")
-
-
-def require_own_login(server: Server) -> None:
-    """An entry that borrows a login is taken out from that login's side."""
-    if (borrowed := server.borrowed) and not any(use.lost_home for use in uses_of(server)):
-        raise login_elsewhere(
-            server.name, borrowed, "disconnect", "--from", server.home.agent_id or ""
-        )
-
-
-def _is_holders_own(server: Server) -> bool:
-    """Whether the holder's entry is in use, and was made by its user or a login, not `connect`."""
-    connection = server.store.connections.load().agents.get(server.home.agent_id or "")
-    is_by_connect = connection and (connection.splice or connection.replaced is not None)
-    return bool(server.store.token_stamp) and not is_by_connect
-
-
-def _set_aside(server: Server, agent: Agent, raw: Raw) -> None:
-    """So that the next entry does not switch an excluded tool back on."""
-    usual = {**agent.new_entry, **agent.unless_set, **carried_filter(server, agent).keys}
-    launch = agent.starting(["mcp-oauth"])
-    own = {
-        key: value for key, value in raw.items() if key not in launch and usual.get(key) != value
-    }
-
-    def change(record: Connections) -> Connections:
-        others = {name: keys for name, keys in record.set_aside.items() if name != agent.id}
-        return record.but(set_aside=others | ({agent.id: as_json(own)} if own else {}))
-
-    server.store.connections.update(change)
 
 
 def disconnect_from(server: Server, agent: Agent, dry_run: bool) -> AgentChange:
@@ -114,6 +70,50 @@ def disconnect_from(server: Server, agent: Agent, dry_run: bool) -> AgentChange:
         record.put(agent.id, None)
     findings = [] if dry_run or not names else _of_two_refreshers(server.reloaded(), agent)
     return AgentChange(agent.label, str(agent.file), bool(names), findings, diff)
+
+
+def connected(server: Server) -> list[Agent]:
+    """List the agents that their configs name, or our record, as a config may be unreadable now."""
+    ids = {*server.store.connections.load().agents, *(use.id for use in uses_of(server))}
+    return [agent for agent in agents_for(server.home) if agent.id in ids]
+
+
+def require_same_file(server: Server, agent: Agent) -> None:
+    """Raise if `connect` edited another config, to which a variable such as CODEX_HOME led it."""
+    connection = server.store.connections.load().agents.get(agent.id)
+    file = connection.file if connection and not proxied_entries(server, agent) else None
+    if file and file != str(agent.file) and os.path.exists(file):
+        raise UnsafeEdit(f"{agent.title} was connected in {file}")
+
+
+def require_own_login(server: Server) -> None:
+    """Raise if the entry only borrows its login, since it is taken out from that login's side."""
+    if (borrowed := server.borrowed) and not any(use.lost_home for use in uses_of(server)):
+        raise login_elsewhere(
+            server.name, borrowed, "disconnect", "--from", server.home.agent_id or ""
+        )
+
+
+def _is_holders_own(server: Server) -> bool:
+    """Say whether the holder's entry is in use, and is its user's or a login's, not `connect`'s."""
+    connection = server.store.connections.load().agents.get(server.home.agent_id or "")
+    is_by_connect = connection and (connection.splice or connection.replaced is not None)
+    return bool(server.store.token_stamp) and not is_by_connect
+
+
+def _set_aside(server: Server, agent: Agent, raw: Raw) -> None:
+    """Keep an entry's own keys, so that the next does not switch an excluded tool back on."""
+    usual = {**agent.new_entry, **agent.unless_set, **carried_filter(server, agent).keys}
+    launch = agent.starting(["mcp-oauth"])
+    own = {
+        key: value for key, value in raw.items() if key not in launch and usual.get(key) != value
+    }
+
+    def change(record: Connections) -> Connections:
+        others = {name: keys for name, keys in record.set_aside.items() if name != agent.id}
+        return record.but(set_aside=others | ({agent.id: as_json(own)} if own else {}))
+
+    server.store.connections.update(change)
 
 
 def _of_two_refreshers(server: Server, agent: Agent) -> list[Finding]:

@@ -50,7 +50,7 @@ class Outcome:
 
 
 def attempted(agent: Agent, work: Callable[[], AgentChange]) -> AgentChange:
-    """One agent's failure costs no other its entry."""
+    """Do one agent's work, with a failure as a finding, so that it costs no other its entry."""
     try:
         return work()
     except (McpOAuthError, UnsafeEdit) as error:
@@ -66,7 +66,7 @@ def as_error(agent: Agent, error: McpOAuthError | UnsafeEdit) -> McpOAuthError:
 
 
 def difference(ours: Raw, theirs: Raw, is_connecting: bool) -> list[str]:
-    """By key, and not by line, since a line of the file may hold anyone's secret."""
+    """Give a diff by key, and not by line, since a line of the file may hold anyone's secret."""
     keys = [key for key in {**theirs, **ours} if ours.get(key) != theirs.get(key)]
     sides = [
         [f"{key}: {_shown(key, theirs[key], False)}" for key in keys if key in theirs],

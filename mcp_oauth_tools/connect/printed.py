@@ -24,13 +24,13 @@ _PLAIN_JSON = ("json", "mcp-proxy")
 _HOOK_KEYS = {"codex": "http_headers_helper", "claude-code": "headersHelper"}
 
 
-class Printed(NamedTuple):
+class PrintedEntry(NamedTuple):
     text: str
     note: str  # Where it goes.
     findings: list[Finding]
 
 
-def for_proxy(server: Server, client: str) -> Printed:
+def for_proxy(server: Server, client: str) -> PrintedEntry:
     if client in _PLAIN_JSON:
         program, *args = _launch(server, "proxy", *carried_filter(server, None).options)
         return _plain(server, {"command": program, "args": args}, [])
@@ -45,10 +45,10 @@ def for_proxy(server: Server, client: str) -> Printed:
     more = f"Or have it done for you: {connect}"
     if proposal.agent.id == server.home.agent_id:
         more = f"Another home of {server.words.name} can take it too. {more}"
-    return _for_target(proposal, _masked(proposal), more)
+    return _for_agent(proposal, _masked(proposal), more)
 
 
-def for_headers(server: Server, client: str) -> Printed:
+def for_headers(server: Server, client: str) -> PrintedEntry:
     if client not in (*_HOOK_KEYS, "json"):
         return for_proxy(server, client)
     credential = Credential(server)
@@ -72,7 +72,7 @@ def for_headers(server: Server, client: str) -> Printed:
     entry = {**kind, "url": url, _HOOK_KEYS[client]: helper, **kept}
     lost = [] if proposal.before else lost_by_a_hook(server, proposal.agent)
     proposal = proposal._replace(findings=[*proposal.findings, *lost])
-    return _for_target(
+    return _for_agent(
         proposal, entry, "Keep any headers that the old one has, but for Authorization."
     )
 
@@ -92,15 +92,15 @@ def _proposal(server: Server, client: str) -> Proposal:
         raise as_error(agent, error) from None
 
 
-def _plain(server: Server, entry: Raw, findings: list[Finding]) -> Printed:
+def _plain(server: Server, entry: Raw, findings: list[Finding]) -> PrintedEntry:
     server.remember_environment(only_adding=True)
     text = json.dumps({"mcpServers": {server.name: entry}}, indent=2)
     note = "Put this entry among the client's other servers, in place of any of that name."
-    return Printed(text, note, findings)
+    return PrintedEntry(text, note, findings)
 
 
 def _masked(proposal: Proposal) -> Raw:
-    """An entry that starts the proxy already may have headers and variables of the user's."""
+    """Mask the user's headers and variables, which an entry that starts the proxy may have."""
     agent, entry = proposal.agent, dict(proposal.after)
     ours = agent.starting(["mcp-oauth"])
     entry |= {key: MASK for key in agent.remote_keys if key in entry and key not in ours}
@@ -112,7 +112,7 @@ def _masked(proposal: Proposal) -> Raw:
     return entry
 
 
-def _for_target(proposal: Proposal, entry: Raw, more: str) -> Printed:
+def _for_agent(proposal: Proposal, entry: Raw, more: str) -> PrintedEntry:
     agent, name = proposal.agent, proposal.name
     note = (
         f"This goes in {agent.file}, in place of any entry named {name}. Where the file has "
@@ -121,4 +121,4 @@ def _for_target(proposal: Proposal, entry: Raw, more: str) -> Printed:
     if MASK in str(entry):
         note += f" For each {MASK}, keep the value that the file has."
     text = agent.syntax.dump(assigned(None, (*agent.section, name), dict(entry)))
-    return Printed(text.rstrip(), f"{note} {more}", proposal.findings)
+    return PrintedEntry(text.rstrip(), f"{note} {more}", proposal.findings)

@@ -38,8 +38,15 @@ class Proposal(NamedTuple):
         return {key: value for key, value in merged.items() if value is not None}
 
 
+class CarriedFilter(NamedTuple):
+    """The holder's tool filter, in the form that another agent can take."""
+
+    keys: dict[str, Any]  # For the new entry.
+    options: list[str]  # For its proxy, where the agent has no such keys.
+
+
 def propose(server: Server, url: str, agent: Agent, to_print: bool = False) -> Proposal:
-    """An entry that is `to_print` keeps no key that might hold a secret."""
+    """Work out an agent's entry. One that is `to_print` keeps no key that might hold a secret."""
     require_same_user(server, agent)
     name, is_ours = _entry_name(server, url, agent)
     raw = agent.entries.get(name)
@@ -47,17 +54,17 @@ def propose(server: Server, url: str, agent: Agent, to_print: bool = False) -> P
     if raw and not is_ours:
         _require_replaceable(server, url, agent, name, raw)
 
-    is_holder = agent.id == server.home.agent_id
+    is_own = agent.id == server.home.agent_id
     # The holder's config is read by the proxy, so its settings can stay where the user put them.
-    leaving = ("url", "auth") if is_holder and not to_print else agent.remote_keys
+    leaving = ("url", "auth") if is_own and not to_print else agent.remote_keys
     # An entry that was its own home's until `--take-over` still has its headers in it.
-    was_holders = agent.is_profile and not is_holder and "--for" not in agent.command_of(raw or {})
+    was_holders = agent.is_profile and not is_own and "--for" not in agent.command_of(raw or {})
     leaving = leaving if raw and (not is_ours or was_holders) else ()
     connection = earlier or Connection(file=str(agent.file))
-    live = {name: agent.environ[name] for name in connection.variables if agent.environ.get(name)}
+    live = {each: agent.environ[each] for each in connection.variables if agent.environ.get(each)}
     connection = connection.but(variables=connection.variables | live)
     findings = list(_neighbours(url, agent, name))
-    if raw and is_holder:
+    if raw and is_own:
         moved = {key: raw[key] for key in leaving if key in raw}
         connection = connection.but(settings={**connection.settings, **as_json(moved)})
     elif raw and leaving:
@@ -72,7 +79,7 @@ def propose(server: Server, url: str, agent: Agent, to_print: bool = False) -> P
         raise UnsafeEdit(f"{agent.title} would take a part of the proxy's command for a variable")
     wanted: dict[str, Any] = dict(agent.starting(command))
     wanted |= {key: value for key, value in agent.unless_set.items() if key not in (raw or {})}
-    passed = variables_of({**connection.settings, **(raw if raw and is_holder else {})})
+    passed = variables_of({**connection.settings, **(raw if raw and is_own else {})})
     if passed := list(dict.fromkeys([*passed, *_from_holders_vault(server)])):
         wanted |= agent.passing_on(raw or {}, passed)
     if raw is None:
@@ -90,14 +97,54 @@ def propose(server: Server, url: str, agent: Agent, to_print: bool = False) -> P
     return Proposal(agent, name, raw, is_ours, keys, connection, findings, passed)
 
 
+def require_same_user(server: Server, agent: Agent) -> None:
+    """Raise for another user's agent, or a user's record could put a command into root's config."""
+    if server.home.folder.guest_of != Folder.at(agent.file.parent).guest_of:
+        raise UnsafeEdit(f"it is not the same user's as {server.home.path}")
+
+
+def copy_in(server: Server, agent: Agent) -> HomeDir | None:
+    """Give the agent's home, if that has a copy of this login."""
+    if not agent.is_profile or (copies := server.copies()).holder:
+        return None
+    folder = os.path.realpath(agent.file.parent)
+    return next((home for home in copies.others if home.real_path == folder), None)
+
+
+def carried_filter(server: Server, agent: Agent | None) -> CarriedFilter:
+    written = server.home.written(server.name)
+    if agent and agent.is_profile:  # Another profile reads them just as the home's own agent does.
+        return CarriedFilter(
+            {key: written[key] for key in ("tools", "trust") if key in written}, []
+        )
+    allowed, denied = (_names(at(written, ("tools",)).get(key)) for key in ("include", "exclude"))
+    names = allowed or denied  # With both, only the first counts.
+    path = agent and agent.filter_paths[0 if allowed else 1]
+    has_pattern = any(re.search(r"[*?\[]", name) for name in names)
+    if names and agent and path and (agent.takes_patterns or not has_pattern):
+        return CarriedFilter(at(assigned(None, path, names), ()), [])
+    flag = "--include-tool" if allowed else "--exclude-tool"
+    return CarriedFilter({}, [word for name in names for word in (flag, name)])
+
+
+def lost_by_a_hook(server: Server, agent: Agent | None) -> list[Finding]:
+    if not carried_filter(server, agent).options:
+        return []
+    message = (
+        f"{server.words.config} limits this server's tools. A header hook cannot, so "
+        f"{agent.title if agent else 'the client'} is offered every tool."
+    )
+    return [Finding.of(Notice.FILTER_NOT_CARRIED, message, "Use the proxy, which keeps to that.")]
+
+
 def _from_holders_vault(server: Server) -> list[str]:
-    """Not those of the OAuth client, which is stored with the login."""
+    """List the entry's variables from a vault. The OAuth client's are stored with the login."""
     needed = variables_of({**server.home.written(server.name), "oauth": None})
     return list(filter(server.home.may_be_from_vault, needed))
 
 
 def _without_vaults(server: Server, agent: Agent, connection: Connection) -> Connection:
-    """The entry passes such a variable on by its name, so its value need not be on the disk."""
+    """Keep the values from a vault off the disk, since the entry passes those on by name."""
     kept = {
         name: value
         for name, value in connection.variables.items()
@@ -130,14 +177,8 @@ def _cautions(server: Server, agent: Agent, is_unrecorded: bool) -> Iterator[Fin
         yield Finding.of(Notice.FILTER_NOT_CARRIED, message, remedy)
 
 
-def require_same_user(server: Server, agent: Agent) -> None:
-    """Or a user's record could put a command of theirs into root's config."""
-    if server.home.folder.guest_of != Folder.at(agent.file.parent).guest_of:
-        raise UnsafeEdit(f"it is not the same user's as {server.home.path}")
-
-
 def _entry_name(server: Server, url: str, agent: Agent) -> tuple[str, bool]:
-    """Also whether it starts our proxy already. The user may know the server by another name."""
+    """Give the entry's name, which may not be the server's, and whether it starts our proxy."""
     entries, usual = agent.entries, agent.name_for(server.name)
     ours = proxied_entries(server, agent)
     same = [name for name, raw in entries.items() if _leads_to(url, agent, raw)]
@@ -149,7 +190,7 @@ def _entry_name(server: Server, url: str, agent: Agent) -> tuple[str, bool]:
 
 
 def _is_for_an_emptied_home(server: Server, url: str, agent: Agent, raw: Raw) -> bool:
-    """As after `--take-over`, when the login has moved here."""
+    """Say whether the entry's proxy is for a home that this login has left, as by `--take-over`."""
     proxied = proxied_by(agent.command_of(raw))
     if proxied is None or proxied.name != server.name:
         return False
@@ -193,14 +234,14 @@ def _require_replaceable(server: Server, url: str, agent: Agent, name: str, raw:
 
 
 def _host_of(url: str) -> str:
-    """Not its path, which may hold a key."""
+    """Name a server without its path, which may hold a key."""
     return f"another server, at {urls.root(url)}" if urls.is_web_url(url) else "another server"
 
 
 def _with_settings(
     connection: Connection, agent: Agent, raw: Raw
 ) -> tuple[Connection, list[Finding]]:
-    """With the entry's headers and TLS settings, and the values of their variables."""
+    """Add the entry's headers and TLS settings to the record, with their variables' values."""
     values: dict[str, str] = {}
 
     def note(reference: re.Match[str]) -> str:
@@ -251,14 +292,6 @@ def _command(server: Server, agent: Agent, raw: Raw, more: list[str]) -> list[st
     return launch_command(server.home, "proxy", server.name, server.home.context.environ, *options)
 
 
-def copy_in(server: Server, agent: Agent) -> HomeDir | None:
-    """The target's home, if that has a copy of this login."""
-    if not agent.is_profile or (copies := server.copies()).holder:
-        return None
-    folder = os.path.realpath(agent.file.parent)
-    return next((home for home in copies.others if home.real_path == folder), None)
-
-
 def _of_own_login(server: Server, agent: Agent) -> Iterator[Finding]:
     home = HomeDir.given_as(agent.file.parent)
     is_other_profile = agent.is_profile and agent.id != server.home.agent_id
@@ -294,35 +327,6 @@ def _neighbours(url: str, agent: Agent, name: str) -> Iterator[Finding]:
                 f"In {folder}, {agent.title} has another entry of this name, which wins there."
             )
             yield Finding.of(Notice.ENTRY_SHADOWED, redact.printable(message), "Remove that one.")
-
-
-class Carried(NamedTuple):
-    keys: dict[str, Any]  # For the new entry.
-    options: list[str]  # For its proxy, where the agent has no such keys.
-
-
-def carried_filter(server: Server, agent: Agent | None) -> Carried:
-    written = server.home.written(server.name)
-    if agent and agent.is_profile:  # Another profile reads them just as the holder does.
-        return Carried({key: written[key] for key in ("tools", "trust") if key in written}, [])
-    allowed, denied = (_names(at(written, ("tools",)).get(key)) for key in ("include", "exclude"))
-    names = allowed or denied  # With both, only the first counts.
-    path = agent and agent.filter_paths[0 if allowed else 1]
-    has_pattern = any(re.search(r"[*?\[]", name) for name in names)
-    if names and agent and path and (agent.takes_patterns or not has_pattern):
-        return Carried(at(assigned(None, path, names), ()), [])
-    flag = "--include-tool" if allowed else "--exclude-tool"
-    return Carried({}, [word for name in names for word in (flag, name)])
-
-
-def lost_by_a_hook(server: Server, agent: Agent | None) -> list[Finding]:
-    if not carried_filter(server, agent).options:
-        return []
-    message = (
-        f"{server.words.config} limits this server's tools. A header hook cannot, so "
-        f"{agent.title if agent else 'the client'} is offered every tool."
-    )
-    return [Finding.of(Notice.FILTER_NOT_CARRIED, message, "Use the proxy, which keeps to that.")]
 
 
 def _names(value: object) -> list[str]:

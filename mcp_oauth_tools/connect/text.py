@@ -16,7 +16,7 @@ _LONGEST_SPLICE = 64 * 1024
 
 
 def with_entry(proposal: Proposal, data: bytes) -> tuple[bytes, Connection]:
-    """The new file, and the record that can undo it."""
+    """Give the new file, and the record that can undo it."""
     agent, connection = proposal.agent, proposal.connection
     path = (*agent.section, proposal.name)
     if at(agent.parse(data), path) != (proposal.before or {}):
@@ -34,7 +34,7 @@ def with_entry(proposal: Proposal, data: bytes) -> tuple[bytes, Connection]:
 def with_keys(
     agent: Agent, name: str, keys: Raw, connection: Connection | None, data: bytes
 ) -> tuple[bytes, Connection | None]:
-    """Changes an entry of ours, with the record that can still undo it."""
+    """Change an entry of ours, and give the new file with the record that can still undo it."""
     text = data.decode("utf-8-sig")
     edited = agent.syntax.assign_all(text, _by_key((*agent.section, name), keys))
     if connection and connection.splice and text.count(connection.splice[1]) == 1:
@@ -46,7 +46,7 @@ def with_keys(
 def without_entry(
     agent: Agent, name: str, connection: Connection | None, data: bytes
 ) -> bytes | None:
-    """None where the file was ours, and has nothing else in it."""
+    """Give the file with our entry undone, or None where we made it and it has nothing else."""
     agent.parse(data)
     text, path = data.decode("utf-8-sig"), (*agent.section, name)
     changes: Changes = {path: None}
@@ -64,8 +64,22 @@ def without_entry(
     return None if is_spent else _encoded_like(data, edited)
 
 
+def beside_the_entry(agent: Agent, before: bytes, after: bytes) -> list[str]:
+    """Give the lines of a diff for the setting that an agent needs outside its entries."""
+    line = agent.finished("", starts_us=True).strip()
+    was_there, is_there = (line.encode() in data for data in (before, after))
+    return [] if was_there == is_there else [f"{'+' if is_there else '-'} {line}"]
+
+
+def keep_limits(agent: Agent, name: str, dry_run: bool) -> list[str]:
+    """Keep an entry's limits before it goes, and give a diff of all that changes outside it."""
+    changes = agent.after_dropping(agent.document, name).items()
+    lines = [redact.printable(f"+ {'.'.join(path)}: {value}") for path, value in changes]
+    return [*lines, *agent.before_dropping(name, dry_run)]
+
+
 def _by_key(entry: KeyPath, keys: Raw) -> Changes:
-    """Removals come last, so that the entry is never empty."""
+    """Give a change for each key. Removals come last, so that the entry is never empty."""
     in_order = sorted(keys.items(), key=lambda pair: pair[1] is None)
     return {(*entry, key): value for key, value in in_order}
 
@@ -73,7 +87,7 @@ def _by_key(entry: KeyPath, keys: Raw) -> Changes:
 def _spliced_back(
     agent: Agent, text: str, path: KeyPath, changes: Changes, connection: Connection | None
 ) -> str | None:
-    """With the very bytes that were there, unless the user has changed that part since."""
+    """Put back the very bytes that were there, unless the user has changed that part since."""
     if not (connection and connection.splice and text.count(connection.splice[1]) == 1):
         return None
     restored = text.replace(connection.splice[1], connection.splice[0])
@@ -87,7 +101,7 @@ def _spliced_back(
 
 
 def _difference(old: str, new: str) -> tuple[str, str] | None:
-    """Finds the part that differs. One too long for our record is left to be undone by key."""
+    """Find the part that differs. One too long for our record is left to be undone by key."""
     start = _shared_length(old, new)
     kept_end = _shared_length(old[start:][::-1], new[start:][::-1])
     if len(old) - start - kept_end > _LONGEST_SPLICE:
@@ -96,7 +110,7 @@ def _difference(old: str, new: str) -> tuple[str, str] | None:
 
 
 def _shared_length(one: str, other: str) -> int:
-    """Counts the characters that both start with, by blocks first for speed."""
+    """Count the characters that both start with, by blocks first for speed."""
     shared, most = 0, min(len(one), len(other))
     for step in (4096, 1):
         while shared + step <= most and one.startswith(other[shared : shared + step], shared):
@@ -106,17 +120,3 @@ def _shared_length(one: str, other: str) -> int:
 
 def _encoded_like(data: bytes, text: str) -> bytes:
     return text.encode("utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8")
-
-
-def beside_the_entry(agent: Agent, before: bytes, after: bytes) -> list[str]:
-    """The lines of a diff for the setting that an agent needs outside its entries."""
-    line = agent.finished("", starts_us=True).strip()
-    was_there, is_there = (line.encode() in data for data in (before, after))
-    return [] if was_there == is_there else [f"{'+' if is_there else '-'} {line}"]
-
-
-def keep_limits(agent: Agent, name: str, dry_run: bool) -> list[str]:
-    """Before an entry goes. Returns the lines of a diff for all that changes outside it."""
-    changes = agent.after_dropping(agent.document, name).items()
-    lines = [redact.printable(f"+ {'.'.join(path)}: {value}") for path, value in changes]
-    return [*lines, *agent.before_dropping(name, dry_run)]
