@@ -24,7 +24,7 @@ from ..report.report import Report, config_change, report_on
 def switch_to_key(
     server: Server, typed_url: str | None, typed_key: str, allow_http: bool
 ) -> Report:
-    """The OAuth login, if there is one, stays on disk until `logout`."""
+    """Prove a key, store it and switch the entry to it. An OAuth login stays until `logout`."""
     key, login = _clean(typed_key), server.store.load()
     server.redactor.add(key)
     url = choose_url(server, login, typed_url)

@@ -38,46 +38,8 @@ class LoggedOut:
     """What is left to do."""
 
 
-@dataclass
-class _Tally:
-    server: Server
-    force: bool
-    verb: str = "logout"
-    revoked: list[bool] = field(default_factory=list)
-    findings: list[Finding] = field(default_factory=list)
-    failures: list[McpOAuthError] = field(default_factory=list)
-
-    def end(self, login: Login, url: str | None) -> bool:
-        """Whether what we hold of the grant can go."""
-        try:
-            if login.corrupt_token_file:
-                raise McpOAuthError(
-                    Reason.FILE_CORRUPT, "The token file is corrupt.", "Restore it."
-                )
-            found = revoke(self.server, login, url)
-        except McpOAuthError as error:
-            if not self.force:
-                self.failures.append(error)
-                return False
-            found = [still_alive(error.message)]
-        self.revoked.append(is_revoked(found))
-        if any(each.code is Notice.TOKEN_OUTLIVES_LOGOUT for each in found):  # The latest will do.
-            self.findings = [f for f in self.findings if f.code is not Notice.TOKEN_OUTLIVES_LOGOUT]
-        self.findings += found
-        return True
-
-    def leave_to(self, home: HomeDir) -> None:
-        message = f"The grant was not revoked, because {home.path} holds it."
-        command = home.command("logout", self.server.name)
-        remedy = "To end it for both, log out there too."
-        self.findings.append(
-            Finding.of(Notice.NOT_REVOKED, message, remedy, command, True, severity="info")
-        )
-        self.revoked.append(False)
-
-
 def log_out(server: Server, force: bool = False, verb: str = "logout") -> LoggedOut:
-    """`verb` is the command to repeat after a failure."""
+    """Revoke each grant and remove the login. `verb` is the command to repeat after a failure."""
     store, tally = server.store, _Tally(server, force, verb)
     if not (store.token_stamp or store.has_records) and (other := server.kept_elsewhere("logout")):
         raise other  # To say that there was nothing to remove would hide a grant that is alive.
@@ -135,6 +97,46 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
     )
 
 
+@dataclass
+class _Tally:
+    """Revokes grants, and keeps count of how that went."""
+
+    server: Server
+    force: bool
+    verb: str = "logout"
+    revoked: list[bool] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    failures: list[McpOAuthError] = field(default_factory=list)
+
+    def end(self, login: Login, url: str | None) -> bool:
+        """Revoke a grant, and say whether what we hold of it can go."""
+        try:
+            if login.corrupt_token_file:
+                raise McpOAuthError(
+                    Reason.FILE_CORRUPT, "The token file is corrupt.", "Restore it."
+                )
+            found = revoke(self.server, login, url)
+        except McpOAuthError as error:
+            if not self.force:
+                self.failures.append(error)
+                return False
+            found = [still_alive(error.message)]
+        self.revoked.append(is_revoked(found))
+        if any(each.code is Notice.TOKEN_OUTLIVES_LOGOUT for each in found):  # The latest will do.
+            self.findings = [f for f in self.findings if f.code is not Notice.TOKEN_OUTLIVES_LOGOUT]
+        self.findings += found
+        return True
+
+    def leave_to(self, home: HomeDir) -> None:
+        message = f"The grant was not revoked, because {home.path} holds it."
+        command = home.command("logout", self.server.name)
+        remedy = "To end it for both, log out there too."
+        self.findings.append(
+            Finding.of(Notice.NOT_REVOKED, message, remedy, command, True, severity="info")
+        )
+        self.revoked.append(False)
+
+
 def _drop_key(server: Server, variable: str) -> Finding:
     key, key_file = f"The API key in {variable}", server.words.key_file
     is_used = server.home.is_used_beyond(server.name, variable) or sharing_key(server, variable)
@@ -165,8 +167,8 @@ def _what_is_left(server: Server, sharers: list[Home]) -> NextStep:
 
 
 def _end_replaced(tally: _Tally, grant: Replaced, current: Login) -> bool:
-    if user := _home_that_answers_for(tally.server, grant):
-        tally.leave_to(user)
+    if other := _home_that_answers_for(tally.server, grant):
+        tally.leave_to(other)
         return True
     login = grant.login_beside(current)
     if grant.was_refused:
@@ -182,7 +184,7 @@ def _end_replaced(tally: _Tally, grant: Replaced, current: Login) -> bool:
 
 
 def _home_that_answers_for(server: Server, grant: Replaced) -> HomeDir | None:
-    """One that uses the grant, or that has replaced it too with a login that might end with it."""
+    """Find a home that uses the grant, or has replaced it too with a login that may end with it."""
     found = server.copies()
     for other in copies.elsewhere(server.holding(), server.home.neighbours, grant.marks):
         is_our_copy = found.holder is None and other.store.home in found.others

@@ -14,7 +14,7 @@ from ..errors import McpOAuthError
 from ..files.edits import parsing_once
 from ..home.entry import variables_of
 from ..home.server import Server
-from ..machine.agents import agents_for
+from ..machine.agents import own_agent
 from ..machine.neighbours import sharing_files
 from ..machine.uses import proxied_entries
 from ..results import Finding, NextStep
@@ -38,7 +38,7 @@ class Removed:
 
 @parsing_once()
 def remove(server: Server, force: bool) -> Removed:
-    """Revoking comes first, since it needs all the rest. After a kill, the next run goes on."""
+    """Take a server away. After a kill, the next run goes on."""
     if error := server.home.config_error:
         raise error
     require_own_login(server)
@@ -49,18 +49,17 @@ def remove(server: Server, force: bool) -> Removed:
     findings = list(_left_to_the_person(server))
     if sharers := sharing_files(server):
         is_revoked, findings = False, [_left_to(server, sharers[0])]
-    else:
+    else:  # Revoking comes first, since it needs all the rest.
         logged_out = log_out(server, force, verb="remove")
         is_revoked, findings = logged_out.revoked, [*logged_out.findings, *findings]
-    agents = agents_for(server.home)
     with store.connections.changing():
-        others = [each for each in connected(server) if each.id != server.home.agent_id]
+        others = [agent for agent in connected(server) if agent.id != server.home.agent_id]
         changes = [
-            attempted(each, partial(disconnect_from, server, each, False)) for each in others
+            attempted(agent, partial(disconnect_from, server, agent, False)) for agent in others
         ]
-        if holder := next((each for each in agents if each.id == server.home.agent_id), None):
-            others.append(holder)
-            changes.append(attempted(holder, partial(_delete_entries, server, holder)))
+        if own := own_agent(server.home):
+            others.append(own)
+            changes.append(attempted(own, partial(_delete_entries, server, own)))
         elif entry:
             server.home.config.edit(server.name, {(): None}, server.redactor)
     steps = [agent.pick_up for agent, each in zip(others, changes, strict=True) if each.changed]
@@ -86,16 +85,16 @@ def _left_to(server: Server, other: Server) -> Finding:
     return Finding.of(Notice.GRANT_SHARED, redact.printable(message), remedy, command, True)
 
 
-def _delete_entries(server: Server, holder: Agent) -> AgentChange:
+def _delete_entries(server: Server, agent: Agent) -> AgentChange:
     entry = server.entry
     own = [server.name] if entry and (entry.url or not entry.has_command) else []
-    names = dict.fromkeys([*own, *proxied_entries(server, holder)])
+    names = dict.fromkeys([*own, *proxied_entries(server, agent)])
     diff = []
     for name in names:
-        holder.require_editable(name)
-        diff += keep_limits(holder, name, dry_run=False)
-        holder.rewrite(partial(without_entry, holder, name, None))
-    return AgentChange(holder.label, str(holder.file), bool(names), [], diff)
+        agent.require_editable(name)
+        diff += keep_limits(agent, name, dry_run=False)
+        agent.rewrite(partial(without_entry, agent, name, None))
+    return AgentChange(agent.label, str(agent.file), bool(names), [], diff)
 
 
 def _left_to_the_person(server: Server) -> Iterator[Finding]:

@@ -33,7 +33,7 @@ class Renamed:
 
 
 def rename(old: Server, new: Server) -> Renamed:
-    """Each step is skipped where it is done, by an earlier run or by an edit of the user's."""
+    """Rename a server, skipping each step that an earlier run or an edit of the user's has done."""
     if error := old.home.config_error:
         raise error
     require_own_login(old)
@@ -46,9 +46,10 @@ def rename(old: Server, new: Server) -> Renamed:
         _require_free(old.reloaded(), new.reloaded())
         _rename_entry(old, new)  # It can be refused, so it comes while nothing has changed yet.
         old.store.move_to(new.store, new.name)
-        changes = [attempted(each, partial(_redirect, old, new, each)) for each in agents]
-    # A running holder has the token in memory, and would refresh it under the old name.
-    steps = [old.home.how_to_reload] * bool(old.home.agent_id) + [each.pick_up for each in agents]
+        changes = [attempted(agent, partial(_redirect, old, new, agent)) for agent in agents]
+    # The home's own agent may have the token in memory, and would refresh it under the old name.
+    steps = [old.home.how_to_reload] if old.home.agent_id else []
+    steps += [agent.pick_up for agent in agents]
     step = NextStep(" ".join(dict.fromkeys(steps)) or "Nothing is left to do.")
     if any(each.has_failed for each in changes):
         step = NextStep("Mend the problems, and run this again.", old.command("rename", new.name))
@@ -101,7 +102,8 @@ def _rename_entry(old: Server, new: Server) -> None:
 
 
 def _redirect(old: Server, new: Server, agent: Agent) -> AgentChange:
-    """Another agent's entry keeps its own name, to which its approvals are tied."""
+    """Point an agent's entries at the new name."""
+    # Another agent's entry keeps its own name, to which its approvals are tied.
     require_same_user(old, agent)
     require_same_file(old, agent)
     record = new.store.connections

@@ -20,7 +20,7 @@ from ..machine.agents import agents_for, agents_found
 from ..results import Finding, NextStep
 from ..skill import install as skill
 from . import scheduling
-from .scheduling import Done
+from .scheduling import PartResult
 
 Kind = Literal["skill", "plugin", "keepalive", "alert", "entry"]
 
@@ -48,26 +48,6 @@ class SetupOutcome:
         return Exit.FAILED if _has_failed(self.parts) else Exit.DONE
 
 
-def _has_failed(parts: list[SetupPart]) -> bool:
-    return any(finding.severity == "error" for part in parts for finding in part.findings)
-
-
-def _attempted(kind: Kind, profile: str | None, work: Callable[[], Done]) -> SetupPart:
-    """One part's failure costs no other."""
-    try:
-        done = work()
-    except McpOAuthError as error:
-        done = Done(None, False, "failed", [error.as_finding()])
-    return SetupPart(
-        kind,
-        profile,
-        str(done.place) if done.place else None,
-        done.changed,
-        done.state,
-        [*done.findings],
-    )
-
-
 class SetupOptions(NamedTuple):
     deliver: str | None = None
     test_alert: bool = False
@@ -86,7 +66,7 @@ def set_up(homes: list[Home], options: SetupOptions) -> SetupOutcome:
     others = agents_found(first) if first.profile == "default" else []
     for folder in dict.fromkeys(each.skills for each in others if not each.is_profile):
         parts.append(_attempted("skill", None, partial(_skill, folder, program, options)))
-    restarts = [a.how_to_restart for a in homes if a.plugin and a.plugin.needs_restart]
+    restarts = [home.how_to_restart for home in homes if home.plugin and home.plugin.needs_restart]
     step = _next_step(homes, options, parts, restarts)
     return SetupOutcome(options.dry_run, parts, bool(restarts), findings, step)
 
@@ -102,7 +82,7 @@ def _require_home(home: Home, program: list[str]) -> None:
 
 
 def _of_home(home: Home, program: list[str], options: SetupOptions) -> list[SetupPart]:
-    works: dict[Kind, Callable[[], Done]] = {}
+    works: dict[Kind, Callable[[], PartResult]] = {}
     if not (options.undo or options.dry_run):
         home.create()
     if home.agent_id:
@@ -121,20 +101,22 @@ def _of_home(home: Home, program: list[str], options: SetupOptions) -> list[Setu
     return parts if options.undo else [*parts, *_mend_entries(home, options.dry_run)]
 
 
-def _skill(skills: Folder, program: list[str], options: SetupOptions) -> Done:
-    agent = skills / skill.NAME
+def _skill(skills: Folder, program: list[str], options: SetupOptions) -> PartResult:
+    folder = skills / skill.NAME
     if options.undo:
-        was_there = skill.uninstall(agent, options.dry_run)
-        return Done(agent.path, was_there, "removed" if was_there else "not installed")
-    written = skill.install(agent, program=program, dry_run=options.dry_run).written
-    return Done(agent.path, bool(written), "installed")
+        was_there = skill.uninstall(folder, options.dry_run)
+        return PartResult(folder.path, was_there, "removed" if was_there else "not installed")
+    written = skill.install(folder, program=program, dry_run=options.dry_run).written
+    return PartResult(folder.path, bool(written), "installed")
 
 
-def _plugin(plugin: Plugin, program: list[str], options: SetupOptions) -> Done:
+def _plugin(plugin: Plugin, program: list[str], options: SetupOptions) -> PartResult:
     if options.undo:
         was_there = plugin.remove(options.dry_run)
-        return Done(plugin.path, was_there, "removed" if was_there else "not installed")
-    return Done(plugin.path, plugin.install(program, options.dry_run), "installed and enabled")
+        return PartResult(plugin.path, was_there, "removed" if was_there else "not installed")
+    return PartResult(
+        plugin.path, plugin.install(program, options.dry_run), "installed and enabled"
+    )
 
 
 def _next_step(
@@ -142,7 +124,8 @@ def _next_step(
 ) -> NextStep:
     if options.dry_run and any(part.changed for part in parts):
         return NextStep("Nothing was changed. To go ahead, leave out --dry-run.")
-    steps = ["Mend the problems, and run this again."] * _has_failed(parts) + restarts
+    steps = ["Mend the problems, and run this again."] if _has_failed(parts) else []
+    steps += restarts
     if any(part.part == "entry" and part.changed for part in parts):
         steps.append("Restart each agent whose entry was changed.")
     if any(f.code is Notice.NOT_SCHEDULED for part in parts for f in part.findings):
@@ -171,10 +154,10 @@ def _mend_entries(home: Home, dry_run: bool) -> list[SetupPart]:
 
 
 def _mend(server: Server, dry_run: bool) -> list[SetupPart]:
-    """Our record travels with the home, and says which agents were connected to this login."""
+    """Connect again the broken agents that our record names, since that travels with the home."""
     connected = server.store.connections.load().agents
     agents = agents_for(server.home) if connected else []
-    broken = [each for each in agents if each.id in connected and _is_broken(server, each)]
+    broken = [agent for agent in agents if agent.id in connected and _is_broken(server, agent)]
     return [
         SetupPart(
             "entry",
@@ -192,8 +175,28 @@ def _is_broken(server: Server, agent: Agent) -> bool:
     with suppress(McpOAuthError):
         for command in map(agent.command_of, agent.entries.values()):
             if (proxied := proxied_by(command)) and proxied.name == server.name:
-                home = proxied.place.get("--home", server.home.path)
-                is_here = os.path.realpath(home) == server.home.real_path
-                if not os.path.lexists(home) or (is_here and is_gone(server.home, command[0])):
+                folder = proxied.place.get("--home", server.home.path)
+                is_here = os.path.realpath(folder) == server.home.real_path
+                if not os.path.lexists(folder) or (is_here and is_gone(server.home, command[0])):
                     return True
     return False
+
+
+def _attempted(kind: Kind, profile: str | None, work: Callable[[], PartResult]) -> SetupPart:
+    """Do one part, with a failure as a finding, so that it costs no other."""
+    try:
+        done = work()
+    except McpOAuthError as error:
+        done = PartResult(None, False, "failed", [error.as_finding()])
+    return SetupPart(
+        kind,
+        profile,
+        str(done.place) if done.place else None,
+        done.changed,
+        done.state,
+        [*done.findings],
+    )
+
+
+def _has_failed(parts: list[SetupPart]) -> bool:
+    return any(finding.severity == "error" for part in parts for finding in part.findings)

@@ -25,7 +25,7 @@ def take_over(server: Server) -> list[Finding]:
 
 class _Handover:
     def __init__(self, old: Server, new: Server) -> None:
-        """The records come first, so that no kill leaves an agent without its headers."""
+        """Copy the old holder's records first, so no kill leaves an agent without its headers."""
         self._old, self._new = old, new
         self._uses = [use for use in uses_of(old) if use.command and use.id != old.home.agent_id]
         theirs, following = old.store.connections.load(), [use.id for use in self._uses]
@@ -42,7 +42,7 @@ class _Handover:
             )
 
     def finish(self) -> Iterator[Finding]:
-        """An agent follows unasked only where the new holder's entry limits it just as the old."""
+        """Move the agents, but only where the new holder's entry limits them just as the old."""
         new, ids = self._new.reloaded(), {use.id for use in self._uses}
         agents = [each for each in agents_for(new.home) if each.id in ids]
         is_alike = _limits_of(self._old) == _limits_of(new)
