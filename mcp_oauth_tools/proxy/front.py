@@ -79,7 +79,7 @@ class Front:
         return self._with_login_tool(message, answer)
 
     def send(self, message: Message) -> None:
-        """A notification, or the client's answer to a request of the server's."""
+        """Pass on a notification, or the client's answer to a request of the server's."""
         method = message.get("method")
         if method is not None and not method.startswith("notifications/"):
             # A server might run it all the same, past the tool filter.
@@ -112,7 +112,7 @@ class Front:
 
     @property
     def _is_pointless_to_ask(self) -> bool:
-        """For what the stand-in can answer. The trouble is watched, and its end is announced."""
+        """Whether the stand-in should answer what it can. The trouble's end will be announced."""
         is_unopened = self._session.is_wanted and not self._session.is_open
         is_down = self._trouble.is_out and (is_unopened or self._stand_in.knows_tools)
         return is_down or self._trouble.is_shut_out
@@ -163,7 +163,7 @@ class Front:
                 raise
 
     def _in_its_place(self, message: Message, error: McpOAuthError) -> Message | None:
-        """The answer that keeps the client connected through this error, if there is one."""
+        """Give the answer that keeps the client connected through this error, if there is one."""
         method, stand_in = message["method"], self._stand_in
         # With no tool whose call could tell the cause, a lasting fault had better fail the start.
         if not (error.needs_login or is_passing(error) or stand_in.knows_tools):
@@ -182,7 +182,7 @@ class Front:
         return messages.error_answer(message["id"], messages.METHOD_NOT_FOUND, "Use initialize.")
 
     def _stood_in(self, message: Message) -> Message | None:
-        """Our answer to what an agent asks by itself, between its handshake and its first call."""
+        """Answer what an agent asks by itself, between its handshake and its first call."""
         method, trouble = message["method"], self._trouble
         if method == "logging/setLevel" and not self._session.is_open:
             self._session.remember(message)
@@ -197,7 +197,7 @@ class Front:
         return _own_answer(message, {})
 
     def _with_login_tool(self, message: Message, answer: Message) -> Message:
-        """Our tool may come and go at any time, so every server is said to have a changing list."""
+        """Add our tool where it is needed. As it may come and go, every list is said to change."""
         method, result = message["method"], messages.section(answer, "result")
         if method in messages.OPENINGS and result:
             offered = messages.section(result, "capabilities")
@@ -222,9 +222,9 @@ class Front:
     def _log_in(self, message: Message, arguments: object) -> Message:
 
         self._look()
-        need = trouble.error if (trouble := self._trouble.need) else None
+        cause = need.error if (need := self._trouble.need) else None
         try:
-            text, is_error = login_tool.run(self._credential, self._inviter, need, arguments)
+            text, is_error = login_tool.run(self._credential, self._inviter, cause, arguments)
         except McpOAuthError as error:
             text, is_error = for_model.failure(error), True
         self._trouble.look_if_outdated()
@@ -238,7 +238,7 @@ class Front:
         return _own_answer(message, result)
 
     def _listen(self, message: Message, call: Call) -> Message:
-        """Held open for the sake of our tool, for as long as the server cannot take it."""
+        """Hold a subscription open for our tool's sake, as long as the server cannot take it."""
         with self._notices.subscription(message) as subscription:
             if not subscription.wants_tools:
                 return self._relayed(message, call)

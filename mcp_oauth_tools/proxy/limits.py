@@ -42,18 +42,17 @@ class ToolFilter(NamedTuple):
         return messages.error_answer(call["id"], _INVALID_PARAMS, why)
 
 
-ALL_TOOLS = ToolFilter((), ())
+_ALL_TOOLS = ToolFilter((), ())
 
 
 class Limits:
     """What one client may reach with a shared credential: its own headers, and its tools."""
 
     def __init__(
-        self, credential: Credential, agent: str | None = None, tools: ToolFilter = ALL_TOOLS
+        self, credential: Credential, agent: str | None = None, tools: ToolFilter = _ALL_TOOLS
     ) -> None:
-        """`agent` is the one whose settings `connect` has kept for this client."""
         self.credential = credential
-        self.agent = agent
+        self.agent = agent  # The one whose settings `connect` has kept for this client.
         self.tools = tools
         self._known: tuple[Server, object, Server] | None = None
 
@@ -107,7 +106,7 @@ def _require_known(server: Server, agent: str | None, record: Connections) -> No
 
 
 def _has_stray_headers(entry: Mapping[str, Any]) -> bool:
-    """A typo in YAML often parses, as a header that has become a key of the entry, or a string."""
+    """Spot a typo that YAML parses: a header that has become a key of the entry, or a string."""
     headers, others = entry.get("headers", {}), [str(key) for key in entry if key != "headers"]
     if not isinstance(headers, dict) or any(
         isinstance(v, dict | list | None) for v in headers.values()

@@ -17,7 +17,7 @@ from ..wording.for_model import LOGIN_TOOL
 
 
 def definition(name: str, need: McpOAuthError) -> Message:
-    """It names the reason and does not quote it: no server's words become our instructions."""
+    """Describe the tool. It only names the reason: no server's words become our instructions."""
     paste = {
         "type": "string",
         "description": "The whole address that the person's browser ended on, as they pasted it.",
@@ -76,7 +76,7 @@ def _paste_in(arguments: object) -> str:
 
 
 def _pasted(server: Server, paste: str) -> Report:
-    """The addresses of other servers are left for their own tools."""
+    """Finish this server's login. The addresses of other servers are left for their own tools."""
     outcomes = finish_each(
         [server.home.reloaded()], paste, PasteTerms(only=server.name, keeps_account=True)
     )

@@ -55,7 +55,7 @@ class Notices:
             self._subscriptions.pop(key, None)
 
     def acknowledge(self, subscription: Subscription, params: Message) -> None:
-        """Once, by the server or by us. Whatever it agrees to, we announce our own tool."""
+        """Acknowledge once, for the server or us. Whatever it agrees to, we announce our tool."""
         if not subscription.is_acknowledged:
             ours = {_TOOLS: True} if subscription.wants_tools else {}
             agreed = {**messages.section(params, "notifications"), **ours}

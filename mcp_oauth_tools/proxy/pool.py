@@ -16,7 +16,7 @@ class Pool:
     def __init__(
         self, size: int, larger_size: Callable[[], int] | None = None, patience: float | None = None
     ) -> None:
-        """`larger_size` is asked once, when `size` threads are too few.
+        """Start with no thread. `larger_size` is asked once, when `size` threads are too few.
 
         A job that has waited for `patience` is run out of turn, so that it can give up.
         """
@@ -30,7 +30,7 @@ class Pool:
         self._is_swept = False
 
     def submit(self, job: Callable[[], None]) -> None:
-        """Raises only if not even one thread can be had."""
+        """Queue a job. It raises only if not even one thread can be had."""
         with self._changed:
             if len(self._jobs) >= self._idle:
                 self._grow()

@@ -68,7 +68,7 @@ class Relay:
         self._handshake: Call | None = None
 
     def run(self) -> None:
-        """Until the client closes its end, and what it had asked is answered."""
+        """Serve until the client closes its end, and what it had asked is answered."""
         try:
             for incoming in self._channel.read():
                 if isinstance(incoming, Unreadable):
@@ -137,7 +137,8 @@ class Relay:
             self._answered.notify_all()
 
     def _from_server(self, message: Message) -> None:
-        """A question may be for a person, and nothing says which call is waiting for them."""
+        """Pass on a server's message. A question stops the clock of every call under way."""
+        # It may be for a person, and nothing says which call is waiting for them.
         if messages.is_request(message) and message["method"] != "ping":
             for call in self._under_way.copy():
                 call.stop_clock(repr(message["id"]))
@@ -150,7 +151,7 @@ class Relay:
             call.restart_clock(repr(number))
 
     def _wait_for(self, handshake: Call | None) -> None:
-        """A client may send more before `initialize` is answered."""
+        """Wait until `initialize` is answered, since a client may send more before that."""
         with self._answered:
             self._answered.wait_for(lambda: handshake not in self._calls)
 
@@ -220,7 +221,7 @@ class Relay:
 
 
 class _Batch:
-    """JSON-RPC 2.0 §6: one array of answers, or nothing where there are none."""
+    """Collects a batch's answers into one array, or nothing if there are none (JSON-RPC 2.0 §6)."""
 
     def __init__(self, size: int, write: Callable[[list[Message]], None]) -> None:
         self._size = size

@@ -39,15 +39,14 @@ _MOST_TRIES = 5
 _TAGGED = re.compile(r"session-(\d{1,9}):(.*)")
 
 
-class SessionIds:
+class _SessionIds:
     """Keeps apart the ids of the server's own requests, which start over in each session.
 
     Otherwise a late "accept" of one session's question could answer another question in the next.
     """
 
     def __init__(self, number: int, emit: Emit) -> None:
-        """The ids of session 0, the first, pass unchanged."""
-        self._number = number
+        self._number = number  # The ids of session 0, the first, pass unchanged.
         self._emit = emit
 
     def to_client(self, message: Message) -> None:
@@ -60,7 +59,7 @@ class SessionIds:
         self._emit(message)
 
     def for_server(self, message: Message) -> Message | None:
-        """None for an answer to an earlier session."""
+        """Give a message with the server's own id, or None for an answer to an earlier session."""
         if "method" in message or not self._number:
             return message
         found = _TAGGED.fullmatch(str(message.get("id")))
@@ -74,7 +73,7 @@ class SessionIds:
 @dataclass(eq=False)
 class _Opened:
     client: McpClient
-    ids: SessionIds
+    ids: _SessionIds
     greeting: Message  # The answer to `initialize`.
     upkeep: Call  # Cancelled when the session is over.
     is_begun: bool = False
@@ -121,7 +120,7 @@ class Session:
         return {**(opened.greeting if isinstance(opened, _Opened) else opened), "id": message["id"]}
 
     def remember(self, message: Message) -> None:
-        """What a later session has to be told again."""
+        """Keep what a later session has to be told again."""
         method, params = message["method"], messages.section(message, "params")
         if method == "logging/setLevel":
             self._level = {"level": params.get("level")}
@@ -131,7 +130,7 @@ class Session:
             self._subscriptions.pop(repr(params.get("uri")), None)
 
     def send(self, message: Message) -> None:
-        """With no session there is no one to tell."""
+        """Pass on a message that gets no answer. With no session there is no one to tell."""
         if message.get("method") == messages.INITIALIZED["method"]:
             self._is_initialized = True
             if opened := self._current:
@@ -168,10 +167,9 @@ class Session:
         return has_ended or self._is_forgotten(opened, error.status)
 
     def _is_forgotten(self, opened: _Opened, status: int | None) -> bool:
-        """The specification has 404 for that, and the TypeScript SDK's examples have 400.
-
-        A server may also answer so for a call that it ran. Only if a ping fares alike is it lost.
-        """
+        """Say whether this status means a lost session, as it does if a ping fares alike."""
+        # The specification has 404 for that, and the TypeScript SDK's examples have 400. A server
+        # may also answer so for a call that it ran.
         if not opened.client.has_session or status not in (400, 403, 404, 410):
             return False
         try:
@@ -183,7 +181,7 @@ class Session:
         return reply.status == status and (status == 404 or not messages.is_unknown_method(answer))
 
     def _opened(self, call: Call, stale: _Opened | None) -> _Opened | Message:
-        """The session, or the server's refusal of one. A stale one stays until it is replaced."""
+        """Give the session, or the server's refusal. A stale one stays until it is replaced."""
         if (opened := self._current) and opened is not stale:
             return opened
         with self._opening.take():
@@ -200,9 +198,9 @@ class Session:
             return outcome
 
     def _open(self, patience: float) -> _Opened | Message:
-        """In the first dialect that the server understands. Failing that, the first refusal."""
+        """Open one in the first dialect that the server understands, or give the first refusal."""
         refusals: list[Message | McpOAuthError] = []
-        ids = SessionIds(self._opened_so_far, self._emit)
+        ids = _SessionIds(self._opened_so_far, self._emit)
         for dialect in dialects(self._line.prefers_sse):
             client = None
             try:
@@ -232,7 +230,7 @@ class Session:
                 opened.is_begun = True
 
     def _keep(self, opened: _Opened) -> None:
-        """Ends the handshake, restores what the last session had, and listens."""
+        """End the handshake, restore what the last session had, and listen."""
         client, upkeep = opened.client, opened.upkeep
         wishes = [("logging/setLevel", self._level)] if self._level else []
         wishes += [("resources/subscribe", each) for each in self._subscriptions.copy().values()]
@@ -255,7 +253,7 @@ class Session:
 
 
 def _insist(upkeep: Call, step: Callable[[], None]) -> None:
-    """Repeats a harmless step through passing faults. One that fails for good is left out."""
+    """Repeat a harmless step through passing faults. One that fails for good is left out."""
     for pause in islice(growing_pauses(*_PAUSES), _MOST_TRIES):
         try:
             step()

@@ -78,7 +78,7 @@ class StandIn:
         return {**known, "protocolVersion": version, "capabilities": {**offered, **changing}}
 
     def discovery(self) -> Message | None:
-        """Only a server that has spoken 2026-07-28 is said to speak it."""
+        """Give the server's last discovery. Only one that has spoken 2026-07-28 is said to."""
         return self._catalog.discovery
 
     def listing(self, method: str) -> Message:

@@ -32,66 +32,12 @@ _COMPLETE = (None, "complete")
 _PAUSES = (0.01, 1.0)
 
 
-class ToolHeaders:
-    """Mirrors tool arguments into Mcp-Param-* headers, as MCP 2026-07-28 requires of a client."""
-
-    def __init__(self) -> None:
-        self._paths: dict[str, dict[str, tuple[str, ...]]] = {}
-
-    def learn(self, answer: Message) -> Message:
-        """Notes each listed tool's annotations. Returns the list without any that are invalid."""
-        return messages.with_tools_where(answer, self._accept)
-
-    def for_call(self, params: Message) -> dict[str, str]:
-        headers = {}
-        for header, path in self._paths.get(str(params.get("name")), {}).items():
-            value: object = params.get("arguments")
-            for key in path:
-                value = value.get(key) if isinstance(value, dict) else None
-            if value is not None:
-                text = value if isinstance(value, str) else exact_json.encode(value).decode()
-                headers[f"Mcp-Param-{header}"] = messages.header_value(text)
-        return headers
-
-    def _accept(self, tool: object) -> bool:
-        found = list(_annotated(messages.section(tool, "inputSchema"), ()))
-        names = [schema[_ANNOTATION] for _, schema in found]
-        valid = all(isinstance(name, str) and _FIELD_NAME.fullmatch(name) for name in names)
-        valid = valid and all(
-            path and schema.get("type") in ("string", "integer", "boolean")
-            for path, schema in found
-        )
-        if (
-            not valid
-            or len({name.lower() for name in names}) < len(names)
-            or not isinstance(tool, dict)
-        ):
-            return False
-        self._paths[str(tool.get("name"))] = {schema[_ANNOTATION]: path for path, schema in found}
-        return True
-
-
-def _annotated(schema: object, path: tuple[str, ...]) -> Iterator[_Annotated]:
-    """One that `properties` alone do not lead to is invalid, and comes with an empty path."""
-    if not isinstance(schema, dict):
-        return
-    if _ANNOTATION in schema:
-        yield path, schema
-    for name, inner in messages.section(schema, "properties").items():
-        yield from _annotated(inner, (*path, name))
-    others = [each for word in _BY_NAME for each in messages.section(schema, word).values()]
-    for value in map(schema.get, _ALONE):
-        others += value if isinstance(value, list) else [value]
-    for other in others:
-        yield from (((), found) for _, found in _annotated(other, ()))
-
-
 class Stateless:
     """Sends requests that need no session, with the headers that their tools ask for."""
 
     def __init__(self, line: Line, emit: Emit) -> None:
         self._client = Streamable(line, emit)
-        self._tools = ToolHeaders()
+        self._tools = _ToolHeaders()
 
     def request(self, message: Message, call: Call) -> Answer:
         is_call, params = message["method"] == "tools/call", messages.section(message, "params")
@@ -137,16 +83,17 @@ class Bridge:
         return self._completed(messages.stateless(message, **self._meta), call)
 
     def send(self, message: Message) -> None:
-        """That revision has no client notifications over HTTP."""
+        """Drop it, since that revision has no client notifications over HTTP."""
 
     def listen(self) -> bool:
         return False
 
     def close(self, patience: float) -> None:
-        """There is no session to end."""
+        """Do nothing, since there is no session to end."""
 
     def _completed(self, message: Message, call: Call) -> Answer:
-        """MCP 2026-07-28, "Multi Round-Trip Requests": a retry has a new id and the same state."""
+        """Repeat a request until its result is complete, with a new id and the same state."""
+        # MCP 2026-07-28, "Multi Round-Trip Requests".
         answer, reply = self._server.request(message, call)
         rounds, pauses = Call(call.patience), growing_pauses(*_PAUSES)
         while (result := messages.section(answer, "result")).get("resultType") not in _COMPLETE:
@@ -180,6 +127,61 @@ class Bridge:
         if instructions := found.get("instructions"):
             result["instructions"] = instructions
         return Answer(messages.result_answer(hello, result), self._discovery)
+
+
+class _ToolHeaders:
+    """Mirrors tool arguments into Mcp-Param-* headers, as MCP 2026-07-28 requires of a client."""
+
+    def __init__(self) -> None:
+        self._paths: dict[str, dict[str, tuple[str, ...]]] = {}
+
+    def learn(self, answer: Message) -> Message:
+        """Note each listed tool's annotations, and give the list without any that are invalid."""
+        return messages.with_tools_where(answer, self._accept)
+
+    def for_call(self, params: Message) -> dict[str, str]:
+        headers = {}
+        for header, path in self._paths.get(str(params.get("name")), {}).items():
+            value: object = params.get("arguments")
+            for key in path:
+                value = value.get(key) if isinstance(value, dict) else None
+            if value is not None:
+                text = value if isinstance(value, str) else exact_json.encode(value).decode()
+                headers[f"Mcp-Param-{header}"] = messages.header_value(text)
+        return headers
+
+    def _accept(self, tool: object) -> bool:
+        found = list(_annotated(messages.section(tool, "inputSchema"), ()))
+        names = [schema[_ANNOTATION] for _, schema in found]
+        valid = all(isinstance(name, str) and _FIELD_NAME.fullmatch(name) for name in names)
+        valid = valid and all(
+            path and schema.get("type") in ("string", "integer", "boolean")
+            for path, schema in found
+        )
+        if (
+            not valid
+            or len({name.lower() for name in names}) < len(names)
+            or not isinstance(tool, dict)
+        ):
+            return False
+        self._paths[str(tool.get("name"))] = {schema[_ANNOTATION]: path for path, schema in found}
+        return True
+
+
+def _annotated(schema: object, path: tuple[str, ...]) -> Iterator[_Annotated]:
+    """Find each annotation, with its path."""
+    # One that `properties` alone do not lead to is invalid, and comes with an empty path.
+    if not isinstance(schema, dict):
+        return
+    if _ANNOTATION in schema:
+        yield path, schema
+    for name, inner in messages.section(schema, "properties").items():
+        yield from _annotated(inner, (*path, name))
+    others = [each for word in _BY_NAME for each in messages.section(schema, word).values()]
+    for value in map(schema.get, _ALONE):
+        others += value if isinstance(value, list) else [value]
+    for other in others:
+        yield from (((), found) for _, found in _annotated(other, ()))
 
 
 def _not_bridged(asked: Message, what: str) -> Message:

@@ -51,7 +51,7 @@ class Stdio:
             self._output.flush()
 
     def log(self, text: str) -> None:
-        """Dropped if the pipe is full, since some clients never read it."""
+        """Write a line to the log, or drop it if the pipe is full: some clients never read it."""
         line = text.encode(errors="replace")[: select.PIPE_BUF - 1] + b"\n"
         with self._logging, suppress(OSError):
             if select.select([], [self._log], [], 0)[1]:
@@ -59,7 +59,7 @@ class Stdio:
 
 
 def _outline(head: bytes, tail: bytes) -> Message:
-    """A message has one large member, so the small ones stand at either end of its line."""
+    """Read a message's small members, which stand at either end of its one large member."""
     before, after = re.match(_HEAD, head), re.search(_TAIL, tail)
     outline = before and parse_json(b"{%s:{}%s}" % (before[1], after[1] if after else b""))
     return outline or {}

@@ -21,7 +21,7 @@ _TELLING = (*messages.OPENINGS, "tools/list")  # An answer to one of these ends 
 
 
 class Need(NamedTuple):
-    """A person has to log in."""
+    """The need for a person to log in, and what has shown it."""
 
     error: McpOAuthError
     mark: object  # Of the credential that fell short.
@@ -33,7 +33,7 @@ class Need(NamedTuple):
         return any(method in messages.OPENINGS for method, _ in self.refused)
 
     def is_disproved_by(self, served: Message) -> bool:
-        """Some servers answer anyone until a tool is called, so not every answer is proof."""
+        """Say whether this answer ends it. Some servers answer anyone until a tool is called."""
         if _subject(served) in self.refused:
             return True
         needs_more = self.error.code is Reason.INSUFFICIENT_SCOPE
@@ -44,9 +44,8 @@ class Trouble:
     def __init__(
         self, credential: Credential, look: Callable[[], None], on_change: Callable[[], None]
     ) -> None:
-        """`look` asks the server something, whose outcome is then noted here."""
         self._credential = credential
-        self._look = look
+        self._look = look  # It asks the server something, whose outcome is then noted here.
         self._on_change = on_change
         self.need: Need | None = None
         self.is_out = False  # The client was given an answer that the server has yet to confirm.
@@ -59,7 +58,7 @@ class Trouble:
         return self.need is not None and self.need.shuts_out and not self._is_outdated
 
     def recall(self) -> None:
-        """An agent may start a new proxy for each turn, so a link can be out from the last one."""
+        """Take up a link from an earlier proxy, since an agent may start one for each turn."""
         credential = self._credential
         with suppress(McpOAuthError):
             credential.stored()
@@ -83,7 +82,7 @@ class Trouble:
             self._become(need, is_out)
 
     def note_answer(self, asked: Message, before: Need | None, has_result: bool) -> None:
-        """`before` is the need at the time of asking. An answer says nothing of a later one."""
+        """Note an answer. It speaks only of the need `before` it was asked, and of no later one."""
         if not (self.need or self.is_out) or asked["method"] in ("ping", "logging/setLevel"):
             return
         with self._lock:
@@ -118,7 +117,7 @@ class Trouble:
             self._on_change()
 
     def _watch(self) -> None:
-        """A new login shows on the disk. Only the end of an outage has to be asked for."""
+        """Watch the disk for a new login, and ask the server only for the end of an outage."""
         pauses = growing_pauses(*_PAUSES)
         due = time.monotonic() + next(pauses)
         while self._goes_on():
@@ -138,7 +137,7 @@ class Trouble:
         return need is not None and need.mark != self._mark(need.error)
 
     def _mark(self, error: McpOAuthError) -> object:
-        """Changes with whatever may end this error. A refresh does not widen a scope."""
+        """Give what changes with whatever may end this error. A refresh does not widen a scope."""
         try:
             signer = self._credential.stored()
         except McpOAuthError as failure:
