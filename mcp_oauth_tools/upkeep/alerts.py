@@ -21,7 +21,7 @@ from ..report.report import title
 from ..results import Finding, NextStep, Started
 from ..store.journal import Audience, News
 from ..wording.for_chat import ask_in_private, with_command
-from .visit import Upkeep
+from .visit import VisitResult
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,11 @@ class Change:
 
 
 def announce(
-    upkeep: Upkeep, audience: Audience, deliver: Callable[[Change], None]
+    result: VisitResult, audience: Audience, deliver: Callable[[Change], None]
 ) -> Change | None:
-    """Delivers a change that `audience` has not heard of. If `deliver` raises, it stays unheard."""
-    store, news = upkeep.server.store, _news(upkeep)
-    if news is None or _is_same(upkeep.journal.told.get(audience, News()), news):
+    """Deliver a change that `audience` has not heard of. If `deliver` raises, it stays unheard."""
+    store, news = result.server.store, _news(result)
+    if news is None or _is_same(result.journal.told.get(audience, News()), news):
         return None
     with ExitStack() as stack:
         try:
@@ -65,8 +65,8 @@ def announce(
             heard = News()  # With nowhere to remember, repeating beats silence.
         if _is_same(heard, news):
             return None
-        link, failure = (None, None) if upkeep.is_overtaken() else _link(upkeep)
-        if upkeep.is_overtaken():
+        link, failure = (None, None) if result.is_overtaken() else _link(result)
+        if result.is_overtaken():
             return None
         told = news.but(
             lacks_link=failure is not None and failure.is_outage,
@@ -74,13 +74,13 @@ def announce(
         )
         if _is_same(heard, told):
             return None
-        deliver(change := _describe(upkeep, heard, link, failure, audience))
+        deliver(change := _describe(result, heard, link, failure, audience))
         store.journal.note(lambda past: past.but(told={**past.told, audience: told}))
         return change
 
 
 def forget_undelivered(home: Home, servers: list[Server]) -> None:
-    """Where the agent's cron could not deliver what the last pass printed, it is news again."""
+    """Make news again of what the last pass printed, if the agent's cron could not deliver it."""
     with suppress(McpOAuthError):
         job = home.cron.job if home.cron else None
         # With several chats, the others would hear it at every pass.
@@ -91,22 +91,44 @@ def forget_undelivered(home: Home, servers: list[Server]) -> None:
                 )
 
 
+def run_hook(command: str, patience: float, change: Change) -> None:
+    """Run the operator's command. The shell sees only that: the event goes to standard input."""
+    event = json.dumps(asdict(change, dict_factory=_public)).encode() + b"\n"
+    with subprocess.Popen(
+        command,
+        shell=True,
+        stdin=subprocess.PIPE,
+        stdout=sys.__stderr__,
+        env=startup.environ_for_others(),
+        start_new_session=True,
+    ) as hook:
+        try:
+            hook.communicate(event, timeout=patience)
+        except subprocess.TimeoutExpired:
+            raise _hook_failed(change, f"did not finish within {patience:g} s") from None
+        finally:
+            if hook.returncode is None:
+                os.killpg(hook.pid, signal.SIGKILL)
+    if hook.returncode:
+        raise _hook_failed(change, f"exited with {hook.returncode}")
+
+
 def _is_same(heard: News, news: News) -> bool:
-    """A revoked session whose grant then goes too is still the one death."""
+    """Say whether the news was heard. A revoked session whose grant then goes is the one death."""
     if heard.verdict.is_dead and news.verdict.is_dead:
         heard = heard.but(verdict=news.verdict)
     return heard.dump() == news.but(taken_over_at=news.taken_over_at or heard.taken_over_at).dump()
 
 
-def _news(upkeep: Upkeep) -> News | None:
-    """None is nothing to tell."""
-    report, journal = upkeep.report, upkeep.journal
+def _news(result: VisitResult) -> News | None:
+    """Give what there is to tell of a login, if anything."""
+    report, journal = result.report, result.journal
     if report.reason in (Reason.INTERRUPTED, Reason.VARIABLE_HIDDEN):
         return None
-    if upkeep.alarm:
-        return News(finding=upkeep.alarm.code)
+    if result.alarm:
+        return News(finding=result.alarm.code)
     is_unwanted = journal.is_logged_out or any(f.code is Notice.LEFTOVERS for f in report.findings)
-    if upkeep.is_blip or (report.verdict is Verdict.NOT_LOGGED_IN and is_unwanted):
+    if result.is_blip or (report.verdict is Verdict.NOT_LOGGED_IN and is_unwanted):
         return None
     if report.verdict.is_good:
         # A pass that paused and asked nothing has seen only some findings.
@@ -117,33 +139,33 @@ def _news(upkeep: Upkeep) -> News | None:
     return News(verdict=report.verdict, logged_in_at=logged_in_at)
 
 
-def _link(upkeep: Upkeep) -> tuple[Started | None, McpOAuthError | None]:
-    if upkeep.alarm or not upkeep.report.verdict.needs_login:
+def _link(result: VisitResult) -> tuple[Started | None, McpOAuthError | None]:
+    if result.alarm or not result.report.verdict.needs_login:
         return None, None
     try:
-        return link_for_person(upkeep.server, upkeep.missing_scope), None
+        return link_for_person(result.server, result.missing_scope), None
     except McpOAuthError as error:
         return None, error
 
 
-def _account_change(upkeep: Upkeep, heard: News) -> Finding | None:
-    known = upkeep.journal.ownership
-    if not (known and known.taken_from and upkeep.report.verdict.is_good):
+def _account_change(result: VisitResult, heard: News) -> Finding | None:
+    known = result.journal.ownership
+    if not (known and known.taken_from and result.report.verdict.is_good):
         return None
     is_news = known.since != heard.taken_over_at
-    return account_change(upkeep.server, known.taken_from, known.account) if is_news else None
+    return account_change(result.server, known.taken_from, known.account) if is_news else None
 
 
 def _describe(
-    upkeep: Upkeep,
+    result: VisitResult,
     heard: News,
     link: Started | None,
     failure: McpOAuthError | None,
     audience: Audience,
 ) -> Change:
-    report, alarm = upkeep.report, upkeep.alarm
+    report, alarm = result.report, result.alarm
     step = link.next_step if link else report.next_step
-    if link and audience == "output" and is_for_private_chat(upkeep.server, link):
+    if link and audience == "output" and is_for_private_chat(result.server, link):
         link, step = None, NextStep(ask_in_private(report.name), needs_person=True)
     where = title(report.name, report.profile)
     if alarm:
@@ -151,7 +173,7 @@ def _describe(
             step = NextStep(alarm.remedy, alarm.command, alarm.needs_person)
         state = "has a good login, but there is" if report.verdict.is_good else "has"
         lines = [f"{where} {state} a problem. {alarm.message}", with_command(step)]
-    elif change := _account_change(upkeep, heard):
+    elif change := _account_change(result, heard):
         step = NextStep(change.remedy, change.command, change.needs_person)
         alarm, lines = change, [change.message, with_command(step)]
     elif report.verdict.is_good:
@@ -173,28 +195,6 @@ def _describe(
         next_step=step,
         authorize_url=link.authorize_url if link else None,
     )
-
-
-def run_hook(command: str, patience: float, change: Change) -> None:
-    """The shell sees only the operator's own command. The event goes to its standard input."""
-    event = json.dumps(asdict(change, dict_factory=_public)).encode() + b"\n"
-    with subprocess.Popen(
-        command,
-        shell=True,
-        stdin=subprocess.PIPE,
-        stdout=sys.__stderr__,
-        env=startup.environ_for_others(),
-        start_new_session=True,
-    ) as hook:
-        try:
-            hook.communicate(event, timeout=patience)
-        except subprocess.TimeoutExpired:
-            raise _hook_failed(change, f"did not finish within {patience:g} s") from None
-        finally:
-            if hook.returncode is None:
-                os.killpg(hook.pid, signal.SIGKILL)
-    if hook.returncode:
-        raise _hook_failed(change, f"exited with {hook.returncode}")
 
 
 def _hook_failed(change: Change, how: str) -> McpOAuthError:

@@ -17,7 +17,7 @@ from ..report.report import Report
 from ..store.schedule import schedule_file
 from . import metrics
 from .alerts import Change, announce, forget_undelivered
-from .visit import Timing, Upkeep, Visit, is_due, is_gone
+from .visit import Timing, Visit, VisitResult, is_due, is_gone
 
 DEFAULT_WITHIN = 15 * clock.MINUTE
 
@@ -59,7 +59,7 @@ def make_pass(
     output: Deliver | None = None,
     metrics_file: Path | None = None,
 ) -> Pass:
-    """`hook` and `output` are two audiences, and each hears of every change once."""
+    """Visit each server. `hook` and `output` are two audiences, each told every change once."""
     began_at = clock.now()
     homes, servers, skipped = find_servers(context, names)
     for home in homes:
@@ -72,37 +72,37 @@ def make_pass(
     def begin(server: Server) -> Visit:
         return Visit(server, timing, is_one_of_many=len(servers) > 1).begin()
 
-    def finish(server: Server) -> Upkeep:
+    def finish(server: Server) -> VisitResult:
         visit = begun.pop(id(server), None)
-        upkeep = Upkeep.of(
+        result = VisitResult.of(
             (visit if visit and not visit.is_outdated else begin(server)).finish(), timing, visited
         )
         if hook:  # At once, so that a slow server holds up no other's alert.
             with _collecting(errors):
-                announce(upkeep, "hook", hook)
-        return upkeep
+                announce(result, "hook", hook)
+        return result
 
     with worker.kept():
         # Due refreshes come before any probe, which could use up what a host allows.
         due = [server for server in servers if is_due(server, timing)]
         begun = dict(zip(map(id, due), fleet.each(due, begin), strict=True))
-        upkeeps = fleet.each(servers, finish)
+        results = fleet.each(servers, finish)
     for home in homes:
         with suppress(McpOAuthError):
             if home.state.status():
                 schedule_file(home).update(lambda past: past.noting_pass(began_at))
     if metrics_file:
         with _collecting(errors):
-            metrics.write(metrics_file, upkeeps)
-    told = [announce(upkeep, "output", output) for upkeep in upkeeps] if output else []
-    for upkeep in [each for each in upkeeps if each.is_overtaken()]:
-        upkeeps.remove(upkeep)
+            metrics.write(metrics_file, results)
+    told = [announce(result, "output", output) for result in results] if output else []
+    for result in [each for each in results if each.is_overtaken()]:
+        results.remove(result)
         with suppress(McpOAuthError):
-            if is_gone(upkeep.server):
-                upkeep.server.store.forget()  # What this pass has written since.
-    troubled = [upkeep.report for upkeep in upkeeps if upkeep.needs_attention]
+            if is_gone(result.server):
+                result.server.store.forget()  # What this pass has written since.
+    troubled = [result.report for result in results if result.needs_attention]
     return Pass(
-        [each.report for each in upkeeps], skipped, list(filter(None, told)), errors, troubled
+        [each.report for each in results], skipped, list(filter(None, told)), errors, troubled
     )
 
 

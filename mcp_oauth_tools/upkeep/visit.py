@@ -28,7 +28,7 @@ class Timing:
     every: float | None = None  # The time between two passes, where we make them ourselves.
 
     def interval(self, journal: Journal) -> float | None:
-        """The time between two passes, if it was given or has been seen."""
+        """Give the time between two passes, if it was given or has been seen."""
         gaps = sorted(journal.pass_gaps)
         return self.every or (gaps[(len(gaps) - 1) // 2] if len(gaps) > 1 else None)
 
@@ -39,25 +39,67 @@ class Timing:
         return latest if self.every else max(latest, min(self.within, _USUAL_INTERVAL + _LATENESS))
 
 
-def is_due(server: Server, timing: Timing) -> bool:
-    with suppress(McpOAuthError):  # Its own check will say what is wrong.
-        tokens = server.store.tokens()
-        return bool(tokens and _mode(timing, server.store.journal.load()).finds_due(tokens))
-    return False
+@dataclass(frozen=True)
+class VisitResult:
+    """What a visit found, as the alerts and the metrics need it."""
 
+    server: Server
+    report: Report
+    journal: Journal
+    is_copy: bool = False
+    has_unwatched_copy: bool = False  # In a home that this pass does not visit.
 
-def _mode(timing: Timing, journal: Journal, is_one_of_many: bool = False) -> Mode:
-    return Mode(
-        Purpose.KEEPALIVE,
-        write=True,
-        ahead=timing.within,
-        outlast=timing.to_next_pass(journal),
-        prove=False,
-        is_one_of_many=is_one_of_many,
-    )
+    @classmethod
+    def of(cls, check: Check, timing: Timing, visited: Set[tuple[str, str]]) -> "VisitResult":
+        """Sum up a check. `visited` has the real path and the name of each server of this pass."""
+        server, disk = check.server, check.evidence.disk
+        copies = {(home.real_path, server.name) for home in disk.copies.others}
+        return cls(
+            server,
+            report_on(check, Occasion(pass_interval=timing.interval(disk.journal))),
+            check.journal,
+            is_copy=disk.copies.holder is not None and not disk.uses_key,
+            has_unwatched_copy=bool(copies - visited) and not disk.copies.holder,
+        )
+
+    def is_overtaken(self) -> bool:
+        """Say whether the login was ended or renamed since the check, which then says nothing."""
+        if self.report.verdict.is_good:
+            return False
+        with suppress(McpOAuthError):
+            is_ended = self.server.store.journal.load().is_logged_out
+            return is_gone(self.server) or (is_ended and not self.journal.is_logged_out)
+        return False
+
+    @property
+    def is_blip(self) -> bool:
+        """Whether this is a single INCONCLUSIVE, which is not yet news."""
+        is_first = self.report.verdict is Verdict.INCONCLUSIVE and self.journal.failures == 1
+        return is_first and self.report.reason is not Reason.INTERNAL_ERROR
+
+    @property
+    def alarm(self) -> Finding | None:
+        """The finding that is news about a good login. Being a copy is news under any verdict."""
+        found = {finding.code: finding for finding in self.report.findings}
+        is_good = self.report.verdict.is_good
+        if self.is_copy or (is_good and self.has_unwatched_copy):
+            return found.get(Notice.LOGIN_COPIED)
+        return self.report.blocker or found.get(Notice.TOKEN_SHORT_LIVED) if is_good else None
+
+    @property
+    def missing_scope(self) -> str | None:
+        return self.journal.last.missing_scope if self.journal.last else None
+
+    @property
+    def needs_attention(self) -> bool:
+        if self.report.verdict.is_good:
+            return self.alarm is not None or self.journal.failures > 1
+        return self.alarm is not None or not self.is_blip
 
 
 class Visit:
+    """One check in two parts, so that a pass can make every due refresh before any probe."""
+
     def __init__(self, server: Server, timing: Timing, is_one_of_many: bool) -> None:
         self._server = server
         self._disk = with_stranded_agents(server, read_settled(server))
@@ -77,7 +119,7 @@ class Visit:
 
     @property
     def is_outdated(self) -> bool:
-        """While others were refreshed, its token may have been replaced, or a new one expired."""
+        """Whether its token was replaced, or its new one expired, while others were refreshed."""
         seen = self._gatherer.seen
         renewed = seen.renewal and seen.renewal.tokens
         known = renewed or seen.before.tokens
@@ -106,7 +148,7 @@ class Visit:
         )
 
     def _has_come_back(self, standing: PastCheck) -> bool:
-        """A server that rejects every token for a while looks like a revoked session."""
+        """Say whether it works again. Rejecting every token for a while looks like revoking."""
         disk = self._disk
         if standing.verdict is not Verdict.SESSION_REVOKED or disk.is_expired:
             return False
@@ -117,8 +159,15 @@ class Visit:
         return outcome is not None and outcome.accepted
 
 
+def is_due(server: Server, timing: Timing) -> bool:
+    with suppress(McpOAuthError):  # Its own check will say what is wrong.
+        tokens = server.store.tokens()
+        return bool(tokens and _mode(timing, server.store.journal.load()).finds_due(tokens))
+    return False
+
+
 def is_gone(server: Server) -> bool:
-    """Whether it was removed or renamed after the pass had read the config."""
+    """Say whether it was removed or renamed after the pass had read the config."""
     store = server.store
     is_a_first_login = server.entry is None and store.has_links
     if store.token_stamp or store.has_records or is_a_first_login or server.home.config_error:
@@ -126,57 +175,12 @@ def is_gone(server: Server) -> bool:
     return not server.reloaded().entry
 
 
-@dataclass(frozen=True)
-class Upkeep:
-    server: Server
-    report: Report
-    journal: Journal
-    is_copy: bool = False
-    has_unwatched_copy: bool = False  # In a home that this pass does not visit.
-
-    @classmethod
-    def of(cls, check: Check, timing: Timing, visited: Set[tuple[str, str]]) -> "Upkeep":
-        """`visited` has the real path and the name of each server of this pass."""
-        server, disk = check.server, check.evidence.disk
-        copies = {(home.real_path, server.name) for home in disk.copies.others}
-        return cls(
-            server,
-            report_on(check, Occasion(pass_interval=timing.interval(disk.journal))),
-            check.journal,
-            is_copy=disk.copies.holder is not None and not disk.uses_key,
-            has_unwatched_copy=bool(copies - visited) and not disk.copies.holder,
-        )
-
-    def is_overtaken(self) -> bool:
-        """Whether the login has been ended or renamed since the check, which then says nothing."""
-        if self.report.verdict.is_good:
-            return False
-        with suppress(McpOAuthError):
-            is_ended = self.server.store.journal.load().is_logged_out
-            return is_gone(self.server) or (is_ended and not self.journal.is_logged_out)
-        return False
-
-    @property
-    def is_blip(self) -> bool:
-        """A single INCONCLUSIVE is not yet news."""
-        is_first = self.report.verdict is Verdict.INCONCLUSIVE and self.journal.failures == 1
-        return is_first and self.report.reason is not Reason.INTERNAL_ERROR
-
-    @property
-    def alarm(self) -> Finding | None:
-        """What is news about a good login. That it is a copy is news under any verdict."""
-        found = {finding.code: finding for finding in self.report.findings}
-        is_good = self.report.verdict.is_good
-        if self.is_copy or (is_good and self.has_unwatched_copy):
-            return found.get(Notice.LOGIN_COPIED)
-        return self.report.blocker or found.get(Notice.TOKEN_SHORT_LIVED) if is_good else None
-
-    @property
-    def missing_scope(self) -> str | None:
-        return self.journal.last.missing_scope if self.journal.last else None
-
-    @property
-    def needs_attention(self) -> bool:
-        if self.report.verdict.is_good:
-            return self.alarm is not None or self.journal.failures > 1
-        return self.alarm is not None or not self.is_blip
+def _mode(timing: Timing, journal: Journal, is_one_of_many: bool = False) -> Mode:
+    return Mode(
+        Purpose.KEEPALIVE,
+        write=True,
+        ahead=timing.within,
+        outlast=timing.to_next_pass(journal),
+        prove=False,
+        is_one_of_many=is_one_of_many,
+    )
