@@ -44,7 +44,7 @@ def renew(server: Server) -> CallVerdict:
 
 
 def judge_invitation(server: Server, readers: Readers) -> CallVerdict:
-    """For a result in which the proxy offers a login. It stands unless these readers are barred."""
+    """Judge a result in which the proxy offers a login. It stands unless its readers are barred."""
     bar = readers.bar_from(server)
     return CallVerdict(bar and f"{server.name} needs a login. Do not retry. {bar}")
 
@@ -71,7 +71,7 @@ def judge_call(server: Server, stage: Stage, readers: Readers) -> CallVerdict:
 
 
 def _rejected_token(credential: Credential, stage: Stage) -> Signer | None:
-    """Where the probe cannot tell, this refreshes, which fails if the grant is dead."""
+    """Give the token if it is rejected. Where a probe cannot tell, try the grant by a refresh."""
     signer = credential.stored()
     outcome = None if is_expired(signer) else credential.probe(signer, _PROBE_PATIENCE)
     if credential.stored() != signer:

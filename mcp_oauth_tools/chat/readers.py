@@ -23,7 +23,7 @@ class Readers(NamedTuple):
         )
 
     def bar_from(self, server: Server) -> str | None:
-        """Why they get no link for this server, and who can have one."""
+        """Say why they get no link for this server, and who can have one."""
         if lender_of_folder(server.home) or server.kept_elsewhere("login"):
             return ONLY_BORROWED
         return self.who_can if self.is_onlooker else None

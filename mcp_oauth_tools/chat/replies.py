@@ -70,12 +70,12 @@ def status(context: Context, _: str, readers: Readers) -> ChatReply:
 
     def about(server: Server) -> tuple[Paragraph, Started | None]:
         if server.home.real_path != own:
-            holder = f"The {server.home.profile} profile holds it."
-            return _state_alone(server, holder, is_many), None
+            who_holds = f"The {server.home.profile} profile holds it."
+            return _state_alone(server, who_holds, is_many), None
         if bar := readers.bar_from(server):
             return _state_alone(server, bar, is_many), None
-        need = assess(server, is_many)
-        return _about(server, need), need.link
+        assessment = assess(server, is_many)
+        return _about(server, assessment), assessment.link
 
     found = fleet.each(servers, about)
     links = [link for _, link in found if link]
@@ -84,7 +84,7 @@ def status(context: Context, _: str, readers: Readers) -> ChatReply:
 
 
 def paste(context: Context, text: str, readers: Readers) -> ChatReply:
-    """Only this home's logins are looked at: another profile's people are not this one's."""
+    """Finish the pasted logins of this home alone: another profile's people are not this one's."""
     home = home_for(context)
     if readers.is_onlooker:
         return ChatReply([Paragraph(f"That was not used, and nothing was done. {readers.who_can}")])
@@ -110,6 +110,20 @@ def device(context: Context, name: str, _: Readers) -> ChatReply:
     return ChatReply([_finished(context, report)])
 
 
+def failure(error: McpOAuthError, name: str | None = None) -> Paragraph:
+    lead = f"{name}: " if name else ""
+    if error.code is Reason.URL_UNKNOWN:
+        return Paragraph(f"{lead}{error.message} {_USAGE}")
+    if (action := for_chat.action(error)) and error.code.has(Trait.PASTE_AGAIN):
+        return Paragraph(lead + action)
+    return Paragraph(
+        lead
+        + for_chat.with_command(
+            NextStep(action or f"{error.message} {error.remedy}", error.command)
+        )
+    )
+
+
 def _log_in(server: Server, url: str | None, readers: Readers) -> list[Paragraph]:
     login = server.store.load()
     if server.entry is None:
@@ -117,13 +131,13 @@ def _log_in(server: Server, url: str | None, readers: Readers) -> list[Paragraph
     choose_url(server, login, url)
     if not (login.tokens or server.uses_key(login)):
         return _invitations([first_link(server, url)], readers)
-    need = assess(server)
-    about = _about(server, need, " Its login works, and was left as it is.")
-    return [about, *_invitations([need.link] if need.link else [], readers)]
+    assessment = assess(server)
+    about = _about(server, assessment, " Its login works, and was left as it is.")
+    return [about, *_invitations([assessment.link] if assessment.link else [], readers)]
 
 
 def _require_fit_name(server: Server) -> None:
-    """The model reads a server's name in every turn, and its tools are named after it."""
+    """Raise unless it is one word: the model reads it in every turn, and in its tools' names."""
     if not re.fullmatch(r"\w[\w.-]{0,63}", server.name):
         message = "A new server's name is one word, such as linear."
         raise McpOAuthError(Failure.INVALID_NAME, message, _USAGE)
@@ -131,7 +145,7 @@ def _require_fit_name(server: Server) -> None:
 
 
 def _state_alone(server: Server, who_can: str, is_one_of_many: bool = False) -> Paragraph:
-    """For readers who get no link."""
+    """Give a login's verdict, for readers who get no link."""
     report = diagnose(server, Mode(write=True, prove=False, is_one_of_many=is_one_of_many))
     return Paragraph(f"{report.name} is {report.verdict}. {who_can}")
 
@@ -145,14 +159,18 @@ def _finished(context: Context, report: Report) -> Paragraph:
 
 
 def _is_for_a_person(finding: Finding) -> bool:
-    """The plugin itself refreshes and connects, which ends the other warnings of a new login."""
+    """Say whether a new login's warning outlasts the plugin's own refreshing and connecting."""
     return finding.code in (Notice.NO_REFRESH_TOKEN, Notice.KEEPS_REVOKING, Notice.TLS_UNVERIFIED)
 
 
-def _about(server: Server, need: Assessment, more: str = "") -> Paragraph:
-    if need.link:
-        return Paragraph(f"{server.name} needs a login. {need.cause}")
-    return failure(need.error, server.name) if need.error else _state(server, need.report, more)
+def _about(server: Server, assessment: Assessment, more: str = "") -> Paragraph:
+    if assessment.link:
+        return Paragraph(f"{server.name} needs a login. {assessment.cause}")
+    return (
+        failure(assessment.error, server.name)
+        if assessment.error
+        else _state(server, assessment.report, more)
+    )
 
 
 def _state(server: Server, report: Report, more: str) -> Paragraph:
@@ -171,7 +189,7 @@ def _state(server: Server, report: Report, more: str) -> Paragraph:
 
 
 def _invitations(links: list[Started], readers: Readers) -> list[Paragraph]:
-    """The plugin itself sees the end of a device login, so nobody has to say that it is done."""
+    """Word the links. The plugin sees a device login end, so nobody has to say that it is done."""
     pasted = [each for each in links if not each.user_code]
     parts = [
         Paragraph(ask_in_private(each.name))
@@ -182,17 +200,3 @@ def _invitations(links: list[Started], readers: Readers) -> list[Paragraph]:
     ]
     hint = [Paragraph(_MENTION_ME)] if readers.is_group else []
     return [*parts, *hint, Paragraph(link_message(pasted))] if pasted else parts
-
-
-def failure(error: McpOAuthError, name: str | None = None) -> Paragraph:
-    lead = f"{name}: " if name else ""
-    if error.code is Reason.URL_UNKNOWN:
-        return Paragraph(f"{lead}{error.message} {_USAGE}")
-    if (action := for_chat.action(error)) and error.code.has(Trait.PASTE_AGAIN):
-        return Paragraph(lead + action)
-    return Paragraph(
-        lead
-        + for_chat.with_command(
-            NextStep(action or f"{error.message} {error.remedy}", error.command)
-        )
-    )

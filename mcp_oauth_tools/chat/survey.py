@@ -38,7 +38,8 @@ def survey(home: Home) -> Survey:
         with suppress(McpOAuthError):
             watched = _with_login(watched, Server.of(home, name))
         servers[name] = watched
-        logged_out += [redact.printable(name)] * watched.is_logged_out
+        if watched.is_logged_out:
+            logged_out.append(redact.printable(name))
     context = (
         "These MCP servers are logged out, so their tools are missing or fail: "
         f"{', '.join(logged_out)}. "
