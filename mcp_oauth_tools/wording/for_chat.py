@@ -4,7 +4,7 @@ from ..codes import Code, Failure, Reason
 from ..errors import McpOAuthError
 from ..results import NextStep, Withheld
 
-NOT_IN_CHAT = "Do not send it here: have it saved in a file on the agent's machine."
+_NOT_IN_CHAT = "Do not send it here: have it saved in a file on the agent's machine."
 
 ONLY_BORROWED = "This profile only borrows the login. Ask whoever keeps it to log in."
 _NOT_WHOLE = (
@@ -37,13 +37,13 @@ _ACTIONS: dict[Code, str] = {
     Failure.ACCOUNT_CHANGED: "{message} {remedy}",
     Reason.CLIENT_REFUSED: (
         "{message} Look up the app's id and its present secret in the provider's developer "
-        f"settings. The secret is a password. {NOT_IN_CHAT}"
+        f"settings. The secret is a password. {_NOT_IN_CHAT}"
     ),
     Failure.REGISTRATION_REFUSED: (
         "This provider admits only apps that it has approved. Ask it for a client id and secret, "
-        f"or make an API key there. Each is a password. {NOT_IN_CHAT}"
+        f"or make an API key there. Each is a password. {_NOT_IN_CHAT}"
     ),
-    Reason.KEY_REJECTED: f"{{message}} Make a new key at the provider. {NOT_IN_CHAT}",
+    Reason.KEY_REJECTED: f"{{message}} Make a new key at the provider. {_NOT_IN_CHAT}",
 }
 _WRONG_PROVIDER = "If it is not who it claims to be, it could take over the login."
 # What going on would risk. Only the person can say yes to it.
@@ -110,5 +110,5 @@ def _asking_for_an_app(redirect_uri: str) -> str:
     return (
         "This provider needs an app that you make yourself. In its developer settings, create an "
         f"OAuth app with the redirect URI `{redirect_uri}`. The login then needs that app's client "
-        f"id, which you can send here. If it also has a secret, that is a password. {NOT_IN_CHAT}"
+        f"id, which you can send here. If it also has a secret, that is a password. {_NOT_IN_CHAT}"
     )
