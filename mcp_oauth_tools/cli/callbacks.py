@@ -19,7 +19,7 @@ _POLL = 0.1
 
 @contextmanager
 def listening(redirect_uri: str) -> Iterator[Iterator[str]]:
-    """Gives each paste or redirect as it comes, until the end of the input."""
+    """Give each paste or redirect as it comes, until the end of the input."""
     redirects: queue.SimpleQueue[str] = queue.SimpleQueue()
     with _loopback(redirect_uri, redirects), _long_lines():
         yield _arrivals(redirects)
@@ -48,7 +48,7 @@ def _arrivals(redirects: "queue.SimpleQueue[str]") -> Iterator[str]:
 
 @contextmanager
 def _long_lines() -> Iterator[None]:
-    """A terminal's own line editing stops at 1,024 bytes on macOS, and Entra's codes are longer."""
+    """Turn off line editing, which stops at 1,024 bytes on macOS. Entra's codes are longer."""
     saved = termios.tcgetattr(sys.stdin)
     mode = termios.tcgetattr(sys.stdin)
     mode[3] &= ~(termios.ICANON | termios.ECHOCTL)  # Or Enter would show as ^J.
@@ -73,7 +73,7 @@ def _loopback(redirect_uri: str, redirects: "queue.SimpleQueue[str]") -> Iterato
                 redirects.put(self.path)
 
         def log_message(self, format: str, *args: object) -> None:
-            """The request line holds the code."""
+            """Log nothing, since the request line holds the code."""
 
     scheme, host, port = urls.origin(redirect_uri)
     server = None

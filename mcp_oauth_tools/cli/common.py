@@ -25,6 +25,8 @@ _UNITS = {"": 1, "s": 1, "m": clock.MINUTE, "h": clock.HOUR, "d": clock.DAY}
 
 
 class Run(NamedTuple):
+    """The shared options, as one command was given them."""
+
     as_json: bool = False
     home: str | None = None
     profile: str | None = None
@@ -35,7 +37,7 @@ class Run(NamedTuple):
 
     @property
     def out(self) -> Output:
-        """With --json, standard output is for the JSON alone."""
+        """Where text for people goes. With --json, standard output is for the JSON alone."""
         return Output(sys.stderr if self.as_json else sys.stdout)
 
     @property
@@ -98,7 +100,7 @@ ONLINE = (*OFFLINE, "timeout", "verbose")
 def shared(
     *names: str, only_looks: bool = False
 ) -> Callable[[Callable[..., int]], Callable[..., int]]:
-    """Adds these options, and passes them to the command as its first argument, a `Run`."""
+    """Add these options, and pass them to the command as its first argument, a `Run`."""
 
     def decorate(command: Callable[..., int]) -> Callable[..., int]:
         @functools.wraps(command)
@@ -126,7 +128,7 @@ def example(*lines: str) -> str:
 
 
 def server_names(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
-    """For shell completion."""
+    """Complete a server's name, for the shell."""
     with suppress(McpOAuthError):
         run = Run(home=ctx.params.get("home"), profile=ctx.params.get("profile"), only_looks=True)
         names = home_for(run.context).server_names()

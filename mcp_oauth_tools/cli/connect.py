@@ -1,4 +1,4 @@
-"""connect and disconnect."""
+"""The `connect` and `disconnect` commands."""
 
 from functools import partial
 
@@ -94,7 +94,9 @@ def _state(done: str, change: AgentChange, dry_run: bool) -> Piece:
     if change.has_failed:
         return Piece("not changed", "red")
     state = f"already {done}" if not change.changed else f"would be {done}" if dry_run else done
-    return Piece(state + ", and its tools were listed" * change.proven, "green")
+    if change.proven:
+        state += ", and its tools were listed"
+    return Piece(state, "green")
 
 
 def _conclude(out: Output, outcome: Outcome) -> None:

@@ -1,4 +1,4 @@
-"""diagnose."""
+"""The `diagnose` command."""
 
 from functools import partial
 from pathlib import Path
@@ -66,9 +66,9 @@ def diagnose(
         raise click.UsageError("--report takes exactly one server.")
     if write and no_refresh:
         raise click.UsageError("--no-refresh changes no file, so it cannot go with --write.")
-    for flag in ["--take-over"] * take_over + ["--allow-http"] * allow_http:
-        if not write or len(names) != 1 or run.all_profiles:
-            raise click.UsageError(f"{flag} needs --write, and exactly one server.")
+    if (take_over or allow_http) and (not write or len(names) != 1 or run.all_profiles):
+        flag = "--take-over" if take_over else "--allow-http"
+        raise click.UsageError(f"{flag} needs --write, and exactly one server.")
     if allow_http:
         _allow_http(
             find_server(run.context, names[0], Want.ITS_LOGIN), mcp_url and urls.as_typed(mcp_url)

@@ -1,4 +1,4 @@
-"""discover."""
+"""The `discover` command."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""keepalive."""
+"""The `keepalive` command."""
 
 import gc
 import itertools

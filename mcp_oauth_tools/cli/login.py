@@ -1,4 +1,4 @@
-"""register, authorize, exchange and login."""
+"""The `register`, `authorize`, `exchange` and `login` commands."""
 
 import sys
 from collections.abc import Sequence
@@ -76,7 +76,7 @@ def authorize(run: Run, name: str, everything: bool, **given: Any) -> int:
     URL alone will do, and so will the NAME of an earlier login or of any agent's entry.
     """
     if _is_for_all(everything, name, given):
-        return start_all(run, waits=False)
+        return _start_all(run, waits=False)
     server, request = _server_and_request(run, name, **given)
     with run.waiting("Asking the server how to log in"):
         started = begin(server, request)
@@ -126,7 +126,7 @@ def exchange(
         else:
             outcomes = finish_each(homes_from_here(run.context), text, PasteTerms(allowed))
     if len(outcomes) > 1:
-        return show_finished(run, outcomes)
+        return _show_finished(run, outcomes)
     if isinstance(report := outcomes[0], FailedLogin):
         raise report.error
     run.show(report, render.logged_in)
@@ -153,7 +153,7 @@ def login(run: Run, name: str, everything: bool, **given: Any) -> int:
     URL alone will do, and so will the NAME of an earlier login or of any agent's entry.
     """
     if _is_for_all(everything, name, given):
-        return start_all(run, waits=True)
+        return _start_all(run, waits=True)
     server, request = _server_and_request(run, name, **given)
     with run.waiting("Asking the server how to log in"):
         outcome = log_in(server, request)
@@ -183,10 +183,6 @@ def _read_paste() -> str:
     return one_paste()
 
 
-def _show_started(out: Output, started: Started) -> None:
-    show_links(out, [started])
-
-
 def _is_for_all(everything: bool, name: str | None, given: dict[str, Any]) -> bool:
     source = click.get_current_context().get_parameter_source
     if everything and (name or any(source(each) is ParameterSource.COMMANDLINE for each in given)):
@@ -196,14 +192,19 @@ def _is_for_all(everything: bool, name: str | None, given: dict[str, Any]) -> bo
     return everything
 
 
-def start_all(run: Run, waits: bool) -> int:
-    """With `waits`, as for `login`, a link is no success: it is finished, or a person is needed."""
+def _start_all(run: Run, waits: bool) -> int:
+    """Start each login that needs a person."""
+    # With `waits`, as for `login`, a link is no success: it is finished, or a person is needed.
     homes, servers, skipped = find_servers(run.context)
     with run.waiting("Checking"):
-        needs = assess_each(servers)
-    links = [each.link for each in needs if each.link]
-    failed = [FailedLogin(each.report.name, error) for each in needs if (error := _obstacle(each))]
-    unsure = [each.report for each in needs if not (each.cause or each.report.verdict.is_good)]
+        assessments = assess_each(servers)
+    links = [each.link for each in assessments if each.link]
+    failed = [
+        FailedLogin(each.report.name, error) for each in assessments if (error := _obstacle(each))
+    ]
+    unsure = [
+        each.report for each in assessments if not (each.cause or each.report.verdict.is_good)
+    ]
     skipped += [Skipped(r.name, r.profile, f"{r.verdict}, {r.reason}") for r in unsure]
     if links and waits and has_terminal():
         outcomes = person.finish_several(homes, links, run.waiting)
@@ -223,7 +224,7 @@ def start_all(run: Run, waits: bool) -> int:
         for each in failed:
             person.show_outcome(run.out, each)
         render.skipped(run.out, skipped)
-        show_links(run.out, links)
+        _show_links(run.out, links)
         if not (links or failed):
             run.out.line("No other login needs a person." if unsure else _NO_NEED)
     if links and waits:
@@ -231,8 +232,8 @@ def start_all(run: Run, waits: bool) -> int:
     return Exit.FAILED if failed else Exit.worst(each.exit_code for each in unsure if not links)
 
 
-def show_links(out: Output, links: Sequence[Started]) -> None:
-    """To the person who is there, or else as a message for an agent to pass on."""
+def _show_links(out: Output, links: Sequence[Started]) -> None:
+    """Show links to the person who is there, or else as a message for an agent to pass on."""
     if has_terminal():
         person.show_links(out, links)
         person.show_how_to_finish(out, links)
@@ -243,7 +244,11 @@ def show_links(out: Output, links: Sequence[Started]) -> None:
             render.next_step(out, step)
 
 
-def show_finished(run: Run, outcomes: Sequence[Report | FailedLogin]) -> int:
+def _show_started(out: Output, started: Started) -> None:
+    _show_links(out, [started])
+
+
+def _show_finished(run: Run, outcomes: Sequence[Report | FailedLogin]) -> int:
     for each in () if run.as_json else outcomes:
         person.show_outcome(run.out, each)
         run.out.line()
@@ -268,11 +273,11 @@ def _fields(failed: FailedLogin) -> dict[str, object]:
     return {"name": failed.name, **failure_fields(failed.error)}
 
 
-def _obstacle(need: Assessment) -> McpOAuthError | None:
-    """Why a login that needs a person has no link, as for a rejected key."""
-    if need.link or need.cause is None:
+def _obstacle(assessment: Assessment) -> McpOAuthError | None:
+    """Say why a login that needs a person has no link, as for a rejected key."""
+    if assessment.link or assessment.cause is None:
         return None
-    step = need.report.next_step
-    return need.error or McpOAuthError(
-        need.report.reason, need.cause, step.message, step.command, step.needs_person
+    step = assessment.report.next_step
+    return assessment.error or McpOAuthError(
+        assessment.report.reason, assessment.cause, step.message, step.command, step.needs_person
     )

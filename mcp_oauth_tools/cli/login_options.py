@@ -16,7 +16,7 @@ _Command = TypeVar("_Command", bound=Callable[..., int])
 
 
 class _OrEmpty(click.ParamType[Any]):
-    """Also takes the empty value, which drops a remembered option."""
+    """A type that also takes the empty value, which drops a remembered option."""
 
     def __init__(self, kind: click.ParamType[Any]) -> None:
         self._kind, self.name = kind, kind.name

@@ -1,4 +1,4 @@
-"""logout, remove, rename and use-key."""
+"""The `logout`, `remove`, `rename` and `use-key` commands."""
 
 import click
 
@@ -40,17 +40,6 @@ def logout(run: Run, name: str, force: bool) -> int:
     return Exit.DONE
 
 
-def _show_logout(out: Output, result: LoggedOut) -> None:
-    where = title(result.name, result.profile)
-    if not result.removed:
-        out.line(f"{where} has no login here to remove.")
-        return
-    revoked = "The grant is revoked. " if result.revoked else ""
-    out.prose(f"{revoked}Its files are removed.", Piece(f"Logged out of {where}.", "bold"))
-    render.findings(out, result.findings)
-    render.next_step(out, result.next_step)
-
-
 @click.command(cls=Subcommand, epilog=example("mcp-oauth remove linear"))
 @name_argument
 @click.option("--force", is_flag=True, help="Go on even if revoking fails.")
@@ -77,10 +66,39 @@ def rename(run: Run, name: str, new_name: str) -> int:
     return result.exit_code
 
 
+@click.command("use-key", cls=Subcommand, epilog=example("mcp-oauth use-key stripe < key.txt"))
+@name_argument
+@click.argument("url", required=False)
+@allow_http_option
+@shared(*ONLINE)
+def use_key(run: Run, name: str, url: str | None, allow_http: bool) -> int:
+    """Prove an API key, store it in .env, and switch NAME to it. login switches back.
+
+    The key is read from standard input, or from a hidden prompt.
+    """
+    server = find_server(run.context, name, Want.ANYTHING if url else Want.A_SERVER, url)
+    key = read_secret("API key")
+    with run.waiting("Trying the key"):
+        report = switch_to_key(server, url, key, allow_http)
+    run.show(report, _show_switch)
+    return report.exit_code
+
+
+def _show_logout(out: Output, result: LoggedOut) -> None:
+    where = title(result.name, result.profile)
+    if not result.removed:
+        out.line(f"{where} has no login here to remove.")
+        return
+    revoked = "The grant is revoked. " if result.revoked else ""
+    out.prose(f"{revoked}Its files are removed.", Piece(f"Logged out of {where}.", "bold"))
+    render.findings(out, result.findings)
+    render.next_step(out, result.next_step)
+
+
 def _show_removed(out: Output, result: Removed) -> None:
     where = title(result.name, result.profile)
     headline = f"Removed {where}." if result.removed else f"{where} is only partly removed."
-    out.line(Piece(headline, "bold"), " The grant is revoked." * result.revoked)
+    out.line(Piece(headline, "bold"), " The grant is revoked." if result.revoked else "")
     _show_agents(out, result.agents, "disconnected")
     render.findings(out, result.findings)
     render.next_step(out, result.next_step)
@@ -100,24 +118,6 @@ def _show_agents(out: Output, changes: list[AgentChange], done: str) -> None:
             out.prose(line, indent=2)
         render.findings(out, each.findings, indent=2)
     out.line()
-
-
-@click.command("use-key", cls=Subcommand, epilog=example("mcp-oauth use-key stripe < key.txt"))
-@name_argument
-@click.argument("url", required=False)
-@allow_http_option
-@shared(*ONLINE)
-def use_key(run: Run, name: str, url: str | None, allow_http: bool) -> int:
-    """Prove an API key, store it in .env, and switch NAME to it. login switches back.
-
-    The key is read from standard input, or from a hidden prompt.
-    """
-    server = find_server(run.context, name, Want.ANYTHING if url else Want.A_SERVER, url)
-    key = read_secret("API key")
-    with run.waiting("Trying the key"):
-        report = switch_to_key(server, url, key, allow_http)
-    run.show(report, _show_switch)
-    return report.exit_code
 
 
 def _show_switch(out: Output, report: Report) -> None:

@@ -25,11 +25,6 @@ class Piece(NamedTuple):
     style: str = ""
 
 
-def _error_fields(error: McpOAuthError) -> dict[str, object]:
-    names = ("code", "message", "remedy", "needs_person", "command", "authorize_url")
-    return {name: value for name in names if (value := getattr(error, name)) is not None}
-
-
 def failure_fields(error: McpOAuthError) -> dict[str, object]:
     from ..wording.for_chat import for_person
 
@@ -70,7 +65,7 @@ class Output:
         return os.get_terminal_size(self._stream.fileno()).columns or 80
 
     def line(self, *pieces: Piece | str) -> None:
-        """As it is, never wrapped: a URL or a command must survive being copied."""
+        """Write a line as it is, never wrapped: a URL or a command must survive being copied."""
         styled = [piece if isinstance(piece, Piece) else Piece(piece) for piece in pieces]
         if self._is_fancy:
             from rich.text import Text
@@ -82,10 +77,11 @@ class Output:
     def prose(
         self, text: str, lead: Piece | None = None, indent: int = 0, hang: bool = False
     ) -> None:
-        """Only the first line is prose. Any after it are YAML or the like, and stay as they are."""
+        """Wrap the first line. Any after it are YAML or the like, and stay as they are."""
         first, *verbatim = text.split("\n")
         margin, opening = " " * indent, f"{lead.text} " if lead else ""
-        lines = self._wrapped(first, margin + opening, margin + " " * len(opening) * hang)
+        hanging = " " * len(opening) if hang else ""
+        lines = self._wrapped(first, margin + opening, margin + hanging)
         if lines[0].strip():
             self.line(margin, lead or "", lines[0][indent + len(lead.text if lead else "") :])
         for line in (*lines[1:], *verbatim):
@@ -108,7 +104,7 @@ class Output:
 
     @contextmanager
     def spinner(self, label: str, total: int = 0) -> Iterator[Callable[[], None]]:
-        """Shown on a terminal only. The function that it gives counts one of `total` as done."""
+        """Spin, on a terminal only. The function that it gives counts one of `total` as done."""
         if not self._is_fancy:
             yield lambda: None
             return
@@ -127,3 +123,8 @@ class Output:
             break_long_words=False,
             break_on_hyphens=False,
         )
+
+
+def _error_fields(error: McpOAuthError) -> dict[str, object]:
+    names = ("code", "message", "remedy", "needs_person", "command", "authorize_url")
+    return {name: value for name in names if (value := getattr(error, name)) is not None}

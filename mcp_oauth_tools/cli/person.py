@@ -65,7 +65,7 @@ def finish_several(
             if all(each.name in outcomes for each in pasted):
                 break
     for link in (each for each in links if each.user_code):
-        server = Server.of(next(each for each in homes if each.profile == link.profile), link.name)
+        server = Server.of(next(home for home in homes if home.profile == link.profile), link.name)
         try:
             outcomes[link.name] = _wait_for_approval(out, server, link, progress)
         except McpOAuthError as error:
@@ -79,7 +79,7 @@ def show_links(out: Output, links: Sequence[Started]) -> None:
     for started in links:
         render.findings(out, started.findings)
         left = started.link_expires_at - clock.now()
-        soon = f" within {clock.span(left)}" * (left < clock.HOUR)
+        soon = f" within {clock.span(left)}" if left < clock.HOUR else ""
         lead = Piece(f"{started.name}:", "bold") if links[1:] else None
         out.prose(f"Open this link in any browser{soon}, and approve:", lead)
         out.line("\n", Piece(started.authorize_url, "cyan"), "\n")
@@ -88,7 +88,7 @@ def show_links(out: Output, links: Sequence[Started]) -> None:
 
 
 def show_how_to_finish(out: Output, links: Sequence[Started]) -> None:
-    """For a command that stops at the links."""
+    """Say how to finish, for a command that stops at the links."""
     for step, is_device in {each.next_step: bool(each.user_code) for each in links}.items():
         paste = f"{_NEXT_PAGE} Run this right away, and paste that page's whole address:"
         out.prose("Once you have approved, run:" if is_device else paste)

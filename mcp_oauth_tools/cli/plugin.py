@@ -1,4 +1,4 @@
-"""plugin, which only the plugin in Hermes runs."""
+"""The `plugin` command, which only the plugin in Hermes runs."""
 
 import click
 

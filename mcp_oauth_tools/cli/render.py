@@ -113,19 +113,8 @@ def logged_in(out: Output, found: Report) -> None:
     _conclusion(out, found)
 
 
-def _conclusion(out: Output, found: Report) -> None:
-    if found.config_change:
-        out.line()
-        out.prose(found.config_change)
-    if found.findings:
-        out.line()
-    findings(out, found.findings, found.next_step)
-    out.line()
-    next_step(out, found.next_step)
-
-
 def overview(out: Output, reports: Sequence[Report]) -> None:
-    """One row for each server, a count by verdict, and what to do about each bad row."""
+    """Show one row for each server, a count by verdict, and what to do about each bad row."""
     rows = [
         (
             title(r.name, r.profile),
@@ -181,16 +170,11 @@ def skipped(out: Output, passed_over: Sequence[Skipped]) -> None:
         out.prose(names + ".", Piece("Passed over:", "dim"))
 
 
-def _why(found: Report) -> Piece:
-    return Piece(f"but {found.blocker.code}", "red") if found.blocker else Piece(found.reason)
-
-
 def ago(moment: float | None) -> str:
     return f"{clock.span(clock.now() - moment)} ago" if moment else "-"
 
 
-def care(plugin: PluginState | None, keepalive: KeepaliveState) -> dict[str, str | None]:
-    """As facts."""
+def home_facts(plugin: PluginState | None, keepalive: KeepaliveState) -> dict[str, str | None]:
     ran = (
         f"last ran {ago(keepalive.last_run_at)}" if keepalive.last_run_at else "no run is on record"
     )
@@ -199,6 +183,21 @@ def care(plugin: PluginState | None, keepalive: KeepaliveState) -> dict[str, str
         by = "left to your crontab, "  # We only printed its line.
     alerts = f", alerts go to {keepalive.deliver}" if keepalive.deliver else ""
     return {"Plugin": _plugin(plugin) if plugin else None, "Keepalive": by + ran + alerts}
+
+
+def _conclusion(out: Output, found: Report) -> None:
+    if found.config_change:
+        out.line()
+        out.prose(found.config_change)
+    if found.findings:
+        out.line()
+    findings(out, found.findings, found.next_step)
+    out.line()
+    next_step(out, found.next_step)
+
+
+def _why(found: Report) -> Piece:
+    return Piece(f"but {found.blocker.code}", "red") if found.blocker else Piece(found.reason)
 
 
 def _plugin(state: PluginState) -> str:

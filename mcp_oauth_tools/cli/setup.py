@@ -1,4 +1,4 @@
-"""setup, skill and demo."""
+"""The `setup`, `skill` and `demo` commands."""
 
 import os
 from importlib.util import find_spec
@@ -44,23 +44,6 @@ def setup(run: Run, deliver: str | None, test_alert: bool, undo: bool, dry_run: 
     return outcome.exit_code
 
 
-def _show(out: Output, outcome: SetupOutcome) -> None:
-    for part in outcome.parts:
-        name = title(part.part.capitalize(), part.profile or "default")
-        change = "would be" if outcome.dry_run else "now"
-        state = f"{change} {part.state}" if part.changed else part.state
-        out.prose(
-            f"{state}{'' if part.changed or not part.place else ', as before'}.",
-            Piece(f"{name}:", "bold"),
-        )
-        if part.place:
-            out.line("  ", Piece(part.place, "dim"))
-        render.findings(out, part.findings, indent=2)
-    out.line()
-    render.findings(out, outcome.findings)
-    render.next_step(out, outcome.next_step)
-
-
 @click.group(epilog=example("mcp-oauth skill install"))
 def skill() -> None:
     """The skill that teaches an agent to use this tool."""
@@ -81,13 +64,9 @@ def skill() -> None:
 def install(run: Run, to: str | None, force: bool) -> int:
     """Copy the skill to where the agents read it. Run it again after an upgrade."""
     skills = Folder.at(Path(os.path.abspath(to))) if to else home_for(run.context).skills
-    target = skills if skills.path.name == NAME else skills / NAME
-    run.show(install_skill(target, force), _show_installed)
+    folder = skills if skills.path.name == NAME else skills / NAME
+    run.show(install_skill(folder, force), _show_installed)
     return Exit.DONE
-
-
-def _show_installed(out: Output, result: Installed) -> None:
-    out.line(f"The skill is {'installed' if result.written else 'up to date'} in {result.path}")
 
 
 @click.command(cls=Subcommand, epilog=example("mcp-oauth demo"))
@@ -117,3 +96,24 @@ def demo(run: Run) -> int:
     if run.as_json:
         emit_json({"scenes": scenes})
     return Exit.DONE
+
+
+def _show(out: Output, outcome: SetupOutcome) -> None:
+    for part in outcome.parts:
+        name = title(part.part.capitalize(), part.profile or "default")
+        change = "would be" if outcome.dry_run else "now"
+        state = f"{change} {part.state}" if part.changed else part.state
+        out.prose(
+            f"{state}{'' if part.changed or not part.place else ', as before'}.",
+            Piece(f"{name}:", "bold"),
+        )
+        if part.place:
+            out.line("  ", Piece(part.place, "dim"))
+        render.findings(out, part.findings, indent=2)
+    out.line()
+    render.findings(out, outcome.findings)
+    render.next_step(out, outcome.next_step)
+
+
+def _show_installed(out: Output, result: Installed) -> None:
+    out.line(f"The skill is {'installed' if result.written else 'up to date'} in {result.path}")

@@ -1,4 +1,4 @@
-"""headers and proxy. Another program reads their standard output, so nothing else goes there."""
+"""The `headers` and `proxy` commands. Their standard output is for another program alone."""
 
 import json
 import sys

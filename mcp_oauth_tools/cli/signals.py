@@ -32,7 +32,7 @@ def _stop(number: int, _: object) -> NoReturn:
 
 
 def _stop_later(unraisable: "sys.UnraisableHookArgs") -> None:
-    """Python drops an exception that is raised within a finalizer, so the signal has to recur."""
+    """Have the signal recur, since Python drops an exception that is raised within a finalizer."""
     stop = unraisable.exc_value
     if not isinstance(stop, Stopped):
         sys.__unraisablehook__(unraisable)

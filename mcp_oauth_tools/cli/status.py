@@ -1,4 +1,4 @@
-"""status and env, which need no network."""
+"""The `status` and `env` commands, which need no network."""
 
 import click
 
@@ -37,8 +37,16 @@ def status(run: Run, name: str | None) -> int:
     else:
         _welcome(run.out, home_for(run.context))
     if not (run.as_json or name):
-        _show_care(run.out, found.homes)
+        _show_homes(run.out, found.homes)
     return found.exit_code
+
+
+@click.command(cls=Subcommand, epilog=example("mcp-oauth env"))
+@shared(*OFFLINE, only_looks=True)
+def env(run: Run) -> int:
+    """Say whether this machine is remote, what is set up, and how best to log in."""
+    run.show(inspect(home_for(run.context), has_terminal()), _show_environment)
+    return Exit.DONE
 
 
 def _welcome(out: Output, home: Home) -> None:
@@ -62,13 +70,13 @@ def _show(out: Output, found: Overview, in_full: bool) -> None:
     render.skipped(out, found.skipped)
 
 
-def _show_care(out: Output, homes: list[HomeStatus]) -> None:
-    for care in homes:
+def _show_homes(out: Output, homes: list[HomeStatus]) -> None:
+    for home in homes:
         out.line()
         if len(homes) > 1:
-            out.line(Piece(care.profile, "bold"))
-        render.facts(out, render.care(care.plugin, care.keepalive), indent=0)
-        render.findings(out, care.findings)
+            out.line(Piece(home.profile, "bold"))
+        render.facts(out, render.home_facts(home.plugin, home.keepalive), indent=0)
+        render.findings(out, home.findings)
 
 
 def _show_all(out: Output, rows: list[Status]) -> None:
@@ -153,14 +161,6 @@ def _replaced(row: Status) -> str:
     return f"{grants} may still be alive at the provider, until logout."
 
 
-@click.command(cls=Subcommand, epilog=example("mcp-oauth env"))
-@shared(*OFFLINE, only_looks=True)
-def env(run: Run) -> int:
-    """Say whether this machine is remote, what is set up, and how best to log in."""
-    run.show(inspect(home_for(run.context), has_terminal()), _show_environment)
-    return Exit.DONE
-
-
 def _show_environment(out: Output, found: Environment) -> None:
     owner = f"owned by {found.token_folder_owner}" if found.token_folder_owner else "not made yet"
     owner += ", which the home's owner cannot read" if found.gateway_can_read is False else ""
@@ -173,7 +173,7 @@ def _show_environment(out: Output, found: Environment) -> None:
         "Dashboard": found.dashboard_running and f"running, {address}",
         "Route": found.route,
         "Agents": ", ".join(map(_agent, found.agents)) or "none found",
-        **render.care(found.plugin, found.keepalive),
+        **render.home_facts(found.plugin, found.keepalive),
     }
     render.facts(out, facts, indent=0)
     render.findings(out, found.findings)
@@ -182,4 +182,5 @@ def _show_environment(out: Output, found: Environment) -> None:
 
 
 def _agent(found: AgentFound) -> str:
-    return " ".join(filter(None, (found.agent, found.version, "(with the skill)" * found.skill)))
+    skill = "(with the skill)" if found.skill else None
+    return " ".join(filter(None, (found.agent, found.version, skill)))
