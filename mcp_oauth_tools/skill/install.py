@@ -23,10 +23,10 @@ class Installed:
 
 
 def install(
-    target: Folder, force: bool = False, program: list[str] | None = None, dry_run: bool = False
+    folder: Folder, force: bool = False, program: list[str] | None = None, dry_run: bool = False
 ) -> Installed:
-    """`program` is the command line to pin. Without one, an earlier pin stays."""
-    bundle = Bundle(target)
+    """Copy the skill, with the command line `program` pinned. Without one, an earlier pin stays."""
+    bundle = Bundle(folder)
     program = program or (bundle.manifest.program if bundle.manifest else None)
     files = _files(program)
     if not force:
@@ -36,12 +36,12 @@ def install(
     stale = bundle.stale(files)
     if not dry_run:
         bundle.write(files, program)
-    return Installed(str(target.path), stale, [name for name in files if name not in stale])
+    return Installed(str(folder.path), stale, [name for name in files if name not in stale])
 
 
-def uninstall(target: Folder, dry_run: bool) -> bool:
-    """Returns whether it was there."""
-    bundle = Bundle(target)
+def uninstall(folder: Folder, dry_run: bool) -> bool:
+    """Remove the skill, and say whether it was there."""
+    bundle = Bundle(folder)
     if bundle.manifest is None:
         if not dry_run:
             bundle.remove({})  # A kill may have left the folder, and the start of a manifest.
@@ -69,7 +69,7 @@ def _files(program: list[str] | None) -> Files:
 
 
 def _pinned(text: str, command: str) -> str:
-    """A service's PATH often lacks the command."""
+    """Put the whole command in place of `mcp-oauth`, which a service's PATH often lacks."""
     note = (
         f"On this machine the command is `{command}`. Wherever a command on these pages or in "
         "the output begins with `mcp-oauth`, put that in its place."
