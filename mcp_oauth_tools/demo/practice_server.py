@@ -25,7 +25,7 @@ _TOKEN_LIFE = 3600
 
 
 class Provider(OAuthAuthorizationServerProvider[AuthorizationCode, RefreshToken, AccessToken]):
-    """The demo breaks a login by reaching into these fields."""
+    """The practice provider. The demo breaks a login by reaching into its fields."""
 
     def __init__(self, url: str) -> None:
         self.url = url

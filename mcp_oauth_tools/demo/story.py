@@ -73,6 +73,6 @@ def play() -> Iterator[Scene]:
 
 
 def _approve(link: str) -> str:
-    """Plays the browser as far as the redirect. Asking for HTML keeps us from following it."""
+    """Play the browser as far as the redirect. Asking for HTML keeps us from following it."""
     with Http(Settings(link, _TIMEOUT)) as browser:
         return browser.fetch("GET", link, headers={"Accept": "text/html"}).headers["location"]
