@@ -56,7 +56,7 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        """The API loads on first use, so that `mcp-oauth --help` does not pay for it."""
+        """Load the API on first use, so that `mcp-oauth --help` does not pay for it."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(".api", __name__), name)

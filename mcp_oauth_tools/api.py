@@ -101,7 +101,7 @@ def diagnose(
     profile: str | None = None,
     environ: Mapping[str, str] | None = None,
 ) -> Report:
-    """The verdict on a login. A bad login is a verdict, not an exception."""
+    """Give the verdict on a login. A bad login is a verdict, not an exception."""
     server = find_server(_context(home, profile, environ), name, Want.ITS_LOGIN)
     return check(server, Mode(write=write))
 
@@ -113,7 +113,7 @@ def status(
     profile: str | None = None,
     environ: Mapping[str, str] | None = None,
 ) -> Overview:
-    """What the files say about each login, or about one with its history. It uses no network."""
+    """Give what the files say of each login, or of one with its history. It uses no network."""
     return overview(_context(home, profile, environ).afresh(only_looks=True), name)
 
 

@@ -26,7 +26,7 @@ else:  # Each library takes only its own Auth.
 
 
 class CredentialAuth(_Auth):
-    """Where a person is needed, a request raises McpOAuthError with an `authorize_url`."""
+    """Signs requests. One that needs a person raises McpOAuthError with an `authorize_url`."""
 
     def __init__(self, credential: Credential) -> None:
         self._credential = credential
@@ -50,7 +50,7 @@ class CredentialAuth(_Auth):
             response = yield request
 
     def _steps(self, request: Any) -> Generator[bool, Any, None]:
-        """Yields True to have the request sent, and False when the last response stands."""
+        """Yield True to have the request sent, and False when the last response stands."""
         if not urls.same_origin(str(request.url), self.url):
             yield True
             yield False
@@ -86,12 +86,12 @@ class CredentialAuth(_Auth):
         return response
 
     def _refusal(self, response: Any) -> McpOAuthError | None:
-        """By the status and the headers alone, since the body is the caller's to read."""
+        """Read a refusal from the status and headers alone, since the body is the caller's."""
         if response.status_code not in (400, 401, 403) or not self._is_ours(response):
             return None
         reply = Reply(response, str(response.url), self._credential.server.redactor)
         return refusal(reply, None, in_session=False)
 
     def _is_ours(self, response: Any) -> bool:
-        """After a redirect, a refusal may be another origin's."""
+        # After a redirect, a refusal may be another origin's.
         return urls.same_origin(str(response.url), self.url)

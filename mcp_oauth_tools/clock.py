@@ -16,10 +16,10 @@ def sleep(seconds: float) -> None:
 
 
 def span(seconds: float) -> str:
-    """A duration as a person would say it: "45 seconds", "7 days"."""
+    """Give a duration as a person would say it: "45 seconds", "7 days"."""
     seconds = abs(seconds)
-    for unit, size, from_count in (("day", DAY, 2), ("hour", HOUR, 2), ("minute", MINUTE, 2)):
-        if seconds >= size * from_count:
+    for unit, size in (("day", DAY), ("hour", HOUR), ("minute", MINUTE)):
+        if seconds >= 2 * size:
             return f"{round(seconds / size)} {unit}s"
     return "1 second" if round(seconds) == 1 else f"{round(seconds)} seconds"
 

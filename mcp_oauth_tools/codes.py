@@ -23,7 +23,7 @@ class Exit(IntEnum):
 
     @classmethod
     def worst(cls, exits: Iterable["Exit"]) -> "Exit":
-        """The exit of a command that has judged several logins."""
+        """Give the exit of a command that has judged several logins."""
         present = set(exits)
         gravest_first = (cls.PERSON_NEEDED, cls.SETUP_BROKEN, cls.FIX_NOT_SAVED, cls.INCONCLUSIVE)
         return next((each for each in gravest_first if each in present), cls.DONE)
@@ -65,7 +65,7 @@ class Verdict(StrEnum):
         return self.is_dead or self in (Verdict.SCOPE_MISSING, Verdict.NOT_LOGGED_IN)
 
     def exit(self, written: bool = True) -> Exit:
-        """The command's exit code. `written` is whether a fix was saved."""
+        """Give the command's exit code. `written` is whether a fix was saved."""
         if self.needs_login:
             return Exit.PERSON_NEEDED
         if self.is_good:
@@ -101,7 +101,7 @@ class _Code(StrEnum):
     traits: Trait
 
     def has(self, trait: Trait) -> bool:
-        """Whether it has this trait, or any of several."""
+        """Say whether it has this trait, or any of several."""
         return bool(self.traits & trait)
 
 

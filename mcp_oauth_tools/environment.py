@@ -16,6 +16,7 @@ def to_remember(environ: Mapping[str, str], also: Iterable[str]) -> dict[str, st
 
 
 def completed(environ: Mapping[str, str], remembered: Mapping[str, str]) -> dict[str, str]:
+    """Give the live variables, and the remembered ones that those do not outrank."""
     live = _set(environ)
     outranked = {
         name
@@ -27,5 +28,5 @@ def completed(environ: Mapping[str, str], remembered: Mapping[str, str]) -> dict
 
 
 def _set(environ: Mapping[str, str]) -> dict[str, str]:
-    """An agent that is told to pass on a variable that it lacks passes on the reference."""
+    """Give those with a value. An agent told to pass on one that it lacks passes the reference."""
     return {name: value for name, value in environ.items() if value not in ("", f"${{{name}}}")}

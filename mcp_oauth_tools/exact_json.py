@@ -17,7 +17,7 @@ class Verbatim(dict[str, Any]):
 
 
 def parse(data: bytes, is_checked: bool = False) -> Any:
-    """The value, or None where there is none. A number that is no `int` is the bytes of its text.
+    """Read the value, or give None. A number that is no `int` is the bytes of its text.
 
     What `is_checked` by us must mean the same to its next reader. So if it gives a key twice, it
     goes on as we read it, and not as it came.
@@ -42,7 +42,7 @@ def parse(data: bytes, is_checked: bool = False) -> Any:
 
 
 def encode(value: object) -> bytes:
-    """On one line. Within a JSON string, a line break is always escaped."""
+    """Write the value on one line. Within a JSON string, a line break is always escaped."""
     if isinstance(value, Verbatim):
         text = value.text.strip().replace("\n", " ").replace("\r", " ")
     else:

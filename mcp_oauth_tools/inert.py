@@ -22,7 +22,7 @@ _RECONNECTS = (
 
 
 def text(words: str) -> str:
-    """A link in it still leads to the same place, and a command in it still runs."""
+    """Make the words inert. A link still leads to the same place, and a command still runs."""
     defused = without_triggers(re.sub(_PIECE, _defused, words))
     return re.sub(_RECONNECTS, lambda start: f"{start[0].rstrip()}-", defused)
 

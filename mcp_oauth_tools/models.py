@@ -67,7 +67,7 @@ Flag = Annotated[bool, BeforeValidator(lambda value: value in (True, "true"))]
 
 
 def digest(*parts: str | bytes | None) -> str:
-    """Recognises a secret again without keeping it."""
+    """Give a hash by which to recognise a secret again without keeping it."""
     encoded = (part if isinstance(part, bytes) else ascii(str(part)).encode() for part in parts)
     return hashlib.sha256(b"\0".join(encoded)).hexdigest()[:32]
 
@@ -78,7 +78,7 @@ def sha256_url(content: str | bytes) -> str:
 
 
 def parse_json(data: bytes | str, strict: bool = True) -> Any:
-    """The JSON value, or None where there is none or it nests without end."""
+    """Read the JSON value, or None where there is none or it nests without end."""
     try:
         return json.loads(data, strict=strict)
     except (ValueError, RecursionError):
@@ -86,7 +86,7 @@ def parse_json(data: bytes | str, strict: bool = True) -> Any:
 
 
 def claims_of(token: str | None) -> dict[str, Any]:
-    """Of a token that is a JWT. Unverified: a hint, and never a basis for trust."""
+    """Read a JWT's claims. They are unverified: a hint, and never a basis for trust."""
     try:
         _, payload, _ = (token or "").split(".")
         claims = parse_json(base64.urlsafe_b64decode(f"{payload}=="))
@@ -110,7 +110,7 @@ class Model(BaseModel):
         return self.model_copy(update=changes)
 
     def secrets(self) -> Iterator[Secret]:
-        """Every credential in it, at any depth."""
+        """Give every credential in it, at any depth."""
         for value in vars(self).values():
             for each in value if isinstance(value, tuple) else (value,):
                 if isinstance(each, Secret):
@@ -123,7 +123,7 @@ class Model(BaseModel):
 
 
 class Tokens(Model, extra="allow"):
-    """RFC 6749 §5.1, with the fields that Hermes and hand-made logins add."""
+    """A token reply (RFC 6749 §5.1), with the fields that Hermes and hand-made logins add."""
 
     access_token: Annotated[SecretStr | None, BeforeValidator(_header_safe)] = None
     token_type: Annotated[str, BeforeValidator(_token_type)] = "Bearer"
@@ -136,7 +136,7 @@ class Tokens(Model, extra="allow"):
 
     @property
     def edition(self) -> str:
-        """Changes with every refresh, even one that extends the same access token."""
+        """A digest that changes with every refresh, even one that extends the same token."""
         return digest(self.access_token, str(self.expires_at))
 
     @property
@@ -154,7 +154,7 @@ class Tokens(Model, extra="allow"):
         return _moment(self.claims.get("exp")) or None
 
     def due_at(self, ahead: float = 0) -> float | None:
-        """`ahead` seconds before it expires, but never before half its life."""
+        """Give the moment `ahead` seconds before it expires, but never before half its life."""
         if self.access_token is None:
             return 0
         if self.expires_at is None:
@@ -167,7 +167,7 @@ class Tokens(Model, extra="allow"):
 
 
 class Client(Model, extra="allow"):
-    """RFC 7591 §3.2.1. The id is empty for a JWT-bearer grant that needs no client."""
+    """A client (RFC 7591 §3.2.1). The id is empty for a JWT-bearer grant that needs none."""
 
     client_id: Annotated[str, BeforeValidator(lambda value: _text(value) or "")] = ""
     client_secret: OptionalSecret = None
@@ -182,12 +182,13 @@ class Client(Model, extra="allow"):
 
     @property
     def digest(self) -> str:
-        """Of what it presents to the provider."""
+        """A digest of what it presents to the provider."""
         return digest(self.client_id, self.client_secret, self.method)
 
     @property
     def method(self) -> str:
-        """Supabase and Figma issue a secret, name no method or "none", and expect the secret."""
+        """How it authenticates at the token endpoint."""
+        # Supabase and Figma issue a secret, name no method or "none", and expect the secret.
         named = self.token_endpoint_auth_method
         if named == "private_key_jwt" or (named == "client_secret_basic" and self.client_secret):
             return named
@@ -205,7 +206,7 @@ class ClientKey:
 
 
 class Metadata(Model):
-    """RFC 8414 §2: the part that we or Hermes use."""
+    """A provider's metadata (RFC 8414 §2): the part that we or Hermes use."""
 
     issuer: str
     token_endpoint: str

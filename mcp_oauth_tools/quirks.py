@@ -12,6 +12,8 @@ LOCALHOST_REDIRECT_URI = "http://localhost:8765/callback"
 
 @dataclass(frozen=True)
 class Quirk:
+    """What one provider needs beyond the specification."""
+
     domains: tuple[str, ...] = ()  # With their subdomains.
     params: dict[str, str] = field(default_factory=dict)
     prompt_for_consent: bool = True

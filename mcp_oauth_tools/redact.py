@@ -27,19 +27,14 @@ class Secret(str):
 
 
 def is_secret_name(name: str) -> bool:
-    """Whether a header, a parameter or a variable is named like a credential."""
+    """Say whether a header, a parameter or a variable is named like a credential."""
     return re.search(r"auth|key|token|secret|password|cookie", name, re.IGNORECASE) is not None
 
 
 def printable(text: str) -> str:
-    """One line, with no terminal escapes, control characters or invisible ones."""
+    """Give one line, with no terminal escapes, control characters or invisible ones."""
     spaced = " ".join(_ESCAPES.sub("", text).split())
     return "".join(character for character in spaced if character.isprintable())
-
-
-def _inert(text: str) -> str:
-    """With no markup, and nothing that would end a quotation."""
-    return inert.without_triggers(_MARKUP.sub("", printable(text)).replace('"', "'"))
 
 
 class Redactor:
@@ -53,7 +48,7 @@ class Redactor:
         self._secrets.update(filter(None, secrets))
 
     def including(self, *more: str | None) -> "Redactor":
-        """A copy that knows these too. What the copy learns is forgotten with it."""
+        """Make a copy that knows these too. What the copy learns is forgotten with it."""
         return Redactor(*self._secrets.copy(), *more)
 
     def mask(self, text: str) -> str:
@@ -72,22 +67,27 @@ class Redactor:
         return _WORD.sub(hide_fragment, text)
 
     def url(self, address: str) -> str:
-        """A URL without the parts where keys travel: userinfo, query and fragment."""
+        """Give a URL without the parts where keys travel: userinfo, query and fragment."""
         public = _USERINFO.sub("", re.split(r"[?#]", address, maxsplit=1)[0])
         return self.mask(printable(public[:2000]))
 
     def is_showable(self, address: str) -> bool:
-        """A command may hold a URL only whole: without its query it names another server."""
+        """Say whether a command may hold this URL. Without its query it names another server."""
         return self.url(address) == address
 
     def label(self, name: str) -> str:
-        """An outside name: short, inert and free of secrets. Put it in quotation marks in prose."""
+        """Make an outside name short, inert and free of secrets. In prose, put it in quotes."""
         text = self.mask(_inert(name).replace("://", " "))
         return text.strip()[:_LONGEST_LABEL] or MASK
 
     def quote(self, words: object) -> str:
-        """Outside text: short, inert, free of secrets and in quotation marks."""
+        """Make outside text short, inert and free of secrets, and put it in quotation marks."""
         text = _inert(str(words)[:1000])
         text = self.mask(_URL.sub(lambda found: self.url(found[0]), text))
         text = _OPAQUE.sub(MASK, text).strip()
         return f'"{text[:_LONGEST_QUOTE]}{"..." if len(text) > _LONGEST_QUOTE else ""}"'
+
+
+def _inert(text: str) -> str:
+    """Remove markup, and anything that would end a quotation."""
+    return inert.without_triggers(_MARKUP.sub("", printable(text)).replace('"', "'"))

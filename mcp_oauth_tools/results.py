@@ -35,7 +35,7 @@ class Finding:
         needs_person: bool = False,
         severity: Severity | None = None,
     ) -> Self:
-        """A finding of its code's usual severity, unless another is given."""
+        """Make a finding of its code's usual severity, unless another is given."""
         return cls(code, severity or code.severity, message, remedy, command, needs_person)
 
 

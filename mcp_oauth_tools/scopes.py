@@ -27,6 +27,6 @@ def without_offline(scope: str | None) -> str | None:
 
 
 def shown(scope: str | None, redactor: Redactor) -> str | None:
-    """The words of a server's scope that are fit to print or to put in a command."""
+    """Give the words of a server's scope that are fit to print or to put in a command."""
     words = [word for word in split(scope)[:200] if not _MARKUP.search(word)]
     return " ".join(word for word in words if redactor.mask(word) == word) or None

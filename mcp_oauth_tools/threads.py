@@ -25,7 +25,7 @@ _Result = TypeVar("_Result")
 
 
 def spawn(work: Callable[..., object], *args: object, wait: bool = True) -> threading.Thread:
-    """At the cap it waits for room, which the end of any other request makes."""
+    """Start a thread. At the cap, wait for room, which the end of any other request makes."""
     deadline = time.monotonic() + _PATIENCE
     while True:
         with suppress(RuntimeError):
@@ -70,24 +70,6 @@ def obtainable(wanted: int) -> int:
     return count
 
 
-def _fitting_in_memory(wanted: int) -> int:
-    """Work out how many fit under `ulimit -v` or -d.
-
-    To try would not do: a thread that starts with no memory left dies without a word.
-    """
-    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
-    cap = min((limit for limit in limits if limit != resource.RLIM_INFINITY), default=None)
-    if cap is None:
-        return wanted
-    stack = max(resource.getrlimit(resource.RLIMIT_STACK)[0], _USUAL_STACK)
-    arenas = _ARENAS_PER_CORE * (os.cpu_count() or 1)
-
-    def fits(count: int) -> bool:
-        return _OWN_SIZE + count * stack + min(count, arenas) * _ARENA <= cap
-
-    return max(filter(fits, range(wanted + 1)), default=0)
-
-
 def none_left() -> McpOAuthError:
     return McpOAuthError(
         Reason.TOO_MANY_TASKS,
@@ -97,7 +79,7 @@ def none_left() -> McpOAuthError:
 
 
 class SharedAttempt:
-    """Threads that waited for a turn that failed get its error, and do not each try in a row."""
+    """A lock whose waiters get the error of a turn that failed, and do not each try in a row."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -114,3 +96,21 @@ class SharedAttempt:
             except McpOAuthError as error:
                 self._failure = error
                 raise
+
+
+def _fitting_in_memory(wanted: int) -> int:
+    """Work out how many fit under `ulimit -v` or -d.
+
+    To try would not do: a thread that starts with no memory left dies without a word.
+    """
+    limits = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+    cap = min((limit for limit in limits if limit != resource.RLIM_INFINITY), default=None)
+    if cap is None:
+        return wanted
+    stack = max(resource.getrlimit(resource.RLIMIT_STACK)[0], _USUAL_STACK)
+    arenas = _ARENAS_PER_CORE * (os.cpu_count() or 1)
+
+    def fits(count: int) -> bool:
+        return _OWN_SIZE + count * stack + min(count, arenas) * _ARENA <= cap
+
+    return max(filter(fits, range(wanted + 1)), default=0)

@@ -47,19 +47,19 @@ def root(url: str) -> str:
 
 
 def bare(url: str) -> str:
-    """The URL without userinfo, query and fragment, which may hold a key."""
+    """Give the URL without userinfo, query and fragment, which may hold a key."""
     return root(url) + urlsplit(url).path
 
 
 def keys_in(url: str) -> list[redact.Secret]:
-    """The credentials in a URL's userinfo and query."""
+    """List the credentials in a URL's userinfo and query."""
     parts = urlsplit(url if is_web_url(url) else "")
     named = (value for name, value in parse_qsl(parts.query) if redact.is_secret_name(name))
     return [redact.Secret(key) for key in (parts.password or parts.username, *named) if key]
 
 
 def basic_authorization(url: str) -> str | None:
-    """A URL's user and password as an Authorization header (RFC 7617)."""
+    """Give a URL's user and password as an Authorization header (RFC 7617)."""
     parts = urlsplit(url if is_web_url(url) else "")
     if not (parts.username or parts.password):
         return None
@@ -80,7 +80,7 @@ def is_secure(url: str) -> bool:
 
 
 def covers(resource: str, url: str) -> bool:
-    """Whether `resource` is `url` or a parent of it on the same origin."""
+    """Say whether `resource` is `url` or a parent of it on the same origin."""
     if not same_origin(resource, url):
         return False
     parent, path = (urlsplit(each).path.rstrip("/") + "/" for each in (resource, url))
@@ -92,21 +92,22 @@ def same_server(one: str, other: str) -> bool:
 
 
 def same_endpoint(one: str, other: str) -> bool:
-    """The query counts too: Supabase picks the project by it, and whether it may be written to."""
+    """Say whether both are one server, with one query."""
+    # The query counts too: Supabase picks the project by it, and whether it may be written to.
     queries = (sorted(parse_qsl(urlsplit(url).query, True)) for url in (one, other))
     return same_server(one, other) and next(queries) == next(queries)
 
 
 def stored_issuer(issuer: str) -> str:
-    """As pydantic prints it, and so Hermes: the host in lower case, and no default port."""
+    """Spell an issuer as pydantic, and so Hermes, does: a lower-case host and no default port."""
 
     with suppress(ValueError):
-        return str(Url(issuer)).rstrip("/") + "/" * issuer.endswith("/")
+        return str(Url(issuer)).rstrip("/") + ("/" if issuer.endswith("/") else "")
     return issuer
 
 
 def same_issuer(one: str, other: str) -> bool:
-    """For stored issuers only. Hermes respells one, and adds a slash to a bare origin."""
+    """Compare stored issuers only. Hermes respells one, and adds a slash to a bare origin."""
     return one == other or stored_issuer(one).rstrip("/") == stored_issuer(other).rstrip("/")
 
 
@@ -121,7 +122,7 @@ def require_web_url(url: str, role: str) -> str:
 
 
 def require_plain(url: str) -> str:
-    """For a URL that will go into a config, where an agent would fill in its secrets."""
+    """Raise if a URL for a config has a reference, which an agent would fill with its secrets."""
     if _REFERENCE.search(url):
         raise McpOAuthError(
             Reason.INVALID_URL,
@@ -147,7 +148,8 @@ def require_secure(url: str, role: str, redactor: Redactor, allows_http: Callabl
 
 
 def over_tls(url: str, known: str) -> str:
-    """Behind a TLS terminator a server often names its own address as http://. Stay on ours."""
+    """Give `url` at the HTTPS origin of `known`, if it names that place as http://."""
+    # Behind a TLS terminator a server often names its own address as http://. Stay on ours.
     if not (is_web_url(url) and is_web_url(known)):
         return url
     (scheme, host, port), named = origin(known), urlsplit(url)
@@ -158,7 +160,7 @@ def over_tls(url: str, known: str) -> str:
 
 
 def as_typed(text: str) -> str:
-    """A server's URL as people type or paste it: padded, quoted, capitalised or schemeless."""
+    """Read a server's URL as people type or paste it: padded, quoted, capitalised or schemeless."""
     url = text.strip().strip("<>\"'`\u201c\u201d\u2018\u2019\u200b\ufeff").strip()
     # Without a dot or a port this is no host, and may be a key typed in the wrong place.
     if "://" not in url and re.match(r"(?i)localhost\b|[^/]*[.:]", url):
