@@ -27,7 +27,7 @@ class Catalog(Record):
 
 
 class CatalogFile:
-    """It is only ever a help, so neither reading nor writing it fails."""
+    """A catalog's file. It is only ever a help, so neither reading nor writing it fails."""
 
     def __init__(self, folder: Folder, stem: str) -> None:
         self._folder = folder

@@ -40,7 +40,7 @@ class Connections(Record):
     agents: dict[str, Connection] = Field(default_factory=dict)
     # By agent, the user's own keys of an entry that `disconnect` took out, for the next one.
     set_aside: dict[str, dict[str, Any]] = Field(default_factory=dict)
-    # Whether the holder's entry had headers or a query, which may be limits, when last seen.
+    # Whether the home's own entry had headers or a query, which may be limits, when last seen.
     entry_has_limits: bool = False
 
 
@@ -53,7 +53,7 @@ class ConnectionsFile:
         self._path = str(self._file.folder.path / self.name)
 
     def load(self) -> Connections:
-        """Raises if it is corrupt: going on without an agent's headers could widen its access."""
+        """Read it, or raise if it is corrupt: losing an agent's headers could widen its access."""
         if not self._file.exists:
             return Connections()
         if (record := self._file.load()) is None and self._file.exists:
@@ -65,7 +65,7 @@ class ConnectionsFile:
         return record or Connections()
 
     def changing(self) -> AbstractContextManager[None]:
-        """Held through a whole `connect` or `disconnect`, whatever the login: they share files."""
+        """Lock for a whole `connect` or `disconnect`, whatever the login: they share files."""
         return self._home.state.lock("connect.lock", _CONNECT_PATIENCE)
 
     def update(self, change: Callable[[Connections], Connections]) -> None:
@@ -80,7 +80,7 @@ class ConnectionsFile:
 
     @property
     def stamp(self) -> object:
-        """Changes whenever the record does."""
+        """A value that changes whenever the record does."""
         return user_files.stamp(self._path)
 
     def move(self) -> None:
@@ -88,7 +88,7 @@ class ConnectionsFile:
             self._file.move()
 
     def replace_secret(self, old: str | None, new: str | None) -> None:
-        """It may be a variable's value, or in the text of an entry that we can put back."""
+        """Replace a secret in a variable's value, or in the text of an entry to put back."""
 
         def change(record: Connections) -> Connections:
             before, after = (json.dumps(each)[1:-1] for each in (old, new))

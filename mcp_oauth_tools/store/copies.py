@@ -21,11 +21,15 @@ from .store import Store
 
 
 class Copies(NamedTuple):
+    """The other homes that have a login's grant."""
+
     others: tuple[HomeDir, ...] = ()
     holder: HomeDir | None = None  # One of the others. None where this home is the holder.
 
 
 class Holding(NamedTuple):
+    """A login as one home has it, with its lineage there."""
+
     store: Store
     login: Login
     lineage: Lineage
@@ -43,7 +47,7 @@ class Holding(NamedTuple):
         return self.lineage.marks(self.login)
 
     def outranks(self, other: "Holding") -> bool:
-        """The newest refresh token is the only one that works. Of two alike, the original's."""
+        """Say whether its refresh token is the newest, which alone works, or else the original."""
         mine, theirs = self.login.grant_digest, other.login.grant_digest
         if mine != theirs:
             has_moved_on = (theirs in self.marks, mine in other.marks)
@@ -54,14 +58,15 @@ class Holding(NamedTuple):
         return self._seniority(other) < other._seniority(self)
 
     def is_copy_of(self, other: "Holding") -> bool:
-        """Some providers give the same refresh token at each approval, and never rotate it."""
+        """Say whether both come from one approval."""
+        # Some providers give the same refresh token at each approval, and never rotate it.
         consents = {self.login.consent, other.login.consent}
         firsts = {each.lineage.seeing(each.login).tokens[:1] for each in (self, other)}
         were_both_given_it = len(consents - {None}) == 2 and len(firsts) == 1
         return not (self.marks.isdisjoint(other.marks) or were_both_given_it)
 
     def has_outlived(self, other: "Holding") -> bool:
-        """Whether this home spent the other's token, and has logged in anew since."""
+        """Say whether this home spent the other's token, and has logged in anew since."""
         tokens, marks = other.login.tokens, other.marks
         with suppress(McpOAuthError):
             replaced = self.store.replaced.load()
@@ -73,7 +78,7 @@ class Holding(NamedTuple):
         return (self.login.tokens and self.login.tokens.expires_at) or 0
 
     def _seniority(self, other: "Holding") -> tuple[bool, bool, bool, bool, int, Path]:
-        """Where we have no record, the ctime tells: no copy can bring its original's along."""
+        """Rank it, the original first. With no record the ctime tells, which no copy inherits."""
         home, name = self.store.home, self.store.file_name("tokens")
         here, there = home.real_path, other.store.home.real_path
         status = home.tokens.status(name)
@@ -150,9 +155,17 @@ def other_homes(here: HomeDir, candidates: Iterable[HomeDir]) -> Iterator[HomeDi
             continue
         with suppress(McpOAuthError, OSError, ValueError):
             alike = seen[inode := home.token_inode]
-            if inode and not any(is_one_folder(home.tokens, e.tokens) for e in (here, *alike)):
+            if inode and not any(is_one_folder(home.tokens, h.tokens) for h in (here, *alike)):
                 alike.append(home)
                 yield home
+
+
+def is_one_folder(one: Folder, other: Folder) -> bool:
+    """Say whether both are one folder. A second mount of it can have another device number."""
+    first, second = one.status(), other.status()
+    if not (first and second and first.st_ino == second.st_ino):
+        return False
+    return os.path.samestat(first, second) or first.st_ctime_ns == second.st_ctime_ns
 
 
 def _may_enter(home: HomeDir, guest_of: Owner | None) -> bool:
@@ -160,11 +173,3 @@ def _may_enter(home: HomeDir, guest_of: Owner | None) -> bool:
     with suppress(OSError, ValueError):
         return home.path.is_absolute() and guest_of in (None, home.folder.guest_of)
     return False
-
-
-def is_one_folder(one: Folder, other: Folder) -> bool:
-    """A second mount of a folder can have another device number."""
-    first, second = one.status(), other.status()
-    if not (first and second and first.st_ino == second.st_ino):
-        return False
-    return os.path.samestat(first, second) or first.st_ctime_ns == second.st_ctime_ns

@@ -25,8 +25,9 @@ _LOSSES = {
     Reason.REFRESH_CUT_SHORT: "Our refresh was cut short before its result was saved",
     Reason.REPLY_LOST: "The reply to our refresh was lost on its way",
 }
-MAX_EVENTS = 200
+_MAX_EVENTS = 200
 
+_Health = TypeVar("_Health", bound="Health")
 EventKind = Literal["login", "refresh", "verdict", "restore", "key", "logout"]
 
 
@@ -141,7 +142,7 @@ class Health(Record):
         if kind == "refresh" and events and events[-1].kind == "refresh":
             events, count = events[:-1], events[-1].count + 1
         event = Event(at=clock.now(), kind=kind, count=count, **details)
-        return self.but(events=(*events, event)[-MAX_EVENTS:])
+        return self.but(events=(*events, event)[-_MAX_EVENTS:])
 
     def starting_over(self, kind: EventKind) -> Self:
         """Note a new login, key or logout, after which nothing known of the last one holds."""
@@ -281,9 +282,6 @@ class Health(Record):
         is_last_chance = expiry and expiry - lead <= now and not has_had_it
         may_ask = not self.is_pause_asked_for and check.verdict != Verdict.SESSION_REVOKED
         return None if is_last_chance and may_ask else check
-
-
-_Health = TypeVar("_Health", bound=Health)
 
 
 def standing_verdict(

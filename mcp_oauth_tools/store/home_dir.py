@@ -45,7 +45,7 @@ class HomeDir:
 
     @cached_property
     def own_records(self) -> Folder:
-        """For what is of this home alone, even where its token folder is a symlink to another's."""
+        """The records of this home alone, even where its token folder links to another's."""
         if not os.path.islink(self.tokens.path):
             return self.records
         beside = Path(os.path.realpath(self.tokens.path)).with_name(self.state.path.name)

@@ -50,11 +50,11 @@ class Lineage(Model):
         return self.but(homes=(*earlier, home.real_path)[-_HOMES:], inode=home.token_inode)
 
     def has_moved(self, origin: str, destination: str) -> bool:
-        """Whether the home was at both paths, in this order."""
+        """Say whether the home was at both paths, in this order."""
         return origin in self.homes and destination in self.homes[self.homes.index(origin) :]
 
     def marks(self, login: Login) -> frozenset[str]:
-        """Two logins that share any of these are one grant."""
+        """Give the digests of its grant. Two logins that share any of them are one grant."""
         if login.grant_digest is None:
             return frozenset()
         spare, client = login.spare, login.client
@@ -122,17 +122,17 @@ class Journal(Health):
         return self.but(kept_alive_at=now, pass_gaps=(*self.pass_gaps, *gaps)[-_GAPS_KEPT:])
 
     def seeing(self, login: Login, held_in: HomeDir | None) -> "Journal":
-        """`held_in` is the home, unless the login is a copy."""
+        """Note the login in its lineage. `held_in` is the home, unless the login is a copy."""
         lineage = self.lineage.seeing(login)
         return self.but(lineage=lineage.held_in(held_in) if held_in and login.tokens else lineage)
 
     def has_outlived(self, login: Login) -> bool:
-        """Whether new tokens have come after its grant ended, as from the agent's own login."""
+        """Say whether new tokens came after its grant ended, as from the agent's own login."""
         is_reborn = self.dead and self.dead.is_spent and not self.death_of(login)
         return bool(is_reborn) or self.outlived == login.identity
 
     def naming_login(self, label: str) -> "Journal":
-        """The latest login turns out to be this account's."""
+        """Note that the latest login turns out to be this account's."""
         at = self.logged_in_at
         return self.but(
             events=tuple(e.but(account=label) if e.at == at else e for e in self.events)
@@ -183,7 +183,7 @@ def _habits(phrases: Iterable[str]) -> dict[str, object]:
 
 
 def _news(text: str) -> dict[str, object]:
-    """A verdict, and then the code of a finding or the time of the login."""
+    """Read a verdict, and then the code of a finding or the time of the login."""
     news = text.removesuffix(" without a link")
     verdict, _, detail = news.partition(" ")
     subject = "finding" if verdict == Verdict.TOKEN_OK else "logged_in_at"

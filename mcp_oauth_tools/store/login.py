@@ -16,6 +16,8 @@ Part = Literal["tokens", "client", "metadata"]
 
 
 class Flaw(NamedTuple):
+    """Something wrong with one of a login's files."""
+
     kind: Literal["corrupt", "foreign_owner", "loose", "agent_rejects"]
     path: Path
     part: Part | None = None  # None for the folder and for files that only we read.
@@ -23,6 +25,8 @@ class Flaw(NamedTuple):
 
 
 class Login(NamedTuple):
+    """What is stored for one server: Hermes' three files, and our binding and spare."""
+
     tokens: Tokens | None = None
     client: Client | None = None
     metadata: Metadata | None = None
@@ -62,7 +66,7 @@ class Login(NamedTuple):
 
     @property
     def own_client(self) -> Client | None:
-        """The one that it was made with, whatever the client file holds now."""
+        """The client that it was made with, whatever the client file holds now."""
         return self.plan.client if self.plan else self.client
 
     @property
@@ -71,7 +75,7 @@ class Login(NamedTuple):
 
     @property
     def named_issuer(self) -> str | None:
-        """Later versions of Hermes note the issuer in the token and client files."""
+        """The issuer that later versions of Hermes note in the token and client files."""
         in_tokens = self.tokens.hermes_issuer if self.tokens else None
         return in_tokens or (self.client.issuer if self.client else None)
 
@@ -86,13 +90,13 @@ class Login(NamedTuple):
 
     @property
     def client_is_foreign(self) -> bool:
-        """Hermes registers a new client over a refused one, and leaves the old tokens."""
+        """Whether Hermes has registered a new client over a refused one, leaving the tokens."""
         spare = self._matching_spare
         return bool(spare and self.client and spare.client_id != self.client.client_id)
 
     @property
     def metadata_is_stale(self) -> bool:
-        """A running Hermes writes the metadata that it remembers back over ours."""
+        """Whether the metadata file differs from ours, as a running Hermes writes its own back."""
         if self.plan is None or self.metadata is None:
             return False
         return differs(self.plan.metadata, self.metadata)
@@ -110,7 +114,7 @@ class Login(NamedTuple):
 
     @property
     def erased_refresh_token(self) -> str | None:
-        """Hermes 0.19.0 drops the refresh token when a reply does not repeat it."""
+        """The refresh token that Hermes 0.19.0 dropped because a reply did not repeat it."""
         spare, client, provider = self.spare, self.client, self.metadata
         if not (self.tokens and spare and client and provider) or self.tokens.refresh_token:
             return None
@@ -126,24 +130,24 @@ class Login(NamedTuple):
 
     @property
     def consent(self) -> str | None:
-        """Stands for the person's approval, where we made the login."""
+        """A digest that stands for the person's approval, where we made the login."""
         return self.binding.state_digest if self.binding and self.plan else None
 
     @property
     def account(self) -> Account | None:
-        """As it was read at the login, unless the token itself now names another."""
+        """The account as read at the login, unless the token itself now names another."""
         noted = self.binding.account if self.binding and self.plan and self.tokens else None
         claimed = Account.of(self.tokens) if self.tokens else None
         return noted if noted and (claimed is None or claimed.fits(noted)) else claimed
 
     @property
     def identity(self) -> str:
-        """Stays through refreshes, and changes with a new login as far as the files can tell."""
+        """A digest that outlasts refreshes, and changes with a new login if the files show one."""
         return digest(self.client.client_id if self.client else None, self.consent)
 
     @property
     def grant_digest(self) -> str | None:
-        """Of the token that stands for the grant. An unattended login gets a new one at will."""
+        """The digest of the grant's token. None if unattended, which gets a new one at will."""
         if self.tokens is None or self.options.is_unattended:
             return None
         return digest(self.refresh_token or self.tokens.access_token)
@@ -159,7 +163,7 @@ class Login(NamedTuple):
         return self.plan is not None and scopes.includes(self.plan.scope, scope)
 
     def next_spare(self) -> Spare | None:
-        """The spare that fits the files as they are now."""
+        """Give the spare that fits the files as they are now."""
         if self.tokens is None:
             return self.spare if self.corrupt_token_file else None
         token, client, provider = self.tokens.refresh_token, self.client, self.provider
@@ -190,7 +194,7 @@ class Login(NamedTuple):
 
 
 def differs(one: Metadata, other: Metadata) -> bool:
-    """Whether Hermes would refresh somewhere else."""
+    """Say whether Hermes would refresh somewhere else."""
     same_endpoint = urls.same_server(one.token_endpoint, other.token_endpoint)
     return not (same_endpoint and urls.same_issuer(one.issuer, other.issuer))
 

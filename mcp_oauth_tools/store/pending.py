@@ -94,7 +94,7 @@ class PendingFile:
         self.update(change)
 
     def withdraw(self, is_over: Callable[[Cause], bool]) -> None:
-        """Drops the links that were offered for such a cause."""
+        """Drop the links that were offered for such a cause."""
 
         def change(pending: Pending) -> Pending:
             kept = (each for each in pending.links if not (each.cause and is_over(each.cause)))

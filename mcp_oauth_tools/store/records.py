@@ -21,7 +21,7 @@ _LONGEST = 255  # Of a subject, by OpenID Connect §2.
 
 
 class LoginOptions(Model):
-    """None means "not given". An empty value, or False, drops a remembered option."""
+    """A login's options. None means "not given". An empty value or False drops a remembered one."""
 
     scope: str | None = None
     """Ask for these scopes, separated by spaces, in place of those that the server names."""
@@ -92,7 +92,7 @@ class LoginOptions(Model):
 
     @property
     def flags(self) -> list[str] | None:
-        """As they are typed. None where we may not suggest them: a --param may hold a secret."""
+        """The options as typed. None where we may not suggest them: a --param may be secret."""
         given = self.dump()
         if self.exceptions or self.params or not all(given.values()):
             return None
@@ -101,7 +101,7 @@ class LoginOptions(Model):
 
     @property
     def endpoints(self) -> dict[str, str]:
-        """Those that the user named, by their names in RFC 8414."""
+        """The endpoints that the user named, by their names in RFC 8414."""
         return {name: value for name in _ENDPOINTS if (value := getattr(self, name))}
 
     @property
@@ -124,7 +124,7 @@ class Account(Model):
 
     @classmethod
     def of(cls, tokens: Tokens, *more: Mapping[str, Any]) -> "Account | None":
-        """From the claims of a JWT access token, and any `more` from an ID token or userinfo."""
+        """Read it from a JWT access token's claims, and any `more` from an ID token or userinfo."""
         # The history holds no token, whatever a provider echoes.
         secrets = [*tokens.secrets()]
         sources = [
@@ -144,23 +144,12 @@ class Account(Model):
         return not {*self.ids}.isdisjoint(other.ids)
 
     def fits(self, fuller: "Account") -> bool:
-        """An access token may have only a name, where the ID token beside it had a subject too."""
+        """Say whether `fuller` may be this account."""
+        # An access token may have only a name, where the ID token beside it had a subject too.
         return self.is_same(fuller) or {*self.ids} <= {*fuller.names}
 
     def label(self, redactor: Redactor) -> str:
         return redactor.label((*self.names, *self.ids)[0])
-
-
-def _own_claims(issuers: Sequence[str]) -> list[str]:
-    """Entra's `oid` is the person, and Scalekit's is their organisation."""
-    named = (quirks.of(issuer).account_claim for issuer in issuers if urls.is_web_url(issuer))
-    return list(filter(None, named))
-
-
-def _values(sources: Sequence[Mapping[str, Any]], claims: tuple[str, ...]) -> list[str]:
-    found = (source.get(claim) for claim in claims for source in sources)
-    texts = (printable(str(each)[:_LONGEST]) for each in found if type(each) in (str, int))
-    return list(dict.fromkeys(filter(None, texts)))
 
 
 class Lessons(Model):
@@ -217,3 +206,15 @@ class Spare(Record):
     expires_at: float | None = None  # Of its access token. Hermes does not refresh before that.
     client: Client | None = None
     metadata: Metadata | None = None
+
+
+def _own_claims(issuers: Sequence[str]) -> list[str]:
+    """List their own account claims. Entra's `oid` is the person, Scalekit's the organisation."""
+    named = (quirks.of(issuer).account_claim for issuer in issuers if urls.is_web_url(issuer))
+    return list(filter(None, named))
+
+
+def _values(sources: Sequence[Mapping[str, Any]], claims: tuple[str, ...]) -> list[str]:
+    found = (source.get(claim) for claim in claims for source in sources)
+    texts = (printable(str(each)[:_LONGEST]) for each in found if type(each) in (str, int))
+    return list(dict.fromkeys(filter(None, texts)))

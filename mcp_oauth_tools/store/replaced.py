@@ -20,6 +20,8 @@ _MOST_REFUSED = 5
 
 
 class Replaced(Model):
+    """A grant that is no longer used, with what it takes to revoke it."""
+
     at: float
     url: str | None = None
     tokens: Tokens
@@ -32,7 +34,7 @@ class Replaced(Model):
 
     @classmethod
     def of(cls, login: Login, journal: Journal, url: str | None) -> "Replaced | None":
-        """What it takes to revoke the grant that these files hold, or last held."""
+        """Gather what it takes to revoke the grant that these files hold, or last held."""
         tokens, dead = login.tokens, journal.death_of(login)
         if tokens is None:
             return cls.of_spare(login, journal)
@@ -77,7 +79,7 @@ class Replaced(Model):
         return bool(self.tokens.refresh_token) or not self.tokens.is_due(clock.now())
 
     def has_superseded(self, tokens: Tokens | None, marks: Set[str]) -> bool:
-        """Whether these tokens, with these marks, are of this grant and certainly older."""
+        """Say whether these tokens, with these marks, are of this grant and certainly older."""
         if tokens is None or marks.isdisjoint(self.marks):
             return False
         last, theirs = self.tokens.refresh_token, tokens.refresh_token
@@ -92,7 +94,7 @@ class Replaced(Model):
         return Login(grant.tokens, grant.client, grant.metadata, grant.binding)
 
     def with_secret_of(self, client: Client | None, provider: Metadata | None) -> "Replaced":
-        """With that client's present secret, if it is the same client."""
+        """Give it with that client's present secret, if it is the same client."""
         is_same = client and self.client and client.client_id == self.client.client_id
         if not (is_same and self.metadata and provider and self.metadata.issuer == provider.issuer):
             return self
@@ -105,7 +107,7 @@ class _Record(Record):
 
 
 class ReplacedFile:
-    """Its writers hold the login's lock."""
+    """The file of the replaced grants. Its writers hold the login's lock."""
 
     def __init__(self, home: HomeDir, name: str, redactor: Redactor) -> None:
         self._redactor = redactor
@@ -119,7 +121,7 @@ class ReplacedFile:
     def content_with(
         self, more: Replaced | None, client: Client, provider: Metadata
     ) -> bytes | None:
-        """`client` is the one that is about to be stored, so that no old secret of its stays."""
+        """Encode it with one more. `client` is about to be stored, and its old secrets go."""
         grants = [each.with_secret_of(client, provider) for each in self._with(more)]
         return _Record(grants=tuple(grants)).encode() if grants else None
 

@@ -26,10 +26,10 @@ class SecretFile(Generic[_Record]):
         merge: Callable[[_Record, _Record], _Record],
         is_of_agents: bool = False,
     ) -> None:
-        """`merge` makes one record of the moved one and an unmoved one.
+        """Take `merge`, which makes one record of the moved one and an unmoved one.
 
-        There are both after a kill during the move, or once version 0.5 has written one back.
-        A record that `is_of_agents` is the home's own. It leaves a stub, at which a proxy of that
+        There are both after a kill during the move, or once version 0.5 has written one back. A
+        record that `is_of_agents` is the home's own. It leaves a stub, at which a proxy of that
         version fails, where it would go on without its agent's headers.
         """
         self._home = home
@@ -44,7 +44,7 @@ class SecretFile(Generic[_Record]):
         return bool(self._unmoved() or self.folder.status(self.name))
 
     def load(self) -> _Record | None:
-        """None where it is missing or corrupt."""
+        """Read it. Give None where it is missing or corrupt."""
         # The old place first, so that a move between the two reads cannot hide the record.
         unmoved = self._kind.load_if_whole(self._home.state, self.name) if self._unmoved() else None
         moved = self._kind.load_if_whole(self.folder, self.name)
@@ -83,7 +83,7 @@ class SecretFile(Generic[_Record]):
 
 
 def names_to_move(home: HomeDir, *suffixes: str) -> list[str]:
-    """Those of the records with these endings that are in the old place, whole or half written."""
+    """List the records with these endings that are in the old place, whole or half written."""
     state = home.state
     names = (name for name in state.names() if name.removesuffix(".tmp").endswith(suffixes))
     return [name for name in names if (s := state.status(name)) and s.st_size != len(_STUB)]

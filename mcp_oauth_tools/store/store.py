@@ -35,34 +35,6 @@ _SUFFIXES: dict[Part, str] = {"tokens": ".json", "client": ".client.json", "meta
 Files = dict[tuple[Folder, str], bytes | None]  # None removes one.
 
 
-def stem_of(name: str) -> str:
-    """How Hermes turns a server's name into a file name."""
-    return re.sub(r"[^\w-]", "_", name).strip("_")[:128] or "default"
-
-
-def stems_with_tokens(home: HomeDir) -> list[str]:
-    return _stems_among(home.tokens.names(), ".json")
-
-
-def stems_with_records(home: HomeDir, *suffixes: str) -> list[str]:
-    return _stems_among(sorted({*home.state.names(), *home.records.names()}), *suffixes)
-
-
-def migrate(home: HomeDir) -> None:
-    """Moves the records of format 1 below mcp-tokens/. One that cannot move is read where it is."""
-    with suppress(McpOAuthError):
-        names = names_to_move(home, *RECORD_SUFFIXES, PENDING_SUFFIX, AGENTS_SUFFIX)
-        for stem in {name.lstrip(".").partition(".")[0] for name in names}:
-            store = Store(home, stem)
-            with suppress(McpOAuthError), store.locked(wait=False):
-                store.move_records()
-
-
-def _stems_among(names: list[str], *suffixes: str) -> list[str]:
-    stems = (name.removesuffix(end) for end in suffixes for name in names if name.endswith(end))
-    return [stem for stem in stems if stem == stem_of(stem)]
-
-
 class Store:
     def __init__(
         self,
@@ -72,7 +44,7 @@ class Store:
         redactor: Redactor | None = None,
         objection: Callable[[Part, File], str | None] = lambda *_: None,
     ) -> None:
-        """`redactor` learns each secret that is read. `objection` is the agent's, to a file."""
+        # `redactor` learns each secret that is read. `objection` is the agent's, to a file.
         self._objection = objection
         self._redactor = redactor or Redactor()
         self.home = home
@@ -88,8 +60,6 @@ class Store:
         self.pending = PendingFile(home, self.stem, self._redactor)
         self.replaced = ReplacedFile(home, self.stem + _REPLACED_SUFFIX, self._redactor)
         self.catalog = CatalogFile(home.state, self.stem)
-
-    # A healthy check needs none of these, so it does not pay for importing them.
 
     @cached_property
     def connections(self) -> ConnectionsFile:
@@ -130,7 +100,7 @@ class Store:
 
     @property
     def token_stamp(self) -> object:
-        """Changes whenever the token file does."""
+        """A value that changes whenever the token file does."""
         status = self.home.tokens.status(self.file_name("tokens"))
         return status and stamp_of(status)
 
@@ -188,7 +158,7 @@ class Store:
 
     @contextmanager
     def spending(self, files: Files | None = None) -> Iterator[Callable[[Tokens], None]]:
-        """Surrounds a token request. Entering proves that the function it gives can save the reply.
+        """Surround a token request. Entering proves that the function it gives can save the reply.
 
         The `files` change together with the token file, or not at all.
         """
@@ -205,8 +175,8 @@ class Store:
             with suppress(McpOAuthError):
                 self._transaction.settle()
 
-    def of_new_login(self, binding: Binding, replacing: "Replaced | None" = None) -> Files:
-        """The files by which it replaces the old one as a whole."""
+    def of_new_login(self, binding: Binding, replacing: Replaced | None = None) -> Files:
+        """Give the files by which it replaces the old one as a whole."""
         for folder in (self.home.tokens, self.home.records, self.home.state):
             folder.make_private()
         plan = binding.plan
@@ -217,22 +187,12 @@ class Store:
         }
 
     def of_new_secret(self, login: Login, client: Client, provider: Metadata) -> Files:
-        """The files that have a stored login's client in them."""
+        """Give the files that have a stored login's client in them."""
         files = self._of_client(client, provider, None)
         if login.binding and login.plan:
             binding = login.binding.but(plan=login.plan.but(client=client))
             files[self.home.records, self._binding.name] = binding.encode()
         return files
-
-    def _of_client(self, client: Client, provider: Metadata, replacing: "Replaced | None") -> Files:
-        self.move_records()  # Or one in the old place would outlast its replacement.
-        replaced = self.replaced.content_with(replacing, client, provider)
-        return {
-            (self.home.records, self.replaced.file.name): replaced,
-            (self.home.tokens, self.file_name("client")): _client_file(client),
-            (self.home.tokens, self._backup): None,
-            (self.home.tokens, self.file_name("metadata")): _metadata_file(provider),
-        }
 
     def write(self, document: Tokens | Client | Metadata) -> None:
         if isinstance(document, Tokens):
@@ -246,7 +206,7 @@ class Store:
         self._binding.write(binding)
 
     def move_records(self) -> None:
-        """From the place that format 1 had them in."""
+        """Move them from the place that format 1 had them in."""
         if self.journal.load().format != FORMAT or names_to_move(self.home, self._binding.name):
             # Version 0.5 then spends nothing of this login, whose records it can no longer see.
             self.journal.update(lambda past: past.but(format=FORMAT))
@@ -269,7 +229,7 @@ class Store:
             self._spare.write(spare)
 
     def replace_symlinks(self) -> None:
-        """With files of this home's own, since what they lead to is about to go."""
+        """Put files of this home's own in their place, since what they lead to is about to go."""
         folder = self.home.tokens
         for name in map(self.file_name, _SUFFIXES):
             if (folder.path / name).is_symlink() and (file := folder.read(name)):
@@ -285,13 +245,13 @@ class Store:
         self.pending.clear()
 
     def forget(self) -> None:
-        """After `remove`: the history and the other records too, unless there is a new login."""
+        """Remove the history and other records after `remove`, unless there is a new login."""
         with self.locked():
             for folder, name in () if self.token_stamp else self.kept_files:
                 folder.remove(name)
 
     def move_to(self, other: "Store", name: str) -> None:
-        """Under both locks. At no moment do two names have the token, or its spare."""
+        """Rename the login, under both locks. Two names never have its token or spare at once."""
         tokens, records, state = self.home.tokens, self.home.own_records, self.home.state
         self.move_records()
         if (binding := self.binding()) and self.token_stamp:
@@ -317,8 +277,18 @@ class Store:
         self.remove()
         self.replaced.keep_only([])
 
+    def _of_client(self, client: Client, provider: Metadata, replacing: Replaced | None) -> Files:
+        self.move_records()  # Or one in the old place would outlast its replacement.
+        replaced = self.replaced.content_with(replacing, client, provider)
+        return {
+            (self.home.records, self.replaced.file.name): replaced,
+            (self.home.tokens, self.file_name("client")): _client_file(client),
+            (self.home.tokens, self._backup): None,
+            (self.home.tokens, self.file_name("metadata")): _metadata_file(provider),
+        }
+
     def _of_client_file(self, moved: Binding, unmoved: Binding) -> Binding:
-        """Homes that share their token folder each had a binding, and only one is of its login."""
+        """Pick the binding of the stored client. Homes that share a token folder each had one."""
         file = self.home.tokens.read(self.file_name("client"))
         client = Client.parse(parse_json(file.data)) if file else None
         fits = [
@@ -332,14 +302,42 @@ class Store:
         return f"{self.stem}.client.json.bak"
 
 
+def stem_of(name: str) -> str:
+    """Turn a server's name into a file name, as Hermes does."""
+    return re.sub(r"[^\w-]", "_", name).strip("_")[:128] or "default"
+
+
+def stems_with_tokens(home: HomeDir) -> list[str]:
+    return _stems_among(home.tokens.names(), ".json")
+
+
+def stems_with_records(home: HomeDir, *suffixes: str) -> list[str]:
+    return _stems_among(sorted({*home.state.names(), *home.records.names()}), *suffixes)
+
+
+def migrate(home: HomeDir) -> None:
+    """Move the records of format 1 below mcp-tokens/. One that cannot move is read where it is."""
+    with suppress(McpOAuthError):
+        names = names_to_move(home, *RECORD_SUFFIXES, PENDING_SUFFIX, AGENTS_SUFFIX)
+        for stem in {name.lstrip(".").partition(".")[0] for name in names}:
+            store = Store(home, stem)
+            with suppress(McpOAuthError), store.locked(wait=False):
+                store.move_records()
+
+
 @contextmanager
 def locked_together(*stores: Store) -> Iterator[None]:
-    """In one order everywhere, so that two callers cannot wait for each other."""
+    """Lock them all, in one order everywhere, so that two callers cannot wait for each other."""
     by_place = {(each.home.real_path, each.stem): each for each in stores}
     with ExitStack() as locks:
         for place in sorted(by_place):
             locks.enter_context(by_place[place].locked())
         yield
+
+
+def _stems_among(names: list[str], *suffixes: str) -> list[str]:
+    stems = (name.removesuffix(end) for end in suffixes for name in names if name.endswith(end))
+    return [stem for stem in stems if stem == stem_of(stem)]
 
 
 def _later_spare(moved: Spare, unmoved: Spare) -> Spare:
