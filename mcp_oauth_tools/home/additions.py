@@ -27,7 +27,7 @@ class PluginState:
 
 
 class Plugin(Protocol):
-    """`install` and `remove` return whether there was anything to change."""
+    """Our plugin in an agent. `install` and `remove` say whether there was anything to change."""
 
     @property
     def path(self) -> Path: ...
@@ -53,7 +53,7 @@ class CronJob(NamedTuple):
 
 
 class Scheduler(Protocol):
-    """`install` and `remove` return whether there was anything to change."""
+    """What runs keepalive. `install` and `remove` say whether there was anything to change."""
 
     name: str
     title: str
@@ -75,6 +75,6 @@ class Scheduler(Protocol):
 
 
 class ChatScheduler(Scheduler, Protocol):
-    """An agent's own, which can deliver what keepalive prints."""
+    """An agent's own scheduler, which can deliver what keepalive prints."""
 
     def send_test_alert(self) -> None: ...

@@ -31,10 +31,10 @@ class Config:
     def __init__(
         self, home: HomeDir, given: Mapping[str, str], managed: Path | None, built_in: Lookup
     ) -> None:
-        """Never raises: a broken config must not stand between anyone and a login.
+        """Read it, and never raise: a broken config must not stand between anyone and a login.
 
-        The files in `managed` are an administrator's, and override the home's own. `built_in`
-        gives the variables that the agent itself defines.
+        The files in `managed` are an administrator's, and override the home's own. `built_in` gives
+        the variables that the agent itself defines.
         """
         self.home = home
         self.stamp = config_stamp(home)  # Before the reading, so that no edit can slip between.
@@ -54,24 +54,6 @@ class Config:
         except McpOAuthError as error:
             self.error = error
 
-    def _read(self, given: Mapping[str, str], managed: Path | None) -> None:
-        home = self.home
-        for folder in filter(None, (home.path, managed)):
-            self.defined |= _variables_in(home, folder / KEY_FILE, given)
-        self.environ |= self.defined
-        text = self.text = _text(home, home.path / NAME)
-        self.document = _document(text, home.path / NAME)
-        overriding = _document(_text(home, managed / NAME), managed / NAME) if managed else {}
-        own, imposed = _servers(self.document), _servers(overriding)
-        self.entries = {
-            name: self.written(raw)
-            for name, raw in _overlay(own, imposed, depth=3).items()
-            if isinstance(raw, dict)
-        }
-        self.unquoted = _unquoted(yaml_text.load(text))
-        self.repeats_servers = len(re.findall(r"^mcp_servers *:", text, re.MULTILINE)) > 1
-        self._managed_names = imposed.keys()
-
     @property
     def references(self) -> list[str]:
         """The lines of .env, in which one variable may refer to another."""
@@ -90,7 +72,7 @@ class Config:
             raise UnsafeEdit("it is managed by an administrator")
 
     def edit(self, name: str, changes: Changes, redactor: Redactor) -> None:
-        """The keys are below the server's name. An unsafe edit raises, with the lines to add."""
+        """Change keys below the server's name. An unsafe edit raises, with the lines to add."""
 
         def change(data: bytes) -> bytes:
             paths = {(SECTION, name, *path): value for path, value in changes.items()}
@@ -108,7 +90,7 @@ class Config:
             ) from None
 
     def rename(self, name: str, new_name: str, along: Changes) -> None:
-        """The entry may have its new name already. Raises UnsafeEdit where it cannot be done."""
+        """Rename an entry, which may have its new name already, or raise UnsafeEdit."""
 
         def change(data: bytes) -> bytes:
             text = yaml_text.assign_all(data.decode(), along)
@@ -125,6 +107,24 @@ class Config:
         path = self.home.path / KEY_FILE
         self.home.edit(KEY_FILE, lambda data: env_file.assign(path, data, name, value), MIB, 0o600)
 
+    def _read(self, given: Mapping[str, str], managed: Path | None) -> None:
+        home = self.home
+        for folder in filter(None, (home.path, managed)):
+            self.defined |= _variables_in(home, folder / KEY_FILE, given)
+        self.environ |= self.defined
+        text = self.text = _text(home, home.path / NAME)
+        self.document = _document(text, home.path / NAME)
+        overriding = _document(_text(home, managed / NAME), managed / NAME) if managed else {}
+        own, imposed = _servers(self.document), _servers(overriding)
+        self.entries = {
+            name: self.written(raw)
+            for name, raw in _overlay(own, imposed, depth=3).items()
+            if isinstance(raw, dict)
+        }
+        self.unquoted = _unquoted(yaml_text.load(text))
+        self.repeats_servers = len(re.findall(r"^mcp_servers *:", text, re.MULTILINE)) > 1
+        self._managed_names = imposed.keys()
+
     def _not_edited(self, cause: str, remedy: str) -> McpOAuthError:
         message = f"{self.home.path / NAME} was left as it is. {cause}"
         return McpOAuthError(Failure.CONFIG_NOT_EDITED, message, remedy)
@@ -136,7 +136,7 @@ def config_stamp(home: HomeDir) -> object:
 
 
 def by_hand(name: str, changes: Changes, redactor: Redactor) -> str:
-    """The edit as instructions for a person."""
+    """Give the edit as instructions for a person."""
     lines = ""
     for path, value in changes.items():
         if value is not None:
@@ -152,6 +152,16 @@ def by_hand(name: str, changes: Changes, redactor: Redactor) -> str:
         f"{_MERGE}\n{lines.rstrip()}" if lines else "",
     ]
     return " ".join(filter(None, notes))
+
+
+def with_clients_as_typed(document: dict[str, Any], text: str) -> dict[str, Any]:
+    """Restore clients' ids and secrets as typed. As a float, a Slack id loses half its digits."""
+    if unquoted := _unquoted(document):
+        typed, document = _servers(yaml_text.load_as_typed(text)), deepcopy(document)
+        for name, raw in _servers(document).items():
+            texts = at(typed, (name, "oauth"))
+            at(raw, ("oauth",)).update({k: texts[k] for k in unquoted.get(name, ()) if k in texts})
+    return document
 
 
 def _variables_in(home: HomeDir, path: Path, given: Mapping[str, str]) -> dict[str, str]:
@@ -187,16 +197,6 @@ def _servers(document: dict[str, Any]) -> dict[str, Any]:
     return {str(name): entry for name, entry in at(document, (SECTION,)).items()}
 
 
-def with_clients_as_typed(document: dict[str, Any], text: str) -> dict[str, Any]:
-    """A Slack client id without quotes reads as a float, which drops half of its digits."""
-    if unquoted := _unquoted(document):
-        typed, document = _servers(yaml_text.load_as_typed(text)), deepcopy(document)
-        for name, raw in _servers(document).items():
-            texts = at(typed, (name, "oauth"))
-            at(raw, ("oauth",)).update({k: texts[k] for k in unquoted.get(name, ()) if k in texts})
-    return document
-
-
 def _unquoted(document: Any) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for name, raw in _servers(document).items():
@@ -207,7 +207,7 @@ def _unquoted(document: Any) -> dict[str, list[str]]:
 
 
 def _syntax_fault(error: yaml.MarkedYAMLError, text: str) -> str:
-    """Not str(error), which shows the line and any secret on it."""
+    """Describe the fault, and not by str(error), which shows the line and any secret on it."""
     problem, mark = str(error.problem).partition(" '")[0], error.problem_mark
     if mark is None:
         return problem

@@ -30,7 +30,7 @@ Lookup = Callable[[str], str | None]  # Of a variable's value.
 
 
 class Entry(NamedTuple):
-    """Its variables are expanded. One that has no value stays as written, and is in `unset`."""
+    """An entry with its variables expanded. One with no value stays as written, and is `unset`."""
 
     url: str | None = None
     has_command: bool = False  # It starts a stdio server.
@@ -53,7 +53,7 @@ class Entry(NamedTuple):
         return "Entry(...)"  # Even its URL may hold a key.
 
     def under(self, own: "Entry") -> "Entry":
-        """With one agent's own headers and TLS settings on top."""
+        """Give it with one agent's own headers and TLS settings on top."""
         overridden = {name.lower() for name in own.headers}
         kept = {name: v for name, v in self.headers.items() if name.lower() not in overridden}
         return self._replace(
@@ -73,26 +73,6 @@ class Entry(NamedTuple):
     def is_direct_login(self) -> bool:
         """Whether the agent itself reads the token files, and refreshes once they expire."""
         return self.is_direct and self.uses_oauth and self.enabled
-
-
-def variables(value: object) -> list[str]:
-    """The names that a string refers to. After expansion, these are the unset ones."""
-    return VARIABLE.findall(value) if isinstance(value, str) else []
-
-
-def variables_of(raw: Mapping[str, Any]) -> list[str]:
-    """The names that an entry refers to in saying how to reach its server."""
-    return variables_within([raw.get(key) for key in REMOTE_KEYS])
-
-
-def variables_within(data: object) -> list[str]:
-    """At any depth. Each part is looked at once, since YAML's aliases can expand without end."""
-    parts, seen = [data], set()
-    for part in parts:
-        if isinstance(part, dict | list) and id(part) not in seen:
-            seen.add(id(part))
-            parts += part.values() if isinstance(part, dict) else part
-    return list(dict.fromkeys(name for part in parts for name in variables(part)))
 
 
 class WrittenEntry:
@@ -166,9 +146,14 @@ class WrittenEntry:
         return self._text(self._section("oauth").get(key))
 
     def raw_authorization(self) -> tuple[str, object] | None:
-        """The Authorization header as the file spells it."""
+        """Give the Authorization header as the file spells it."""
         headers = self._section("headers").items()
         return next((pair for pair in headers if str(pair[0]).lower() == "authorization"), None)
+
+    def command(self) -> list[str]:
+        args = self.raw.get("args")
+        words = [self.raw.get("command"), *args] if isinstance(args, list) else []
+        return [self._text(word) or "" for word in words]
 
     @property
     def _after_host(self) -> str:
@@ -176,7 +161,7 @@ class WrittenEntry:
         return url.partition("://")[2].partition("/")[2] if isinstance(url, str) else ""
 
     def _keys_in_path(self) -> list[str]:
-        """Without OAuth, a random word in the path may be all that admits a caller (Zapier)."""
+        """List the path's random words. Without OAuth, one may be what admits a caller (Zapier)."""
         words = _LONG_WORD.findall(VARIABLE.sub("/", self._after_host))
         return [word for word in words if re.search(r"[A-Z\d]", word)]
 
@@ -193,7 +178,7 @@ class WrittenEntry:
         }
 
     def _may_be_secret(self, header: str, value: str) -> bool:
-        """Only plain words under a plain name are not, such as `X-MCP-Toolsets: issues`."""
+        """Say yes to all but plain words under a plain name, such as `X-MCP-Toolsets: issues`."""
         names = (header, *variables(self._section("headers").get(header)))
         words = re.findall(r"[^\W_]+", value)
         return any(map(is_secret_name, names)) or not all(map(_PLAIN_WORD.fullmatch, words))
@@ -202,11 +187,6 @@ class WrittenEntry:
         cert = self.raw.get("client_cert")
         parts = cert if isinstance(cert, list) else [cert, self.raw.get("client_key")]
         return tuple(filter(None, map(self._path, parts)))
-
-    def command(self) -> list[str]:
-        args = self.raw.get("args")
-        words = [self.raw.get("command"), *args] if isinstance(args, list) else []
-        return [self._text(word) or "" for word in words]
 
     def _section(self, key: str) -> Mapping[str, Any]:
         value = self.raw.get(key)
@@ -226,10 +206,30 @@ class WrittenEntry:
         return text and expand_user(text, self.environ)
 
 
+def variables(value: object) -> list[str]:
+    """List the names that a string refers to. After expansion, these are the unset ones."""
+    return VARIABLE.findall(value) if isinstance(value, str) else []
+
+
+def variables_of(raw: Mapping[str, Any]) -> list[str]:
+    """List the names that an entry refers to in saying how to reach its server."""
+    return variables_within([raw.get(key) for key in REMOTE_KEYS])
+
+
+def variables_within(data: object) -> list[str]:
+    """List the names at any depth. Each part is read once: YAML's aliases can expand endlessly."""
+    parts, seen = [data], set()
+    for part in parts:
+        if isinstance(part, dict | list) and id(part) not in seen:
+            seen.add(id(part))
+            parts += part.values() if isinstance(part, dict) else part
+    return list(dict.fromkeys(name for part in parts for name in variables(part)))
+
+
 def for_login(
     written: WrittenEntry | None, plan: Plan, dialect: Dialect | None, proxy: Sequence[str] | None
 ) -> Changes:
-    """Given the `proxy`'s command line, the entry is to start that."""
+    """Give the changes by which an entry uses a login, through the `proxy` command if given."""
     raw, entry = (written.raw, written.read()) if written else ({}, Entry())
     if not entry.url and "command" in raw:
         return {}
@@ -253,6 +253,7 @@ def for_login(
 def for_key(
     written: WrittenEntry | None, url: str, variable: str, dialect: Dialect | None
 ) -> Changes:
+    """Give the changes by which an entry sends the key that is in this variable."""
     entry, header = (written.read(), written.raw_authorization()) if written else (Entry(), None)
     changes: dict[tuple[str, ...], object] = {} if entry.url else {("url",): url}
     changes[("headers", header[0] if header else "Authorization")] = f"Bearer ${{{variable}}}"
@@ -265,6 +266,6 @@ def for_key(
 
 
 def key_variables(name: str) -> Iterator[str]:
-    """The name that Hermes gives a server's key, and then numbered ones."""
+    """Give the name that Hermes gives a server's key, and then numbered ones."""
     base = f"MCP_{re.sub(r'[^A-Z0-9]', '_', name.upper()).strip('_') or 'SERVER'}_API_KEY"
     return (base if number == 1 else f"{base}_{number}" for number in count(1))

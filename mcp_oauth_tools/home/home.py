@@ -382,7 +382,7 @@ class Home(HomeDir):
         return binding.plan.name if binding else stem
 
     def _in_place_of_cloned(self, name: str, command: list[str]) -> list[str] | None:
-        """A cloned entry starts the proxy for its original's login, and not for this new one."""
+        """Point a cloned entry's proxy at this home's new login, and not at its original's."""
         proxied = proxied_by(command)
         if not proxied or proxied.name != name or "--for" in command:
             return None
@@ -392,7 +392,7 @@ class Home(HomeDir):
         return [str(self.path) if word == theirs else word for word in command]
 
     def _keep_url(self, plan: Plan, raw: Mapping[str, Any]) -> None:
-        """The proxy's entry has none, and the next login after a logout needs it."""
+        """Record the URL, which the proxy's entry lacks and the next login after a logout needs."""
 
         settings = {"url": raw.get("url") or plan.url, "auth": "oauth"}
         moved = Connection(file=str(self.path / NAME), settings=settings)

@@ -46,20 +46,21 @@ class Proxied(NamedTuple):
 def launch_command(
     home: HomeDir, verb: str, name: str, environ: Mapping[str, str], *options: str
 ) -> list[str]:
-    """How another program starts us. It passes on few variables, so all is spelt out."""
+    """Give the command by which a program starts us. That passes few variables, so it says all."""
     options = ("--home", str(home.path), *options)
     words = [*options, "--", name] if name.startswith("-") else [name, *options]
     return [*own_program(home, environ), verb, *words]
 
 
 def if_temporary(program: str) -> list[Finding]:
+    """Warn if the program is in a cache."""
     message = redact.printable(f"{program} is in a cache, and may be deleted.")
     remedy = "Install mcp-oauth with `pipx install` or `uv tool install`, and run this again."
     return [Finding.of(Notice.PROGRAM_TEMPORARY, message, remedy)] if _CACHE.search(program) else []
 
 
 def can_run(home: HomeDir, program: str) -> bool:
-    """Whether the home's owner can. Root's own installation is often closed to them."""
+    """Say whether the home's owner can run it. Root's own installation is often closed to them."""
     path, owner = Path(program), home.folder.guest_of
     if not os.access(path, os.X_OK):
         return False
@@ -68,25 +69,26 @@ def can_run(home: HomeDir, program: str) -> bool:
 
 
 def is_gone(home: HomeDir, program: str) -> bool:
-    """A bare name is looked for in the agent's own PATH, which we do not know."""
+    """Say whether it can no longer run. A bare name is in the agent's PATH, unknown to us."""
     return os.path.isabs(program) and not can_run(home, program)
 
 
 def own_program(home: HomeDir, environ: Mapping[str, str]) -> list[str]:
-    """pipx and uv may move our environment at an upgrade, and keep their symlink where it is."""
+    """Give our own command, by a symlink to it if there is one."""
+    # pipx and uv may move our environment at an upgrade, and keep their symlink where it is.
     script = Path(sys.executable).with_name(_SCRIPT)
     if not os.access(script, os.X_OK):
         return [sys.executable, "-Pm", "mcp_oauth_tools"]
     folders = (expand_user("~/.local/bin", environ), *os.get_exec_path(environ))
     places = [Path(sys.argv[0]), *(Path(folder, _SCRIPT) for folder in folders)]
     symlinks = (each for each in places if each.is_absolute() and os.path.islink(each))
-    target = os.path.realpath(script)
-    ours = (str(each) for each in symlinks if os.path.realpath(each) == target)
+    real = os.path.realpath(script)
+    ours = (str(each) for each in symlinks if os.path.realpath(each) == real)
     return [next((each for each in ours if can_run(home, each)), str(script))]
 
 
 def renamed_in(command: Sequence[str], name: str) -> list[str]:
-    """The command of a proxy, for the login of this name."""
+    """Give the command of a proxy, for the login of this name."""
     proxied, start = proxied_by(command), command.index("proxy") + 1
     assert proxied
     at = next(
@@ -98,6 +100,7 @@ def renamed_in(command: Sequence[str], name: str) -> list[str]:
 
 
 def proxied_by(command: Sequence[str]) -> Proxied | None:
+    """Read which login a command serves, if it starts our proxy."""
     if "proxy" not in command or not re.search(r"mcp[-_]oauth", " ".join(command)):
         return None
     rest, name, place, options = iter(command[command.index("proxy") + 1 :]), "", {}, []
@@ -116,7 +119,7 @@ def proxied_by(command: Sequence[str]) -> Proxied | None:
 
 
 def as_owner(home: HomeDir, environ: Mapping[str, str], more: Mapping[str, str]) -> dict[str, Any]:
-    """Options for `subprocess`. A user's program gets neither root's rights nor its variables."""
+    """Give `subprocess` options by which a user's program lacks root's rights and variables."""
     if (owner := home.folder.guest_of) is None:
         return {"env": {**environ, **more}, "cwd": "/"}
     plain = {name: environ[name] for name in PASSED_ON_BY_ALL if name in environ}
@@ -127,7 +130,7 @@ def as_owner(home: HomeDir, environ: Mapping[str, str], more: Mapping[str, str])
 def run_as_owner(
     home: HomeDir, command: Sequence[str], environ: Mapping[str, str], more: Mapping[str, str]
 ) -> str:
-    """Returns what it printed, and raises if it fails."""
+    """Run a command as the home's owner, and give what it printed. Raise if it fails."""
     try:
         done = subprocess.run(
             command,

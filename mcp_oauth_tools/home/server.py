@@ -26,60 +26,29 @@ _LOCK_PATIENCE_IN_TIMEOUTS = 4  # By default 60 s, as long as Hermes waits.
 
 
 class OAuth:
-    """By a login that this home holds, or would hold."""
+    """Signing in by a login that this home holds, or would hold."""
 
 
 class Key(NamedTuple):
-    """With a credential among the entry's headers."""
+    """Signing in with a credential among the entry's headers."""
 
     entry: Entry
 
 
 class Nothing(NamedTuple):
-    """The entry has a URL and no credential, so the server may be open to all."""
+    """No signing in: the entry has a URL and no credential, so the server may be open to all."""
 
     entry: Entry
 
 
 class Borrowed(NamedTuple):
-    """Through our proxy, on a login that is kept under another name or in another home."""
+    """Signing in through our proxy, on a login kept under another name or in another home."""
 
     name: str
     keeper: HomeDir
 
 
 SignIn = OAuth | Key | Nothing | Borrowed
-
-
-def sign_in_of(home: HomeDir, name: str, entry: Entry | None, login: Login) -> SignIn:
-    if entry is None:
-        return OAuth()
-    if entry.proxied and not login.binding and (borrowed := _borrowed(home, name, entry.proxied)):
-        return borrowed
-    if entry.uses_oauth:
-        return OAuth()
-    if login.tokens:  # Only Authorization itself outranks a stored login.
-        return Key(entry) if entry.has_authorization else OAuth()
-    if any(map(is_secret_name, entry.headers)):
-        return Key(entry)
-    return Nothing(entry) if entry.url else OAuth()
-
-
-def login_elsewhere(name: str, way: Borrowed, verb: str, *more: str) -> McpOAuthError:
-    return McpOAuthError(
-        Failure.LOGIN_ELSEWHERE,
-        f"{name} is a proxy for a login that is kept under another name or profile.",
-        "Run the command on that login.",
-        printable(way.keeper.command(verb, way.name, *more)),
-    )
-
-
-def _borrowed(home: HomeDir, name: str, proxied: Proxied) -> Borrowed | None:
-    folder = os.path.realpath(proxied.place.get("--home", home.path))
-    if folder == home.real_path and "--profile" not in proxied.place and proxied.name == name:
-        return None
-    flags = tuple(word for pair in proxied.place.items() for word in pair)
-    return Borrowed(proxied.name, HomeDir(Path(folder), flags))
 
 
 class Server(NamedTuple):
@@ -136,13 +105,13 @@ class Server(NamedTuple):
 
     @property
     def has_limits(self) -> bool:
-        """Whether the holder's entry has headers or a query, which may limit what a call can do."""
+        """Whether its home's entry has headers or a query, which may limit what a call can do."""
         written = self.home.written(self.name)
         return bool(written.get("headers")) or "?" in str(written.get("url"))
 
     @property
     def is_leftover(self) -> bool:
-        """An agent that removes a server deletes its entry and token files, and leaves ours."""
+        """Whether only our files are left, as an agent removes just the entry and token files."""
         if self.entry or self.home.config_error or self.store.token_stamp:
             return False
         return self.store.has_records and not self.store.is_mid_write
@@ -159,13 +128,13 @@ class Server(NamedTuple):
         return self.of(replace(self.home, context=context.afresh(environ=environ)), self.name)
 
     def remember_environment(self, only_adding: bool = False) -> None:
-        """So that the proxy gets through wherever this process does."""
+        """Record our variables, so that the proxy gets through wherever this process does."""
         home, wanted = self.home, self.home.variables_for(self.name)
         unkept = {name for name in wanted if home.supplies(name) or home.may_be_from_vault(name)}
         names = [name for name in wanted if name not in unkept]
         live = environment.to_remember(home.context.environ, names)
 
-        def change(record: "Connections") -> "Connections":
+        def change(record: Connections) -> Connections:
             record = record.but(entry_has_limits=self.has_limits)
             if only_adding:
                 earlier = {name: v for name, v in record.environ.items() if name not in unkept}
@@ -194,7 +163,7 @@ class Server(NamedTuple):
         return way if isinstance(way, Borrowed) else None
 
     def kept_elsewhere(self, verb: str) -> McpOAuthError | None:
-        """The error for a name that has only a borrowed login, with the command for its keeper."""
+        """Give the error for a name with only a borrowed login, and the command for its holder."""
         way = None if self.store.binding() else self.borrowed
         return login_elsewhere(self.name, way, verb) if way else None
 
@@ -213,7 +182,7 @@ class Server(NamedTuple):
         return url and urls.require_web_url(url, f"url of {self.name} in {self.words.config}")
 
     def destination(self, login: Login) -> str:
-        """The server's URL, provided that the stored token was issued for it."""
+        """Give the server's URL, provided that the stored token was issued for it."""
         configured, issued_for, resource = self.configured_url(), login.url, login.resource
         config = self.words.config
         if configured is None and issued_for is None:
@@ -237,13 +206,13 @@ class Server(NamedTuple):
         return self.require_secure(configured or issued_for or "")
 
     def require_plain_name(self) -> None:
-        """For a new name. It will stand in a proxy's command line, where agents fill in secrets."""
+        """Raise if agents would fill secrets into this new name, in a proxy's command line."""
         if re.search(r"[${}]", self.name):
             message = "A server's name cannot have a dollar sign or a brace in it."
             raise McpOAuthError(Failure.INVALID_NAME, message, "Choose a plain word.")
 
     def require_own_files(self, login: Login, writing: bool = False) -> None:
-        """Two names can map to one file, and nothing in the token files says whose they are."""
+        """Raise if another name maps to its token files, in which nothing says whose they are."""
         owner = login.binding and login.binding.plan.name
         sharers = self.home.names_by_stem.get(self.store.stem, [])
         others = [
@@ -260,6 +229,29 @@ class Server(NamedTuple):
             )
 
 
+def sign_in_of(home: HomeDir, name: str, entry: Entry | None, login: Login) -> SignIn:
+    if entry is None:
+        return OAuth()
+    if entry.proxied and not login.binding and (borrowed := _borrowed(home, name, entry.proxied)):
+        return borrowed
+    if entry.uses_oauth:
+        return OAuth()
+    if login.tokens:  # Only Authorization itself outranks a stored login.
+        return Key(entry) if entry.has_authorization else OAuth()
+    if any(map(is_secret_name, entry.headers)):
+        return Key(entry)
+    return Nothing(entry) if entry.url else OAuth()
+
+
+def login_elsewhere(name: str, way: Borrowed, verb: str, *more: str) -> McpOAuthError:
+    return McpOAuthError(
+        Failure.LOGIN_ELSEWHERE,
+        f"{name} is a proxy for a login that is kept under another name or profile.",
+        "Run the command on that login.",
+        printable(way.keeper.command(verb, way.name, *more)),
+    )
+
+
 def knows(home: Home, name: str) -> bool:
     return name in home.names or Server.of(home, name).is_known
 
@@ -270,3 +262,11 @@ def leftovers_in(home: Home) -> list[Server]:
         servers = [Server.of(home, name) for name in home.unlisted()]
         return [server for server in servers if server.is_leftover]
     return []
+
+
+def _borrowed(home: HomeDir, name: str, proxied: Proxied) -> Borrowed | None:
+    folder = os.path.realpath(proxied.place.get("--home", home.path))
+    if folder == home.real_path and "--profile" not in proxied.place and proxied.name == name:
+        return None
+    flags = tuple(word for pair in proxied.place.items() for word in pair)
+    return Borrowed(proxied.name, HomeDir(Path(folder), flags))
