@@ -27,27 +27,27 @@ class HermesAgent(Agent):
     timeout = "timeout", 1
     variable = VARIABLE.pattern
 
-    def __init__(self, hermes: HermesHome) -> None:
-        self._hermes = hermes
-        self.pick_up = hermes.how_to_reload
-        self.id, profile = hermes.agent_id, hermes.profile
+    def __init__(self, home: HermesHome) -> None:
+        self._home = home
+        self.pick_up = home.how_to_reload
+        self.id, profile = home.agent_id, home.profile
         self.title = "Hermes" if profile == "default" else f"Hermes ({profile})"
 
     @property
     def environ(self) -> Mapping[str, str]:
-        return self._hermes.environ
+        return self._home.environ
 
     @property
     def file(self) -> Path:
-        return self._hermes.path / NAME
+        return self._home.path / NAME
 
     @property
     def skills(self) -> Folder:
-        return self._hermes.skills
+        return self._home.skills
 
     @property
     def version(self) -> str | None:
-        return self._hermes.version
+        return self._home.version
 
     @property
     def syntax(self) -> Syntax:
@@ -55,18 +55,18 @@ class HermesAgent(Agent):
 
     @property
     def is_found(self) -> bool:
-        return os.path.isdir(self._hermes.path)
+        return os.path.isdir(self._home.path)
 
     @cached_property
     def data(self) -> bytes:
-        file = self._hermes.read(self.file, SIZE_LIMIT)
+        file = self._home.read(self.file, SIZE_LIMIT)
         return file.data if file else b""
 
     @property
     def entries(self) -> dict[str, Raw]:
-        if error := self._hermes.config_error:
+        if error := self._home.config_error:
             raise error
-        return {name: written.raw for name, written in self._hermes.config.entries.items()}
+        return {name: written.raw for name, written in self._home.config.entries.items()}
 
     def parse(self, data: bytes) -> Any:
         try:
@@ -75,10 +75,10 @@ class HermesAgent(Agent):
             raise UnsafeEdit("it does not parse") from None
 
     def require_editable(self, name: str) -> None:
-        self._hermes.config.require_editable(name)
+        self._home.config.require_editable(name)
 
     def rewrite(self, change: Callable[[bytes], bytes | None]) -> None:
-        self._hermes.edit(NAME, change, SIZE_LIMIT, mode=None)
+        self._home.edit(NAME, change, SIZE_LIMIT, mode=None)
 
     def after_dropping(self, document: Any, name: str) -> Changes:
         return Toolsets(document).after_dropping(name)
@@ -86,9 +86,9 @@ class HermesAgent(Agent):
     def before_dropping(self, name: str, dry_run: bool) -> list[str]:
 
         change = partial(Toolsets(self.document).job_after_dropping, name=name)
-        lines = toolset_changes(self._hermes, change)
+        lines = toolset_changes(self._home, change)
         if not dry_run:
-            change_toolsets(self._hermes, change)
+            change_toolsets(self._home, change)
         return lines
 
     def name_for(self, login: str) -> str:
@@ -105,7 +105,7 @@ class HermesAgent(Agent):
         return {key: raw[key] for key in kept if key in raw}
 
     def may_be_from_vault(self, variable: str) -> bool:
-        return self._hermes.may_be_from_vault(variable)
+        return self._home.may_be_from_vault(variable)
 
     def is_switched_off(self, raw: Raw) -> bool:
         return not WrittenEntry(raw, self.environ).is_enabled

@@ -33,7 +33,7 @@ _PATIENCE = 30
 
 
 class HermesCron:
-    """Our job is read from its file, and changed only by its own command."""
+    """Our job in Hermes' cron. It is read from the file, and changed only by `hermes cron`."""
 
     name, title = "hermes", "Hermes' cron"
 
@@ -66,23 +66,23 @@ class HermesCron:
         return iter(())
 
     def install(self, program: list[str], deliver: str | None, dry_run: bool) -> bool:
-        """Without `deliver`, a job that is there keeps its own."""
+        """Make or update the job. Without `deliver`, a job that is there keeps its own."""
         record, asks = self._record(), []
-        target = deliver or (record or {}).get("deliver") or NOWHERE
+        chat = deliver or (record or {}).get("deliver") or NOWHERE
         if record is None:
-            what = ["--name", _NAME, "--script", _SCRIPT, "--no-agent", f"--deliver={target}"]
+            what = ["--name", _NAME, "--script", _SCRIPT, "--no-agent", f"--deliver={chat}"]
             asks.append(["create", f"every {INTERVAL // clock.MINUTE}m", *what])
-        elif target != record.get("deliver"):
-            asks.append(["edit", str(record["id"]), f"--deliver={target}"])
+        elif chat != record.get("deliver"):
+            asks.append(["edit", str(record["id"]), f"--deliver={chat}"])
         if record and not record.get("enabled", True):
             asks.append(["resume", str(record["id"])])
-        script = _script(self._home, program, has_readers=target != NOWHERE)
+        script = _script(self._home, program, has_readers=chat != NOWHERE)
         is_stale = self._is_script_ours and self._read_script() != script
         if not dry_run:
             if is_stale:
                 self._scripts.write(_SCRIPT, script, 0o700)
             for ask in asks:
-                self._run(*ask, is_done=lambda: (self._record() or {}).get("deliver") == target)
+                self._run(*ask, is_done=lambda: (self._record() or {}).get("deliver") == chat)
         return is_stale or bool(asks)
 
     def remove(self, dry_run: bool) -> bool:
@@ -96,7 +96,7 @@ class HermesCron:
         return True
 
     def send_test_alert(self) -> None:
-        """By the job itself, so that its script and its delivery are tried too."""
+        """Have the job itself send one, so that its script and its delivery are tried too."""
         state, record = self._home.state, self._record() or {}
         state.write(_TEST_REQUEST, b"")
         try:
@@ -113,7 +113,7 @@ class HermesCron:
 
     @property
     def _is_script_ours(self) -> bool:
-        """One that was written by hand may serve other profiles too, so it stays as it is."""
+        """Whether we may rewrite the script. A hand-written one may serve other profiles too."""
         script = self._read_script()
         return script is None or _MARK.encode() in script
 
@@ -121,19 +121,15 @@ class HermesCron:
         return file.data if (file := self._scripts.read(_SCRIPT)) else None
 
     def _record(self) -> dict[str, Any] | None:
-        jobs = jobs_of(self._home)
+        jobs = _jobs_of(self._home)
         return next((job for job in jobs if job.get("script") == _SCRIPT and "id" in job), None)
 
     def _run(self, *words: str, is_done: Callable[[], bool]) -> None:
-        """It exits with 0 after some failures, so the file has the last word."""
+        """Run `hermes cron`. It exits with 0 after some failures, so the file has the last word."""
         # Without this, it would go on from the root to the profile that is active.
         is_led_on = self._home.folder.status("active_profile") is not None
-        command = [
-            str(self._release.program or "hermes"),
-            *["--profile", "default"] * is_led_on,
-            "cron",
-            *words,
-        ]
+        profile = ["--profile", "default"] if is_led_on else []
+        command = [str(self._release.program or "hermes"), *profile, "cron", *words]
         variables = {"HERMES_HOME": str(self._home.path)}
         output = run_as_owner(self._home, command, self._environ, variables)
         if not is_done():
@@ -141,37 +137,16 @@ class HermesCron:
             raise McpOAuthError(Failure.SETUP_FAILED, message, "Mend that, and run setup again.")
 
 
-def _script(home: HomeDir, program: list[str], has_readers: bool) -> bytes:
-    """A change is told only once, so it is not asked for where no one would read it."""
-    keepalive = shlex.join([*program, "keepalive", *["--only-changes"] * has_readers])
-    return f"""\
-{_MARK}
-home={shlex.quote(str(home.path))}
-home=${{HERMES_HOME:-$home}}  # A clone of this profile looks after itself.
-{keepalive} --home "$home"
-# Hermes reports any other exit than 0 as a failed job, and these are verdicts.
-case $? in {" | ".join(map(str, _VERDICTS))}) ;; *) exit 1 ;; esac
-if rm "$home/mcp-oauth/{_TEST_REQUEST}" 2>/dev/null; then
-  echo 'This is a test from mcp-oauth. When a login needs a person, its link will arrive here.'
-fi
-""".encode()
-
-
-def jobs_of(home: HomeDir) -> list[dict[str, Any]]:
-    file = home.read(home.path / _FILE, _SIZE_LIMIT)
-    return _jobs_in(parse_json(file.data, strict=False) if file else None)
-
-
 def toolset_changes(home: HomeDir, change: Callable[[Words], Words]) -> list[str]:
-    """As the lines of a diff."""
+    """Give what `change` would do to the jobs' toolsets, as the lines of a diff."""
     return [
         redact.printable(f"+ the cron job {job.get('name')}: {job[_TOOLSETS]}")
-        for job in _changed(jobs_of(home), change)
+        for job in _changed(_jobs_of(home), change)
     ]
 
 
 def change_toolsets(home: HomeDir, change: Callable[[Words], Words]) -> None:
-    """`hermes cron edit` cannot, so this takes the lock that it would take."""
+    """Change the jobs' toolsets. `hermes cron edit` cannot, so take the lock that it would."""
 
     def rewritten(data: bytes) -> bytes:
         document = parse_json(data, strict=False)
@@ -186,8 +161,30 @@ def change_toolsets(home: HomeDir, change: Callable[[Words], Words]) -> None:
             user_files.rewrite(home.folder, _FILE, rewritten, _SIZE_LIMIT, mode=None)
 
 
+def _script(home: HomeDir, program: list[str], has_readers: bool) -> bytes:
+    # A change is told only once, so it is not asked for where no one would read it.
+    options = ["--only-changes"] if has_readers else []
+    keepalive = shlex.join([*program, "keepalive", *options])
+    return f"""\
+{_MARK}
+home={shlex.quote(str(home.path))}
+home=${{HERMES_HOME:-$home}}  # A clone of this profile looks after itself.
+{keepalive} --home "$home"
+# Hermes reports any other exit than 0 as a failed job, and these are verdicts.
+case $? in {" | ".join(map(str, _VERDICTS))}) ;; *) exit 1 ;; esac
+if rm "$home/mcp-oauth/{_TEST_REQUEST}" 2>/dev/null; then
+  echo 'This is a test from mcp-oauth. When a login needs a person, its link will arrive here.'
+fi
+""".encode()
+
+
+def _jobs_of(home: HomeDir) -> list[dict[str, Any]]:
+    file = home.read(home.path / _FILE, _SIZE_LIMIT)
+    return _jobs_in(parse_json(file.data, strict=False) if file else None)
+
+
 def _changed(jobs: list[dict[str, Any]], change: Callable[[Words], Words]) -> list[dict[str, Any]]:
-    """Changes the jobs in place, and returns those that differ now."""
+    """Change the jobs in place, and list those that differ now."""
     changed = []
     for job in jobs:
         if isinstance(words := job.get(_TOOLSETS), list) and (new := change(words)) != words:

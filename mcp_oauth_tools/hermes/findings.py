@@ -57,7 +57,8 @@ def about(config: Config, release: Release, seen: Situation) -> Iterator[Finding
 
 
 def client_conflict(entry: Entry, client_id: str, secret: str | None) -> McpOAuthError | None:
-    """Given oauth.client_id, Hermes rewrites the client file. Newer ones drop the tokens too."""
+    """Give the error for an entry whose client is not this one."""
+    # Given oauth.client_id, Hermes rewrites the client file. Newer ones drop the tokens too.
     if entry.client_id is None or (entry.client_id, entry.client_secret) == (client_id, secret):
         return None
     key = "client_id" if entry.client_id != client_id else "client_secret"
@@ -67,6 +68,23 @@ def client_conflict(entry: Entry, client_id: str, secret: str | None) -> McpOAut
         "Remove oauth.client_id and oauth.client_secret from config.yaml, since the client file is "
         "enough. Or make both match, with the secret as ${VAR} and its value in .env.",
     )
+
+
+def refresh_faults(release: Release, seen: Situation, entry: Entry) -> Iterator[str]:
+    """Say what Hermes would do wrong in refreshing this login by this direct entry."""
+    login, resource = seen.login, seen.resource
+    if not login.refresh_token:
+        return
+    if resource and entry.url and login.metadata and resource != entry.url.partition("#")[0]:
+        yield f"it would send the configured URL as the resource, not {seen.redactor.url(resource)}"
+    yield from _faults_with(release, seen.journal.habits)
+    basic = login.client is not None and login.client.method == "client_secret_basic"
+    if basic and entry.client_id:
+        yield "it would send the secret in the form, where this client uses Basic"
+    elif basic:
+        yield "it would send client_id beside Basic, which some providers refuse"
+    if seen.is_shared and entry.enabled and not release.has(REFRESH_LOCK):
+        yield "it may refresh without the lock, while other agents use the same login"
 
 
 def _of_token_files(home: HomeDir, seen: Situation) -> Iterator[Finding]:
@@ -125,7 +143,7 @@ def _of_protocol(
 
 
 def _unless_able(release: Release, ability: Ability, error: Finding, fact: str) -> list[Finding]:
-    """Where the release may have the ability, the error is only a warning about the `fact`."""
+    """Give the error, or only a warning about the `fact` if the release may have the ability."""
     if (is_able := release.has(ability)) is not None:
         return [] if is_able else [error]
     message = f"{fact} Hermes copes with that from {ability.since} on, and this one may not."
@@ -181,23 +199,6 @@ def _of_refreshing(
         )
 
 
-def refresh_faults(release: Release, seen: Situation, entry: Entry) -> Iterator[str]:
-    """What Hermes would do wrong in refreshing this login by this direct entry."""
-    login, resource = seen.login, seen.resource
-    if not login.refresh_token:
-        return
-    if resource and entry.url and login.metadata and resource != entry.url.partition("#")[0]:
-        yield f"it would send the configured URL as the resource, not {seen.redactor.url(resource)}"
-    yield from _faults_with(release, seen.journal.habits)
-    basic = login.client is not None and login.client.method == "client_secret_basic"
-    if basic and entry.client_id:
-        yield "it would send the secret in the form, where this client uses Basic"
-    elif basic:
-        yield "it would send client_id beside Basic, which some providers refuse"
-    if seen.is_shared and entry.enabled and not release.has(REFRESH_LOCK):
-        yield "it may refresh without the lock, while other agents use the same login"
-
-
 def _faults_with(release: Release, habits: Habits) -> Iterator[str]:
     discards = "it would discard the provider's reply, which has"
     if habits.status != 200 and not release.has(TAKES_ANY_SUCCESS):
@@ -225,11 +226,10 @@ def _of_token_life(home: HomeDir, release: Release, seen: Situation) -> Iterator
         return
     if life > (interval * _PASS_TOLERANCE if interval else _SHORTEST_LIFE_FOR_A_SCHEDULE):
         return
-    name = seen.name
-    proxy = _connect_command(home, name)
+    proxy = _connect_command(home, seen.name)
     if life > _SHORTEST_LIFE_FOR_A_SCHEDULE:
         remedy = "Run keepalive more often, or make the proxy this server's entry."
-        command = home.command("keepalive", name, "--every", f"{life // 3}s")
+        command = home.command("keepalive", seen.name, "--every", f"{life // 3}s")
     else:
         remedy, command = "No schedule keeps ahead of that. Use the proxy as its entry.", proxy
     message = (

@@ -62,10 +62,6 @@ class HermesHome(Home):
     def skills(self) -> Folder:
         return self.folder / "skills"
 
-    @property
-    def _managed_folder(self) -> Path:
-        return Path(self.context.environ.get(_MANAGED_DIR, "").strip() or "/etc/hermes")
-
     @cached_property
     def release(self) -> Release:
         return Release(self, self.context.environ)
@@ -75,17 +71,14 @@ class HermesHome(Home):
         return self.release.version
 
     @property
-    def plugin(self) -> "PluginFiles":
+    def plugin(self) -> PluginFiles:
 
         return PluginFiles(self, self.release)
 
     @cached_property
-    def cron(self) -> "HermesCron":
+    def cron(self) -> HermesCron:
 
         return HermesCron(self, self.release, self.context.environ)
-
-    def _built_in(self, variable: str) -> str | None:
-        return _editor_variable(variable, self, self.release, self.context.environ)
 
     def require_unreserved(self, name: str) -> None:
         if Toolsets(self.config.document).is_built_in(name):
@@ -93,8 +86,7 @@ class HermesHome(Home):
             raise McpOAuthError(Failure.NAME_TAKEN, message, "Choose another name.")
 
     def rename_entry(self, name: str, new_name: str) -> None:
-        """A job has both names meanwhile. With none that is there, it would get every server."""
-
+        # A job has both names meanwhile. With none that is there, it would get every server.
         toolsets = Toolsets(self.config.document)
 
         def with_both(words: Words) -> Words:
@@ -112,19 +104,8 @@ class HermesHome(Home):
         self.config.rename(name, new_name, toolsets.after_renaming(name, new_name))
         change_toolsets(self, with_the_new)
 
-    def _is_hidden(self, variable: str) -> bool:
-        return variable != _MANAGED_DIR and _is_gateways_alone(variable, self.config, self.release)
-
     def variables_for(self, name: str) -> Sequence[str]:
         return [*super().variables_for(name), _MANAGED_DIR]
-
-    def _proxy_for(self, plan: Plan, situation: Situation) -> Sequence[str] | None:
-        """An entry that is there is the user's, and is moved unasked only if it cannot work."""
-        is_foreign = situation.dialect == "stateless" and not self.release.has(STATELESS_PROTOCOL)
-        is_unfit = is_foreign or any(refresh_faults(self.release, situation, Entry(url=plan.url)))
-        command = launch_command(self, "proxy", plan.name, self.context.environ)
-        is_better = is_unfit and plan.name not in self.names and can_run(self, command[0])
-        return command if plan.options.needs_proxy or is_better else None
 
     def require_client(self, entry: Entry, client_id: str, secret: str | None) -> None:
         if conflict := findings.client_conflict(entry, client_id, secret):
@@ -133,7 +114,7 @@ class HermesHome(Home):
     def profiles(self) -> list["HermesHome"]:
         root = self.path if "--home" in self.flags else None
         environ = self.context.environ
-        return [self.at(home, self.context) for home in profiles.every_profile(environ, root)]
+        return [self.at(place, self.context) for place in profiles.every_profile(environ, root)]
 
     @property
     def neighbours(self) -> Neighbours:
@@ -173,18 +154,12 @@ class HermesHome(Home):
         return f"Nothing to do. If the gateway still says not connected, run {self._reload}."
 
     @property
-    def _reload(self) -> str:
-        return f"/reload-mcp in the {self.profile} profile's chat"
-
-    @property
     def takes_lock(self) -> bool:
         return bool(self.release.has(REFRESH_LOCK))
 
     def may_be_refreshing(self, entry: Entry) -> bool:
-        """Hermes keeps gateway.pid while it runs, and the root's gateway can serve every profile.
-
-        The pid itself would say nothing in another container.
-        """
+        # Hermes keeps gateway.pid while it runs, and the root's gateway can serve every profile.
+        # The pid itself would say nothing in another container.
         if self.context.environ.get(_HOLDS_CALLS) or self.takes_lock:
             return False
         folders = (self.path, profiles.root_of(self.path))
@@ -202,6 +177,28 @@ class HermesHome(Home):
 
         return best_route(self.environ, is_remote, has_ssh_terminal)
 
+    @property
+    def _managed_folder(self) -> Path:
+        return Path(self.context.environ.get(_MANAGED_DIR, "").strip() or "/etc/hermes")
+
+    def _built_in(self, variable: str) -> str | None:
+        return _editor_variable(variable, self, self.release, self.context.environ)
+
+    def _is_hidden(self, variable: str) -> bool:
+        return variable != _MANAGED_DIR and _is_gateways_alone(variable, self.config, self.release)
+
+    def _proxy_for(self, plan: Plan, situation: Situation) -> Sequence[str] | None:
+        # An entry that is there is the user's, and is moved unasked only if it cannot work.
+        is_foreign = situation.dialect == "stateless" and not self.release.has(STATELESS_PROTOCOL)
+        is_unfit = is_foreign or any(refresh_faults(self.release, situation, Entry(url=plan.url)))
+        command = launch_command(self, "proxy", plan.name, self.context.environ)
+        is_better = is_unfit and plan.name not in self.names and can_run(self, command[0])
+        return command if plan.options.needs_proxy or is_better else None
+
+    @property
+    def _reload(self) -> str:
+        return f"/reload-mcp in the {self.profile} profile's chat"
+
 
 def _neighbours(context: Context, root: Path, guest_of: Owner | None) -> Neighbours:
     return Neighbours(profiles.beside(context.environ, root), guest_of)
@@ -210,7 +207,7 @@ def _neighbours(context: Context, root: Path, guest_of: Owner | None) -> Neighbo
 def _editor_variable(
     name: str, home: HomeDir, release: Release, environ: Mapping[str, str]
 ) -> str | None:
-    """The value of one of those that Hermes took over from Cursor."""
+    """Give the value of one of those that Hermes took over from Cursor."""
     if name not in (*_SEPARATORS, "userHome") or release.has(EDITOR_VARIABLES) is False:
         return None
     if name in _SEPARATORS:
@@ -222,7 +219,7 @@ def _editor_variable(
 
 
 def _is_gateways_alone(name: str, config: Config, release: Release) -> bool:
-    """Whether the gateway may have a value that no other process can see."""
+    """Say whether the gateway may have a value that no other process can see."""
     if name in _OF_THE_WORKSPACE:
         return release.has(EDITOR_VARIABLES) is not False
     vaults = (at(config.document, ("secrets", each)) for each in at(config.document, ("secrets",)))
@@ -234,7 +231,7 @@ def _is_gateways_alone(name: str, config: Config, release: Release) -> bool:
 
 
 def _objection(part: Part, file: File) -> str | None:
-    """Why Hermes would ignore or misread a file that we can read."""
+    """Say why Hermes would ignore or misread a file that we can read."""
     if not file.data.lstrip().startswith(b"{") or b"\0" in file.data:
         return "it is not plain UTF-8 without a byte order mark"
     if part == "metadata":

@@ -107,7 +107,7 @@ class PluginFiles:
         return was_installed or was_on
 
     def _switch(self, is_on: bool, dry_run: bool) -> bool:
-        """Not by `hermes plugins enable`, which writes the whole config anew."""
+        """Switch it in the config. `hermes plugins enable` would write the whole file anew."""
         config = self._home.reloaded().config
 
         def change(data: bytes) -> bytes:
@@ -163,7 +163,7 @@ def _changes(document: object, is_on: bool) -> Changes:
         raise UnsafeEdit("plugins.enabled is not a list")
     if is_on != (_PLUGIN in enabled):
         others = [name for name in enabled if name != _PLUGIN]
-        changes["plugins", "enabled"] = others + [_PLUGIN] * is_on or None
+        changes["plugins", "enabled"] = [*others, _PLUGIN] if is_on else (others or None)
     if is_on and _PLUGIN in disabled:
         changes["plugins", "disabled"] = [name for name in disabled if name != _PLUGIN]
     is_all_ours = at(document, ("plugins",)) == {"enabled": [_PLUGIN]}

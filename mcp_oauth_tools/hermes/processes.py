@@ -33,16 +33,6 @@ def gateway_home(environ: Mapping[str, str]) -> str | None:
     return next(has_config, None)
 
 
-def _places(environ: Mapping[str, str]) -> Iterator[str]:
-    for process in _matching(_GATEWAY):
-        with suppress(psutil.Error):
-            theirs = process.environ()
-            yield theirs.get("HERMES_HOME") or f"{theirs.get('HOME')}/.hermes"
-    if user := environ.get("SUDO_USER"):
-        yield os.path.expanduser(f"~{user}/.hermes")
-    yield _IN_THE_IMAGE
-
-
 def best_route(environ: Mapping[str, str], is_remote: bool, has_ssh_terminal: bool) -> Route:
     is_running, url = any(_matching(_DASHBOARD_PROCESS)), _dashboard_url(environ)
     name = "chat"
@@ -53,6 +43,16 @@ def best_route(environ: Mapping[str, str], is_remote: bool, has_ssh_terminal: bo
     elif is_running and url:
         name = "dashboard"
     return Route(name, _ROUTES[name], is_running, url)
+
+
+def _places(environ: Mapping[str, str]) -> Iterator[str]:
+    for process in _matching(_GATEWAY):
+        with suppress(psutil.Error):
+            theirs = process.environ()
+            yield theirs.get("HERMES_HOME") or f"{theirs.get('HOME')}/.hermes"
+    if user := environ.get("SUDO_USER"):
+        yield os.path.expanduser(f"~{user}/.hermes")
+    yield _IN_THE_IMAGE
 
 
 def _dashboard_url(environ: Mapping[str, str]) -> str | None:

@@ -20,7 +20,7 @@ _Environ = Mapping[str, str]
 
 
 def resolve(environ: _Environ, folder: str | Path | None, profile: str | None) -> HomeDir:
-    """`folder` alone means exactly that folder. With `profile`, it is the root."""
+    """Find the home. `folder` alone means exactly that folder. With `profile`, it is the root."""
     if folder is not None and profile is None:
         return _home(environ, absolute(folder, environ), explicit=True)
     path = _profile_path(_root(environ, folder), profile) if profile else _default_path(environ)
@@ -37,10 +37,10 @@ def beside(environ: _Environ, root: Path) -> list[HomeDir]:
     own_root = _root(environ, None)
     roots = (root, absolute(_USUAL_ROOT, environ))
     found = []
-    for each in (None, *dict.fromkeys(each for each in roots if each != own_root)):
+    for folder in (None, *dict.fromkeys(each for each in roots if each != own_root)):
         with suppress(OSError):
-            found += every_profile(environ, each)
-    return [each for each in found if os.path.isdir(each.path)]
+            found += every_profile(environ, folder)
+    return [home for home in found if os.path.isdir(home.path)]
 
 
 def is_named(environ: _Environ) -> bool:

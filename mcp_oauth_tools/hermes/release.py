@@ -38,7 +38,7 @@ REFRESH_LOCK = Ability("0.21.2", "0.21.4")
 
 
 class Release:
-    """It is looked for only once a finding depends on it, and no program is run for that."""
+    """The installed Hermes. It is looked for only once a finding needs it, and nothing is run."""
 
     def __init__(self, home: HomeDir, environ: Mapping[str, str]) -> None:
         self._home = home
@@ -50,7 +50,7 @@ class Release:
 
     @cached_property
     def version(self) -> str | None:
-        """Of the first program, or else as the gateway says. Another program may be any age."""
+        """The first program's version, or else the gateway's. Another program may be any age."""
         if self._packaged_as not in (None, _UNNUMBERED):
             return self._packaged_as
         with suppress(McpOAuthError):
@@ -68,7 +68,7 @@ class Release:
         return next((each[1] for each in found if each), None)
 
     def has(self, ability: Ability) -> bool | None:
-        """None where that is not known."""
+        """Say whether it has the ability. None means that this is not known."""
         if (plugins_report(self._home) or {}).get("takes_lock"):  # It is the latest of them.
             return True
         if self.version is None:
@@ -90,7 +90,7 @@ class Release:
         return (each for each in programs if os.path.isfile(each) and os.access(each, os.X_OK))
 
     def _of_the_gateway(self) -> Iterator[Path]:
-        """gateway.pid has the command line of the one that runs."""
+        """Give the running gateway's program folder, by the command line in gateway.pid."""
         with suppress(McpOAuthError, ValueError, TypeError, LookupError):
             file = self._home.read(self._home.path / "gateway.pid")
             started_as = Path(json.loads(file.data if file else b"")["argv"][0])
@@ -99,7 +99,7 @@ class Release:
 
 
 def plugins_report(home: HomeDir) -> dict[str, Any] | None:
-    """What the plugin in a running gateway says, in the file that it keeps locked."""
+    """Read what the plugin in a running gateway says, in the file that it keeps locked."""
     with suppress(McpOAuthError):
         if home.state.is_locked(_PLUGINS_LOCK):
             return object_in(home.state.read(_PLUGINS_LOCK))

@@ -56,7 +56,7 @@ class Toolsets:
         return self._renamed(words, name, new_name, self._enabled)
 
     def _dropped(self, words: Words, name: str, servers: Set[str]) -> Words:
-        """`servers` are those that would limit this list."""
+        """Give the list once a server is gone. `servers` are those that would limit it."""
         if {*map(str, words)} & {*servers, _NO_SERVERS} != {name}:
             return words
         if self.is_built_in(name):
