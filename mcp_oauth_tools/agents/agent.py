@@ -22,6 +22,8 @@ _SIZE_LIMIT = 32 * MIB
 
 
 class Agent(ABC):
+    """A program that uses a login, and the way to read and edit its config."""
+
     title: str
     id: str
     program: ClassVar[str]
@@ -47,12 +49,12 @@ class Agent(ABC):
 
     @property
     def label(self) -> str:
-        """As a person would type it."""
+        """Its id, as a person would type it."""
         return self.id.removesuffix(":default")
 
     @property
     def is_profile(self) -> bool:
-        """Whether it is one of several of its kind, each a home that can hold logins."""
+        """Whether it is one of several of its kind, each with a home that can hold logins."""
         return ":" in self.id
 
     @property
@@ -95,7 +97,7 @@ class Agent(ABC):
         return {str(name): raw for name, raw in listed.items() if isinstance(raw, dict)}
 
     def local_entries(self) -> Iterator[tuple[str, str, Raw]]:
-        """Those that hold in one folder only, and win there: the folder, the name and the entry."""
+        """Give the folder, name and entry of each that holds in one folder only, and wins there."""
         return iter(())
 
     def parse(self, data: bytes) -> Any:
@@ -112,7 +114,7 @@ class Agent(ABC):
         return document
 
     def require_editable(self, name: str) -> None:
-        """Raises UnsafeEdit where the file is not ours to change."""
+        """Raise UnsafeEdit where the file is not ours to change."""
         return
 
     def rewrite(self, change: Callable[[bytes], bytes | None]) -> None:
@@ -120,25 +122,25 @@ class Agent(ABC):
         user_files.rewrite(folder, self.file.name, change, _SIZE_LIMIT, mode=None)
 
     def finished(self, text: str, starts_us: bool) -> str:
-        """With any setting outside the entries that ours need, for as long as there is one."""
+        """Give the text with any setting outside the entries that ours need, while there is one."""
         return text
 
     def after_dropping(self, document: Any, name: str) -> Changes:
-        """What has to change outside an entry that goes, so that no limit goes with it."""
+        """Give the changes needed outside an entry that goes, so that no limit goes with it."""
         return {}
 
     def before_dropping(self, name: str, dry_run: bool) -> list[str]:
-        """Makes such changes in its other files. Returns the lines of a diff."""
+        """Make the changes of `after_dropping` in its other files, and give a diff's lines."""
         return []
 
     # Its entries.
 
     def name_for(self, login: str) -> str:
-        """Of a new entry. Codex and Claude Code take no other characters."""
+        """Name a new entry. Codex and Claude Code take no other characters."""
         return re.sub(r"[^A-Za-z0-9_-]", "_", login)
 
     def command_of(self, raw: Raw) -> list[str]:
-        """Empty for a remote entry."""
+        """Give an entry's command line, which is empty for a remote one."""
         args = raw.get("args", [])
         words = [raw["command"], *args] if "command" in raw and isinstance(args, list) else []
         return [] if self.written_url(raw) else list(map(str, words))
@@ -148,26 +150,26 @@ class Agent(ABC):
         return url if isinstance(url, str) else None
 
     def remote_url(self, raw: Raw) -> str | None:
-        """As `written_url`, but also of an entry that gets there through mcp-remote."""
+        """Give the `written_url`, or that of an entry that gets there through mcp-remote."""
         command = self.command_of(raw)
         is_bridged = any(re.search(r"(?:^|/)mcp-remote(?:@|$)", word) for word in command)
         bridged = (word for word in command if is_bridged and word.startswith("http"))
         return self.written_url(raw) or next(bridged, None)
 
     def starting(self, command: Sequence[str]) -> Raw:
-        """The keys by which an entry starts this command."""
+        """Give the keys by which an entry starts this command."""
         return {"command": command[0], "args": list(command[1:])}
 
     def passing_on(self, raw: Raw, names: Sequence[str]) -> Raw:
-        """The keys that pass these variables on, for an agent that would not by itself."""
+        """Give the keys that pass these variables on, for an agent that would not by itself."""
         return {}
 
     def settings_of(self, raw: Raw) -> dict[str, Any]:
-        """Its headers and TLS settings, in the terms of config.yaml."""
+        """Give an entry's headers and TLS settings, in the terms of config.yaml."""
         return {"headers": at(raw, ("headers",))}
 
     def obstacle(self, raw: Raw) -> str | None:
-        """A setting that the proxy could not keep."""
+        """Name a setting that the proxy could not keep."""
         return None
 
     def is_switched_off(self, raw: Raw) -> bool:
@@ -177,7 +179,7 @@ class Agent(ABC):
         return False
 
     def expanded(self, text: str) -> str:
-        """One that is unset stays as it is."""
+        """Fill in the variables. One that is unset stays as it is."""
         return re.sub(self.variable, lambda found: self.value_of(found) or found[0], text)
 
     def value_of(self, reference: re.Match[str]) -> str | None:
@@ -188,5 +190,5 @@ class Agent(ABC):
 
 
 def by_reference(raw: Raw, names: Sequence[str]) -> Raw:
-    """`passing_on`, for an agent that expands variables in an entry's `env`."""
+    """Do `passing_on` for an agent that expands variables in an entry's `env`."""
     return {"env": {**{name: f"${{{name}}}" for name in names}, **at(raw, ("env",))}}

@@ -102,7 +102,7 @@ class ClaudeCode(_JsonAgent):
             yield from ((folder, name, raw) for name, raw in listed if isinstance(raw, dict))
 
     def rewrite(self, change: Callable[[bytes], bytes | None]) -> None:
-        """A running Claude Code often rewrites this file, under a lock that is a folder."""
+        # A running Claude Code often rewrites this file, under a lock that is a folder.
         lock, deadline = f"{self.file}.lock", time.monotonic() + self._LOCK_IS_STALE_AFTER
         with suppress(OSError):  # If no lock can be made, the write will say why.
             while time.monotonic() < deadline:
@@ -156,7 +156,7 @@ class OpenCode(_JsonAgent):
 
     @cached_property
     def file(self) -> Path:
-        """It merges three files. Of those that have servers, this is the one that wins."""
+        """The file that wins, among those with servers of the three that it merges."""
         present = [path for path in self._files if os.path.isfile(path)]
         return next(iter([*self._with_servers(), *present]), self._files[1])
 
