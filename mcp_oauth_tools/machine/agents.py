@@ -38,8 +38,8 @@ def root_for(home: Home) -> Path | None:
 
 def agents_under(context: Context, root: Path | None) -> list[Agent]:
     """List the profiles of this root, and then every other kind of agent."""
-    homes = context.once(_profiles, root)
-    return [*(HermesAgent(HermesHome.at(each, context)) for each in homes), *_unprofiled(context)]
+    homes = (HermesHome.at(place, context) for place in context.once(_profiles, root))
+    return [*map(HermesAgent, homes), *_unprofiled(context)]
 
 
 def agents_found(home: Home) -> list[Agent]:
@@ -66,9 +66,8 @@ def chosen(home: Home, names: Sequence[str]) -> list[Agent]:
             message = f"There is no agent {Redactor().quote(name)} here."
             remedy = f"Give one of: {', '.join([*by_name, ALL])}."
             raise McpOAuthError(Failure.USAGE, message, remedy)
-        picked |= {
-            each.id: each for each in (agents_found(home) if name == ALL else [by_name[name]])
-        }
+        meant = agents_found(home) if name == ALL else [by_name[name]]
+        picked |= {agent.id: agent for agent in meant}
     return list(picked.values())
 
 

@@ -141,23 +141,23 @@ def name_for(url: str) -> str:
 
 
 def _followed(server: Server) -> Server | None:
-    """The login that a proxied entry uses. If it is gone, the entry's own check says that."""
+    """Give the login that a proxied entry uses. If it is gone, the entry's own check says that."""
     assert server.entry
     assert server.entry.proxied
     with suppress(McpOAuthError):
         name = server.entry.proxied.name
-        keeper = keeper_of(server.home.context, server.entry.proxied)
-        if keeper.owner and keeper.folder.guest_of != server.home.folder.guest_of:
+        holder = keeper_of(server.home.context, server.entry.proxied)
+        if holder.owner and holder.folder.guest_of != server.home.folder.guest_of:
             return None  # One user's config must not lead root into another's home.
-        kept = Server.of(keeper, name)
+        kept = Server.of(holder, name)
         has_moved_here = server.store.token_stamp and not kept.store.token_stamp
-        if knows(keeper, name) and not (has_moved_here or kept.kept_elsewhere("diagnose")):
+        if knows(holder, name) and not (has_moved_here or kept.kept_elsewhere("diagnose")):
             return kept
     return server
 
 
 def _stranded(home: Home) -> list[str]:
-    """The names that some agent's entry asks this home for in vain."""
+    """List the names that some agent's entry asks this home for in vain."""
     with suppress(McpOAuthError):
         asked = (name for name in by_login(home) if name not in home.names)
         return [name for name in asked if not knows(home, name)]
@@ -165,7 +165,7 @@ def _stranded(home: Home) -> list[str]:
 
 
 def _all_names(home: Home) -> list[str]:
-    """A config that cannot be read hides its servers, so it gets a row of its own."""
+    """List its names. A config that cannot be read hides its servers, so it gets a row too."""
     try:
         names = home.server_names()
     except McpOAuthError:
@@ -197,9 +197,9 @@ def _why_skipped(server: Server, named: bool) -> str | None:
 def _unknown(name: str, homes: Sequence[Home]) -> McpOAuthError:
     if broken := next(filter(None, (each.config_error for each in homes)), None):
         return broken
-    home = homes[0]
-    message = f"There is no server named {Redactor().quote(name)} in {home.path}."
-    for other in home.profiles():
+    first = homes[0]
+    message = f"There is no server named {Redactor().quote(name)} in {first.path}."
+    for other in first.profiles():
         with suppress(McpOAuthError):
             if knows(other, name):
                 hint = f"The profile {other.profile} has one."
@@ -210,4 +210,4 @@ def _unknown(name: str, homes: Sequence[Home]) -> McpOAuthError:
     by_lower = {each.lower(): each for home in homes for each in home.server_names()}
     if nearest := get_close_matches(name.lower(), by_lower, n=1):
         hint = f"Did you mean {redact.printable(by_lower[nearest[0]])}?"
-    return McpOAuthError(Failure.UNKNOWN_SERVER, message, hint, home.command("status"))
+    return McpOAuthError(Failure.UNKNOWN_SERVER, message, hint, first.command("status"))

@@ -17,7 +17,7 @@ from .uses import uses_of
 
 
 def sharing_grant(server: Server, ending: Login, keeps_own: bool) -> Store | None:
-    """Another login that revoking `ending` may end. With `keeps_own`, the server's own counts."""
+    """Find another login that revoking `ending` may end. With `keeps_own`, the server's counts."""
     own = server.holding()
     copies = server.copies(own)
     going = () if keeps_own else (server.home, *(() if copies.holder else copies.others))
@@ -35,7 +35,7 @@ def sharing_grant(server: Server, ending: Login, keeps_own: bool) -> Store | Non
 
 
 def sharing_files(server: Server) -> list[Server]:
-    """The servers of other homes that reach this one's token file by a symlink, and are in use."""
+    """List the servers in use in other homes that reach this one's token file by a symlink."""
     found: list[Server] = []
     for other in homes_near(server.home):
         with suppress(OSError, McpOAuthError):
@@ -44,9 +44,8 @@ def sharing_files(server: Server) -> list[Server]:
             if own.st_nlink > 1 or is_one_folder(other.folder, server.home.folder):
                 continue
             for stem in stems_with_tokens(other):
-                if (theirs := other.tokens.status(f"{stem}.json")) and os.path.samestat(
-                    own, theirs
-                ):
+                theirs = other.tokens.status(f"{stem}.json")
+                if theirs and os.path.samestat(own, theirs):
                     home = home_at(server.home.context, other.path)
                     names = home.names_by_stem.get(stem, [stem])
                     found += filter(_is_in_use, (Server.of(home, name) for name in names))
@@ -54,7 +53,7 @@ def sharing_files(server: Server) -> list[Server]:
 
 
 def sharing_key(server: Server, variable: str) -> bool:
-    """Whether another home has the same file of keys, by a symlink, and uses this one."""
+    """Say whether another home has the same file of keys, by a symlink, and uses this one."""
     key_file = server.words.key_file
     for other in homes_near(server.home):
         with suppress(OSError, McpOAuthError):
@@ -66,29 +65,28 @@ def sharing_key(server: Server, variable: str) -> bool:
 
 
 def lender_of_folder(home: Home) -> HomeDir | None:
-    """The other home that has the real token folder, where this home's is a symlink."""
-    here = home
-    for other in homes_near(home) if here.tokens.path.is_symlink() else ():
+    """Find the other home that has the real token folder, where this home's is a symlink."""
+    for other in homes_near(home) if home.tokens.path.is_symlink() else ():
         with suppress(McpOAuthError):
-            if not other.tokens.path.is_symlink() and is_one_folder(other.tokens, here.tokens):
+            if not other.tokens.path.is_symlink() and is_one_folder(other.tokens, home.tokens):
                 return other
     return None
 
 
 def _is_in_use(server: Server) -> bool:
-    """An entry that borrows the login through the proxy does not need the file."""
+    """Say whether it needs the file, as an entry that borrows through the proxy does not."""
     entry = server.entry
     return bool((entry.url or entry.proxied) and not server.borrowed if entry else uses_of(server))
 
 
 def _every_login(server: Server) -> Iterator[Store]:
-    for other in (server.home, *other_homes(server.home, homes_near(server.home))):
+    for home in (server.home, *other_homes(server.home, homes_near(server.home))):
         with suppress(McpOAuthError):
-            yield from (Store(other, stem) for stem in stems_with_tokens(other))
+            yield from (Store(home, stem) for stem in stems_with_tokens(home))
 
 
 def _may_be_one_grant(one: Login, other: Login) -> bool:
-    """Some providers keep one grant for a client and an account, however often that approves."""
+    # Some providers keep one grant for a client and an account, however often that approves.
     if one.grant_digest is None or other.grant_digest is None:
         return False
     if one.grant_digest == other.grant_digest:

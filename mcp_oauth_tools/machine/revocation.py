@@ -18,7 +18,7 @@ AT_THE_PROVIDER = "Remove it in your account's settings at the provider."
 
 
 def revoke(server: Server, login: Login, url: str | None, keeps_own: bool = False) -> list[Finding]:
-    """Returns what may outlive it. Raises where a later try could do better.
+    """Revoke a grant, and say what may outlive it. Raise where a later try could do better.
 
     `keeps_own` is for a grant that goes while the server's stored login stays.
     """
@@ -47,6 +47,11 @@ def is_revoked(findings: list[Finding]) -> bool:
     return all(each.code not in (Notice.NOT_REVOKED, Notice.GRANT_SHARED) for each in findings)
 
 
+def still_alive(cause: str) -> Finding:
+    message = f"The grant may still be alive. {cause}"
+    return Finding.of(Notice.NOT_REVOKED, message, AT_THE_PROVIDER)
+
+
 def _shared(other: Store) -> Finding:
     message = (
         f"The grant was not revoked, because the login {other.stem} in {other.home.path} may "
@@ -54,11 +59,6 @@ def _shared(other: Store) -> Finding:
     )
     remedy = "To end both, log that one out, and remove the app in your account's settings."
     return Finding.of(Notice.GRANT_SHARED, redact.printable(message), remedy, needs_person=True)
-
-
-def still_alive(cause: str) -> Finding:
-    message = f"The grant may still be alive. {cause}"
-    return Finding.of(Notice.NOT_REVOKED, message, AT_THE_PROVIDER)
 
 
 def _ask_provider(server: Server, login: Login, tokens: Tokens, url: str | None) -> bool:

@@ -15,7 +15,7 @@ from .agents import agents_for
 
 
 def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | None = None) -> str:
-    """Refuses whatever would overwrite another server's login or entry."""
+    """Choose the URL for a login. Refuse one that would overwrite another's login or entry."""
     config_error = server.home.config_error
     server.require_own_files(login, writing=True)
     configured = server.configured_url()
@@ -25,20 +25,17 @@ def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | 
     url = url or _in_other_configs(server)
     if config_error and login.tokens and not login.url:
         raise config_error  # Only the config could say whose that token is.
-    if (
-        holder := _other_entry(server, configured, url)
-        if configured
-        else _other_use(server, login, url)
-    ):
+    taker = _other_entry(server, configured, url) if configured else _other_use(server, login, url)
+    if taker:
         undo = f"change its url in {server.words.config}"
         if server.entry and server.entry.proxied:
             undo = "log out and disconnect it"
         elif not configured:
             undo = "log out of it"
-        moved = f" If the server has moved, {undo} first." * bool(configured or login.url)
+        moved = f" If the server has moved, {undo} first." if configured or login.url else ""
         raise McpOAuthError(
             Failure.NAME_TAKEN,
-            f"The name {server.name} is taken by {holder}.",
+            f"The name {server.name} is taken by {taker}.",
             f"Choose another name.{moved}",
         )
     if server.entry is None:
@@ -47,7 +44,7 @@ def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | 
 
 
 def _in_other_configs(server: Server) -> str:
-    """One with a variable in it is left out, since its value would end up in our config."""
+    """Find the URL in agents' configs. Skip one with a variable, whose value would reach ours."""
     found: dict[str, Agent] = {}
     for agent in agents_for(server.home):
         with suppress(McpOAuthError):
@@ -61,7 +58,7 @@ def _in_other_configs(server: Server) -> str:
         return urls.as_typed(next(iter(found)))
     message = f"No agent's config and no earlier login has a URL for {server.name}."
     if found:
-        places = (f"{urls.root(url)} in {each.title}" for url, each in found.items())
+        places = (f"{urls.root(url)} in {agent.title}" for url, agent in found.items())
         message = f"{server.name} has several URLs: {', and '.join(places)}."
     remedy = "Give the server's URL after its name."
     raise McpOAuthError(Reason.URL_UNKNOWN, message, remedy, is_usage=True)

@@ -74,7 +74,8 @@ def keeper_of(context: Context, proxied: Proxied) -> Home:
 def _uses_in(context: Context, home: Home) -> _UsesByName:
     by_home = context.once(_proxied_by_home, root_for(home))
     pairs = [*_of_own_agent(home)]
-    pairs += [each for each in by_home.get(home.real_path, ()) if each[1].id != home.agent_id]
+    proxied = by_home.get(home.real_path, ())
+    pairs += [(name, use) for name, use in proxied if use.id != home.agent_id]
     # Each profile answers for its own lost entries, and the main one for those of other agents.
     if home.profile == "default" and not home.flags:
         pairs += by_home.get(None, ())
@@ -93,11 +94,11 @@ def _of_own_agent(home: Home) -> Iterator[tuple[str, Use]]:
                 yield use.entry, use._replace(command=())
             continue
         with suppress(McpOAuthError):
-            keeper = keeper_of(home.context, proxied) if proxied.place else home
-            if keeper.real_path == home.real_path:
+            holder = keeper_of(home.context, proxied) if proxied.place else home
+            if holder.real_path == home.real_path:
                 yield proxied.name, use
-            elif not os.path.lexists(keeper.path):
-                yield use.entry, use._replace(lost_home=str(keeper.path))
+            elif not os.path.lexists(holder.path):
+                yield use.entry, use._replace(lost_home=str(holder.path))
 
 
 def _proxied_by_home(
@@ -109,10 +110,10 @@ def _proxied_by_home(
         for use, _ in _entries(agent):
             with suppress(McpOAuthError):
                 if proxied := proxied_by(use.command):
-                    keeper = keeper_of(context, proxied)
-                    found[keeper.real_path].append((proxied.name, use))
-                    if not (agent.is_profile or os.path.lexists(keeper.path)):
-                        found[None].append((proxied.name, use._replace(lost_home=str(keeper.path))))
+                    holder = keeper_of(context, proxied)
+                    found[holder.real_path].append((proxied.name, use))
+                    if not (agent.is_profile or os.path.lexists(holder.path)):
+                        found[None].append((proxied.name, use._replace(lost_home=str(holder.path))))
     return found
 
 
