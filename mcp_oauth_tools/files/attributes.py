@@ -20,7 +20,7 @@ def attributes_of(path: Path) -> Attributes:
 
 
 def set_attributes(descriptor: int, attributes: Attributes) -> None:
-    """The ACL becomes exactly this one, whatever the folder gives a new file by default."""
+    """Set them. The ACL becomes exactly this one, whatever the folder gives a new file."""
     if sys.platform != "linux":
         return
     with suppress(OSError):

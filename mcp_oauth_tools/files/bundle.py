@@ -34,14 +34,14 @@ class Bundle:
         return [name for name, data in files.items() if self._read(name) != data]
 
     def edited(self, files: Files) -> list[str]:
-        """Those of these files that are there, and are neither these nor what we last wrote."""
+        """List those of these files that are there, and are neither these nor our last ones."""
         present = {
             name: data for name in self.stale(files) if (data := self._read(name)) is not None
         }
         return [name for name, data in present.items() if (name, digest(data)) not in self._ours]
 
     def write(self, files: Files, program: list[str] | None) -> None:
-        """The manifest comes first, so that whatever a kill leaves is known to be ours."""
+        """Write the files, the manifest first, so that whatever a kill leaves is known as ours."""
         stale = self.stale(files)
         manifest = Manifest(
             digests={name: digest(data) for name, data in files.items()},
@@ -55,7 +55,7 @@ class Bundle:
             folder.write(leaf, files[name], 0o755 if name.startswith("scripts/") else 0o644)
 
     def remove(self, files: Files) -> None:
-        """Whatever else someone has put there stays."""
+        """Remove our files. Whatever else someone has put there stays."""
         places = [self._place(name) for name in (*files, _MANIFEST)]
         cache = self.folder / "__pycache__"
         for folder, leaf in (*places, *((cache, name) for name in cache.names())):

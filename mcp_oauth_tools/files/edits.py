@@ -24,17 +24,17 @@ class Unparsable(ValueError):
 
 class Syntax(Protocol):
     def load(self, text: str) -> Any:
-        """Parses a text. The result is shared, and must not be changed."""
+        """Parse a text. The result is shared, and must not be changed."""
 
     def dump(self, data: Any) -> str: ...
 
     def assign_all(self, text: str, changes: Changes) -> str:
-        """Every other byte stays. Raises UnsafeEdit unless the result is as intended."""
+        """Make the changes, and keep every other byte. Raise UnsafeEdit unless that succeeds."""
 
 
 @contextmanager
 def parsing_once() -> Iterator[None]:
-    """Keeps what `parsed` has parsed, for this block alone: a proxy must not hold on to it."""
+    """Keep what `parsed` has parsed, for this block alone: a proxy must not hold on to it."""
     token = _parsed.set(_parsed.get({}))
     try:
         yield
@@ -44,7 +44,7 @@ def parsing_once() -> Iterator[None]:
 
 @contextmanager
 def no_collection() -> Iterator[None]:
-    """Pauses the garbage collector, which would search a growing document again and again."""
+    """Pause the garbage collector, which would search a growing document again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -55,7 +55,7 @@ def no_collection() -> Iterator[None]:
 
 
 def parsed(parse: Callable[[str], Any], text: str) -> Any:
-    """Parses a text, unless that was done in this block of `parsing_once`."""
+    """Parse a text, unless that was done in this block of `parsing_once`."""
     known = _parsed.get({})
     if (parse, text) not in known:
         with no_collection():
@@ -75,7 +75,7 @@ def is_as_intended(before: object, after: object, changes: Changes) -> bool:
 
 
 def shared_path(changes: Changes) -> KeyPath:
-    """Finds the longest path that every change is at or below."""
+    """Find the longest path that every change is at or below."""
     first = next(iter(changes), ())
     while any(path[: len(first)] != first for path in changes):
         first = first[:-1]
@@ -90,14 +90,27 @@ def checked(load: Callable[[str], object], before: str, after: str, changes: Cha
 
 
 def at(data: object, path: KeyPath) -> dict[str, Any]:
-    """The mapping at the end of this path, or an empty one."""
+    """Give the mapping at the end of this path, or an empty one."""
     for key in path:
         data = data.get(key) if isinstance(data, dict) else None
     return data if isinstance(data, dict) else {}
 
 
+def assigned(data: object, path: KeyPath, value: object) -> object:
+    if not path:
+        return value
+    if data is not None and not isinstance(data, dict):
+        raise UnsafeEdit(f"the place for {path[0]} is not a mapping")
+    return {**(data or {}), path[0]: assigned((data or {}).get(path[0]), path[1:], value)}
+
+
+def as_json(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Give the values as a record of ours can keep them. YAML and TOML also have dates."""
+    return dict(json.loads(json.dumps(values, default=str, skipkeys=True)))
+
+
 def _is_same(one: Any, other: Any, edited: Set[str], compared: set[tuple[int, int]]) -> bool:
-    """As ==, but each pair is looked at once, since aliases can expand without end."""
+    """Compare as == does, but each pair only once, since aliases can expand without end."""
     if type(one) is not type(other):
         return False
     if not isinstance(one, dict | list | tuple):
@@ -117,30 +130,17 @@ def _is_same(one: Any, other: Any, edited: Set[str], compared: set[tuple[int, in
 
 
 def _is_surely_same(one: Any, other: Any) -> bool:
-    """Compares in C, and tells 1 from true as == does not. Equal values may still fail it."""
+    """Compare in C, and tell 1 from true as == does not. Equal values may still fail it."""
     try:
         return marshal.dumps(one) == marshal.dumps(other)
     except ValueError:  # It has a date.
         return False
 
 
-def assigned(data: object, path: KeyPath, value: object) -> object:
-    if not path:
-        return value
-    if data is not None and not isinstance(data, dict):
-        raise UnsafeEdit(f"the place for {path[0]} is not a mapping")
-    return {**(data or {}), path[0]: assigned((data or {}).get(path[0]), path[1:], value)}
-
-
 def _pruned(data: object, path: KeyPath) -> object:
-    """Along the path, an absent key, a null and an empty mapping are all the same."""
+    """Drop each null and empty mapping along the path, since those equal an absent key."""
     if not path or not isinstance(data, dict):
         return data
     rest = {key: value for key, value in data.items() if key != path[0]}
     inner = _pruned(data.get(path[0]), path[1:])
     return (rest if inner is None else {**rest, path[0]: inner}) or None
-
-
-def as_json(values: Mapping[str, Any]) -> dict[str, Any]:
-    """As a record of ours can keep them. YAML and TOML also have dates."""
-    return dict(json.loads(json.dumps(values, default=str, skipkeys=True)))

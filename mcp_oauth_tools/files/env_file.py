@@ -18,7 +18,7 @@ _BOM = "\ufeff"
 
 
 def values(path: Path, data: bytes, environ: Mapping[str, str]) -> dict[str, str]:
-    """As `dotenv_values`, but a ${VAR} comes from `environ`, and not from this process."""
+    """Read as `dotenv_values` does, but take a ${VAR} from `environ`, and not from this process."""
     stream = io.StringIO(_text(data, path).removeprefix(_BOM))
     found: dict[str, str | None] = {}
     for name, value in DotEnv(None, stream).parse():
@@ -30,7 +30,7 @@ def values(path: Path, data: bytes, environ: Mapping[str, str]) -> dict[str, str
 def assign(path: Path, data: bytes, name: str, value: str | None) -> bytes:
     """Set a variable, or remove it given None. Every other line stays as it is."""
     text = _text(data, path)
-    kept = _BOM * text.startswith(_BOM)
+    kept = _BOM if text.startswith(_BOM) else ""
     for binding in parse_stream(io.StringIO(text.removeprefix(_BOM), newline="")):
         source = binding.original.string
         # The parser counts the blank lines above a binding as part of it.

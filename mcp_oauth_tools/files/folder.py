@@ -31,7 +31,7 @@ class Owner(NamedTuple):
         return cls(status.st_uid, status.st_gid)
 
     def may(self, status: os.stat_result, permission: int) -> bool:
-        """`permission` is os.R_OK, os.W_OK and os.X_OK, or-ed."""
+        """Say whether it has the `permission`: os.R_OK, os.W_OK and os.X_OK, or-ed."""
         shift = 6 if status.st_uid == self.uid else 3 if status.st_gid == self.gid else 0
         return self.uid == 0 or (status.st_mode >> shift) & permission == permission
 
@@ -117,7 +117,7 @@ class Folder(NamedTuple):
         owner: Owner | None = None,
         attributes: Attributes | None = None,
     ) -> None:
-        """The first half of a write: a new file, safely on the disk."""
+        """Do the first half of a write: put a new file safely on the disk."""
         with self._explained(name, "write"), self._open(create=True) as folder:
             with suppress(FileNotFoundError):
                 os.unlink(name, dir_fd=folder)
@@ -144,7 +144,7 @@ class Folder(NamedTuple):
             os.fsync(file.fileno())
 
     def publish(self, staged: str, name: str) -> None:
-        """The second half of a write."""
+        """Do the second half of a write: rename the staged file."""
         with self._explained(name, "write"), self._open() as folder:
             os.replace(staged, name, src_dir_fd=folder, dst_dir_fd=folder)
             try:
@@ -170,7 +170,7 @@ class Folder(NamedTuple):
             os.rmdir(self.parts[-1], dir_fd=folder)
 
     def is_locked(self, name: str) -> bool:
-        """Whether some process holds `lock` on this file. Asking takes it from no one."""
+        """Say whether some process holds `lock` on this file. Asking takes it from no one."""
         with self._explained(name, "read"), suppress(FileNotFoundError), self._open() as folder:
             descriptor = self._descriptor(folder, name, os.O_RDONLY)
             try:
@@ -190,7 +190,7 @@ class Folder(NamedTuple):
 
     @contextmanager
     def lock(self, name: str, patience: float) -> Iterator[None]:
-        """An exclusive flock on a file that is never deleted, which is how Hermes locks."""
+        """Hold an exclusive flock on a file that is never deleted, which is how Hermes locks."""
         with ExitStack() as closing:
             with self._explained(name, "write"), self._open(create=True) as folder:
                 descriptor = self._descriptor(folder, name, os.O_RDWR | os.O_CREAT)
@@ -214,7 +214,7 @@ class Folder(NamedTuple):
 
     @contextmanager
     def _open(self, create: bool = False) -> Iterator[int]:
-        """The folder as a descriptor, so that it cannot be swapped between a check and a use."""
+        """Open the folder as a descriptor, so that it cannot be swapped between check and use."""
         if create:
             self._create_base()
         folder = os.open(self.base, os.O_RDONLY | os.O_DIRECTORY)
@@ -270,21 +270,8 @@ class Folder(NamedTuple):
             ) from None
 
 
-def _hand_over(descriptor: int, owner: Owner | None, undo: Callable[[], None]) -> None:
-    """Root may lack CAP_CHOWN, or be squashed by NFS. What it made would then lock the user out."""
-    if owner is None or (present := Owner.of(os.fstat(descriptor))) == owner:
-        return
-    try:
-        os.fchown(descriptor, owner.uid, owner.gid)
-    except OSError:
-        if present.uid != owner.uid:
-            with suppress(OSError):
-                undo()
-        raise
-
-
 def stamp_of(status: os.stat_result) -> object:
-    """Changes whenever the file does."""
+    """Give a value that changes whenever the file does."""
     return status.st_ino, status.st_mtime_ns, status.st_size
 
 
@@ -294,6 +281,20 @@ def symlink_refused(path: Path) -> McpOAuthError:
         f"{path} is reached through a link, which root does not follow in another user's home.",
         "Run as the home's owner, or put a real file or folder in the link's place.",
     )
+
+
+def _hand_over(descriptor: int, owner: Owner | None, undo: Callable[[], None]) -> None:
+    """Give what root has made to its owner, or undo it."""
+    # Root may lack CAP_CHOWN, or be squashed by NFS. What it made would then lock the user out.
+    if owner is None or (present := Owner.of(os.fstat(descriptor))) == owner:
+        return
+    try:
+        os.fchown(descriptor, owner.uid, owner.gid)
+    except OSError:
+        if present.uid != owner.uid:
+            with suppress(OSError):
+                undo()
+        raise
 
 
 def _temporary(name: str) -> str:

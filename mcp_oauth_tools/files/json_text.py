@@ -45,7 +45,9 @@ class JsonText(NamedTuple):
         newline = "\r\n" if "\r\n" in text else "\n"
         edited = text
         if not any(_tokens(text, 0)):
-            edited += newline * (text[-1:] not in ("", "\n")) + "{}" + newline
+            if text and not text.endswith("\n"):
+                edited += newline
+            edited += "{}" + newline
         brace, depth = next(_tokens(edited, 0)).start(), 0
         if edited[brace] != "{":
             raise UnsafeEdit("its top level is not a mapping")
@@ -100,7 +102,7 @@ def _json5(text: str) -> Any:
 
 
 def _blanked(text: str, plain: str, unwanted: str) -> str:
-    """Puts spaces for what is unwanted outside strings, so that an error still has its line."""
+    """Put spaces for what is unwanted outside strings, so that an error still has its line."""
 
     def blank(found: re.Match[str]) -> str:
         return found[1] + re.sub(r"[^\n]", " ", found[2]) if found[2] else found[0]
@@ -151,7 +153,7 @@ def _end_of_nested(text: str, inside: int) -> int:
 
 @functools.cache
 def _to_next_bracket() -> re.Pattern[str]:
-    """Makes a pattern that passes over whole values, which is far faster than their tokens."""
+    """Make a pattern that passes over whole values, which is far faster than their tokens."""
     flat = rf"""[^][{{}}"'/]++|{_STRING}|{_SINGLE_QUOTED}|{_COMMENT}"""
     skipped = f"(?:{flat})*+"
     for _ in range(_DEPTH_SKIPPED_AT_ONCE):
@@ -174,7 +176,7 @@ def _assign(text: str, brace: int, path: KeyPath, value: object, newline: str) -
     if found:
         return text[: found.value_start] + written + text[found.end :]
     # It goes first, where it needs no change to another member's line.
-    member = f"{json.dumps(path[0])}: {written}{',' * bool(members)}"
+    member = f"{json.dumps(path[0])}: {written}{',' if members else ''}"
     if is_inline:
         return f"{text[: members[0].start]}{member} {text[members[0].start :]}"
     rest = _REST_OF_LINE.match(text, brace + 1)

@@ -10,7 +10,7 @@ from .record import SIZE_LIMIT
 
 
 def require_replaceable(path: Path, option: str, opening: bytes) -> Folder:
-    """Returns its folder. `opening` is how our earlier output of this kind begins."""
+    """Give its folder, or raise unless it is new or begins with our own output's `opening`."""
     folder = Folder.at(Path(os.path.abspath(path)).parent)
     is_plain = not path.is_symlink() and (path.is_file() or not path.exists())
     earlier = folder.read(path.name, SIZE_LIMIT) if is_plain else None

@@ -17,10 +17,6 @@ _PATIENCE = 10
 _Kind = TypeVar("_Kind", bound="Record")
 
 
-def encode(document: object) -> bytes:
-    return json.dumps(document, indent=2).encode()
-
-
 class Record(Model):
     format: int = FORMAT
 
@@ -45,7 +41,7 @@ class Record(Model):
 
     @classmethod
     def load_if_whole(cls, folder: Folder, name: str) -> Self | None:
-        """For a record that can be started afresh."""
+        """Read a record that can be started afresh. Give None where it is corrupt."""
         try:
             return cls.load(folder, name)
         except McpOAuthError as error:
@@ -59,12 +55,6 @@ class Record(Model):
 
     def encode(self) -> bytes:
         return encode(self.dump())
-
-
-def object_in(file: File | None) -> dict[str, Any]:
-    """The JSON object that it holds. It is empty where there is none."""
-    document = parse_json(file.data) if file else None
-    return document if isinstance(document, dict) else {}
 
 
 class RecordFile(Generic[_Kind]):
@@ -90,3 +80,13 @@ class RecordFile(Generic[_Kind]):
         with suppress(McpOAuthError):
             return self.update(change)
         return None
+
+
+def encode(document: object) -> bytes:
+    return json.dumps(document, indent=2).encode()
+
+
+def object_in(file: File | None) -> dict[str, Any]:
+    """Read the JSON object that a file holds. It is empty where there is none."""
+    document = parse_json(file.data) if file else None
+    return document if isinstance(document, dict) else {}

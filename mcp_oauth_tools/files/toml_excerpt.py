@@ -46,7 +46,7 @@ class Excerpt:
         self.text = "".join(parts)
 
     def unfolded(self, edited: str) -> str:
-        """Puts what was hidden back into an edited excerpt."""
+        """Put what was hidden back into an edited excerpt."""
 
         def hidden(found: re.Match[str]) -> str:
             part = self._hidden[int(found[1])]
@@ -80,7 +80,7 @@ def _statements(text: str, path: KeyPath) -> list[_Statement]:
 
 
 def _join_comments_to_headers(statements: list[_Statement]) -> None:
-    """Hides a comment with the header just below it, so that nothing is put between the two."""
+    """Hide a comment with the header just below it, so that nothing is put between the two."""
     for index in reversed(range(len(statements) - 1)):
         if statements[index + 1].stand_in == _TABLES != statements[index].stand_in:
             text = statements[index].text
@@ -97,7 +97,7 @@ def _show_header(statements: list[_Statement], header: int) -> None:
 
 
 def _split(text: str) -> Iterator[str]:
-    """Cuts at each line end that is outside strings and brackets."""
+    """Cut at each line end that is outside strings and brackets."""
     depth = start = 0
     for found in _TO_BRACKET_OR_LINE_END.finditer(text):
         if found[1] in ("[", "{"):
@@ -110,7 +110,7 @@ def _split(text: str) -> Iterator[str]:
 
 
 def _keys(statement: str, most: int) -> KeyPath:
-    """Reads the first parts of the dotted key that a header or an assignment starts with."""
+    """Read the first parts of the dotted key that a header or an assignment starts with."""
     keys: list[str] = []
     end = 0
     while len(keys) < most and (found := _KEY.match(statement, end)):

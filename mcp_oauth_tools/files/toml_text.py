@@ -7,22 +7,12 @@ import rtoml
 
 from .edits import Changes, Unparsable, UnsafeEdit, assigned, checked, parsed, shared_path
 
-EXCERPT_LIMIT = 64 * 1024
+_EXCERPT_LIMIT = 64 * 1024
 _ENTRY_DEPTH = 2  # tomlkit has to see a whole entry, to add a key in the entry's own style.
 
 
 def load(text: str) -> Any:
     return parsed(_parse, text)
-
-
-def _parse(text: str) -> Any:
-    try:
-        return rtoml.loads(text)
-    except rtoml.TomlParsingError as error:
-        if "recurs" in str(error):
-            raise Unparsable("it nests too deeply") from None
-        line = re.search(r"at line (\d+) column \d+$", str(error))
-        raise Unparsable(f"line {line[1] if line else '?'} is not TOML") from None
 
 
 def dump(data: Any) -> str:
@@ -37,11 +27,21 @@ def assign_all(text: str, changes: Changes) -> str:
     is_crlf = "\r\n" in text and text.count("\r\n") == text.count("\n")
     plain = text.replace("\r\n", "\n") if is_crlf else text  # tomlkit ends a new line with LF.
     excerpt = Excerpt(plain, shared_path(changes)[:_ENTRY_DEPTH])
-    if len(excerpt.text) > EXCERPT_LIMIT:
-        limit = f"{EXCERPT_LIMIT // 1024} KiB"
+    if len(excerpt.text) > _EXCERPT_LIMIT:
+        limit = f"{_EXCERPT_LIMIT // 1024} KiB"
         raise UnsafeEdit(f"the part that has the entry is larger than the limit of {limit}")
     edited = excerpt.unfolded(_assigned(excerpt.text, changes))
     return checked(load, text, edited.replace("\n", "\r\n") if is_crlf else edited, changes)
+
+
+def _parse(text: str) -> Any:
+    try:
+        return rtoml.loads(text)
+    except rtoml.TomlParsingError as error:
+        if "recurs" in str(error):
+            raise Unparsable("it nests too deeply") from None
+        line = re.search(r"at line (\d+) column \d+$", str(error))
+        raise Unparsable(f"line {line[1] if line else '?'} is not TOML") from None
 
 
 def _assigned(text: str, changes: Changes) -> str:
@@ -66,7 +66,7 @@ def _assigned(text: str, changes: Changes) -> str:
 
 
 def _with_comments(before: str, after: str) -> str:
-    """tomlkit removes a table with the comments below it, which are about the next one."""
+    """Put back the comments that tomlkit removes with a table: they are about the next one."""
     from difflib import SequenceMatcher
 
     old, new, lines = before.splitlines(True), after.splitlines(True), []

@@ -28,7 +28,7 @@ class _Intent(Record):
 
 class Transaction:
     def __init__(self, tokens: Folder, others: Sequence[Folder], stem: str, intent: str) -> None:
-        """The file named `intent` is among the tokens for as long as a write is open."""
+        # The file named `intent` is among the tokens for as long as a write is open.
         self._tokens = tokens
         self._folders = {_key(folder): folder for folder in (tokens, *others)}
         self._stem = stem

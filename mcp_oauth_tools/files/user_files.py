@@ -23,7 +23,7 @@ def expand_user(path: str, environ: Mapping[str, str]) -> str:
 
 
 def read(home: Folder, path: Path, limit: int = MIB) -> File | None:
-    """Root reads only what the home's owner could."""
+    """Read a file of the user's. Root reads only what the home's owner could."""
     real, guest_of = Path(os.path.realpath(path)), home.guest_of
     file = _folder_of(home, real).read(real.name, limit)
     if file and guest_of and not _is_inside(home, real):
@@ -40,7 +40,7 @@ def read(home: Folder, path: Path, limit: int = MIB) -> File | None:
 def rewrite(
     home: Folder, name: str, change: Callable[[bytes], bytes | None], limit: int, mode: int | None
 ) -> None:
-    """Keeps the file's symlink, its owner, its ACL and (given None) its mode.
+    """Change a file, and keep its symlink, its owner, its ACL and (given None) its mode.
 
     If `change` returns None, the file is removed. The caller holds a lock.
     """
@@ -64,6 +64,13 @@ def rewrite(
         _folder_of(home, real).write(real.name, data, mode or kept, owner, attributes)
 
 
+def stamp(path: str) -> object:
+    try:
+        return stamp_of(os.stat(path))
+    except OSError:
+        return None
+
+
 def _is_inside(home: Folder, real: Path) -> bool:
     return real.is_relative_to(os.path.realpath(home.path))
 
@@ -73,10 +80,3 @@ def _folder_of(home: Folder, real: Path) -> Folder:
         return Folder(real.parent, guest_of=home.guest_of)
     parts = real.parent.relative_to(os.path.realpath(home.path)).parts
     return Folder(home.path, parts, home.guest_of)
-
-
-def stamp(path: str) -> object:
-    try:
-        return stamp_of(os.stat(path))
-    except OSError:
-        return None

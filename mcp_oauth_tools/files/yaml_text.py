@@ -11,7 +11,7 @@ import yaml
 from . import edits
 from .edits import Changes, KeyPath, UnsafeEdit, assigned, is_as_intended, no_collection
 
-MAX_DEPTH = 100
+_MAX_DEPTH = 100
 
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _BOM = "\ufeff"
@@ -51,13 +51,13 @@ class _Node:
 
     @property
     def is_just_a_list(self) -> bool:
-        """Then its comments may well be about items that are not there."""
+        """Whether it holds only a list, whose comments may be about items that are not there."""
         if self.is_mapping and len(self.children) == 2:
             return self.children[1].is_just_a_list
         return isinstance(self.event, yaml.SequenceStartEvent)
 
     def find(self, key: str) -> int | None:
-        """Where the key is among the children. Of two alike, YAML takes the last."""
+        """Give the key's place among the children. Of two alike, YAML takes the last."""
         keys = range(0, len(self.children), 2) if self.is_mapping else range(0)
         named = (
             at for at in reversed(keys) if getattr(self.children[at].event, "value", None) == key
@@ -65,25 +65,25 @@ class _Node:
         return next(named, None)
 
 
-@functools.lru_cache(maxsize=2)
+@functools.lru_cache(maxsize=2)  # An edit reads each of two texts twice.
 @no_collection()
 def load(text: str) -> Any:
-    """The result is shared, and must not be changed. An edit reads each of two texts twice."""
+    """Parse a text. The result is shared, and must not be changed."""
     # libyaml's loader recurses in C, where deep nesting is a crash and not an exception.
     depth = 0
     event: Any
     for event in yaml.parse(text, _Loader):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
-        if depth > MAX_DEPTH:
-            problem = f"it nests deeper than the limit of {MAX_DEPTH}"
+        if depth > _MAX_DEPTH:
+            problem = f"it nests deeper than the limit of {_MAX_DEPTH}"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
     return yaml.load(text, _Loader)
 
 
 @no_collection()
 def load_as_typed(text: str) -> Any:
-    """With each number as its text. For a text that `load` has taken."""
+    """Parse a text that `load` has taken, with each number as its text."""
 
     class Loader(_Loader):  # type: ignore[misc, valid-type]
         pass
@@ -111,8 +111,8 @@ def assign(text: str, path: KeyPath, value: object) -> str:
 
 @no_collection()
 def assign_all(text: str, changes: Changes) -> str:
-    """The result is parsed and compared with the intent."""
-    bom, body = _BOM * text.startswith(_BOM), text.removeprefix(_BOM)
+    """Make the changes, and then parse the result and compare it with the intent."""
+    bom, body = _split_bom(text)
     before = intended = load(body)
     for path, value in _gathered(intended, changes).items():
         old = edits.at(intended, path[:-1]).get(path[-1])
@@ -129,8 +129,8 @@ def assign_all(text: str, changes: Changes) -> str:
 
 @no_collection()
 def rename(text: str, path: KeyPath, new_key: str) -> str:
-    """The key's value stays where it is, with its comments."""
-    bom, body = _BOM * text.startswith(_BOM), text.removeprefix(_BOM)
+    """Rename a key. Its value stays where it is, with its comments."""
+    bom, body = _split_bom(text)
     key, node = None, _tree(body)
     for name in path:
         if node is None or (index := node.find(name)) is None:
@@ -142,6 +142,10 @@ def rename(text: str, path: KeyPath, new_key: str) -> str:
     return bom + _checked(load(body), renamed, moved)
 
 
+def _split_bom(text: str) -> tuple[str, str]:
+    return _BOM if text.startswith(_BOM) else "", text.removeprefix(_BOM)
+
+
 def _checked(before: object, text: str, changes: Changes) -> str:
     with suppress(yaml.YAMLError):
         if is_as_intended(before, load(text), changes):
@@ -150,7 +154,7 @@ def _checked(before: object, text: str, changes: Changes) -> str:
 
 
 def _gathered(data: object, changes: Changes) -> dict[KeyPath, object]:
-    """Each splice parses the whole text, so keys below one new key go in as one."""
+    """Join the keys below one new key into one change, since each splice parses the whole text."""
     gathered: dict[KeyPath, object] = {}
     for path, value in changes.items():
         depth = next((n for n in range(1, len(path)) if not _has(data, path[:n])), len(path))
@@ -168,7 +172,7 @@ def _has(data: object, path: KeyPath) -> bool:
 
 
 def _with_items(text: str, path: KeyPath, old: object, new: object) -> str | None:
-    """Changes a list of words item by item, so that its comments stay. None for any other value."""
+    """Change a list of words item by item, so that its comments stay. None for any other value."""
     from difflib import SequenceMatcher
 
     if not (isinstance(old, list) and isinstance(new, list) and old and new):
@@ -221,7 +225,7 @@ def _without_item(text: str, path: KeyPath, index: int) -> str:
 
 
 def _without_lines(text: str, start: int, end: int, keeping_from: int | None) -> str:
-    """The comments after `keeping_from` stay, each on a line of its own."""
+    """Remove these lines. The comments after `keeping_from` stay, each on a line of its own."""
     end = _end_of_line(text, end)
     margin = re.compile(r" *").match(text, start)
     assert margin
@@ -292,7 +296,7 @@ def _add_lines(text: str, after: int, value: object, column: int, step: int) -> 
     at = _end_of_line(text, after)
     lines = "".join(" " * column + line + newline for line in dump(value, step).split("\n")[:-1])
     unfinished = text[:at] and not text[:at].endswith(("\n", "\r"))
-    return text[:at] + newline * bool(unfinished) + lines + text[at:]
+    return text[:at] + (newline if unfinished else "") + lines + text[at:]
 
 
 def _end_of_line(text: str, index: int) -> int:
@@ -310,7 +314,7 @@ def _indent_step(root: _Node | None) -> int:
 
 
 def _tree(text: str) -> _Node | None:
-    """Unlike `yaml.compose`, this gives an alias its own place and not that of its anchor."""
+    """Compose the nodes. Unlike in `yaml.compose`, an alias has its own place, not its anchor's."""
     events = yaml.parse(text, _Loader)
     first = next((event for event in events if isinstance(event, yaml.NodeEvent)), None)
     node = _node(first, events) if first else None
