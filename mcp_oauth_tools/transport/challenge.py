@@ -39,13 +39,13 @@ def parse(header: str) -> list[Challenge]:
 
 
 def header_in(headers: Mapping[str, str]) -> str:
-    """AWS API Gateway renames the one that a Lambda sets."""
+    """Give WWW-Authenticate, also as AWS API Gateway renames the one that a Lambda sets."""
     names = ("www-authenticate", "x-amzn-remapped-www-authenticate")
     return ", ".join(filter(None, map(headers.get, names)))
 
 
 def for_oauth(header: str) -> dict[str, str] | None:
-    """The parameters of the Bearer and DPoP challenges together, or None if there is neither."""
+    """Give the parameters of the Bearer and DPoP challenges together, or None with neither."""
     found = [each for each in parse(header) if each.scheme in ("bearer", "dpop")]
     if not found:
         return None
@@ -57,7 +57,7 @@ def for_oauth(header: str) -> dict[str, str] | None:
 
 
 def _add(params: dict[str, str], name: str, value: str) -> None:
-    """The first value counts. But Sentry names its metadata twice, so there all do, as words."""
+    """Keep the first value. But Sentry names its metadata twice, so keep all of those, as words."""
     if name == "resource_metadata" and name in params:
         params[name] += f" {value}"
     params.setdefault(name, value)

@@ -17,7 +17,7 @@ Addresses = Callable[[], list[str]]
 
 
 class Transport(httpx.HTTPTransport):
-    """To one origin. httpx's own would look the name up again, and might get another answer."""
+    """A transport to one origin. httpx's would look the name up again, maybe to another address."""
 
     def __init__(
         self,

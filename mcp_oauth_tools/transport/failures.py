@@ -27,7 +27,7 @@ def explain(error: httpx.TransportError, url: str, redactor: Redactor) -> McpOAu
 
 
 def is_hang_up(error: httpx.TransportError) -> bool:
-    """Tells whether the server reset or closed the connection, and did not just break HTTP."""
+    """Say whether the server reset or closed the connection, and did not just break HTTP."""
     if isinstance(error, httpx.RemoteProtocolError):
         return "disconnected" in str(error)  # httpcore has no type for it.
     return isinstance(error, httpx.ReadError | httpx.WriteError)
@@ -36,7 +36,7 @@ def is_hang_up(error: httpx.TransportError) -> bool:
 def of_proxy(
     error: httpx.TransportError | None, proxy: str, url: str, redactor: Redactor
 ) -> McpOAuthError:
-    """For a request that got no further than the proxy. Without an `error`, that was silent."""
+    """Explain a request that got no further than the proxy. With no `error`, that was silent."""
     the_proxy, why = f"The proxy {proxy}", redactor.quote(error)
     remedy = "Check HTTPS_PROXY or ALL_PROXY, and that the proxy is up."
     if error is None:

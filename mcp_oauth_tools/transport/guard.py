@@ -22,7 +22,7 @@ def resolve(host: str) -> list[str]:
 
 
 class Guard:
-    """A public server may not point us at a private address, and none at a link-local one."""
+    """Lets no public server point us at a private address, and no server at a link-local one."""
 
     def __init__(
         self, server_url: str, resolver: Resolver = resolve, redactor: Redactor | None = None
@@ -35,11 +35,11 @@ class Guard:
         self.allow_private = False
 
     def trust(self, url: str) -> None:
-        """For an endpoint that the user named, or that a stored login was made with."""
+        """Let an endpoint be private: the user named it, or a stored login was made with it."""
         self._trusted.add(urls.origin(urls.require_web_url(url, "address")))
 
     def addresses_of(self, url: str, is_proxied: bool = False) -> list[str]:
-        """Those that we may connect to. There are none where the name does not resolve."""
+        """List those that we may connect to. There are none where the name does not resolve."""
         scheme, host, _ = urls.origin(url)
         found = {address: _parse(address) for address in self._resolve(host)}
         # A host on a LAN often has a link-local address too. A proxy might choose that one.

@@ -26,7 +26,7 @@ from .settings import Resend, Settings
 from .trace import details, secrets_of
 from .watchdog import Watchdog
 
-MAX_REDIRECTS = 5
+_MAX_REDIRECTS = 5
 _MOST_RESENDS = 6
 _FIRST_OWN_PAUSE = 0.05
 # Where only the proxy can look names up, our own lookup may hang rather than fail.
@@ -78,7 +78,7 @@ class Http:
             transport.close()
 
     def sibling(self) -> "Http":
-        """A client for a second exchange with the same server at the same time."""
+        """Make a client for a second exchange with the same server at the same time."""
         other = Http(self.settings, self.guard)
         other._cookies = self._cookies
         return other
@@ -87,17 +87,17 @@ class Http:
         return urls.require_secure(url, role, self.redactor, self.settings.allows_http)
 
     def check_link(self, url: str, role: str) -> str:
-        """For an address that only a browser goes to, and which we therefore cannot guard."""
+        """Check an address that only a browser goes to, and which we therefore cannot guard."""
         if not urls.is_secure(url):
             self._look_up(self.require_secure(url, role), None)
         return url
 
     def check(self, url: str, role: str) -> None:
-        """Raises now what a request to this URL would be refused for."""
+        """Raise now what a request to this URL would be refused for."""
         self._addresses(url, proxies.for_url(self.require_secure(url, role), self.settings.environ))
 
     def fetch(self, method: str, url: str, **request: Any) -> Reply:
-        """One exchange whose reply is a small document. It takes the arguments of `open`."""
+        """Make one exchange whose reply is a small document. It takes the arguments of `open`."""
         reply = None
         try:
             with self.open(method, url, **request) as reply:
@@ -126,10 +126,10 @@ class Http:
         timeout: float | None = None,
         resend: bool = True,
     ) -> Iterator[Reply]:
-        """One exchange, redirects and body included, under one deadline.
+        """Make one exchange, redirects and body included, under one deadline.
 
-        A request that got a 429 is sent again at the host's pace. Without `resend`, that is left
-        to the caller, whose proof or assertion has to be a new one.
+        A request that got a 429 is sent again at the host's pace. Without `resend`, that is left to
+        the caller, whose proof or assertion has to be a new one.
         """
         values = (*(form or {}).values(), *(headers or {}).values())
         sent = (value for value in values if isinstance(value, Secret))
@@ -197,7 +197,7 @@ class Http:
         signer: Signer | None,
     ) -> tuple[httpx.Response, str]:
         may_retry = True
-        for _ in range(MAX_REDIRECTS + 1):
+        for _ in range(_MAX_REDIRECTS + 1):
             response = self._send(method, url, headers, form, content, signer)
             if signer and signer.wants_retry(url, response.status_code, response.headers):
                 target, may_retry = url if may_retry else None, False
@@ -209,7 +209,7 @@ class Http:
                 url = target
         raise McpOAuthError(
             Reason.REDIRECTED,
-            f"{self.redactor.url(url)} redirects more than the limit of {MAX_REDIRECTS} times.",
+            f"{self.redactor.url(url)} redirects more than the limit of {_MAX_REDIRECTS} times.",
             "Check the URL. If it is right, tell the server's operator.",
         )
 
@@ -268,7 +268,7 @@ class Http:
         return found
 
     def _look_up(self, url: str, proxy: Proxy | None) -> list[str]:
-        """A DNS lookup has no socket to cut, so it runs on a thread that can be left behind."""
+        """Resolve the host on a thread that can be left behind: a lookup has no socket to cut."""
         outcome: queue.SimpleQueue[list[str] | Exception] = queue.SimpleQueue()
 
         def look_up() -> None:
@@ -287,7 +287,7 @@ class Http:
             raise found
         return found
 
-    def _transport(self, url: str) -> tuple["Transport", Proxy | None]:
+    def _transport(self, url: str) -> tuple[Transport, Proxy | None]:
         if (origin := urls.origin(url)) not in self._transports:
             proxy = proxies.for_url(url, self.settings.environ)
             addresses = partial(self._addresses, url, proxy)
@@ -316,7 +316,7 @@ class Http:
 
 
 def _redirect_target(method: str, url: str, response: httpx.Response, confined: bool) -> str | None:
-    """Where to go next. Only a plain GET, which carries no credential, may change origin."""
+    """Say where to go next. Only a plain GET, which carries no credential, may change origin."""
     followed = (301, 302, 303, 307, 308) if method == "GET" else (301, 307, 308)
     if response.status_code not in followed or "location" not in response.headers:
         return None

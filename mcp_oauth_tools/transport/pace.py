@@ -17,7 +17,7 @@ _of_origin: "weakref.WeakValueDictionary[urls.Origin, Pace]" = weakref.WeakValue
 
 
 class Pace:
-    """One host's. All clients share it, and it is forgotten with the last of them."""
+    """One host's pace. All clients share it, and it is forgotten with the last of them."""
 
     def __init__(self) -> None:
         self._queue = threading.Lock()
@@ -32,7 +32,7 @@ class Pace:
             return _of_origin.setdefault(urls.origin(url), cls())
 
     def take_turn(self) -> float:
-        """Returns the moment at which the request may go."""
+        """Wait until the request may go, and give that moment."""
         if self._gap:
             with self._queue:
                 while self._gap and (delay := self._next_at - time.monotonic()) > 0:
@@ -45,7 +45,7 @@ class Pace:
         self._gap *= _NARROWING
 
     def note_refusal(self, sent_at: float, pause: float, patience: float) -> bool:
-        """Whether slowing down is worth a try. It is not once nothing has passed for a while."""
+        """Slow down, and say whether that is worth a try: not if nothing has passed for a while."""
         now = time.monotonic()
         since = self._refused_since = self._refused_since or now
         if now + pause - since > patience:

@@ -44,7 +44,7 @@ def _variable(environ: Mapping[str, str], name: str) -> str:
 
 
 def _covers(entry: str, host: str, port: int) -> bool:
-    """An entry of NO_PROXY is `*`, a domain, an address or a range, perhaps with a port."""
+    """Match an entry of NO_PROXY: `*`, a domain, an address or a range, perhaps with a port."""
     entry = entry.rpartition("://")[2].rstrip("/")
     if parts := _HOST_AND_PORT.fullmatch(entry):
         if parts["port"] not in (None, str(port)):

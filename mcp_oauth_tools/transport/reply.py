@@ -71,7 +71,7 @@ class Reply:
 
     @property
     def retry_after(self) -> float | None:
-        """In seconds (RFC 9110 §10.2.3)."""
+        """The wait that the server asks for, in seconds (RFC 9110 §10.2.3)."""
         asked = self.headers.get("retry-after", "").strip()
         if asked.isascii() and asked.isdigit():
             return float(asked[:9])
@@ -99,18 +99,18 @@ class Reply:
             self.body = bytes(received)
 
     def discard_rest(self) -> None:
-        """A reply that is read to its end frees its connection for the next request."""
+        """Read the reply to its end, which frees its connection for the next request."""
         with suppress(httpx.TransportError):
             for _ in self._raw:
                 pass
 
     def json_object(self) -> dict[str, Any] | None:
-        """A stray byte in one field must not cost the token in another."""
+        """Parse the body leniently: a stray byte in one field must not cost another's token."""
         document = parse_json(self.body.decode("utf-8-sig", errors="replace"), strict=False)
         return document if isinstance(document, dict) else None
 
     def outage(self) -> McpOAuthError | None:
-        """The error for a reply that says nothing about what we asked."""
+        """Give the error for a reply that says nothing about what we asked."""
         if self.status == 429:
             return self._failure(Reason.RATE_LIMITED, "too many requests", TRY_LATER)
         if self.status >= 500 or self.status == 408:
@@ -150,7 +150,7 @@ class Reply:
 
     @property
     def _is_cut(self) -> bool:
-        """A body that ends when its connection closes can end early, and look whole."""
+        """Whether the body ended early. One that ends with its connection can still look whole."""
         return self.ok and self.body.lstrip()[:1] in (b"", b"{") and self.json_object() is None
 
     def _decompressed(self) -> Iterator[bytes]:

@@ -25,7 +25,7 @@ class Resend(StrEnum):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Settings:
-    """The headers go to the origin of `server_url` alone."""
+    """How to reach a server. The headers go to the origin of `server_url` alone."""
 
     server_url: str
     timeout: float
@@ -45,7 +45,7 @@ class Settings:
         return self._context(self.verify, self.client_cert)
 
     def proxy_context(self) -> ssl.SSLContext:
-        """`verify` and the client's certificate are for the server alone."""
+        """Give a proxy's context. `verify` and the client's certificate are for the server only."""
         return self._context(True, ())
 
     def _context(self, verify: bool | str, client_cert: tuple[str, ...]) -> ssl.SSLContext:

@@ -20,7 +20,7 @@ _MOST_LINES = 10
 
 
 def secrets_of(response: httpx.Response) -> Iterator[str]:
-    """Those of an exchange that are no part of the login: its cookies, session and proof."""
+    """Give an exchange's secrets that are no part of the login: cookies, session and proof."""
     for cookie in response.headers.get_list("set-cookie"):
         yield cookie.partition(";")[0].partition("=")[2].strip('" ')
     for headers in (response.request.headers, response.headers):
@@ -30,7 +30,7 @@ def secrets_of(response: httpx.Response) -> Iterator[str]:
 
 
 def details(response: httpx.Response, body: bytes, redactor: Redactor) -> list[str]:
-    """Once the body is read, since a header may echo the token that only the body reveals."""
+    """Give the lines to show, once the body is read: a header may echo a token that is in it."""
     text = body[:65536].decode(errors="replace")
     redactor = redactor.including(*_ISSUED.findall(text))
 

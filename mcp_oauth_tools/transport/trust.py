@@ -8,13 +8,13 @@ import sys
 
 @functools.cache
 def in_none() -> ssl.SSLContext:
-    """httpcore wants a context even for plain HTTP, where no CA needs loading."""
+    """Make a context with no CA loaded, since httpcore wants one even for plain HTTP."""
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 @functools.cache
 def context(verify: bool | str, client_cert: tuple[str, ...]) -> ssl.SSLContext:
-    """`verify` names a CA's file or folder, which is then the only one."""
+    """Make a TLS context. `verify` may name a CA's file or folder, which is then the only one."""
     made = _system_and_bundle() if verify is True else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if verify is False:
         made.check_hostname, made.verify_mode = False, ssl.CERT_NONE
