@@ -35,7 +35,7 @@ class Access:
 
     @classmethod
     def made_up(cls) -> "Access":
-        """Some servers refuse a request with no token, and then take any."""
+        """Make up a token. Some servers refuse a request with no token, and then take any."""
         return cls(Tokens(access_token=f"mcp-oauth-made-up-{secrets.token_hex(8)}"))
 
     def __eq__(self, other: object) -> bool:
@@ -52,7 +52,7 @@ class Access:
         return {"Authorization": f"Bearer {token}"}
 
     def wants_retry(self, url: str, status: int, headers: Mapping[str, str]) -> bool:
-        """RFC 9449 §9: any reply may bring a nonce, and a 401 may insist on it."""
+        """Note the nonce of any reply, and say whether a 401 insists on it (RFC 9449 §9)."""
         if not self._dpop or "dpop-nonce" not in headers:
             return False
         self._dpop.nonce = headers["dpop-nonce"]

@@ -42,7 +42,7 @@ _KEY_LIKE_PATH = re.compile(r"e(?=yJ[\w-]{10})|(?<![\w%-])s(?=k[-_][\w-]{10})")
 
 
 def with_offline_access(scope: str | None, metadata: Metadata) -> str | None:
-    """Never on its own, where it would replace the provider's default scopes."""
+    """Add offline_access if offered, but never alone: that would replace the default scopes."""
     if scope and scopes.OFFLINE in (metadata.scopes_supported or ()):
         return scopes.union(scope, scopes.OFFLINE)
     return scope
@@ -84,35 +84,20 @@ def require_code_flow(metadata: Metadata, assume_pkce: bool) -> None:
 
 
 def require_code_grant(metadata: Metadata) -> None:
-    """Some lists leave out the obvious, so only one that names another way to log in counts."""
+    """Raise if the listed grants lack it but name another way in: some lists omit the obvious."""
     listed = set(metadata.grant_types_supported or ())
     if AUTHORIZATION_CODE not in listed and listed & {CLIENT_CREDENTIALS, DEVICE_CODE}:
         raise _no_link(metadata, "does not list the grant that a person approves")
 
 
-def _way_without_link(metadata: Metadata) -> str:
-    if metadata.device_authorization_endpoint:
-        return "Repeat the login with --device added."
-    if CLIENT_CREDENTIALS in (metadata.grant_types_supported or ()):
-        return (
-            "Make a client at the provider, and run `mcp-oauth login NAME URL --grant "
-            "client-credentials --client-id CLIENT_ID --client-secret-stdin`."
-        )
-    return "Use an API key: `mcp-oauth use-key NAME URL`."
-
-
-def _no_link(metadata: Metadata, fault: str) -> McpOAuthError:
-    message = f"The provider {fault}, so there is no link to open."
-    return McpOAuthError(Failure.FLOW_UNSUPPORTED, message, _way_without_link(metadata))
-
-
 def new_state() -> str:
-    """By its start, the plugin knows a paste for any home's link, and keeps it from the model."""
+    """Make a state with our tag at its start."""
+    # By its start, the plugin knows a paste for any home's link, and keeps it from the model.
     return STATE_TAG + secrets.token_hex(14)
 
 
 def new_verifier() -> Secret:
-    """One whose challenge (RFC 7636 §4.2) has nothing for chat to format or Hermes to mask."""
+    """Make one whose challenge (RFC 7636 §4.2) has nothing for chat to format or Hermes to mask."""
     while True:
         verifier = secrets.token_urlsafe(48)
         challenge = sha256_url(verifier)
@@ -129,7 +114,7 @@ def request_params(
     state: str,
     dpop_key: str | None,
 ) -> dict[str, str | None]:
-    """RFC 6749 §4.1.1, with PKCE, and with the code bound to any DPoP key (RFC 9449 §10)."""
+    """Build RFC 6749 §4.1.1's request, with PKCE, and bound to any DPoP key (RFC 9449 §10)."""
     return {
         "response_type": "code",
         "client_id": client_id,
@@ -158,6 +143,22 @@ def build_url(endpoint: str, params: Mapping[str, str | None]) -> str:
     path = _KEY_LIKE_PATH.sub(_escape, parts.path)
     path, query = (_EMPHASIS.sub(_escape, each) for each in (path, query))
     return parts._replace(path=path, query=query).geturl()
+
+
+def _way_without_link(metadata: Metadata) -> str:
+    if metadata.device_authorization_endpoint:
+        return "Repeat the login with --device added."
+    if CLIENT_CREDENTIALS in (metadata.grant_types_supported or ()):
+        return (
+            "Make a client at the provider, and run `mcp-oauth login NAME URL --grant "
+            "client-credentials --client-id CLIENT_ID --client-secret-stdin`."
+        )
+    return "Use an API key: `mcp-oauth use-key NAME URL`."
+
+
+def _no_link(metadata: Metadata, fault: str) -> McpOAuthError:
+    message = f"The provider {fault}, so there is no link to open."
+    return McpOAuthError(Failure.FLOW_UNSUPPORTED, message, _way_without_link(metadata))
 
 
 def _escape(letter: re.Match[str]) -> str:

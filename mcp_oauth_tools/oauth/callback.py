@@ -56,7 +56,7 @@ class Callback:
         other_iss: str | None = None,
         on_refusal: OnRefusal = lambda _: None,
     ) -> Secret:
-        """RFC 9207 §2.4: nothing in the response is believed before its issuer is."""
+        """Give the code. Nothing in the response is believed before its issuer (RFC 9207 §2.4)."""
         redactor = redactor.including(self.code)
         if self.iss not in (None, metadata.issuer):
             _require_allowed(self.iss or "", other_iss, metadata, redactor)
@@ -79,37 +79,13 @@ class Callback:
         return self.code
 
 
-def _require_allowed(iss: str, allowed: str | None, metadata: Metadata, redactor: Redactor) -> None:
-    """The code goes to the token endpoint. If that is not where it came from, it is a mix-up."""
-    is_near = urls.same_origin(iss, metadata.token_endpoint)
-    if is_near and iss == allowed:
-        return
-    remedy = (
-        "Open the link again and paste what it leads to. If this repeats, one server may be posing "
-        "as another: stop and tell its operator. No option allows this."
-    )
-    if is_near:  # As at monday.com, whose iss lacks the issuer's path.
-        remedy = (
-            "That is on the provider's own origin. If it is how this provider names itself, give "
-            f"the same address to exchange with --callback-iss {shlex.quote(redactor.url(iss))} "
-            "added. That gives up telling the issuers on that origin apart: ask the person first."
-        )
-    raise McpOAuthError(
-        Failure.ISS_MISMATCH,
-        f"The address is from {redactor.quote(iss)}, but the login was started with "
-        f"{redactor.url(metadata.issuer)}. Nothing was sent.",
-        remedy,
-        needs_person=is_near,
-    )
-
-
 def parse(paste: str) -> Callback:
-    """For a paste that has to be one login's."""
+    """Read a paste that has to be one login's."""
     return _callback(_merged(_responses(paste)))
 
 
 def parse_each(paste: str) -> list[Callback | McpOAuthError]:
-    """One for each login that the paste answers, or for an address that cannot be used."""
+    """Give a callback for each login that the paste answers, or an error for a bad address."""
     by_login: dict[object, list[_Params]] = {}
     for number, params in enumerate(_responses(paste)):
         by_login.setdefault(frozenset(params.get("state", ())) or number, []).append(params)
@@ -156,7 +132,7 @@ def _params_of(address: str) -> _Params:
 
 
 def _goes_with(earlier: _Params, params: _Params) -> bool:
-    """Whether it is the rest of that address, or a copy. Slack adds a shortened one as a label."""
+    """Say whether it is that address's rest, or a copy. Slack adds a shortened one as a label."""
     if "state" not in params.keys() & earlier.keys() and {"code", "error"} <= {*params, *earlier}:
         return False
     return all(
@@ -215,6 +191,31 @@ def _callback(found: _Params) -> Callback:
         fault = f"has no {missing}. In a shell, an unquoted & cuts the address short"
         raise _bad(Failure.PASTE_INCOMPLETE, fault)
     return Callback(state, Secret(code) if code and not refusal else None, iss, refusal)
+
+
+def _require_allowed(iss: str, allowed: str | None, metadata: Metadata, redactor: Redactor) -> None:
+    """Raise unless this `iss` is the allowed one, and on the token endpoint's origin."""
+    # The code goes to the token endpoint. If that is not where it came from, it is a mix-up.
+    is_near = urls.same_origin(iss, metadata.token_endpoint)
+    if is_near and iss == allowed:
+        return
+    remedy = (
+        "Open the link again and paste what it leads to. If this repeats, one server may be posing "
+        "as another: stop and tell its operator. No option allows this."
+    )
+    if is_near:  # As at monday.com, whose iss lacks the issuer's path.
+        remedy = (
+            "That is on the provider's own origin. If it is how this provider names itself, give "
+            f"the same address to exchange with --callback-iss {shlex.quote(redactor.url(iss))} "
+            "added. That gives up telling the issuers on that origin apart: ask the person first."
+        )
+    raise McpOAuthError(
+        Failure.ISS_MISMATCH,
+        f"The address is from {redactor.quote(iss)}, but the login was started with "
+        f"{redactor.url(metadata.issuer)}. Nothing was sent.",
+        remedy,
+        needs_person=is_near,
+    )
 
 
 def _bad(code: Code, fault: str) -> McpOAuthError:

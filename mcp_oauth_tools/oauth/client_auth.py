@@ -39,6 +39,8 @@ class ProviderAnswer:
 
 @dataclass(frozen=True)
 class Caller:
+    """A client that posts to its provider's endpoints, and authenticates itself there."""
+
     http: Http
     metadata: Metadata
     client: Client

@@ -14,7 +14,7 @@ from ..results import Finding
 from ..transport.http import Http
 from . import well_known
 
-MAX_AUTHORIZATION_SERVERS = 10
+_MAX_AUTHORIZATION_SERVERS = 10
 _MOST_POINTERS = 5
 
 Stage = Literal["resource_metadata", "server_metadata"]
@@ -34,14 +34,14 @@ _OPTIONAL_ENDPOINTS = (
 _ASK = "ask the person first."
 _MAY_POSE = f"A wrong choice lets one server pose as another and take the login: {_ASK}"
 
-NAME_THE_ISSUER = (
+_NAME_THE_ISSUER = (
     "The server's operator has to correct it. Until then, if you know its provider, repeat the "
     f"login with --issuer ISSUER added. {_MAY_POSE}"
 )
 
 
 class _ResourceDocument(Model):
-    """RFC 9728 §2. `resource` is read as a list because some servers publish one."""
+    """Resource metadata (RFC 9728 §2). `resource` is read as a list, since some publish one."""
 
     resource: Words = None
     authorization_servers: Words = None
@@ -91,7 +91,7 @@ class Discovery:
     def find_resource(self) -> Resource:
         """Fetch the resource metadata. Where the server has none, the result lists no issuers."""
         named = self.challenge.get("resource_metadata", "").split()[:_MOST_POINTERS]
-        whole = (urls.root(self._url) * each.startswith("/") + each for each in named)
+        whole = (urls.root(self._url) + each if each.startswith("/") else each for each in named)
         pointers = [self._over_tls(each, self._url) for each in whole if urls.is_web_url(each)]
         candidates = well_known.resource_metadata_urls(self._url, pointers)
         found = self._first("resource_metadata", ((url, self._read_resource) for url in candidates))
@@ -100,7 +100,7 @@ class Discovery:
                 Failure.NO_METADATA,
                 f"The server names {self._redactor.url(pointers[0])} as its metadata, but nothing "
                 "is there.",
-                NAME_THE_ISSUER,
+                _NAME_THE_ISSUER,
                 needs_person=True,
             )
         return found or Resource(self.resource or urls.bare(self._url))
@@ -144,17 +144,18 @@ class Discovery:
 
     def _find_listed(self, issuers: list[str]) -> Metadata | None:
         if all(map(self._has_lost_its_tls, issuers)):
-            raise published_as_http(self._redactor, None, issuers[0], self._url)
+            raise _published_as_http(self._redactor, None, issuers[0], self._url)
         return self.find_issuer(issuers)
 
     def _over_tls(self, url: str, known: str) -> str:
-        """Where plain HTTP is allowed, another port of the same host may really speak it."""
+        """Do as `urls.over_tls`, but for another port where plain HTTP is allowed."""
+        # Where plain HTTP is allowed, another port of the same host may really speak it.
         secured = urls.over_tls(url, known)
         is_another_port = secured not in (url, url.replace("http", "https", 1))
         return url if is_another_port and self.http.settings.allows_http() else secured
 
     def _has_lost_its_tls(self, issuer: str) -> bool:
-        """Whether an HTTPS server names an issuer that we would not reach as it is written."""
+        """Say whether an HTTPS server names an issuer that we would not reach as it is written."""
         if self._over_tls(issuer, self._url) != issuer:
             return True
         is_plain = urls.origin(self._url)[0] == "https" and not urls.is_secure(issuer)
@@ -171,7 +172,7 @@ class Discovery:
     def _first(
         self, stage: Stage, candidates: Iterable[tuple[str, Callable[[dict[str, Any]], _Found]]]
     ) -> _Found | None:
-        """The first valid document, or None if all are absent. Failing that, the fault."""
+        """Give the first valid document, or None if all are absent. Otherwise raise the fault."""
         errors = []
         for url, read in candidates:
             try:
@@ -207,12 +208,12 @@ class Discovery:
             raise _other_json()
         published = _ResourceDocument.model_validate(document)
         listed = published.authorization_servers or []
-        if len(listed) > MAX_AUTHORIZATION_SERVERS:
-            raise _invalid(f"lists more than the limit of {MAX_AUTHORIZATION_SERVERS} issuers")
+        if len(listed) > _MAX_AUTHORIZATION_SERVERS:
+            raise _invalid(f"lists more than the limit of {_MAX_AUTHORIZATION_SERVERS} issuers")
         issuers = [issuer for issuer in listed if urls.is_web_url(issuer)]
         if not (issuers or self._needs_no_issuer):
             fault = _invalid("lists no usable authorization server")
-            raise replace(fault, remedy=NAME_THE_ISSUER, needs_person=True)
+            raise replace(fault, remedy=_NAME_THE_ISSUER, needs_person=True)
         names = published.resource or []
         covering = (name for name in names if urls.covers(name, self._url))
         identifier = self.resource or next(covering, None)
@@ -231,8 +232,8 @@ class Discovery:
             if urls.covers(self._over_tls(name, self._url), self._url):
                 is_plain = not self._needs_no_issuer and all(map(self._has_lost_its_tls, issuers))
                 issuer = issuers[0] if is_plain else None
-                return published_as_http(self._redactor, name, issuer, self._url)
-        return other_resource(self._redactor, next(iter(names), None), self._url)
+                return _published_as_http(self._redactor, name, issuer, self._url)
+        return _other_resource(self._redactor, next(iter(names), None), self._url)
 
     def _read_metadata(self, document: dict[str, Any], listed: str) -> Metadata:
         if not document.keys() & Metadata.model_fields.keys():
@@ -259,12 +260,12 @@ class Discovery:
         return metadata
 
     def _check_issuer(self, declared: str, expected: str) -> None:
-        """RFC 8414 §3.3, but for the slash after a bare origin (Google, JumpCloud)."""
+        """Apply RFC 8414 §3.3, but for the slash after a bare origin (Google, JumpCloud)."""
         over_tls = self._over_tls(declared, expected)
         if over_tls != declared and over_tls.rstrip("/") == expected.rstrip("/"):
             if self.issuer:
                 return
-            raise published_as_http(self._redactor, None, declared, expected)
+            raise _published_as_http(self._redactor, None, declared, expected)
         if declared == expected:
             return
         if {declared, expected} == {urls.root(expected), f"{urls.root(expected)}/"}:
@@ -277,11 +278,12 @@ class Discovery:
                 )
             )
             return
-        raise other_issuer(self._redactor, declared, expected)
+        raise _other_issuer(self._redactor, declared, expected)
 
 
 def default_endpoints(server_url: str) -> Metadata:
-    """MCP 2025-03-26, "Fallbacks for Servers without Metadata Discovery". It requires PKCE."""
+    """Give the endpoints of a server that publishes no metadata."""
+    # MCP 2025-03-26, "Fallbacks for Servers without Metadata Discovery". It requires PKCE.
     root = urls.root(server_url)
     return Metadata(
         issuer=root,
@@ -290,14 +292,6 @@ def default_endpoints(server_url: str) -> Metadata:
         registration_endpoint=f"{root}/register",
         code_challenge_methods_supported=["S256"],
     )
-
-
-def _invalid(fault: str) -> McpOAuthError:
-    return McpOAuthError(Failure.INVALID_METADATA, f"The metadata {fault}.", _TELL_OPERATOR)
-
-
-def _other_json() -> McpOAuthError:
-    return McpOAuthError(Failure.NO_METADATA, "The reply is JSON, but no metadata.", _TELL_OPERATOR)
 
 
 def no_metadata(message: str) -> McpOAuthError:
@@ -312,7 +306,15 @@ def no_metadata(message: str) -> McpOAuthError:
     )
 
 
-def other_resource(redactor: Redactor, named: str | None, server_url: str) -> McpOAuthError:
+def _invalid(fault: str) -> McpOAuthError:
+    return McpOAuthError(Failure.INVALID_METADATA, f"The metadata {fault}.", _TELL_OPERATOR)
+
+
+def _other_json() -> McpOAuthError:
+    return McpOAuthError(Failure.NO_METADATA, "The reply is JSON, but no metadata.", _TELL_OPERATOR)
+
+
+def _other_resource(redactor: Redactor, named: str | None, server_url: str) -> McpOAuthError:
     value = "RESOURCE added, where that is " + ("the one it names" if named else "the server's URL")
     has_key = named and redactor.mask(named) != named
     shows_key = (
@@ -328,7 +330,7 @@ def other_resource(redactor: Redactor, named: str | None, server_url: str) -> Mc
     )
 
 
-def other_issuer(redactor: Redactor, declared: str, expected: str) -> McpOAuthError:
+def _other_issuer(redactor: Redactor, declared: str, expected: str) -> McpOAuthError:
     return McpOAuthError(
         Failure.ISSUER_MISMATCH,
         f"The metadata of {redactor.url(expected)} claims to be from {_shown(redactor, declared)}.",
@@ -338,10 +340,10 @@ def other_issuer(redactor: Redactor, declared: str, expected: str) -> McpOAuthEr
     )
 
 
-def published_as_http(
+def _published_as_http(
     redactor: Redactor, resource: str | None, issuer: str | None, reached_at: str
 ) -> McpOAuthError:
-    """Both exceptions are named at once, where both are needed."""
+    """Make the error for http:// identifiers. It names both exceptions, where both are needed."""
     published, options, alternative = [], [], ""
     if resource:
         published.append(f"its resource as {redactor.url(resource)}")

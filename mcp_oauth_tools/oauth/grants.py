@@ -17,7 +17,7 @@ _RESOURCE_PARAMETER = re.compile(r"\bresource\b(?! (?:owner|server))", re.IGNORE
 
 
 def authorization_code(code: str, verifier: str | None, redirect_uri: str, resource: str) -> Form:
-    """RFC 6749 §4.1.3, with PKCE (RFC 7636 §4.5)."""
+    """Build the form of RFC 6749 §4.1.3, with PKCE (RFC 7636 §4.5)."""
     return {
         "grant_type": AUTHORIZATION_CODE,
         "code": code,
@@ -28,27 +28,27 @@ def authorization_code(code: str, verifier: str | None, redirect_uri: str, resou
 
 
 def device_code(code: str | None, resource: str) -> Form:
-    """RFC 8628 §3.4."""
+    """Build the form of RFC 8628 §3.4."""
     return {"grant_type": DEVICE_CODE, "device_code": code, "resource": resource}
 
 
 def wanted(resource: str, scope: str | None, params: Mapping[str, str] | None) -> Form:
-    """What a request asks for (RFC 8707 §2), with any parameters of the user's."""
+    """Give what a request asks for (RFC 8707 §2), with any parameters of the user's."""
     return {**(params or {}), "scope": scope, "resource": resource}
 
 
 def client_credentials(asked: Form) -> Form:
-    """RFC 6749 §4.4.2."""
+    """Build the form of RFC 6749 §4.4.2."""
     return {**asked, "grant_type": CLIENT_CREDENTIALS}
 
 
 def jwt_bearer(assertion: str | None, asked: Form) -> Form:
-    """RFC 7523 §2.1."""
+    """Build the form of RFC 7523 §2.1."""
     return {**asked, "grant_type": JWT_BEARER, "assertion": assertion}
 
 
 def identity_assertion(id_token: str, audience: str, asked: Form) -> Form:
-    """Trades an ID token for an ID-JAG at the enterprise's identity provider (RFC 8693 §2.1)."""
+    """Build the form that trades an ID token for an ID-JAG at its provider (RFC 8693 §2.1)."""
     return {
         "grant_type": "urn:ietf:params:oauth:grant-type:token-exchange",
         "requested_token_type": "urn:ietf:params:oauth:token-type:id-jag",
@@ -78,7 +78,7 @@ class RefreshGrant:
         }
 
     def amend(self, refusal: Refusal) -> bool:
-        """Whether the request has changed, so that it is worth making once more."""
+        """Adapt the request to a refusal, and say whether it changed, and so is worth a retry."""
         before = self.form()
         if _SCOPE_WANTED.search(refusal.description):
             self.repeats_scope = True
@@ -88,7 +88,7 @@ class RefreshGrant:
 
 
 def _is_about_resource(refusal: Refusal) -> bool:
-    """Entra and Dropbox take the parameter at login, and refuse it here."""
+    # Entra and Dropbox take the parameter at login, and refuse it here.
     if refusal.error == "invalid_target" or "AADSTS9010010" in refusal.description:
         return True
     return refusal.error == "invalid_request" and bool(

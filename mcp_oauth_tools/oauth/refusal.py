@@ -40,7 +40,7 @@ class Refusal:
 
     @classmethod
     def read(cls, fields: dict[str, Any]) -> "Refusal | None":
-        """Providers also name the cause in fields of their own, or within an object."""
+        """Read the cause, which providers also name in fields of their own, or within an object."""
         causes = list(_causes(fields, depth=3))
         codes = [text for name, text in causes if name in _CODE_FIELDS]
         error = next(iter(codes), "")
@@ -96,7 +96,7 @@ OnRefusal = Callable[[Refusal], None]  # Hears of it first, and may raise a bett
 
 
 def _causes(value: object, depth: int, name: str = "") -> Iterator[tuple[str, str]]:
-    """Each text that tells of the error, with the name of its field."""
+    """Give each text that tells of the error, with the name of its field."""
     if isinstance(value, str) and value:
         yield name, value
     elif depth and isinstance(value, list):

@@ -14,7 +14,7 @@ _DEAD_ALREADY = ("invalid_token", "invalid_grant")  # That counts as revoked (§
 def revoke(
     caller: Caller, endpoint: str, refresh_token: str | None, access_token: str | None
 ) -> bool:
-    """False where the provider turns out to have no way to end the grant."""
+    """Revoke the tokens. Give False where the provider turns out to have no way to end a grant."""
     caller = _as_this_endpoint_wants(caller)
     if refresh_token is None:
         return _revoke(caller, endpoint, access_token, "access_token")
@@ -26,7 +26,7 @@ def revoke(
 
 
 def _as_this_endpoint_wants(caller: Caller) -> Caller:
-    """RFC 8414 §2: it may take other methods than the token endpoint."""
+    """Pick a method that it takes, which may not be the token endpoint's (RFC 8414 §2)."""
     offered, client = caller.metadata.revocation_endpoint_auth_methods_supported, caller.client
     possible = (*(SECRET_METHODS if client.client_secret else ()), "none")
     method = next((each for each in (client.method, *possible) if each in (offered or ())), None)

@@ -50,7 +50,7 @@ def client_assertion(own: ClientKey, client_id: str, audience: str, accepted: li
 
 
 def _thumbprint(pem: str) -> str:
-    """RFC 7515 §4.1.8."""
+    """Give a certificate's x5t#S256 (RFC 7515 §4.1.8)."""
     try:
         certificate = x509.load_pem_x509_certificate(pem.encode())
     except ValueError:

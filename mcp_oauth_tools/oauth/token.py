@@ -28,7 +28,7 @@ class Issued:
 def request(
     caller: Caller, grant: Callable[[], Form], amend: Callable[[Refusal], bool] = lambda _: False
 ) -> Issued:
-    """Whatever was issued is returned, however odd the rest of the reply.
+    """Ask for tokens, and give whatever was issued, however odd the rest of the reply.
 
     `grant` is called for each try, since an assertion may be good only once. `amend` may change it
     after a refusal. The error is `unanswered` if any try may have spent the grant.
@@ -68,7 +68,7 @@ def _issued(answer: ProviderAnswer, asked_at: float) -> Issued:
 
 
 def _user_fields(answer: ProviderAnswer) -> dict[str, Any] | None:
-    """Slack nests the person's token. One beside it is a bot's, which its MCP server refuses."""
+    """Give the person's token that Slack nests. Its MCP server refuses the bot's, beside it."""
     nested = answer.fields.get("authed_user")
     return nested if isinstance(nested, dict) and nested.get("access_token") else None
 

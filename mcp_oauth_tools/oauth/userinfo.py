@@ -13,7 +13,7 @@ _PATIENCE = 5
 
 
 def claims(http: Http, metadata: Metadata, access: Access) -> dict[str, Any]:
-    """Empty where it does not say, as many do not without `openid`. An outage is raised."""
+    """Fetch the claims, or raise an outage. Many providers give none without `openid`."""
     endpoint = metadata.userinfo_endpoint or ""
     # Entra's is at Microsoft Graph, which is another resource than the token is for.
     if not any(

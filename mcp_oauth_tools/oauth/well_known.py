@@ -6,7 +6,7 @@ from .. import urls
 
 
 def resource_metadata_urls(server_url: str, from_challenge: list[str]) -> list[str]:
-    """RFC 9728 §5.1, then §3.1 with the server's path, then the root."""
+    """List those of RFC 9728 §5.1, then of §3.1 with the server's path, then the root's."""
     base = f"{urls.root(server_url)}/.well-known/oauth-protected-resource"
     path = urlsplit(server_url).path
     candidates = [
@@ -19,7 +19,7 @@ def resource_metadata_urls(server_url: str, from_challenge: list[str]) -> list[s
 
 
 def server_metadata_urls(issuer: str) -> list[str]:
-    """RFC 8414 §3.1 and §5, then OpenID Connect Discovery §4."""
+    """List those of RFC 8414 §3.1 and §5, then of OpenID Connect Discovery §4."""
     root, path = urls.root(issuer), urlsplit(issuer).path.rstrip("/")
     candidates = [
         f"{root}/.well-known/oauth-authorization-server{path}",
