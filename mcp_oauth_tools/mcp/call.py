@@ -59,7 +59,7 @@ class Call:
                 self._interrupt()
 
     def pause(self, seconds: float | None) -> None:
-        """Raises as soon as the call is cancelled. None waits for that."""
+        """Wait, and raise as soon as the call is cancelled. None waits for that."""
         if self._cancelled.wait(seconds):
             raise McpOAuthError(Failure.CANCELLED, "The client cancelled the request.", "")
 

@@ -24,15 +24,15 @@ class McpClient(Protocol):
     def request(self, message: Message, call: Call) -> Answer: ...
 
     def send(self, message: Message) -> None:
-        """A notification, or the answer to a request of the server's."""
+        """Send a notification, or the answer to a request of the server's."""
 
     def listen(self) -> bool:
-        """Emits what the server says outside any request. True if a lost session ends that."""
+        """Emit what the server says outside any request. True if a lost session ends that."""
 
     def close(self, patience: float) -> None:
-        """With no patience, the server is not told."""
+        """End the session. With no patience, the server is not told."""
 
 
 def dialects(prefer_sse: bool) -> tuple[Dialect, ...]:
-    """`initialize` goes before `server/discover` because it is all that Hermes 0.19.0 speaks."""
+    """List them in order. `initialize` precedes `server/discover`, which Hermes 0.19.0 lacks."""
     return ("sse", "streamable", "stateless") if prefer_sse else ("streamable", "stateless", "sse")

@@ -50,13 +50,13 @@ class HttpRequest(NamedTuple):
 
     @classmethod
     def stream(cls, url: str, headers: Mapping[str, str], after: str | None) -> "HttpRequest":
-        """The GET that opens a stream, or resumes one after the event with that id."""
+        """Make the GET that opens a stream, or resumes one after the event with that id."""
         last = {"Last-Event-ID": after} if after else {}
         return cls("GET", url, {**headers, **last, "Accept": messages.EVENT_STREAM})
 
 
 class Line(Protocol):
-    """It supplies the connection and the credential. The probe has one, and the proxy another."""
+    """The source of the connection and the credential. The probe has one, and the proxy another."""
 
     @property
     def url(self) -> str: ...
@@ -65,7 +65,7 @@ class Line(Protocol):
     def timeout(self) -> float: ...
 
     def open(self, call: Call, request: HttpRequest) -> AbstractContextManager[Exchange]:
-        """Raises a refusal, unless the caller is to have the server's own error as its answer."""
+        """Send a request. Raise a refusal, unless the server's own error is to be the answer."""
 
 
 @contextmanager
@@ -76,7 +76,7 @@ def exchange_on(
     request: HttpRequest,
     on_reply: Callable[[Reply], None] = lambda _: None,
 ) -> Iterator[Exchange]:
-    """Sends the request once. `on_reply` sees the reply's head, even if its body never ends."""
+    """Send the request once. `on_reply` sees the reply's head, even if its body never ends."""
     method, url, headers, message = request
     content = None if message is None else exact_json.encode(message)
     if method == "GET" and call.may_have_run:  # A resumed stream has what time is left.
@@ -110,5 +110,5 @@ def exchange_on(
 
 
 def _is_turned_away(status: int) -> bool:
-    """A 303 points at a result (RFC 9110 §15.4.4), and some gateways report a time-out as 408."""
+    # A 303 points at a result (RFC 9110 §15.4.4), and some gateways report a time-out as 408.
     return 300 <= status < 500 and status not in (303, 408)

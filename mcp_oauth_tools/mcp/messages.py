@@ -45,7 +45,7 @@ def request(number: int | str, method: str, params: Message | None = None) -> Me
 
 
 def own_request(method: str, params: Message | None = None) -> Message:
-    """With an id that is none of a client's."""
+    """Make a request with an id that is none of a client's."""
     return request(f"mcp-oauth-{next(_own_numbers)}", method, params)
 
 
@@ -63,7 +63,7 @@ def error_answer(number: object, code: int, message: str, data: Message | None =
 
 
 def section(message: object, name: str) -> Message:
-    """A member that should be an object, or an empty one where it is anything else."""
+    """Give a member that should be an object, or an empty one where it is anything else."""
     value = message.get(name) if isinstance(message, dict) else None
     return value if isinstance(value, dict) else {}
 
@@ -77,7 +77,7 @@ def is_unknown_method(answer: Message | None) -> bool:
 
 
 def answers(message: Message, asked: Message) -> bool:
-    """An error that the server could not tie to a request has a null id."""
+    """Say whether it answers that request. An error that is tied to no request has a null id."""
     if "method" in message or not ("result" in message or "error" in message):
         return False
     return message.get("id") == asked.get("id") or (
@@ -86,7 +86,7 @@ def answers(message: Message, asked: Message) -> bool:
 
 
 def stateless(message: Message, **meta: object) -> Message:
-    """The request as MCP 2026-07-28 wants it: version and capabilities in every one."""
+    """Give the request as MCP 2026-07-28 wants it: version and capabilities in every one."""
     defaults = {
         "protocolVersion": STATELESS_VERSION,
         "clientInfo": CLIENT_INFO,
@@ -103,13 +103,13 @@ def stateless_version(message: Message) -> str | None:
 
 
 def handshake_version(hello: Message) -> str:
-    """The revision that a client asks for, if we know it, and else our latest."""
+    """Give the revision that a client asks for, if we know it, and else our latest."""
     asked = hello.get("protocolVersion")
     return asked if asked in HANDSHAKE_VERSIONS else HANDSHAKE_VERSIONS[0]
 
 
 def session_headers(reply: Reply, result: Message) -> dict[str, str]:
-    """What every request after `initialize` must carry."""
+    """Give what every request after `initialize` must carry."""
     values = {
         "Mcp-Session-Id": reply.headers.get("mcp-session-id"),
         "MCP-Protocol-Version": result.get("protocolVersion"),
@@ -129,19 +129,19 @@ def post_headers(message: Message) -> dict[str, str]:
 
 
 def header_value(text: str) -> str:
-    """MCP 2026-07-28, Streamable HTTP, "Value Encoding"."""
+    """Encode a value by MCP 2026-07-28, Streamable HTTP, "Value Encoding"."""
     if _PLAIN_HEADER_VALUE.fullmatch(text):
         return text
     return f"=?base64?{base64.b64encode(text.encode(errors='replace')).decode()}?="
 
 
 def with_id(answer: Message, number: object) -> Message:
-    """The very same answer where it has that id, so that it passes as it was sent."""
+    """Give the answer this id. One that has it is the very same, so it passes as it was sent."""
     return answer if repr(answer.get("id", ())) == repr(number) else {**answer, "id": number}
 
 
 def with_tools_where(answer: Message, is_kept: Callable[[Any], bool]) -> Message:
-    """The very same answer where every tool that it lists is kept."""
+    """Filter the tools that an answer lists. Where all are kept, give the very same answer."""
     result = section(answer, "result")
     if not isinstance(listed := result.get("tools"), list):
         return answer
@@ -150,7 +150,7 @@ def with_tools_where(answer: Message, is_kept: Callable[[Any], bool]) -> Message
 
 
 def parse(data: bytes, is_checked: bool = False) -> Any:
-    """One message, or a batch as MCP 2025-03-26 allowed."""
+    """Read one message, or a batch as MCP 2025-03-26 allowed."""
     value = exact_json.parse(data, is_checked)
     for each in value if isinstance(value, list) else [value]:
         if isinstance(each, dict) and isinstance(each.get("id"), bytes):
@@ -179,7 +179,7 @@ def in_reply(reply: Reply, reader: sse.Reader, limit: int | None) -> Iterator[Me
 
 
 def message_endpoint(reply: Reply, events: Iterator[sse.ServerEvent]) -> str:
-    """Where the HTTP+SSE transport of MCP 2024-11-05 takes messages."""
+    """Read where the HTTP+SSE transport of MCP 2024-11-05 takes messages."""
     path = next((event.data for event in events if event.name == "endpoint"), None)
     if path is None:
         raise reply.unexpected("an endpoint event")

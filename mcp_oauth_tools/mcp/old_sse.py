@@ -21,7 +21,7 @@ _Inbox = queue.SimpleQueue[Message | McpOAuthError | None]  # None is a sign of 
 
 
 class OldSse:
-    """The stream is the session. It opens with this object, and is read on a thread."""
+    """A client whose stream is its session. That opens with the object, and is read on a thread."""
 
     has_session = True
 
@@ -116,8 +116,8 @@ class OldSse:
             inbox.put(incoming)
 
 
-def _progress_key(holder: Message) -> str:
-    return f"progress of {holder.get('progressToken')!r}"
+def _progress_key(params: Message) -> str:
+    return f"progress of {params.get('progressToken')!r}"
 
 
 def _events_of(exchange: Exchange) -> Iterator[sse.ServerEvent]:

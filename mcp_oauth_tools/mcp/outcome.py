@@ -41,7 +41,6 @@ class Probe(NamedTuple):
             return self.error.message
         if self.tools is None:
             return "The server accepted it."
-        more = ", with more on later pages" * self.has_more_tools
-        return (
-            f"The server accepted it and listed {self.tools} tool{'s' * (self.tools != 1)}{more}."
-        )
+        more = ", with more on later pages" if self.has_more_tools else ""
+        plural = "" if self.tools == 1 else "s"
+        return f"The server accepted it and listed {self.tools} tool{plural}{more}."

@@ -60,7 +60,7 @@ def _probe_in(dialect: Dialect, line: "_ProbeLine") -> Probe:
 
 
 def _with_tools(client: McpClient, line: "_ProbeLine", dialect: Dialect) -> Probe:
-    """The first page is the proof. The others are only counted, as far as that goes."""
+    """List the tools. The first page is the proof, and the others are counted if they can be."""
 
     def page(number: int, cursor: object = None) -> tuple[int | None, object]:
         asked = messages.request(1 + number, "tools/list", {"cursor": cursor} if cursor else None)
@@ -90,7 +90,7 @@ def _client(dialect: Dialect, line: Line) -> Iterator[McpClient]:
 
 
 def _ask(client: McpClient, line: Line, message: Message) -> Message:
-    """The result. An error of the server's is judged for what it says of the credential."""
+    """Give the result. An error of the server's is judged for what it says of the credential."""
     answer, reply = client.request(message, Call(line.timeout, is_brief=True))
     if "error" not in answer:
         return messages.section(answer, "result")
@@ -100,7 +100,7 @@ def _ask(client: McpClient, line: Line, message: Message) -> Message:
 
 
 def _has_no_tools(asked: Message | None, answer: Message | None, reply: Reply) -> bool:
-    """A server of resources or prompts alone does not know the method."""
+    """Say whether it does not know tools/list, as a server of resources or prompts alone."""
     is_listing = asked is not None and asked["method"] == "tools/list"
     return is_listing and messages.is_unknown_method(answer) and reply.status not in (401, 403)
 

@@ -44,7 +44,8 @@ class Question:
         return bool(self._reader.last_id) and not messages.stateless_version(self._message)
 
     def _poll(self, headers: Mapping[str, str]) -> Message:
-        """MCP 2025-11-25, "Resumability and Redelivery". Only the call's deadline bounds it."""
+        """Resume the stream until the answer comes."""
+        # MCP 2025-11-25, "Resumability and Redelivery". Only the call's deadline bounds it.
         call, reader = self._call, self._reader
         pause = 0.0
         pauses = growing_pauses(_SHORTEST_PAUSE, _LONGEST_OWN_PAUSE)
@@ -66,7 +67,7 @@ class Question:
         raise McpOAuthError(Reason.CONNECTION_LOST, message, TRY_LATER)
 
     def _read_from(self, request: HttpRequest) -> Message | None:
-        """None if the stream ends first, or breaks where it can be resumed."""
+        """Read the answer. Give None if the stream ends first, or breaks where it can resume."""
         answer = None
         try:
             with self._line.open(self._call, request) as exchange:
@@ -95,7 +96,7 @@ class Question:
 
 
 def _not_resumed(error: McpOAuthError) -> McpOAuthError:
-    """The server took the request, so this refusal says nothing about its URL or its session."""
+    # The server took the request, so this refusal says nothing about its URL or its session.
     is_own_cause = error.is_verdict or error.code in (Failure.CANCELLED, Reason.TOO_LARGE)
     if is_own_cause or error.code.has(Trait.TURNED_AWAY):
         return error

@@ -28,7 +28,7 @@ _SCOPE_REMEDY = "Log in again with the missing scope added. A refresh cannot wid
 
 
 def says_login_is_gone(error: messages.Message, session_may_be_lost: bool = False) -> bool:
-    """By the words of a JSON-RPC error. Its code cannot tell: -32002 has two meanings."""
+    """Judge a JSON-RPC error by its words. Its code cannot tell: -32002 has two meanings."""
     if not error or error.get("code") == _PARSE_ERROR:
         return False
     words = _about_the_login(error.get("message", ""))
@@ -37,14 +37,14 @@ def says_login_is_gone(error: messages.Message, session_may_be_lost: bool = Fals
 
 
 def is_passing(error: McpOAuthError) -> bool:
-    """Whether a stream that could not be opened may well be opened soon."""
+    """Say whether a stream that could not be opened may well be opened soon."""
     is_ours = error.code in (Reason.LOCK_TIMEOUT, Reason.TOO_MANY_TASKS, Failure.REFRESH_FAILED)
     # The official SDKs answer 409 until they notice that the last stream has broken.
     return error.is_outage or is_ours or error.status == 409
 
 
 def refusal(reply: Reply, answer: messages.Message | None, in_session: bool) -> McpOAuthError:
-    """The error for a reply that brought no result. `answer` is the JSON-RPC error, if any."""
+    """Give the error for a reply that brought no result. `answer` is the JSON-RPC error, if any."""
     return replace(_meaning(reply, answer, in_session), status=reply.status)
 
 
@@ -102,7 +102,7 @@ def _meaning(reply: Reply, answer: messages.Message | None, in_session: bool) ->
 
 
 def _about_the_login(message: object) -> str:
-    """The words, ready to match. Empty where they speak of some other token or session."""
+    """Give the words, ready to match. Empty where they speak of some other token or session."""
     words = str(message)[:500].lower().replace("_", " ")
     return "" if re.search(_OTHER_MEANING, words) else words
 

@@ -14,13 +14,12 @@ class ServerEvent(NamedTuple):
 
 
 class Reader:
-    """Outlives one stream, since resuming needs the last id and the server's retry time."""
+    """Reads events. It outlives one stream, since resuming needs the last id and the retry time."""
 
     def __init__(self, limit: int = MESSAGE_LIMIT) -> None:
         self._limit = limit
-        self._unconfirmed: ServerEvent | None = (
-            None  # Handed on before its id came, so it may recur.
-        )
+        # Handed on before its id came, so it may recur.
+        self._unconfirmed: ServerEvent | None = None
         self.last_id: str | None = None  # Of the last event that arrived whole.
         self.retry_seconds: float | None = None
 
@@ -55,7 +54,7 @@ class Reader:
             name, data, event_id = "", bytearray(), None
 
     def _lines(self, chunks: Iterable[bytes]) -> Iterator[tuple[bytes, bool]]:
-        """Each line, and whether it is the last that has arrived so far."""
+        """Give each line, and whether it is the last that has arrived so far."""
         partial, after_cr = bytearray(), False
         for chunk in filter(None, chunks):
             pieces = (chunk.removeprefix(b"\n") if after_cr else chunk).splitlines(keepends=True)

@@ -30,7 +30,7 @@ class Streamable:
     def request(
         self, message: Message, call: Call, headers: Mapping[str, str] | None = None
     ) -> Answer:
-        """`headers` stand in place of the session's."""
+        """Ask, and give the answer. `headers` stand in place of the session's."""
         question = Question(self._line, self._emit, message, call)
         answer = question.ask(self._session if headers is None else headers)
         if message["method"] == "initialize" and "result" in answer.message:
@@ -77,7 +77,7 @@ class Streamable:
 
 
 def _pause(asked: float | None, own: float, failure: McpOAuthError | None) -> float:
-    """MCP 2025-11-25, "Listening for Messages from the Server": `retry` must be respected."""
+    # MCP 2025-11-25, "Listening for Messages from the Server": `retry` must be respected.
     if failure:
         return max(asked or 0, own, failure.retry_after or 0)
     return own if asked is None else max(asked, _SHORTEST_PAUSE)
