@@ -93,23 +93,6 @@ def restart_needed() -> McpOAuthError:
     )
 
 
-def start_orphan(*arguments: str) -> "subprocess.Popen[bytes]":
-    """Start Python as no descendant of ours, since later versions of Hermes kill those too."""
-    command = [sys.executable, "-ISc", _START_AND_LEAVE, sys.executable, *arguments]
-    try:
-        parent = subprocess.Popen(
-            command,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-    except BlockingIOError:
-        raise threads.none_left() from None
-    parent.wait()
-    return parent
-
-
 class Outbox:
     """Writes whole lines from any thread. It is no fault that nobody is listening any more."""
 
@@ -141,7 +124,7 @@ class _WorkerLine:
         self.has_ended = False
         self._numbers = itertools.count()
         self._waiting: dict[int, tuple[queue.SimpleQueue[Any], Context]] = {}
-        process = start_orphan("-Pc", _PROGRAM, *map(str, sys.path))
+        process = _start_orphan("-Pc", _PROGRAM, *map(str, sys.path))
         assert process.stdin
         self.orders = Outbox(process.stdin)
         threads.spawn(self._receive, process.stdout)
@@ -243,3 +226,20 @@ def _ended() -> McpOAuthError:
         "The process that talks to the provider was killed, or could not start.",
         "Run it again. If mcp-oauth was upgraded while this program ran, restart the program.",
     )
+
+
+def _start_orphan(*arguments: str) -> "subprocess.Popen[bytes]":
+    """Start Python as no descendant of ours, since later versions of Hermes kill those too."""
+    command = [sys.executable, "-ISc", _START_AND_LEAVE, sys.executable, *arguments]
+    try:
+        parent = subprocess.Popen(
+            command,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    except BlockingIOError:
+        raise threads.none_left() from None
+    parent.wait()
+    return parent

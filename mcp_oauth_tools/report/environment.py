@@ -3,22 +3,17 @@
 import os
 import pwd
 import sys
-import time
-from contextlib import suppress
 from dataclasses import dataclass
 
 from ..agents.agent import Agent
 from ..codes import Notice
-from ..credential.worker import start_orphan
-from ..errors import McpOAuthError
 from ..home.additions import PluginState
 from ..home.home import Home
 from ..machine.agents import agents_for
 from ..results import Finding, NextStep
 from .status import KeepaliveState, status_of_home
 
-_REAPING_PATIENCE = 1.5  # tini and its like may look only once a second.
-_POLL = 0.01
+_REAPING_PATIENCE = 5  # Some inits look only every few seconds.
 _CONTAINER_FILES = ("/.dockerenv", "/run/.containerenv")
 
 
@@ -99,7 +94,7 @@ def _user_name(uid: int) -> str:
 
 def _of_orphans() -> list[Finding]:
     """Find out whether each refresh leaves a zombie, since the worker has to be an orphan."""
-    if os.getpid() == 1 or _are_orphans_reaped():  # As process 1, we reap the worker ourselves.
+    if not _has_lasting_zombie():
         return []
     return [
         Finding.of(
@@ -111,12 +106,15 @@ def _of_orphans() -> list[Finding]:
     ]
 
 
-def _are_orphans_reaped() -> bool:
-    """Leave an orphan that ends at once, and see whether it goes."""
-    with suppress(McpOAuthError, ValueError, ProcessLookupError):
-        pid = int(start_orphan("-ISc", "import os; print(os.getpid())").communicate()[0])
-        for _ in range(round(_REAPING_PATIENCE / _POLL)):
-            os.kill(pid, 0)
-            time.sleep(_POLL)
-        return False
-    return True
+def _has_lasting_zombie() -> bool:
+    """Say whether process 1 leaves a dead Python unreaped, as it would each of our workers."""
+    import psutil  # It is slow to import, and `status` shares this command's module.
+
+    dead = [
+        each
+        for each in psutil.process_iter(["ppid", "status", "name"])
+        if (each.info["ppid"], each.info["status"]) == (1, psutil.STATUS_ZOMBIE)
+        and str(each.info["name"]).startswith("python")
+    ]
+    _, lasting = psutil.wait_procs(dead[:1], _REAPING_PATIENCE)
+    return bool(lasting)

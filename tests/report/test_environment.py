@@ -1,5 +1,7 @@
 """env."""
 
+import json
+import re
 import sys
 
 import pytest
@@ -13,6 +15,9 @@ class TestEnv:
         result = home.json("env", env={"SSH_CLIENT": "x", "RAILWAY_TOKEN": provider.add_key()})
         assert (result.json["remote"], result.json["route"]) == (True, "chat")
         assert (result.json["home"], result.json["token_folder_owner"]) == (str(home.path), None)
+
+    def test_in_words(self, home):
+        assert re.search(rf"(?m)^Home +{re.escape(str(home.path))}$", home.run("env").out)
 
     def test_an_ssh_terminal(self, home):
         terminal = Terminal(home, "env", env={"SSH_CLIENT": "x"})
@@ -38,11 +43,16 @@ class TestEnv:
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's PID namespaces")
 @pytest.mark.usefixtures("root")
 @pytest.mark.parametrize(("waits_for", "codes"), [("pid", ["orphans_not_reaped"]), ("-1", [])])
-def test_a_process_1_that_reaps_no_orphans(home, waits_for, codes):
-    init = (
-        "import os, sys\n"
-        "pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ)\n"
-        f"while os.waitpid({waits_for}, 0)[0] != pid: pass"
-    )
+def test_a_process_1_that_reaps_no_orphans(home, provider, waits_for, codes):
+    home.plant(provider, expires_at=1)
+    init = f"""if True:
+        import os, sys
+        for words in (["keepalive"], ["status"], ["env", "--json"]):
+            quiet = [] if "env" in words else [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+            pid = os.posix_spawn(sys.argv[1], [sys.argv[1], *words], os.environ, file_actions=quiet)
+            while os.waitpid({waits_for}, 0)[0] != pid:
+                pass
+    """
     container = ["unshare", "--pid", "--fork", "--mount-proc", sys.executable, "-c", init, COMMAND]
-    assert [each["code"] for each in home.json("env", program=container).json["findings"]] == codes
+    findings = json.loads(home.run(program=container).out)["findings"]
+    assert ([each["code"] for each in findings], len(provider.refreshes)) == (codes, 1)
