@@ -5,6 +5,7 @@ from functools import partial
 import click
 
 from ..agents.agent import Agent
+from ..agents.coding_agents import KINDS
 from ..codes import Exit
 from ..connect import connect as connecting
 from ..connect.disconnect import disconnect as take_out
@@ -16,7 +17,7 @@ from . import render
 from .common import OFFLINE, Run, Subcommand, example, has_terminal, name_argument, shared
 from .output import Output, Piece
 
-_AGENTS = "hermes, hermes:PROFILE, codex, claude-code, gemini, opencode, openclaw, copilot or all"
+_AGENTS = f"hermes, hermes:PROFILE, {', '.join(kind.id for kind in KINDS)} or all"
 _dry_run = click.option("--dry-run", is_flag=True, help="Show the change, and make none.")
 
 

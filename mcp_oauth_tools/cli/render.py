@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from .. import clock
 from ..codes import Verdict
-from ..home.additions import PluginState
 from ..machine.lookup import Skipped
 from ..report.report import Report, title
-from ..report.status import KeepaliveState
 from ..results import Finding, NextStep
 from .output import Output, Piece
 
@@ -170,21 +168,6 @@ def skipped(out: Output, passed_over: Sequence[Skipped]) -> None:
         out.prose(names + ".", Piece("Passed over:", "dim"))
 
 
-def ago(moment: float | None) -> str:
-    return f"{clock.span(clock.now() - moment)} ago" if moment else "-"
-
-
-def home_facts(plugin: PluginState | None, keepalive: KeepaliveState) -> dict[str, str | None]:
-    ran = (
-        f"last ran {ago(keepalive.last_run_at)}" if keepalive.last_run_at else "no run is on record"
-    )
-    by = f"scheduled by {keepalive.scheduler}, " if keepalive.scheduler else ""
-    if keepalive.scheduler == "cron" and not keepalive.last_run_at:
-        by = "left to your crontab, "  # We only printed its line.
-    alerts = f", alerts go to {keepalive.deliver}" if keepalive.deliver else ""
-    return {"Plugin": _plugin(plugin) if plugin else None, "Keepalive": by + ran + alerts}
-
-
 def _conclusion(out: Output, found: Report) -> None:
     if found.config_change:
         out.line()
@@ -198,11 +181,3 @@ def _conclusion(out: Output, found: Report) -> None:
 
 def _why(found: Report) -> Piece:
     return Piece(f"but {found.blocker.code}", "red") if found.blocker else Piece(found.reason)
-
-
-def _plugin(state: PluginState) -> str:
-    if state.loaded:
-        return "loaded"
-    if not state.installed:
-        return "not installed (see `mcp-oauth setup`)"
-    return "installed, not loaded" if state.enabled else "installed, switched off"

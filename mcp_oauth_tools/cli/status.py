@@ -4,11 +4,12 @@ import click
 
 from .. import clock
 from ..codes import Exit, Notice, Reason
+from ..home.additions import PluginState
 from ..home.home import Home
 from ..machine.homes import home_elsewhere, home_for
 from ..report.environment import AgentFound, Environment, inspect
 from ..report.report import title
-from ..report.status import HomeStatus, Overview, Status, overview
+from ..report.status import HomeStatus, KeepaliveState, Overview, Status, overview
 from ..store.health import Event
 from . import render
 from .common import OFFLINE, Run, Subcommand, example, has_terminal, server_names, shared
@@ -75,7 +76,7 @@ def _show_homes(out: Output, homes: list[HomeStatus]) -> None:
         out.line()
         if len(homes) > 1:
             out.line(Piece(home.profile, "bold"))
-        render.facts(out, render.home_facts(home.plugin, home.keepalive), indent=0)
+        render.facts(out, _home_facts(home.plugin, home.keepalive), indent=0)
         render.findings(out, home.findings)
 
 
@@ -86,7 +87,7 @@ def _show_all(out: Output, rows: list[Status]) -> None:
             (
                 title(r.name, r.profile),
                 render.verdict(r.verdict),
-                render.ago(r.checked_at),
+                _ago(r.checked_at),
                 render.expiry(r.expires_at, r.verdict),
                 ", ".join(r.agents) or "-",
             )
@@ -110,7 +111,7 @@ def _show_all(out: Output, rows: list[Status]) -> None:
 
 def _show_one(out: Output, row: Status) -> None:
     checked = Piece(
-        f"  ({row.reason}, checked {render.ago(row.checked_at)})" if row.checked_at else "", "dim"
+        f"  ({row.reason}, checked {_ago(row.checked_at)})" if row.checked_at else "", "dim"
     )
     out.line(
         Piece(title(row.name, row.profile), "bold"),
@@ -167,13 +168,13 @@ def _show_environment(out: Output, found: Environment) -> None:
     address = f"at {found.dashboard_url}" if found.dashboard_url else "with no public address"
     facts = {
         "Machine": f"remote ({', '.join(found.signs)})" if found.remote else "desktop",
-        "HomeDir": found.home,
+        "Home": found.home,
         "Profile": found.profile,
         "Tokens": f"{found.token_folder}, {owner}",
         "Dashboard": found.dashboard_running and f"running, {address}",
         "Route": found.route,
         "Agents": ", ".join(map(_agent, found.agents)) or "none found",
-        **render.home_facts(found.plugin, found.keepalive),
+        **_home_facts(found.plugin, found.keepalive),
     }
     render.facts(out, facts, indent=0)
     render.findings(out, found.findings)
@@ -184,3 +185,28 @@ def _show_environment(out: Output, found: Environment) -> None:
 def _agent(found: AgentFound) -> str:
     skill = "(with the skill)" if found.skill else None
     return " ".join(filter(None, (found.agent, found.version, skill)))
+
+
+def _ago(moment: float | None) -> str:
+    return f"{clock.span(clock.now() - moment)} ago" if moment else "-"
+
+
+def _home_facts(plugin: PluginState | None, keepalive: KeepaliveState) -> dict[str, str | None]:
+    ran = (
+        f"last ran {_ago(keepalive.last_run_at)}"
+        if keepalive.last_run_at
+        else "no run is on record"
+    )
+    by = f"scheduled by {keepalive.scheduler}, " if keepalive.scheduler else ""
+    if keepalive.scheduler == "cron" and not keepalive.last_run_at:
+        by = "left to your crontab, "  # We only printed its line.
+    alerts = f", alerts go to {keepalive.deliver}" if keepalive.deliver else ""
+    return {"Plugin": _plugin(plugin) if plugin else None, "Keepalive": by + ran + alerts}
+
+
+def _plugin(state: PluginState) -> str:
+    if state.loaded:
+        return "loaded"
+    if not state.installed:
+        return "not installed (see `mcp-oauth setup`)"
+    return "installed, not loaded" if state.enabled else "installed, switched off"
