@@ -88,12 +88,16 @@ class LoginLine:
                 self._made_for = server.entry, user
                 self.close()
             http = self._idle.pop() if self._idle else self._first.sibling()
+        is_fit = True
         try:
             yield http
+        except McpOAuthError as error:
+            is_fit = error.code is not Reason.TLS  # The next one reads the certificates again.
+            raise
         finally:
             with self._lock:
-                is_current = http.settings is self._first.settings
-                if is_current and not call.is_cancelled and len(self._idle) < _IDLE_CONNECTIONS:
+                is_fit &= http.settings is self._first.settings
+                if is_fit and not call.is_cancelled and len(self._idle) < _IDLE_CONNECTIONS:
                     self._idle.append(http)
                 else:
                     http.close()

@@ -12,9 +12,17 @@ def in_none() -> ssl.SSLContext:
     return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
-@functools.cache
 def context(verify: bool | str, client_cert: tuple[str, ...]) -> ssl.SSLContext:
-    """Make a TLS context. `verify` may name a CA's file or folder, which is then the only one."""
+    """Give the context for these files, which are read again once one of them is renewed.
+
+    `verify` names a CA's file or folder, which is then the only one.
+    """
+    paths = [each for each in (verify, *client_cert[:2]) if isinstance(each, str)]
+    return _loaded(verify, client_cert, tuple(map(os.path.getmtime, paths)))
+
+
+@functools.lru_cache(maxsize=32)
+def _loaded(verify: bool | str, client_cert: tuple[str, ...], _: object) -> ssl.SSLContext:
     made = _system_and_bundle() if verify is True else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if verify is False:
         made.check_hostname, made.verify_mode = False, ssl.CERT_NONE

@@ -1,9 +1,10 @@
 import json
 import time
+from pathlib import Path
 
 import pytest
 
-from tests.support import injected
+from tests.support import injected, tls
 from tests.support.home import approve, query_of, until
 from tests.support.replies import Reply, rpc_error
 from tests.support.stdio_client import STATELESS, StdioClient, echoed
@@ -228,3 +229,17 @@ def test_a_bad_line_gets_an_error_and_does_no_harm(client, line):
     client.write(line)
     assert client.receive()["error"]["code"] == -32600
     assert "result" in client.call()
+
+
+def test_a_ca_file_that_is_renewed_is_read_again(home, hosted, tmp_path):
+    provider = hosted()
+    home.login(provider)
+    bundle = Path(home.env["SSL_CERT_FILE"])
+    right = bundle.read_bytes()
+    (other := tmp_path / "other").mkdir()
+    bundle.write_bytes(Path(tls.certificate(other)).read_bytes())
+    with StdioClient(home.start("proxy", "notes")) as client:
+        client.connect()
+        assert client.call()["error"]["data"]["reason"] == "tls"
+        bundle.write_bytes(right)
+        assert "result" in client.call()
