@@ -15,7 +15,7 @@ from ..files.folder import Folder
 from ..home.entry import variables_of
 from ..home.launch import USUAL_REQUEST_TIMEOUT, if_temporary, launch_command, proxied_by
 from ..home.server import Borrowed, OAuth, Server
-from ..machine.uses import keeper_of, proxied_entries
+from ..machine.uses import holder_of, proxied_entries
 from ..results import Finding
 from ..store.connections import Connection
 from ..store.home_dir import HomeDir
@@ -194,7 +194,7 @@ def _is_for_an_emptied_home(server: Server, url: str, agent: Agent, raw: Raw) ->
     proxied = proxied_by(agent.command_of(raw))
     if proxied is None or proxied.name != server.name:
         return False
-    theirs = Server.of(keeper_of(server.home.context, proxied), server.name)
+    theirs = Server.of(holder_of(server.home.context, proxied), server.name)
     login = theirs.store.load()
     is_empty = login.tokens is None and isinstance(theirs.sign_in(login), OAuth | Borrowed)
     return is_empty and urls.same_endpoint((theirs.entry and theirs.entry.url) or url, url)

@@ -201,7 +201,7 @@ def read_disk(server: Server) -> OnDisk:
         found = server.copies(Holding(store, login, journal.lineage))
         way = server.sign_in(login)
         if isinstance(way, Borrowed):
-            raise login_gone(server, server.words.name, way.name, way.keeper.path)
+            raise login_gone(server, server.words.name, way.name, way.holder.path)
         return OnDisk(now, way, login, journal, found, store.is_mid_write, server.is_leftover)
     except McpOAuthError as error:
         return OnDisk(now, server.sign_in(login), login, journal, error=error)

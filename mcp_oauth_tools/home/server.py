@@ -45,7 +45,7 @@ class Borrowed(NamedTuple):
     """Signing in through our proxy, on a login kept under another name or in another home."""
 
     name: str
-    keeper: HomeDir
+    holder: HomeDir
 
 
 SignIn = OAuth | Key | Nothing | Borrowed
@@ -248,7 +248,7 @@ def login_elsewhere(name: str, way: Borrowed, verb: str, *more: str) -> McpOAuth
         Failure.LOGIN_ELSEWHERE,
         f"{name} is a proxy for a login that is kept under another name or profile.",
         "Run the command on that login.",
-        printable(way.keeper.command(verb, way.name, *more)),
+        printable(way.holder.command(verb, way.name, *more)),
     )
 
 

@@ -44,7 +44,7 @@ def make_plan(
 ) -> tuple[Plan, list[Finding]]:
     """Settle a login. The attempt to repeat `again`, or else the last login, fills the gaps."""
     server.redactor.add(request.client_secret)
-    is_lent = server.borrowed is not None and server.borrowed.keeper.owner is not None
+    is_lent = server.borrowed is not None and server.borrowed.holder.owner is not None
     if is_lent and (elsewhere := server.kept_elsewhere("login")):
         raise elsewhere  # No agent would use a login that was made here.
     login, pending = server.store.load(), server.store.pending.load()

@@ -138,7 +138,7 @@ def _leaves_to(home: Home, other: Home, name: str) -> bool:
     if not knows(home, name):
         return True
     way = (server := Server.of(home, name)).borrowed
-    is_theirs = way and (way.keeper.real_path, way.name) == (other.real_path, name)
+    is_theirs = way and (way.holder.real_path, way.name) == (other.real_path, name)
     return bool(is_theirs) and not server.store.token_stamp
 
 

@@ -19,7 +19,7 @@ from ..home.home import Home
 from ..home.server import Server, knows
 from ..redact import Redactor
 from .homes import home_for, homes_for, names_at
-from .uses import by_login, is_shared, keeper_of, uses_of
+from .uses import by_login, holder_of, is_shared, uses_of
 
 # Below these, the next label to the left is the one that says whose the host is.
 _REGISTRY = re.compile(
@@ -146,7 +146,7 @@ def _followed(server: Server) -> Server | None:
     assert server.entry.proxied
     with suppress(McpOAuthError):
         name = server.entry.proxied.name
-        holder = keeper_of(server.home.context, server.entry.proxied)
+        holder = holder_of(server.home.context, server.entry.proxied)
         if holder.owner and holder.folder.guest_of != server.home.folder.guest_of:
             return None  # One user's config must not lead root into another's home.
         kept = Server.of(holder, name)

@@ -66,7 +66,7 @@ def by_login(home: Home) -> _UsesByName:
     return home.context.once(_uses_in, home)
 
 
-def keeper_of(context: Context, proxied: Proxied) -> Home:
+def holder_of(context: Context, proxied: Proxied) -> Home:
     """Give the home that an entry's proxy arrives at."""
     return home_at(context, proxied.place.get("--home"), proxied.place.get("--profile"))
 
@@ -94,7 +94,7 @@ def _of_own_agent(home: Home) -> Iterator[tuple[str, Use]]:
                 yield use.entry, use._replace(command=())
             continue
         with suppress(McpOAuthError):
-            holder = keeper_of(home.context, proxied) if proxied.place else home
+            holder = holder_of(home.context, proxied) if proxied.place else home
             if holder.real_path == home.real_path:
                 yield proxied.name, use
             elif not os.path.lexists(holder.path):
@@ -110,7 +110,7 @@ def _proxied_by_home(
         for use, _ in _entries(agent):
             with suppress(McpOAuthError):
                 if proxied := proxied_by(use.command):
-                    holder = keeper_of(context, proxied)
+                    holder = holder_of(context, proxied)
                     found[holder.real_path].append((proxied.name, use))
                     if not (agent.is_profile or os.path.lexists(holder.path)):
                         found[None].append((proxied.name, use._replace(lost_home=str(holder.path))))

@@ -44,10 +44,10 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
     if not (store.token_stamp or store.has_records) and (other := server.kept_elsewhere("logout")):
         raise other  # To say that there was nothing to remove would hide a grant that is alive.
     sharers = [each.home for each in sharing_files(server)]
-    if (keeper := lender_of_folder(server.home)) and keeper.path in (h.path for h in sharers):
-        message = f"{server.name}'s token file is that of {keeper.path}, by a symlink."
+    if (holder := lender_of_folder(server.home)) and holder.path in (h.path for h in sharers):
+        message = f"{server.name}'s token file is that of {holder.path}, by a symlink."
         remedy = f"Log out there, which ends it for both. Or `{server.command('remove')}` it here."
-        command = keeper.command("logout", server.name)
+        command = holder.command("logout", server.name)
         raise McpOAuthError(Failure.LOGIN_ELSEWHERE, printable(message), remedy, command, True)
     with store.locked():
         login = store.load()
