@@ -11,6 +11,7 @@ import tempfile
 import threading
 from contextlib import closing, redirect_stderr, redirect_stdout
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from mcp_oauth_tools.cli.main import root
@@ -34,6 +35,8 @@ def rehearse(url):
         os.environ.update(HOME=user, HERMES_HOME=home, HERMES_MANAGED_DIR=user, PATH=user)
         try:
             _run("exchange", _approve(_authorize("notes", url)), "--json")
+            _expire(os.path.join(home, "mcp-tokens/notes.json"))
+            _run("diagnose", "notes", "--write")
             for _ in range(_ROUNDS):
                 _authorize("other", url)
                 for command in _EACH_ROUND:
@@ -51,6 +54,11 @@ def _run(*args):
         exit_code = root.main(args, prog_name="mcp-oauth", standalone_mode=False)
     assert not exit_code, out.getvalue()
     return out.getvalue()
+
+
+def _expire(token_file):
+    path = Path(token_file)
+    path.write_text(json.dumps({**json.loads(path.read_text()), "expires_at": 1}))
 
 
 def _authorize(name, url):
