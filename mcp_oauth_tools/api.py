@@ -12,7 +12,7 @@ from .auth import CredentialAuth
 from .codes import Verdict
 from .credential.credential import Credential
 from .credential.evidence import Mode
-from .errors import McpOAuthError
+from .errors import Finding, McpOAuthError, NextStep, Started
 from .home.context import Context
 from .login.begin import Options, Request, begin
 from .login.finish import finish_with_device, finish_with_paste
@@ -22,7 +22,6 @@ from .manage.logout import LoggedOut, log_out
 from .report.diagnose import diagnose as check
 from .report.report import Report
 from .report.status import Overview, Status, overview
-from .results import Finding, NextStep, Started
 from .upkeep.alerts import Change
 from .upkeep.one_pass import DEFAULT_WITHIN, Pass, make_pass
 from .upkeep.visit import Timing

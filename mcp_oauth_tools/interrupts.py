@@ -1,13 +1,15 @@
-"""Holds off Ctrl-C, SIGTERM and our own exit while a token is being spent.
+"""Ctrl-C, SIGTERM and our own exit: each ends a command in order, but not while a token is spent.
 
 The worker outlives its caller, but not a container whose main process the caller is.
 """
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NoReturn
 
 from .codes import Reason
 from .errors import McpOAuthError
@@ -20,6 +22,7 @@ _changed = threading.Condition()
 _blocks: list[OnStop] = []  # One for each that is held.
 _draining = False
 _is_hurried = False
+_RETRY_DELAY = 0.01
 
 
 @contextmanager
@@ -83,3 +86,36 @@ def _signals_deferred(on_stop: OnStop) -> Iterator[None]:
             signal.signal(number, handler)
         if arrived:
             signal.raise_signal(arrived[0])
+
+
+class Stopped(BaseException):
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+def catch_signals() -> None:
+    sys.unraisablehook = _stop_later
+    for number in SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, _stop)
+
+
+def ignore_signals() -> None:
+    for number in SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def _stop(number: int, _: object) -> NoReturn:
+    ignore_signals()  # A second Ctrl-C must not cut a save short either.
+    raise Stopped(number)
+
+
+def _stop_later(unraisable: "sys.UnraisableHookArgs") -> None:
+    """Have the signal recur, since Python drops an exception that is raised within a finalizer."""
+    stop = unraisable.exc_value
+    if not isinstance(stop, Stopped):
+        sys.__unraisablehook__(unraisable)
+        return
+    signal.signal(stop.number, _stop)
+    signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(stop.number))
+    signal.setitimer(signal.ITIMER_REAL, _RETRY_DELAY)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..home.server import Server
-from ..machine.neighbours import lender_of_folder
+from ..machine.homes import lender_of_folder
 from ..redact import Redactor
 from ..wording.for_chat import ONLY_BORROWED
 

@@ -7,18 +7,15 @@ from .. import inert
 from ..codes import Failure, Notice, Reason, Trait
 from ..credential import fleet
 from ..credential.evidence import Mode
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError, NextStep, Started
 from ..home.context import Context
 from ..home.server import Server
 from ..login.finish import FailedLogin, PasteTerms, finish_each, finish_with_device
 from ..login.invite import Assessment, assess, first_link, link_message
-from ..machine.homes import home_for
-from ..machine.lookup import Want, find_server, find_servers, name_and_url
-from ..machine.neighbours import lender_of_folder
-from ..machine.server_url import choose_url
+from ..machine.homes import home_for, lender_of_folder
+from ..machine.lookup import Want, choose_url, find_server, find_servers, name_and_url
 from ..report.diagnose import diagnose
 from ..report.report import Report
-from ..results import Finding, NextStep, Started
 from ..wording import for_chat
 from ..wording.for_chat import ask_in_private
 from .readers import Readers

@@ -8,8 +8,8 @@ from ..agents.agent import Agent
 from ..agents.coding_agents import KINDS
 from ..codes import Exit
 from ..connect import connect as connecting
+from ..connect.connect import AgentChange, Outcome
 from ..connect.disconnect import disconnect as take_out
-from ..connect.outcome import AgentChange, Outcome
 from ..home.server import Server
 from ..machine.agents import ALL, agents_found, chosen
 from ..machine.lookup import Want, find_server

@@ -9,13 +9,13 @@ from .. import urls
 from ..codes import Exit
 from ..credential import fleet
 from ..credential.evidence import Mode
+from ..errors import Finding
 from ..home.server import Server
 from ..machine.lookup import Skipped, Want, find_server, find_servers
 from ..provider.connection import connect
 from ..report.diagnose import diagnose as check
 from ..report.findings import Occasion
 from ..report.report import Report
-from ..results import Finding
 from . import render
 from .common import ONLINE, Run, Subcommand, allow_http_option, example, names_argument, shared
 from .output import Output, emit_json

@@ -13,15 +13,14 @@ import click
 from .. import clock
 from ..codes import Exit
 from ..errors import McpOAuthError
+from ..interrupts import Stopped
 from ..machine.lookup import find_servers
 from ..upkeep.alerts import Change, run_hook
 from ..upkeep.one_pass import DEFAULT_WITHIN, Pass, make_pass
 from ..upkeep.visit import Timing
 from . import render
 from .common import ONLINE, Run, Subcommand, duration, example, names_argument, shared
-from .failure import show_error
-from .output import Output
-from .signals import Stopped
+from .output import Output, show_error
 
 _HOOK_PATIENCE_IN_TIMEOUTS = 2
 

@@ -9,7 +9,7 @@ from click.core import ParameterSource
 
 from .. import redact
 from ..codes import Exit
-from ..errors import McpOAuthError
+from ..errors import McpOAuthError, NextStep, Started
 from ..home.server import Server
 from ..login.begin import Options, Request, begin, log_in, register_client
 from ..login.finish import FailedLogin, PasteTerms, finish_each, finish_with_device
@@ -17,7 +17,6 @@ from ..login.invite import Assessment, assess_each, link_message
 from ..machine.homes import homes_from_here
 from ..machine.lookup import Skipped, Want, find_server, find_servers, name_and_url
 from ..report.report import Report, title
-from ..results import NextStep, Started
 from . import login_options, person, render
 from .common import (
     ONLINE,

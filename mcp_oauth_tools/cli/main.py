@@ -10,7 +10,6 @@ from click.exceptions import NoSuchCommand
 
 from .. import interrupts, startup
 from ..version import VERSION
-from . import signals
 
 # Group, then command: its module and its line in --help.
 COMMANDS = {
@@ -87,12 +86,12 @@ def root() -> None:
 def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A server's name may not fit the locale.
         sys.stdout.reconfigure(errors="backslashreplace")
-    signals.catch()
+    interrupts.catch_signals()
     try:
         exit_code = _run()
-    except signals.Stopped as stop:
+    except interrupts.Stopped as stop:
         exit_code = 128 + stop.number
-    signals.ignore()
+    interrupts.ignore_signals()
     interrupts.drain()
     for stream in (sys.stdout, sys.stderr):
         try:
@@ -109,6 +108,6 @@ def _run() -> int:
     except SystemExit as done:  # Shell completion, or a closed pipe.
         return int(done.code or 0)
     except Exception as error:
-        from .failure import report_failure
+        from .output import report_failure
 
         return report_failure(error, sys.argv[1:])

@@ -3,7 +3,7 @@
 import click
 
 from ..codes import Exit
-from ..connect.outcome import AgentChange
+from ..connect.connect import AgentChange
 from ..home.server import Server
 from ..machine.lookup import Want, find_server
 from ..manage.key import switch_to_key

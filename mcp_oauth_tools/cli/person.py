@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from .. import clock
 from ..codes import Failure, Trait
-from ..errors import McpOAuthError
+from ..errors import McpOAuthError, Started
 from ..home.home import Home
 from ..home.server import Server
 from ..login.finish import (
@@ -17,10 +17,8 @@ from ..login.finish import (
     finish_with_paste,
 )
 from ..report.report import Report
-from ..results import Started
 from . import render
-from .failure import show_error
-from .output import Output, Piece
+from .output import Output, Piece, show_error
 
 _NEXT_PAGE = "The next page will fail to load, which is expected."
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 
 from .. import clock
 from ..codes import Verdict
+from ..errors import Finding, NextStep
 from ..machine.lookup import Skipped
 from ..report.report import Report, title
-from ..results import Finding, NextStep
 from .output import Output, Piece
 
 _SEVERITIES = {

@@ -7,14 +7,12 @@ from functools import cache, partial
 
 from ..agents.agent import Agent, Raw
 from ..codes import Notice
+from ..errors import Finding
 from ..files.edits import UnsafeEdit, as_json, at, parsing_once
 from ..home.server import Server, login_elsewhere
-from ..machine.agents import agents_for
-from ..machine.uses import is_proxied, listed, proxied_entries, uses_of
-from ..results import Finding
+from ..machine.agents import agents_for, is_proxied, listed, proxied_entries, uses_of
 from ..store.connections import Connections
-from .connect import how_to_go_on
-from .outcome import AgentChange, Outcome, attempted, difference
+from .connect import AgentChange, Outcome, attempted, difference, how_to_go_on
 from .proposal import carried_filter, require_same_user
 from .text import beside_the_entry, keep_limits, without_entry
 

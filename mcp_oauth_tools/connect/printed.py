@@ -9,15 +9,13 @@ from ..agents.agent import Raw
 from ..codes import Failure
 from ..credential.credential import Credential
 from ..credential.header_hook import require_bearer
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError
 from ..files.edits import UnsafeEdit, assigned, at
 from ..home.launch import launch_command
 from ..home.server import Server
 from ..machine.agents import ALL, PROFILED, absent_profile, agents_for, chosen
 from ..redact import MASK
-from ..results import Finding
-from .connect import url_of
-from .outcome import as_error
+from .connect import as_error, url_of
 from .proposal import Proposal, carried_filter, lost_by_a_hook, propose
 
 _PLAIN_JSON = ("json", "mcp-proxy")

@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 from .. import clock, redact, urls
 from ..agents.agent import Agent, Raw
 from ..codes import Failure, Notice, Reason
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError
 from ..files.edits import UnsafeEdit, as_json, assigned, at
 from ..files.folder import Folder
 from ..home.entry import variables_of
 from ..home.launch import USUAL_REQUEST_TIMEOUT, if_temporary, launch_command, proxied_by
 from ..home.server import Borrowed, OAuth, Server
-from ..machine.uses import holder_of, proxied_entries
-from ..results import Finding
+from ..machine.agents import holder_of, proxied_entries
 from ..store.connections import Connection
 from ..store.home_dir import HomeDir
 from ..store.store import Store

@@ -23,8 +23,7 @@ from ..transport.settings import Resend
 from .check import run_check
 from .echoes import Echoes
 from .evidence import EXPIRY_MARGIN, Mode, Purpose, read_settled
-from .remedies import remedy_for
-from .rules import Check
+from .rules import Check, remedy_for
 
 _RENEWAL_PATIENCE = 150  # A wait for the lock, the token request and a probe.
 _PAUSE_AFTER_FAILURE = 15

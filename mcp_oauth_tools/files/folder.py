@@ -4,8 +4,9 @@ import errno
 import fcntl
 import os
 import stat
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -13,13 +14,15 @@ from typing import NamedTuple
 
 from ..codes import Reason
 from ..errors import McpOAuthError
-from .attributes import Attributes, set_attributes
 
 MIB = 1024 * 1024
 _LOCK_POLL = 0.02
 # On NFS and SMB a busy lock may be EACCES, and a folder may have no fsync.
 _BUSY = (BlockingIOError, PermissionError)
 _NO_FSYNC_OF_FOLDERS = (errno.EINVAL, errno.ENOTSUP)
+Attributes = Mapping[str, bytes]
+
+_ACL = "system.posix_acl_access"
 
 
 class Owner(NamedTuple):
@@ -299,3 +302,25 @@ def _hand_over(descriptor: int, owner: Owner | None, undo: Callable[[], None]) -
 
 def _temporary(name: str) -> str:
     return f".{name}.tmp"
+
+
+def attributes_of(path: Path) -> Attributes:
+    if sys.platform == "linux":
+        with suppress(OSError):  # Not every file system has them.
+            names = os.listxattr(path, follow_symlinks=False)
+            return {name: os.getxattr(path, name, follow_symlinks=False) for name in names}
+    return {}
+
+
+def set_attributes(descriptor: int, attributes: Attributes) -> None:
+    """Set them. The ACL becomes exactly this one, whatever the folder gives a new file."""
+    if sys.platform != "linux":
+        return
+    with suppress(OSError):
+        os.removexattr(descriptor, _ACL)
+    for name, value in attributes.items():
+        try:
+            os.setxattr(descriptor, name, value)
+        except OSError:
+            if name == _ACL:  # Without it, the mode would give its mask to the file's group.
+                raise

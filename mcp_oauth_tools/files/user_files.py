@@ -5,10 +5,10 @@ import stat
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from ..codes import Reason
+from ..codes import Failure, Reason
 from ..errors import McpOAuthError
-from .attributes import attributes_of
-from .folder import MIB, File, Folder, Owner, stamp_of, symlink_refused
+from .folder import MIB, File, Folder, Owner, attributes_of, stamp_of, symlink_refused
+from .record import SIZE_LIMIT
 
 
 def absolute(path: str | Path, environ: Mapping[str, str]) -> Path:
@@ -80,3 +80,15 @@ def _folder_of(home: Folder, real: Path) -> Folder:
         return Folder(real.parent, guest_of=home.guest_of)
     parts = real.parent.relative_to(os.path.realpath(home.path)).parts
     return Folder(home.path, parts, home.guest_of)
+
+
+def require_replaceable(path: Path, option: str, opening: bytes) -> Folder:
+    """Give its folder, or raise unless it is new or begins with our own output's `opening`."""
+    folder = Folder.at(Path(os.path.abspath(path)).parent)
+    is_plain = not path.is_symlink() and (path.is_file() or not path.exists())
+    earlier = folder.read(path.name, SIZE_LIMIT) if is_plain else None
+    is_foreign = earlier and earlier.data and not earlier.data.startswith(opening)
+    if not is_plain or is_foreign or "mcp-tokens" in folder.path.parts:
+        message = f"{option} replaces only a file that it wrote itself."
+        raise McpOAuthError(Failure.USAGE, message, "Give the name of a new file.")
+    return folder

@@ -8,7 +8,7 @@ from typing import Any
 
 from .. import clock, redact
 from ..codes import Exit, Failure
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError
 from ..files import user_files
 from ..files.edits import at
 from ..files.folder import MIB
@@ -16,7 +16,6 @@ from ..home.additions import INTERVAL, NOWHERE, CronJob
 from ..home.launch import run_as_owner
 from ..models import parse_json
 from ..redact import Redactor
-from ..results import Finding
 from ..store.home_dir import HomeDir
 from .release import Release
 from .toolsets import Words

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 from .. import clock
 from ..codes import Failure, Notice
-from ..errors import McpOAuthError
+from ..errors import MEND, Finding, McpOAuthError
 from ..files.edits import Changes
 from ..home.config import Config, by_hand
 from ..home.entry import Entry, variables
 from ..home.home import Situation
 from ..models import Habits
-from ..results import MEND, Finding
 from ..store.home_dir import HomeDir
 from .release import (
     KEEPS_REFRESH_TOKEN,

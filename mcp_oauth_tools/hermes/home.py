@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from ..codes import Failure, Notice
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError
 from ..files.edits import at
 from ..files.folder import File, Folder, Owner
 from ..files.user_files import expand_user
@@ -19,7 +19,6 @@ from ..home.entry import Entry
 from ..home.home import Home, Route, Situation, Wording
 from ..home.launch import can_run, launch_command
 from ..models import Client, Tokens, parse_json
-from ..results import Finding
 from ..store.copies import Neighbours
 from ..store.home_dir import HomeDir
 from ..store.login import Login, Part, differs

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from ..codes import Failure, Notice
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError
 from ..files import yaml_text
 from ..files.bundle import Bundle, Files, packaged
 from ..files.edits import Changes, UnsafeEdit, at
@@ -20,7 +20,6 @@ from ..home.config import NAME, SIZE_LIMIT
 from ..home.home import Home
 from ..home.launch import can_run
 from ..models import digest
-from ..results import Finding
 from .release import Release, plugins_report
 
 _PLUGIN = "mcp-oauth"

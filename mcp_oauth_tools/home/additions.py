@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from .. import clock
-from ..results import Finding
+from ..errors import Finding
 
 INTERVAL = 5 * clock.MINUTE  # Of the schedules that we make.
 NOWHERE = "local"  # As the chat for alerts.

@@ -12,13 +12,12 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 from .. import redact
 from ..codes import Notice, Reason
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError
 from ..files import user_files
 from ..files.edits import Changes
 from ..files.folder import MIB, File, Folder
 from ..mcp.outcome import Dialect
 from ..redact import Redactor
-from ..results import Finding
 from ..store.connections import Connection
 from ..store.copies import Neighbours
 from ..store.home_dir import HomeDir

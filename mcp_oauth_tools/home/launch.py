@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 
 from .. import clock, redact
 from ..codes import Failure, Notice
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError
 from ..files.user_files import expand_user
 from ..redact import Redactor
-from ..results import Finding
 from ..store.home_dir import HomeDir
 
 USUAL_REQUEST_TIMEOUT = 5 * clock.MINUTE  # Of a proxy whose command line gives none.

@@ -6,14 +6,13 @@ from typing import NoReturn
 
 from .. import urls
 from ..codes import Failure, Notice
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError
 from ..home.server import Server
 from ..machine.revocation import is_revoked, revoke
 from ..models import digest
 from ..oauth import userinfo
 from ..oauth.access import Access
 from ..oauth.token import Issued
-from ..results import Finding
 from ..store.journal import Journal
 from ..store.login import Login
 from ..store.pending import Pending

@@ -9,23 +9,20 @@ from ..codes import Notice, Reason, Trait
 from ..credential import fleet
 from ..credential.credential import Credential
 from ..credential.evidence import Mode
-from ..credential.remedies import new_secret_step
-from ..errors import McpOAuthError, explained
+from ..credential.rules import new_secret_step
+from ..errors import McpOAuthError, Started, Withheld, explained
 from ..home.server import Server
-from ..machine.agents import PROFILED
-from ..machine.neighbours import lender_of_folder
-from ..machine.uses import uses_of
+from ..machine.agents import PROFILED, uses_of
+from ..machine.homes import lender_of_folder
 from ..report.diagnose import diagnose
 from ..report.findings import of_renaming
 from ..report.report import Report
-from ..results import Started, Withheld
 from ..store.journal import Journal
 from ..store.login import Login
 from ..store.pending import Cause
 from ..store.records import LoginOptions
 from ..threads import SharedAttempt
-from .invitation import link_message
-from .links import describe, make_link, push_link, start_planned
+from .links import describe, link_message, make_link, push_link, start_planned
 from .plan import Request, make_plan
 
 __all__ = [

@@ -1,20 +1,24 @@
-"""Settles a login before a person is asked: its URL, options, provider, scope and client."""
+"""Settles a login before a person is asked: the caller's options, its URL, provider and client."""
 
+import os
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from .. import quirks, scopes, urls
+from pydantic import ValidationError, field_validator
+
+from .. import quirks, redact, scopes, urls
 from ..codes import Failure, Notice, Reason
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError
 from ..home.server import Server
 from ..machine.homes import settle
-from ..machine.server_url import choose_url
+from ..machine.lookup import choose_url
 from ..mcp.probe import probe
 from ..models import Metadata
 from ..oauth import authorize
+from ..oauth.client_auth import AUTH_METHODS
 from ..oauth.discovery import Discovery
 from ..provider.connection import connect
 from ..provider.offer import Offer, discovery_for, read_offer, require_mcp_server, require_usable
-from ..results import Finding
 from ..store.login import Login
 from ..store.records import Lessons, LoginOptions, Plan
 from ..store.store import DEFAULT_REDIRECT_URI
@@ -28,6 +32,55 @@ _ENDPOINTS_GUESSED = Finding.of(
     "If the link leads nowhere, give them with --authorization-endpoint and --token-endpoint.",
     severity="info",
 )
+
+
+class Options(LoginOptions, extra="forbid"):
+    """The options of a login, named as the flags. A wrong name or value raises McpOAuthError.
+
+    None means "not given". An empty value, or False, drops a remembered option.
+    """
+
+    if not TYPE_CHECKING:  # A type checker goes by the fields, and so sees the mistake sooner.
+
+        def __init__(self, **given: object) -> None:
+            try:
+                super().__init__(**{name: _trimmed(value) for name, value in given.items()})
+            except ValidationError as error:
+                raise _misuse(error) from None
+
+    @field_validator("auth_method")
+    @classmethod
+    def _is_known(cls, method: str | None) -> str | None:
+        if method and method not in AUTH_METHODS:
+            raise ValueError(f"it is none of {', '.join(AUTH_METHODS)}")
+        return method
+
+    @field_validator("grant", mode="before")
+    @classmethod
+    def _usual_if_empty(cls, grant: object) -> object:
+        return "authorization-code" if grant == "" else grant
+
+    @field_validator(
+        "private_key", "certificate", "assertion_file", "idp_client_secret_file", "id_token_file"
+    )
+    @classmethod
+    def _absolute(cls, path: str | None) -> str | None:
+        return path and os.path.abspath(path)  # Not resolved: platforms swap the symlink.
+
+
+def _trimmed(value: object) -> object:
+    return value.strip() if isinstance(value, str) else value
+
+
+def _misuse(error: ValidationError) -> McpOAuthError:
+    """Name the wrong option, and never its value, which may be a secret in the wrong place."""
+    fault = error.errors()[0]
+    name = redact.printable(str(fault["loc"][0]))
+    if name in Options.model_fields:
+        message = f"The option {name} has a wrong value. {fault['msg']}."
+        return McpOAuthError(Failure.USAGE, message, "Correct it.")
+    remedy = f"Use one of: {', '.join(Options.model_fields)}."
+    return McpOAuthError(Failure.USAGE, f"There is no option {name}.", remedy)
 
 
 @dataclass(frozen=True)

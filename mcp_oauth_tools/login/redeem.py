@@ -10,11 +10,11 @@ from ..credential import worker
 from ..credential.check import Gatherer, judge
 from ..credential.evidence import Mode, Purpose, read_settled
 from ..credential.worker import Commit, Job
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError
 from ..home.home import Home
 from ..home.server import Server
-from ..machine.server_url import choose_url
-from ..machine.uses import is_proxied
+from ..machine.agents import is_proxied
+from ..machine.lookup import choose_url
 from ..models import Model, SecretStr, digest
 from ..oauth import grants, token
 from ..oauth.client_auth import Form
@@ -23,7 +23,6 @@ from ..provider.issuer import caller_for, unattended_grant
 from ..report.diagnose import diagnose
 from ..report.findings import Occasion, situation
 from ..report.report import Report, config_change, report_on
-from ..results import Finding
 from ..store.login import Login
 from ..store.pending import Link
 from ..store.records import Binding, Plan

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from .. import redact, urls
 from ..codes import Notice
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError
 from ..files.user_files import absolute
 from ..hermes import profiles
 from ..hermes.home import ID, HermesHome
 from ..home.context import Context
 from ..home.home import OWN_MARK, Home
 from ..home.server import Server, knows
-from ..results import Finding
+from ..store.copies import is_one_folder
 from ..store.home_dir import HomeDir
 from ..store.store import migrate
 
@@ -64,6 +64,15 @@ def homes_near(home: Home) -> list[HomeDir]:
     own = _own_path(environ)
     homes = (*profiles.beside(environ, profiles.root_of(home.path)), HomeDir.given_as(own))
     return [each for each in homes if each.path != home.path]
+
+
+def lender_of_folder(home: Home) -> HomeDir | None:
+    """Find the other home that has the real token folder, where this home's is a symlink."""
+    for other in homes_near(home) if home.tokens.path.is_symlink() else ():
+        with suppress(McpOAuthError):
+            if not other.tokens.path.is_symlink() and is_one_folder(other.tokens, home.tokens):
+                return other
+    return None
 
 
 def names_at(home: Home, typed_url: str) -> list[str]:

@@ -11,7 +11,7 @@ from ..errors import McpOAuthError
 from ..home.entry import Entry
 from ..home.server import Key, Server
 from ..machine.homes import settle
-from ..machine.server_url import choose_url
+from ..machine.lookup import choose_url
 from ..mcp.probe import probe
 from ..models import Tokens
 from ..oauth.access import Access

@@ -4,14 +4,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from ..codes import Failure, Notice, Reason
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError, NextStep
 from ..home.home import Home
 from ..home.server import Server
-from ..machine.neighbours import lender_of_folder, sharing_files, sharing_key
-from ..machine.revocation import AT_THE_PROVIDER, is_revoked, revoke, still_alive
-from ..machine.uses import is_proxied, listed, users_of, uses_of
+from ..machine.agents import is_proxied, listed, users_of, uses_of
+from ..machine.homes import lender_of_folder
+from ..machine.revocation import (
+    AT_THE_PROVIDER,
+    is_revoked,
+    revoke,
+    sharing_files,
+    sharing_key,
+    still_alive,
+)
 from ..redact import printable
-from ..results import Finding, NextStep
 from ..store import copies
 from ..store.home_dir import HomeDir
 from ..store.login import Login

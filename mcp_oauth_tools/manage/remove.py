@@ -7,17 +7,15 @@ from functools import partial
 from .. import redact
 from ..agents.agent import Agent
 from ..codes import Exit, Failure, Notice
+from ..connect.connect import AgentChange, attempted
 from ..connect.disconnect import connected, disconnect_from, require_own_login
-from ..connect.outcome import AgentChange, attempted
 from ..connect.text import keep_limits, without_entry
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError, NextStep
 from ..files.edits import parsing_once
 from ..home.entry import variables_of
 from ..home.server import Server
-from ..machine.agents import own_agent
-from ..machine.neighbours import sharing_files
-from ..machine.uses import proxied_entries
-from ..results import Finding, NextStep
+from ..machine.agents import own_agent, proxied_entries
+from ..machine.revocation import sharing_files
 from .logout import log_out
 
 

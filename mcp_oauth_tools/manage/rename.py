@@ -6,17 +6,16 @@ from functools import partial
 from .. import redact, urls
 from ..agents.agent import Agent, Raw
 from ..codes import Exit, Failure, Reason
+from ..connect.connect import AgentChange, attempted
 from ..connect.disconnect import connected, require_own_login, require_same_file
-from ..connect.outcome import AgentChange, attempted
 from ..connect.proposal import require_same_user
 from ..connect.text import with_keys
-from ..errors import McpOAuthError
+from ..errors import McpOAuthError, NextStep
 from ..files.edits import UnsafeEdit
 from ..home.launch import renamed_in
 from ..home.server import Server
-from ..machine.neighbours import sharing_files
-from ..machine.uses import proxied_entries
-from ..results import NextStep
+from ..machine.agents import proxied_entries
+from ..machine.revocation import sharing_files
 from ..store.store import locked_together
 
 

@@ -11,14 +11,13 @@ from typing import NamedTuple
 
 from .. import clock, environment, redact
 from ..codes import Failure, Notice
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError
 from ..files.folder import Folder
 from ..files.user_files import absolute
 from ..home.additions import INTERVAL, NOWHERE, CronJob, Scheduler
 from ..home.home import Home
 from ..home.launch import run_as_owner
 from ..models import digest
-from ..results import Finding
 from ..store.home_dir import HomeDir
 from ..store.schedule import Schedule, schedule_file
 

@@ -10,14 +10,13 @@ from typing import Literal, NamedTuple
 from ..agents.agent import Agent
 from ..codes import Exit, Failure, Notice
 from ..connect.connect import connect
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError, NextStep
 from ..files.folder import Folder
 from ..home.additions import Plugin
 from ..home.home import Home
 from ..home.launch import can_run, if_temporary, is_gone, own_program, proxied_by
 from ..home.server import Server
 from ..machine.agents import agents_for, agents_found
-from ..results import Finding, NextStep
 from ..skill import install as skill
 from . import scheduling
 from .scheduling import PartResult

@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from .. import redact
 from ..codes import Notice
 from ..connect.connect import connect
-from ..credential.retire import become_holder
+from ..credential.repair import become_holder
+from ..errors import Finding
 from ..home.server import Server
-from ..machine.agents import agents_for
+from ..machine.agents import agents_for, uses_of
 from ..machine.homes import command_to_share, home_at
-from ..machine.uses import uses_of
-from ..results import Finding
 from ..store.home_dir import HomeDir
 
 

@@ -4,15 +4,14 @@ import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
+from urllib.parse import urlsplit
 
 from .. import urls
 from ..codes import Failure, Notice, Reason
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError
 from ..models import Flag, Metadata, Model, Words
 from ..redact import Redactor
-from ..results import Finding
 from ..transport.http import Http
-from . import well_known
 
 _MAX_AUTHORIZATION_SERVERS = 10
 _MOST_POINTERS = 5
@@ -93,7 +92,7 @@ class Discovery:
         named = self.challenge.get("resource_metadata", "").split()[:_MOST_POINTERS]
         whole = (urls.root(self._url) + each if each.startswith("/") else each for each in named)
         pointers = [self._over_tls(each, self._url) for each in whole if urls.is_web_url(each)]
-        candidates = well_known.resource_metadata_urls(self._url, pointers)
+        candidates = resource_metadata_urls(self._url, pointers)
         found = self._first("resource_metadata", ((url, self._read_resource) for url in candidates))
         if found is None and pointers and not self._needs_no_issuer:
             raise McpOAuthError(
@@ -136,9 +135,7 @@ class Discovery:
             return lambda document: self._read_metadata(document, listed)
 
         candidates = (
-            (url, reader(issuer))
-            for issuer in issuers
-            for url in well_known.server_metadata_urls(issuer)
+            (url, reader(issuer)) for issuer in issuers for url in server_metadata_urls(issuer)
         )
         return self._first("server_metadata", candidates)
 
@@ -371,3 +368,27 @@ def _published_as_http(
 
 def _shown(redactor: Redactor, identifier: str) -> str:
     return redactor.url(identifier) if urls.is_web_url(identifier) else redactor.quote(identifier)
+
+
+def resource_metadata_urls(server_url: str, from_challenge: list[str]) -> list[str]:
+    """List those of RFC 9728 §5.1, then of §3.1 with the server's path, then the root's."""
+    base = f"{urls.root(server_url)}/.well-known/oauth-protected-resource"
+    path = urlsplit(server_url).path
+    candidates = [
+        *from_challenge,
+        base + path if path != "/" else base,
+        base + path.rstrip("/"),
+        base,
+    ]
+    return list(dict.fromkeys(candidates))
+
+
+def server_metadata_urls(issuer: str) -> list[str]:
+    """List those of RFC 8414 §3.1 and §5, then of OpenID Connect Discovery §4."""
+    root, path = urls.root(issuer), urlsplit(issuer).path.rstrip("/")
+    candidates = [
+        f"{root}/.well-known/oauth-authorization-server{path}",
+        f"{root}/.well-known/openid-configuration{path}",
+        f"{root}{path}/.well-known/openid-configuration",
+    ]
+    return list(dict.fromkeys(candidates))

@@ -14,10 +14,10 @@ from ..login.invite import Inviter
 from ..mcp import messages
 from ..mcp.call import Call
 from ..mcp.messages import Message
+from ..threads import Pool
 from ..wording import for_model
 from .front import Front
 from .limits import Limits
-from .pool import Pool
 
 # Outside the range that JSON-RPC and MCP reserve.
 _LOGIN_NEEDED = -31001

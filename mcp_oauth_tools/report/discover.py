@@ -5,7 +5,7 @@ from typing import Literal
 
 from .. import quirks, scopes, urls
 from ..codes import Failure, Notice, Reason
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError
 from ..home.context import Context
 from ..machine.homes import home_for
 from ..mcp.probe import probe
@@ -22,7 +22,6 @@ from ..provider.offer import (
     require_usable,
 )
 from ..redact import Redactor
-from ..results import Finding
 from ..store.records import LoginOptions
 from ..transport.http import Http
 from ..transport.settings import Settings

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from ..agents.agent import Agent
 from ..codes import Notice
+from ..errors import Finding, NextStep
 from ..home.additions import PluginState
 from ..home.home import Home
 from ..machine.agents import agents_for
-from ..results import Finding, NextStep
 from .status import KeepaliveState, status_of_home
 
 _REAPING_PATIENCE = 5  # Some inits look only every few seconds.

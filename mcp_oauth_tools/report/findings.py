@@ -9,13 +9,12 @@ from .. import clock, redact, urls
 from ..codes import Notice, Reason, Severity, Trait, Verdict
 from ..credential.evidence import Evidence, OnDisk, login_gone
 from ..credential.rules import Check
-from ..errors import McpOAuthError
+from ..errors import MEND, Finding, McpOAuthError
 from ..home.home import Situation, Wording
 from ..home.launch import is_gone
 from ..home.server import Server
+from ..machine.agents import is_shared, listed, uses_of
 from ..machine.homes import command_to_share
-from ..machine.uses import is_shared, listed, uses_of
-from ..results import MEND, Finding
 from ..store.health import Death
 from ..store.home_dir import HomeDir
 from ..store.journal import Journal

@@ -6,14 +6,12 @@ from typing import Literal
 from .. import redact, scopes
 from ..codes import Exit, Notice, Reason, Trait, Verdict
 from ..credential.evidence import Evidence, Renewal
-from ..credential.remedies import diagnose_again, remedy_for
-from ..credential.rules import Check
+from ..credential.rules import Check, diagnose_again, remedy_for
+from ..errors import Finding, NextStep
 from ..home.home import Wording
 from ..home.server import Server
-from ..machine.agents import agents_found
-from ..machine.uses import listed, users_of, uses_of
+from ..machine.agents import agents_found, listed, users_of, uses_of
 from ..mcp.outcome import Probe
-from ..results import Finding, NextStep
 from .findings import Occasion, findings_of
 
 

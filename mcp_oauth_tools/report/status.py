@@ -8,15 +8,14 @@ from .. import clock, scopes
 from ..codes import Exit, Notice, Reason, Verdict
 from ..credential.evidence import Evidence, Mode, OnDisk, read_disk
 from ..credential.rules import Check, Ruling, known_reason
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError, NextStep
 from ..home.additions import INTERVAL, CronJob, PluginState
 from ..home.context import Context
 from ..home.home import Home
 from ..home.server import Server, leftovers_in
+from ..machine.agents import by_login, users_of
 from ..machine.homes import home_for
 from ..machine.lookup import Skipped, find_servers
-from ..machine.uses import by_login, users_of
-from ..results import Finding, NextStep
 from ..store.health import Event
 from ..store.schedule import Schedule
 from ..store.secret_file import PENDING_SUFFIX

@@ -15,7 +15,7 @@ from pathlib import Path
 from .. import clock
 from ..codes import Failure
 from ..errors import McpOAuthError
-from ..files.own_output import require_replaceable
+from ..files.user_files import require_replaceable
 from ..home.server import Server
 from ..provider.connection import connect
 from ..redact import MASK

@@ -12,13 +12,12 @@ from dataclasses import asdict, dataclass
 
 from .. import clock, inert, startup
 from ..codes import Code, Failure, Notice, Reason, Verdict
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError, NextStep, Started
 from ..home.home import Home
 from ..home.server import Server
 from ..login.invite import is_for_private_chat, link_for_person
 from ..report.findings import account_change
 from ..report.report import title
-from ..results import Finding, NextStep, Started
 from ..store.journal import Audience, News
 from ..wording.for_chat import ask_in_private, with_command
 from .visit import VisitResult

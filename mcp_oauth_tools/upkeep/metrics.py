@@ -5,7 +5,7 @@ from pathlib import Path
 from .. import clock
 from ..codes import Reason, Verdict
 from ..errors import McpOAuthError
-from ..files.own_output import require_replaceable
+from ..files.user_files import require_replaceable
 from .visit import VisitResult
 
 _PATIENCE = 10

@@ -10,11 +10,10 @@ from ..codes import Notice, Reason, Verdict
 from ..credential.check import Gatherer, judge
 from ..credential.evidence import Evidence, Mode, Purpose, read_settled
 from ..credential.rules import Check, Ruling
-from ..errors import McpOAuthError
+from ..errors import Finding, McpOAuthError
 from ..home.server import Server
 from ..report.findings import Occasion, with_stranded_agents
 from ..report.report import Report, report_on
-from ..results import Finding
 from ..store.health import PastCheck, standing_verdict
 from ..store.journal import Journal
 

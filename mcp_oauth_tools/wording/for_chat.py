@@ -1,8 +1,7 @@
 """What to send a person in a chat who has to act on an error. They have no shell, and no manual."""
 
 from ..codes import Code, Failure, Reason
-from ..errors import McpOAuthError
-from ..results import NextStep, Withheld
+from ..errors import McpOAuthError, NextStep, Withheld
 
 _NOT_IN_CHAT = "Do not send it here: have it saved in a file on the agent's machine."
 

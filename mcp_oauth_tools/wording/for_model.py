@@ -1,9 +1,8 @@
 """What a model is told of a failure. Some clients show it only 500 characters, so order matters."""
 
 from ..codes import Reason
-from ..errors import McpOAuthError
+from ..errors import McpOAuthError, NextStep, Started
 from ..login.invite import Invitation
-from ..results import NextStep, Started
 from . import for_chat
 
 LOGIN_TOOL = "mcp_oauth_login"

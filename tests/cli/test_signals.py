@@ -2,15 +2,15 @@ import sys
 
 SIGNAL_WITHIN_A_FINALIZER = """
 import signal, time, weakref
-from mcp_oauth_tools.cli import signals
+from mcp_oauth_tools import interrupts
 
-signals.catch()
+interrupts.catch_signals()
 try:
     garbage = set()
     reference = weakref.ref(garbage, lambda _: signal.raise_signal(signal.SIGTERM))
     del garbage
     time.sleep(30)
-except signals.Stopped as stop:
+except interrupts.Stopped as stop:
     print(stop.number)
 """
 

@@ -5,7 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_oauth_tools.models import Metadata
-from mcp_oauth_tools.oauth import authorize, well_known
+from mcp_oauth_tools.oauth import authorize
+from mcp_oauth_tools.oauth.discovery import resource_metadata_urls, server_metadata_urls
 from tests.support.home import query_of
 
 
@@ -31,14 +32,12 @@ def test_a_value_arrives_as_it_was_given(text, prefix):
 
 
 def test_the_order_of_the_well_known_urls():
-    assert well_known.resource_metadata_urls(
-        "https://u:p@a.example/x/mcp?key=1", ["https://b.example/m"]
-    ) == [
+    assert resource_metadata_urls("https://u:p@a.example/x/mcp?key=1", ["https://b.example/m"]) == [
         "https://b.example/m",
         "https://a.example/.well-known/oauth-protected-resource/x/mcp",
         "https://a.example/.well-known/oauth-protected-resource",
     ]
-    assert well_known.server_metadata_urls("https://a.example/tenant/") == [
+    assert server_metadata_urls("https://a.example/tenant/") == [
         "https://a.example/.well-known/oauth-authorization-server/tenant",
         "https://a.example/.well-known/openid-configuration/tenant",
         "https://a.example/tenant/.well-known/openid-configuration",
