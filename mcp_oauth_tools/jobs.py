@@ -83,7 +83,10 @@ class _Worker:
             self._answers.send(context=given["id"], trace=line)
 
         return Context(
-            given["environ"], timeout=given["timeout"], trace=trace if given["is_traced"] else None
+            given["environ"],
+            timeout=given["timeout"],
+            agent=given["agent"],
+            trace=trace if given["is_traced"] else None,
         )
 
     def _do(self, number: int, job: Job, context: Context, place: HomeDir, name: str) -> None:

@@ -55,6 +55,7 @@ class Credential:
     """Gives a login's working token, or raises why there is none. Any number of clients share one.
 
     It follows the disk, so a new login or key is taken up, and threads cause one refresh together.
+    Where a method takes an `agent`, any request that it makes has that agent's own headers.
     """
 
     def __init__(self, server: Server) -> None:
@@ -86,22 +87,23 @@ class Credential:
                 raise self._no_token()
             return self._signer
 
-    def current(self) -> Signer:
+    def current(self, agent: str | None = None) -> Signer:
         """Give what to send now. A token that is about to expire is renewed beside its requests."""
         signer = self.stored()
         if is_expired(signer):
-            return self.fresh()
+            return self.fresh(agent=agent)
         if is_expired(signer, EXPIRY_MARGIN) and not (
             self._renewing.locked() or self._recent_failure
         ):
             with suppress(McpOAuthError):
-                threads.spawn(self._renew_ahead, wait=False)
+                threads.spawn(self._renew_ahead, agent, wait=False)
         return signer
 
     def fresh(
         self,
         patience: float = _RENEWAL_PATIENCE,
         still_works: Callable[[Signer], bool] = lambda _: True,
+        agent: str | None = None,
     ) -> Signer:
         """Give what is stored, renewed first if it is about to expire.
 
@@ -113,14 +115,16 @@ class Credential:
             if isinstance(signer, Headers) or not is_expired(signer, EXPIRY_MARGIN):
                 return signer
             try:
-                return self._renew(signer, None, patience)
+                return self._renew(signer, None, patience, agent)
             except McpOAuthError as error:
                 is_over = error.needs_login or not signer.tokens.access_token
                 if is_expired(signer) and (is_over or not still_works(signer)):
                     raise
                 return signer
 
-    def replacing(self, rejected: Signer, patience: float = _RENEWAL_PATIENCE) -> Signer:
+    def replacing(
+        self, rejected: Signer, patience: float = _RENEWAL_PATIENCE, agent: str | None = None
+    ) -> Signer:
         """Give a successor to what was refused. Threads that ask together cause one refresh."""
         with self._renewing:
             if isinstance(rejected, Headers):
@@ -129,7 +133,7 @@ class Credential:
             if signer != rejected:
                 return signer
             if isinstance(signer, Access):
-                return self._renew(signer, signer.tokens.edition, patience)
+                return self._renew(signer, signer.tokens.edition, patience, agent)
         if not self.server.uses_key(self.login):
             raise self._no_token()
         message = f"{self.server.name} rejects its API key."
@@ -138,11 +142,11 @@ class Credential:
             Reason.KEY_REJECTED, message, "Store a new key.", command, is_verdict=True
         )
 
-    def recheck(self) -> None:
+    def recheck(self, agent: str | None = None) -> None:
         """Follow up a hint that the login is gone: probe, and refresh only if the probe agrees."""
         with self._renewing:
             if isinstance(signer := self.stored(), Access):
-                self._renew(signer, None, _RENEWAL_PATIENCE)
+                self._renew(signer, None, _RENEWAL_PATIENCE, agent)
 
     def probe(self, signer: Signer, patience: float) -> Probe | None:
         """Ask the server about a signer, and give None if that takes too long.
@@ -191,11 +195,13 @@ class Credential:
         last, failed_at = self._failure or (None, 0)
         return last if 0 <= clock.now() - failed_at < _PAUSE_AFTER_FAILURE else None
 
-    def _renew_ahead(self) -> None:
+    def _renew_ahead(self, agent: str | None) -> None:
         with suppress(McpOAuthError):  # It is told once the token has expired.
-            self.fresh()
+            self.fresh(agent=agent)
 
-    def _renew(self, signer: Access, rejected: str | None, patience: float) -> Signer:
+    def _renew(
+        self, signer: Access, rejected: str | None, patience: float, agent: str | None
+    ) -> Signer:
         recent = self._recent_failure
         # A check that found nothing to mend says nothing about a refusal since then.
         if recent and not (rejected and recent.code is Failure.REFRESH_FAILED):
@@ -206,7 +212,7 @@ class Credential:
             raise self.as_error(dead)
         failure = None
         try:
-            _check_and_refresh(self.server, rejected, patience)
+            _check_and_refresh(self.server.reloaded(agent), rejected, patience)
         except McpOAuthError as error:
             failure = error
         successor = self.stored()
@@ -262,10 +268,11 @@ class Credential:
 class Retry:
     """One request's tries: with the current credential, and after a 401 with its successor."""
 
-    def __init__(self, credential: Credential) -> None:
+    def __init__(self, credential: Credential, agent: str | None = None) -> None:
         self._credential = credential
+        self._agent = agent
         self._is_spent = False
-        self.signer = credential.current()
+        self.signer = credential.current(agent)
 
     def is_due(self, refusal: McpOAuthError) -> bool:
         """Say whether to send the request again, with the new `signer`. A missing scope raises."""
@@ -273,7 +280,8 @@ class Retry:
             raise self._credential.as_verdict(refusal)
         if self._is_spent or not is_unauthorized(refusal):
             return False
-        self._is_spent, self.signer = True, self._credential.replacing(self.signer)
+        self._is_spent = True
+        self.signer = self._credential.replacing(self.signer, agent=self._agent)
         return True
 
 
@@ -289,13 +297,8 @@ def is_unauthorized(refusal: McpOAuthError) -> bool:
 def _check_and_refresh(server: Server, rejected: str | None, patience: float) -> None:
     """Return once a good token is on the disk. `rejected` is the edition that a server refused."""
     mode = Mode(Purpose.CLIENT, write=True, ahead=EXPIRY_MARGIN, rejected=rejected, prove=False)
-
-    def check() -> Check:
-        current = server.reloaded()
-        return run_check(current, mode, read_settled(current))
-
     started, edition = time.monotonic(), _edition(server)
-    checking = threads.in_background(check)
+    checking = threads.in_background(lambda: run_check(server, mode, read_settled(server)))
     while not wait([checking], _POLL).done:
         waited = time.monotonic() - started
         if waited > _PROOF_PATIENCE and _edition(server) != edition:

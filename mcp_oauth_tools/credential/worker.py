@@ -210,6 +210,7 @@ def _order(job: Job, home: Home, name: str) -> dict[str, object]:
             "id": context.id,
             "environ": dict(context.environ),
             "timeout": context.timeout,
+            "agent": context.agent,
             "is_traced": context.trace is not None,
         },
     }

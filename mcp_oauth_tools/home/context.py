@@ -24,6 +24,7 @@ class Context:
     all_profiles: bool = False
     timeout: float = DEFAULT_TIMEOUT
     trace: Trace | None = None
+    agent: str | None = None  # The one that is asking, whose own headers then go on top.
     only_looks: bool = False  # Then a home of an earlier format is left as it is.
     id: str = field(init=False, default_factory=lambda: os.urandom(8).hex())
     _found: dict[Hashable, Any] = field(init=False, repr=False, default_factory=dict)

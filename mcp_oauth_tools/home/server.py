@@ -18,7 +18,7 @@ from ..store.home_dir import HomeDir
 from ..store.login import Login
 from ..store.store import Store
 from .context import Trace
-from .entry import Entry
+from .entry import Entry, WrittenEntry
 from .home import Home, Wording
 from .launch import Proxied
 
@@ -71,13 +71,23 @@ class Server(NamedTuple):
         entry = home.entry(name)
         redactor = (redactor or Redactor()).including(*(entry.secrets if entry else ()))
         patience = home.context.timeout * _LOCK_PATIENCE_IN_TIMEOUTS
-        return cls(
-            name, home, entry, Store(home, name, patience, redactor, home.objection), redactor
-        )
+        store = Store(home, name, patience, redactor, home.objection)
+        return cls(name, home, entry, store, redactor).seen_by(home.context.agent)
 
-    def reloaded(self) -> "Server":
-        """Give the same server, with the config as it is now."""
-        return self.of(self.home.reloaded(), self.name, self.redactor)
+    def reloaded(self, agent: str | None = None) -> "Server":
+        """Give the same server with the config as it is now, and as this agent reaches it."""
+        context = self.home.context.afresh(agent=agent or self.home.context.agent)
+        return self.of(replace(self.home, context=context), self.name, self.redactor)
+
+    def seen_by(self, agent: str | None) -> "Server":
+        """Give it with the headers and TLS settings that `connect` kept for an agent on top."""
+        is_other = agent not in (None, self.home.agent_id)
+        if not (agent and is_other and (own := self.store.connections.load().agents.get(agent))):
+            return self
+        environ = environment.completed(self.home.context.environ, own.variables)
+        theirs = WrittenEntry(own.settings, environ).read()
+        self.redactor.add(*theirs.secrets)
+        return self._replace(entry=(self.entry or Entry(uses_oauth=True)).under(theirs))
 
     @property
     def timeout(self) -> float:

@@ -88,7 +88,7 @@ class Inviter:
             return Invitation(withheld=withheld)
         try:
             with self._making.take():
-                link = link_for_person(server, error.missing_scope)
+                link = link_for_person(server.reloaded(self._agent), error.missing_scope)
         except Exception as failure:
             return Invitation(obstacle=explained(failure, server.trace))
         if link and self._is_for_chat and is_for_private_chat(server, link):

@@ -38,6 +38,7 @@ class Front:
         self, limits: Limits, inviter: Inviter, emit: Emit, log: Callable[[str], None]
     ) -> None:
         self._tools = limits.tools
+        self._agent = limits.agent
         self._credential = credential = limits.credential
         self._inviter = inviter
         self._log = log
@@ -157,7 +158,7 @@ class Front:
 
     def _confirm_login(self) -> None:
         try:
-            self._credential.recheck()
+            self._credential.recheck(self._agent)
         except McpOAuthError as error:
             if error.needs_login:
                 raise
@@ -224,7 +225,9 @@ class Front:
         self._look()
         cause = need.error if (need := self._trouble.need) else None
         try:
-            text, is_error = login_tool.run(self._credential, self._inviter, cause, arguments)
+            text, is_error = login_tool.run(
+                self._credential.server.reloaded(self._agent), self._inviter, cause, arguments
+            )
         except McpOAuthError as error:
             text, is_error = for_model.failure(error), True
         self._trouble.look_if_outdated()

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 
 from ..codes import Failure
 from ..credential.credential import Credential
-from ..environment import completed
 from ..errors import McpOAuthError
-from ..home.entry import Entry, WrittenEntry
 from ..home.server import Server
 from ..mcp import messages
 from ..mcp.messages import Message
@@ -64,17 +62,10 @@ class Limits:
             known = self._known = shared, stamp, self._limited(shared)
         return known[2]
 
-    def _limited(self, server: Server) -> Server:
-        record, home = server.store.connections.load(), server.home
-        own = record.agents.get(self.agent) if self.agent and self.agent != home.agent_id else None
-        if own:
-            theirs = WrittenEntry(
-                own.settings, completed(home.context.environ, own.variables)
-            ).read()
-            server.redactor.add(*theirs.secrets)
-            server = server._replace(entry=(server.entry or Entry(uses_oauth=True)).under(theirs))
-            self.credential.echoes.learn(server, self.credential.login, self.credential.url)
-        _require_known(server, self.agent, record)
+    def _limited(self, shared: Server) -> Server:
+        server = shared.seen_by(self.agent)
+        _require_known(server, self.agent, server.store.connections.load())
+        self.credential.echoes.learn(server, self.credential.login, self.credential.url)
         return server
 
 

@@ -56,7 +56,7 @@ class LoginLine:
         request: HttpRequest,
         before_each_try: Callable[[object], None] = lambda _: None,
     ) -> Iterator[Exchange]:
-        retry = Retry(self._credential)
+        retry = Retry(self._credential, self._limits.agent)
         while True:
             server, signer = self._limits.server(), retry.signer
             headers = server.entry.headers if server.entry else {}

@@ -5,7 +5,6 @@ not work, and the model has no say in where or for what the person logs in.
 """
 
 from ..codes import Failure, Trait
-from ..credential.credential import Credential
 from ..errors import McpOAuthError
 from ..home.server import Server
 from ..login.finish import FailedLogin, PasteTerms, finish_each, finish_with_device
@@ -39,10 +38,10 @@ def definition(name: str, need: McpOAuthError) -> Message:
 
 
 def run(
-    credential: Credential, inviter: Inviter, need: McpOAuthError | None, arguments: object
+    server: Server, inviter: Inviter, need: McpOAuthError | None, arguments: object
 ) -> tuple[str, bool]:
     """Give the tool's answer, and whether that tells of a failure. A refusal is raised."""
-    server, paste = credential.server, _paste_in(arguments)
+    paste = _paste_in(arguments)
     if withheld := inviter.as_borrower:
         refusal = McpOAuthError(Failure.LOGIN_ELSEWHERE, "Nothing was done.", "")
         return for_model.failure(refusal, Invitation(withheld=withheld)), True

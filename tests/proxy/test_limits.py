@@ -275,3 +275,19 @@ class TestTheClock:
 
         provider.faults["/mcp"] = slow
         assert client.request("tasks/result", taskId="1")["result"] == {}
+
+
+@pytest.mark.usefixtures("logged_in")
+def test_an_agents_own_header_goes_with_its_refresh_and_its_link(home, provider):
+    own = {"type": "http", "url": provider.url, "headers": {"X-Team": "docs"}}
+    CLAUDE.write(home, CLAUDE.with_entry(own))
+    home.run("connect", "notes", "--to", "claude-code")
+    for path in ("/mcp", "/token", "/register"):
+        provider.faults[path] = lambda request: None if request.headers["X-Team"] else Reply(403)
+    with started(home, CLAUDE.entry(home)) as client:
+        client.connect()
+        provider.drop_access_tokens()
+        assert "result" in client.call()
+        provider.revoke_grants()
+        paste = approve(client.call()["error"]["data"]["authorize_url"])
+        assert "is logged in" in text_of(client.call("mcp_oauth_login", paste=paste))
