@@ -18,6 +18,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 
 from .redact import Secret
 
+_LATEST = 1e11  # In seconds, the year 5138.
+
 
 def _text(value: object) -> str | None:
     return str(value).strip() or None if type(value) in (str, int, Secret) else None
@@ -50,7 +52,8 @@ def _moment(value: Any) -> float | None:
         return None
     if not math.isfinite(moment):
         return None
-    return moment / 1000 if moment > 10**11 else moment  # JavaScript counts milliseconds.
+    # JavaScript counts milliseconds. The cap lets a value be read twice, as the worker does.
+    return min(moment / 1000, _LATEST) if moment > _LATEST else moment
 
 
 def _token_type(value: object) -> str:

@@ -96,3 +96,9 @@ def test_an_endpoint_that_fell_silent_is_asked_again_by_the_same_worker(home, pr
     assert process.stdout.readline() == "timeout\n"
     provider.faults.clear()
     assert process.communicate("\n", timeout=60)[0] == "token_expired\n"
+
+
+def test_an_expiry_in_the_year_9999_is_the_same_token_there(home, provider):
+    home.plant(provider, expires_at=253402300799000, expires_in=None)
+    provider.drop_access_tokens()
+    assert home.diagnose().ruling == ("REFRESH_FIXED", "token_rejected")
