@@ -165,21 +165,26 @@ def other_agents(folder, origin):
 
 
 def profiles(folder, origin, few=10):
-    def root_of(count):
+    def with_own_logins(root, name):
+        with_logins(root.profile(name), origin, 3)
+
+    def root_of(count, add_profile):
         root = gateway(folder, origin, 3)
         for number in range(1, count):
-            with_logins(root.profile(f"p{number}"), origin, 3)
+            add_profile(root, f"p{number}")
         return root
 
-    homes = {count: root_of(count) for count in (10 * few, few)}
-    # setup is last, since it changes the homes.
+    def compare_sizes(command, add_profile, kind):
+        runs = []
+        for count in (10 * few, few):
+            expected = f"{3 * count} TOKEN_OK" if command == "diagnose" else ""
+            runs.append((root_of(count, add_profile), expected, COMMAND, command, "--all-profiles"))
+        many, some = compare(3, *runs)
+        ratio(f"{command} --all-profiles, {10 * few} {kind} / {few}", many[0], some[0], 10)
+
     for command in ("status", "diagnose", "keepalive", "setup"):
-        runs = [
-            (home, f"{3 * count} TOKEN_OK" if command == "diagnose" else "", COMMAND, command)
-            for count, home in homes.items()
-        ]
-        many, some = compare(3, *((*run, "--all-profiles") for run in runs))
-        ratio(f"{command} --all-profiles, {10 * few} profiles / {few}", many[0], some[0], 10)
+        compare_sizes(command, with_own_logins, "profiles")
+    compare_sizes("keepalive", Home.clone, "clones")
 
 
 def fleets(folder, origin):

@@ -198,7 +198,7 @@ def read_disk(server: Server) -> OnDisk:
     try:
         journal = store.journal.load()
         login = store.load()
-        found = server.copies(Holding(store, login, journal.lineage))
+        found = server.home.neighbours.find_briefly(Holding(store, login, journal.lineage))
         way = server.sign_in(login)
         if isinstance(way, Borrowed):
             raise login_gone(server, server.words.name, way.name, way.holder.path)

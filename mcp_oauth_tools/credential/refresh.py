@@ -154,7 +154,9 @@ def _note_setback(server: Server, sent: Login, error: McpOAuthError) -> None:
 def _claim(server: Server, login: Login) -> None:
     """Record the token before it is spent, or its copies would pass for other grants."""
     journal, home = server.store.journal.load(), server.home
-    if holder := server.copies(Holding(server.store, login, journal.lineage)).holder:
+    if holder := server.home.neighbours.find_briefly(
+        Holding(server.store, login, journal.lineage)
+    ).holder:
         raise not_refreshed(holder)
     if journal.seeing(login, home) != journal:
         server.store.journal.note(lambda past: past.seeing(login, home))

@@ -101,7 +101,21 @@ class Neighbours:
     def __init__(self, homes: Sequence[HomeDir], guest_of: Owner | None = None) -> None:
         self._homes = [home for home in homes if _may_enter(home, guest_of)]
         self._by_stem: dict[str, dict[str, list[int]]] = {}
-        self._reading = threading.Lock()
+        self._holders: dict[tuple[str, str], HomeDir] = {}  # By stem and mark.
+        self._reading = threading.RLock()
+
+    def find_briefly(self, own: Holding) -> Copies:
+        """Do as `find` does, but tell a copy of its holder alone. So clones share one search."""
+        keys = [(own.store.stem, mark) for mark in own.marks]
+        with self._reading:
+            known = {self._holders[key] for key in keys if key in self._holders}
+            for other in _holdings(own, known):
+                if other.outranks(own) if other.is_copy_of(own) else other.has_outlived(own):
+                    return Copies((other.store.home,), other.store.home)
+            found = find(own, self)
+            if found.holder:
+                self._holders |= dict.fromkeys(keys, found.holder)
+            return found
 
     def knowing(self, own: Store, marks: Iterable[str]) -> list[HomeDir]:
         """List those whose login of this name has one of these marks, or replaced such a one."""
@@ -141,7 +155,11 @@ def find(own: Holding, neighbours: Neighbours) -> Copies:
 def elsewhere(own: Holding, neighbours: Neighbours, marks: Iterable[str]) -> Iterator[Holding]:
     """Give this name's logins in the neighbours that know a grant, and where this home once was."""
     earlier = (HomeDir.given_as(path) for path in own.lineage.homes)
-    for home in other_homes(own.store.home, (*neighbours.knowing(own.store, marks), *earlier)):
+    return _holdings(own, (*neighbours.knowing(own.store, marks), *earlier))
+
+
+def _holdings(own: Holding, homes: Iterable[HomeDir]) -> Iterator[Holding]:
+    for home in other_homes(own.store.home, homes):
         with suppress(McpOAuthError):
             if holding := Holding.if_stored(Store(home, own.store.stem, own.store.patience)):
                 yield holding
