@@ -72,17 +72,17 @@ class Server(NamedTuple):
         redactor = (redactor or Redactor()).including(*(entry.secrets if entry else ()))
         patience = home.context.timeout * _LOCK_PATIENCE_IN_TIMEOUTS
         store = Store(home, name, patience, redactor, home.objection)
-        return cls(name, home, entry, store, redactor).seen_by(home.context.agent)
+        server, agent = cls(name, home, entry, store, redactor), home.context.agent
+        return server.seen_by(agent, store.connections.load()) if agent else server
 
     def reloaded(self, agent: str | None = None) -> "Server":
         """Give the same server with the config as it is now, and as this agent reaches it."""
         context = self.home.context.afresh(agent=agent or self.home.context.agent)
         return self.of(replace(self.home, context=context), self.name, self.redactor)
 
-    def seen_by(self, agent: str | None) -> "Server":
+    def seen_by(self, agent: str | None, record: Connections) -> "Server":
         """Give it with the headers and TLS settings that `connect` kept for an agent on top."""
-        is_other = agent not in (None, self.home.agent_id)
-        if not (agent and is_other and (own := self.store.connections.load().agents.get(agent))):
+        if agent == self.home.agent_id or not (own := record.agents.get(agent or "")):
             return self
         environ = environment.completed(self.home.context.environ, own.variables)
         theirs = WrittenEntry(own.settings, environ).read()

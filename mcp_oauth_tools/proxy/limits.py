@@ -63,8 +63,9 @@ class Limits:
         return known[2]
 
     def _limited(self, shared: Server) -> Server:
-        server = shared.seen_by(self.agent)
-        _require_known(server, self.agent, server.store.connections.load())
+        record = shared.store.connections.load()
+        server = shared.seen_by(self.agent, record)
+        _require_known(server, self.agent, record)
         self.credential.echoes.learn(server, self.credential.login, self.credential.url)
         return server
 
