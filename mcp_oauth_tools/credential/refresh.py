@@ -19,7 +19,7 @@ from ..store.login import Login
 from ..transport.settings import Resend
 from . import worker
 from .evidence import Renewal, not_refreshed
-from .worker import Commit, Job
+from .worker import Job, Locked
 
 # Hermes 0.19.0 takes no lock. If it won the race, its write is at most this far behind.
 _RIVAL_WRITE_DELAY = 0.3
@@ -48,10 +48,9 @@ class Refresh(Job):
         except McpOAuthError as error:
             return Renewal(error=error)
 
-    def run(self, server: Server, commit: Commit) -> Renewal:
+    def run(self, server: Server, locked: Locked) -> Renewal:
         self._let_agent_finish(server)
-        with connect(server, self.url, resend_429=self.resend_429) as http, server.store.locked():
-            commit()
+        with connect(server, self.url, resend_429=self.resend_429) as http, locked(server.store):
             http.guard.has_seen_server_in_public = self.is_server_public
             login = server.store.load()
             if login.tokens is None:

@@ -16,7 +16,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from typing import IO, Any, ClassVar, TypeVar, cast
 
@@ -29,6 +29,7 @@ from ..home.context import Context
 from ..home.home import Home
 from ..home.server import Server
 from ..models import Model
+from ..store.store import Store
 
 MOST_JOBS = 8  # A power cut costs at most the logins whose refresh is in flight.
 
@@ -41,7 +42,7 @@ load("{startup.__package__}.jobs").serve()
 """
 _START_AND_LEAVE = "import os, sys; os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ)"
 
-Commit = Callable[[], None]  # A job calls it once it has the lock. It raises if that is too late.
+Locked = Callable[[Store], AbstractContextManager[None]]  # How a job holds a login's lock.
 
 
 class Job(Model, extra="forbid"):
@@ -49,14 +50,16 @@ class Job(Model, extra="forbid"):
 
     name: ClassVar[str]
 
-    def run(self, server: Server, commit: Commit) -> object:
+    def run(self, server: Server, locked: Locked) -> object:
         raise NotImplementedError
 
 
 def run(job: Job, home: Home, name: str, kind: type[_Result]) -> _Result:
     """Have the worker do a job on the named server, and give its result, which is of this kind."""
     with kept(), _pool.slots:
-        answer = _pool.line().ask(_order(job, home, name), home.context)
+        # A program's own handler may take a signal for no stop, and the job is then sent again.
+        while (answer := _ask(_order(job, home, name), home.context)).get("is_withdrawn"):
+            pass
     if "error" in answer:
         raise from_data(McpOAuthError, answer["error"])
     return from_data(kind, answer["result"])
@@ -129,17 +132,17 @@ class _WorkerLine:
         self.orders = Outbox(process.stdin)
         threads.spawn(self._receive, process.stdout)
 
-    def ask(self, order: dict[str, object], context: Context) -> dict[str, Any]:
-        """Send an order, and wait for its answer. A stop withdraws it, unless it is spending."""
+    def ask(
+        self, order: dict[str, object], context: Context, inbox: queue.SimpleQueue[Any]
+    ) -> dict[str, Any]:
+        """Send an order, and wait for its answer in the inbox. A None there is a stop."""
         number = next(self._numbers)
-        inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        with interrupts.held(on_stop=lambda: inbox.put(None)):
-            self._waiting[number] = inbox, context
-            if self.has_ended:
-                raise _ended()
-            self.orders.send(id=number, **order)
-            while (answer := inbox.get()) is None:
-                self.orders.send(withdraw=number)
+        self._waiting[number] = inbox, context
+        if self.has_ended:
+            raise _ended()
+        self.orders.send(id=number, **order)
+        while (answer := inbox.get()) is None:
+            self.orders.send(withdraw=number)
         return dict(answer)
 
     def _receive(self, answers: IO[bytes]) -> None:
@@ -197,6 +200,12 @@ class _WorkerPool:
 _pool = _WorkerPool()
 # The end of a container's main process is the end of the worker too.
 atexit.register(interrupts.drain)
+
+
+def _ask(order: dict[str, object], context: Context) -> dict[str, Any]:
+    inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    with interrupts.held(on_stop=lambda: inbox.put(None)):
+        return _pool.line().ask(order, context, inbox)
 
 
 def _order(job: Job, home: Home, name: str) -> dict[str, object]:

@@ -9,7 +9,7 @@ from ..codes import Failure, Notice
 from ..credential import worker
 from ..credential.check import Gatherer, judge
 from ..credential.evidence import Mode, Purpose, read_settled
-from ..credential.worker import Commit, Job
+from ..credential.worker import Job, Locked
 from ..errors import Finding, McpOAuthError
 from ..home.home import Home
 from ..home.server import Server
@@ -75,11 +75,10 @@ class Redemption(Job):
     approval: Approval | None
     found: list[Finding]
 
-    def run(self, server: Server, commit: Commit) -> Report:
+    def run(self, server: Server, locked: Locked) -> Report:
         plan, approval = self.plan, self.approval
         server, findings = server.reloaded(), [*self.found]
-        with server.store.locked(), connect_for(server, plan) as http:
-            commit()
+        with locked(server.store), connect_for(server, plan) as http:
             old, last = server.store.load(), server.store.journal.load().last
             was_working = old.tokens is not None and (last is None or last.verdict.is_good)
             if approval and old.binding and old.binding.state_digest == digest(approval.state):

@@ -2,6 +2,7 @@
 
 import fcntl
 import signal
+import sys
 
 import pytest
 
@@ -69,6 +70,19 @@ class TestWhileAnotherHasTheLock:
         lock.close()
         assert home.json("exchange", callback).ruling == ("TOKEN_OK", "accepted")
 
+    def test_a_signal_that_a_program_takes_for_no_stop_ends_nothing(self, home, lock):
+        program = """if True:
+            import signal, mcp_oauth_tools as api
+            signal.signal(signal.SIGHUP, lambda *_: print("reloading", flush=True))
+            print(api.diagnose("notes", write=True).reason)
+        """
+        process = home.start("-c", program, program=[sys.executable])
+        self.until_it_waits(home, lock)
+        process.send_signal(signal.SIGHUP)
+        assert process.stdout.readline() == "reloading\n"
+        lock.close()
+        assert home.finish(process).out == "token_expired\n"
+
     def test_a_kill_withdraws_nothing(self, home, provider, lock):
         process = home.start("keepalive", program=[COMMAND])
         self.until_it_waits(home, lock)
@@ -102,3 +116,34 @@ def test_an_expiry_in_the_year_9999_is_the_same_token_there(home, provider):
     home.plant(provider, expires_at=253402300799000, expires_in=None)
     provider.drop_access_tokens()
     assert home.diagnose().ruling == ("REFRESH_FIXED", "token_rejected")
+
+
+def test_a_stop_withdraws_nothing_where_the_lock_is_free(home, provider):
+    callback = approve(home.authorize("notes", provider.url))
+    process = home.start("exchange", callback, program=[COMMAND])
+    until(home.workers)
+    process.terminate()
+    assert home.finish(process).code == 128 + signal.SIGTERM
+    assert home.diagnose().ruling == ("TOKEN_OK", "accepted")
+
+
+def test_its_memory_does_not_grow_with_the_jobs(home, provider):
+    program = """if True:
+        import gc, io, os, sys
+        from mcp_oauth_tools import jobs
+        from mcp_oauth_tools.credential import refresh, worker
+        from mcp_oauth_tools.home.context import Context
+        from mcp_oauth_tools.machine.homes import home_for
+
+        serving = jobs._Worker(worker.Outbox(io.BytesIO()))
+        job = refresh.Refresh(seen={}, seen_at=0, url=sys.argv[1], is_server_public=False)
+        for number in range(50):
+            order = worker._order(job, home_for(Context(os.environ)), "notes")
+            serving.take({"id": number, **order})
+            serving.finish()
+        gc.collect()
+        gc.unfreeze()
+        print(sum(isinstance(each, Context) for each in gc.get_objects()))
+    """
+    home.plant(provider)
+    assert int(home.run("-c", program, provider.url, program=[sys.executable]).out) < 15

@@ -301,7 +301,8 @@ class Home:
         def is_one(process):
             with suppress(psutil.Error):
                 in_home = process.environ().get("HERMES_HOME") == str(self.path)
-                return in_home and ").serve()" in " ".join(process.cmdline())
+                words = process.cmdline()  # Those of the Python that starts it begin otherwise.
+                return in_home and words[1:2] == ["-Pc"] and ").serve()" in words[2]
 
         return list(filter(is_one, psutil.process_iter()))
 
