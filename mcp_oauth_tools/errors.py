@@ -52,12 +52,12 @@ class NextStep:
     """The command for it, which runs as printed and never has a security exception in it."""
     needs_person: bool = False
     """Whether to ask the person before running it."""
-    _about: str | None = field(default=None, repr=False, compare=False)
+    _about: Finding | None = field(default=None, repr=False, compare=False)
 
     def answers(self, finding: Finding) -> bool:
         """Say whether this step is that finding's remedy, which then need not be said twice."""
         has_its_command = finding.command is not None and finding.command == self.command
-        return finding.code == self._about or has_its_command
+        return finding == self._about or finding.remedy == self.message or has_its_command
 
 
 @dataclass(frozen=True)

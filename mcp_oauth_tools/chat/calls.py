@@ -46,7 +46,7 @@ def renew(server: Server) -> CallVerdict:
 def judge_invitation(server: Server, readers: Readers) -> CallVerdict:
     """Judge a result in which the proxy offers a login. It stands unless its readers are barred."""
     bar = readers.bar_from(server)
-    return CallVerdict(bar and f"{server.name} needs a login. Do not retry. {bar}")
+    return CallVerdict(bar and for_model.barred(f"{server.name} needs a login.", bar))
 
 
 def judge_call(server: Server, stage: Stage, readers: Readers) -> CallVerdict:
@@ -94,7 +94,7 @@ def _for_dead_login(
     fate = "was stopped without an answer" if is_sent else "was not sent"
     cause = f"{error.message} This call {fate}."
     if bar := readers.bar_from(credential.server):
-        return f"{cause} Do not retry. {bar}"
+        return for_model.barred(cause, bar)
     invitation = Inviter(credential, "plugin").invite(error)
     if invitation.link:
         return for_model.link_from_plugin(cause, invitation.link)

@@ -222,7 +222,8 @@ def read_settled(server: Server) -> OnDisk:
 def not_refreshed(holder: HomeDir) -> McpOAuthError:
     place = redact.printable(str(holder.path))
     message = f"This is a copy of the login in {place}, so it was not refreshed."
-    return McpOAuthError(Reason.LOGIN_COPIED, message, "Share that login, or take it over.")
+    remedy = "Share that login, or take it over, which removes the original. Ask the person which."
+    return McpOAuthError(Reason.LOGIN_COPIED, message, remedy)
 
 
 def login_gone(server: Server, who: str, name: str, place: Path) -> McpOAuthError:

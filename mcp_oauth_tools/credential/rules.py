@@ -233,9 +233,7 @@ def remedy_for(check: Check) -> NextStep:
         return NextStep(f"{ruling.remedy or TRY_LATER} {_KEEP_THE_LOGIN}", diagnose_again(check))
     if ruling.verdict is Verdict.SETUP_BROKEN:
         command = _log_in(check) if ruling.reason.has(Trait.MENDED_BY_LOGIN) else None
-        return NextStep(
-            ruling.remedy, command, ruling.reason.has(Trait.NEEDS_JUDGEMENT), ruling.reason
-        )
+        return NextStep(ruling.remedy, command, ruling.reason.has(Trait.NEEDS_JUDGEMENT))
     if ruling.reason is Reason.KEY_REJECTED:
         message = "Make a new key at the provider, and give it to this command on standard input."
         return NextStep(message, check.server.command("use-key"), needs_person=True)

@@ -182,7 +182,7 @@ def _for_good_login(server: Server, findings: list[Finding], is_new: bool) -> Ne
 
 
 def _by(finding: Finding, message: str) -> NextStep:
-    return NextStep(message, finding.command, finding.needs_person, finding.code)
+    return NextStep(message, finding.command, finding.needs_person, finding)
 
 
 def _steps(evidence: Evidence) -> list[Step]:

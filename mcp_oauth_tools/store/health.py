@@ -144,6 +144,13 @@ class Health(Record):
         event = Event(at=clock.now(), kind=kind, count=count, **details)
         return self.but(events=(*events, event)[-_MAX_EVENTS:])
 
+    def naming_login(self, label: str) -> Self:
+        """Note that the latest login turns out to be this account's."""
+        at = self.logged_in_at
+        return self.but(
+            events=tuple(e.but(account=label) if e.at == at else e for e in self.events)
+        )
+
     def starting_over(self, kind: EventKind) -> Self:
         """Note a new login, key or logout, after which nothing known of the last one holds."""
         # A success that a wrong clock dated later than this would count for the next login.

@@ -131,13 +131,6 @@ class Journal(Health):
         is_reborn = self.dead and self.dead.is_spent and not self.death_of(login)
         return bool(is_reborn) or self.outlived == login.identity
 
-    def naming_login(self, label: str) -> "Journal":
-        """Note that the latest login turns out to be this account's."""
-        at = self.logged_in_at
-        return self.but(
-            events=tuple(e.but(account=label) if e.at == at else e for e in self.events)
-        )
-
     def account_at(self, url: str) -> Account | None:
         known = self.ownership
         return known.account if known and urls.same_origin(known.server, url) else None

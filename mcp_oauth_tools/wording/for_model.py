@@ -50,6 +50,11 @@ def link_from_plugin(cause: str, link: Started) -> str:
     )
 
 
+def barred(cause: str, who_can: str) -> str:
+    """Give a stopped call's result, for readers who may not log in."""
+    return f"{cause} Do not retry. {who_can}"
+
+
 def way_on(error: McpOAuthError, invitation: Invitation) -> NextStep:
     """Say what to do about an error that only a person can end."""
     message, command = error.remedy, error.command
