@@ -5,7 +5,7 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, NamedTuple, TypeVar
 
@@ -97,14 +97,19 @@ OFFLINE = ("json", "home", "profile")
 ONLINE = (*OFFLINE, "timeout", "verbose")
 
 
-def shared(
-    *names: str, only_looks: bool = False
-) -> Callable[[Callable[..., int]], Callable[..., int]]:
-    """Add these options, and pass them to the command as its first argument, a `Run`."""
+class _Subcommand(click.Command):
+    allow_extra_args = True  # `subcommand` refuses them.
 
-    def decorate(command: Callable[..., int]) -> Callable[..., int]:
-        @functools.wraps(command)
-        def wrapper(**values: Any) -> int:
+
+def subcommand(
+    *examples: str, shares: Sequence[str], only_looks: bool = False
+) -> Callable[[Callable[..., int]], click.Command]:
+    """Make a function a command, whose first argument is a `Run` of the options that it shares."""
+
+    def decorate(function: Callable[..., int]) -> click.Command:
+        @click.command(cls=_Subcommand, epilog=example(*examples) if examples else None)
+        @functools.wraps(function)
+        def command(**values: Any) -> int:
             ctx = click.get_current_context()
             if ctx.args:  # click's own message would show them.
                 raise click.UsageError(
@@ -112,15 +117,13 @@ def shared(
                 )
             ours = {name: values.pop(name) for name in Run._fields if name in values}
             is_a_look = only_looks or bool(values.get("dry_run") or values.get("no_refresh"))
-            return command(Run(**ours, only_looks=is_a_look), **values)
+            return function(Run(**ours, only_looks=is_a_look), **values)
 
-        return functools.reduce(lambda f, name: _OPTIONS[name](f), reversed(names), wrapper)
+        for name in shares:
+            _OPTIONS[name](command)
+        return command
 
     return decorate
-
-
-class Subcommand(click.Command):
-    allow_extra_args = True  # `shared` refuses them.
 
 
 def example(*lines: str) -> str:

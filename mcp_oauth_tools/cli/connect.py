@@ -14,21 +14,21 @@ from ..home.server import Server
 from ..machine.agents import ALL, agents_found, chosen
 from ..machine.lookup import Want, find_server
 from . import render
-from .common import OFFLINE, Run, Subcommand, example, has_terminal, name_argument, shared
+from .common import OFFLINE, Run, has_terminal, name_argument, subcommand
 from .output import Output, Piece
 
 _AGENTS = f"hermes, hermes:PROFILE, {', '.join(kind.id for kind in KINDS)} or all"
 _dry_run = click.option("--dry-run", is_flag=True, help="Show the change, and make none.")
 
 
-@click.command(
-    cls=Subcommand,
-    epilog=example("mcp-oauth connect linear --to all", "mcp-oauth connect linear --to codex"),
+@subcommand(
+    "mcp-oauth connect linear --to all",
+    "mcp-oauth connect linear --to codex",
+    shares=[*OFFLINE, "timeout"],
 )
 @name_argument
 @click.option("--to", "named", multiple=True, metavar="AGENT", help=f"{_AGENTS}.")
 @_dry_run
-@shared(*OFFLINE, "timeout")
 def connect(run: Run, name: str, named: tuple[str, ...], dry_run: bool) -> int:
     """Give agents an entry that uses NAME's login through the proxy, and prove it.
 
@@ -45,11 +45,10 @@ def connect(run: Run, name: str, named: tuple[str, ...], dry_run: bool) -> int:
     return outcome.exit_code
 
 
-@click.command(cls=Subcommand, epilog=example("mcp-oauth disconnect linear --from codex"))
+@subcommand("mcp-oauth disconnect linear --from codex", shares=OFFLINE)
 @name_argument
 @click.option("--from", "named", multiple=True, metavar="AGENT", help="As for connect (every).")
 @_dry_run
-@shared(*OFFLINE)
 def disconnect(run: Run, name: str, named: tuple[str, ...], dry_run: bool) -> int:
     """Put back the entry that connect replaced, or take ours out. The login stays."""
     server = find_server(run.context, name, Want.A_TRACE)

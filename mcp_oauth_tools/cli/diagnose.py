@@ -17,12 +17,14 @@ from ..report.diagnose import diagnose as check
 from ..report.findings import Occasion
 from ..report.report import Report
 from . import render
-from .common import ONLINE, Run, Subcommand, allow_http_option, example, names_argument, shared
+from .common import ONLINE, Run, allow_http_option, names_argument, subcommand
 from .output import Output, emit_json
 
 
-@click.command(
-    cls=Subcommand, epilog=example("mcp-oauth diagnose linear", "mcp-oauth diagnose --all --write")
+@subcommand(
+    "mcp-oauth diagnose linear",
+    "mcp-oauth diagnose --all --write",
+    shares=[*ONLINE, "all-profiles"],
 )
 @names_argument
 @click.option("--all", "everything", is_flag=True, help="Every remote server and stored login.")
@@ -39,7 +41,6 @@ from .output import Output, emit_json
     help="Write evidence for the provider, with no secret in it.",
 )
 @click.option("--branch", is_flag=True, help="Add a BRANCH=VERDICT line. No NAME then means --all.")
-@shared(*ONLINE, "all-profiles")
 def diagnose(
     run: Run,
     names: tuple[str, ...],

@@ -8,7 +8,7 @@ from ..codes import Exit
 from ..report.discover import Forecast, discover_login
 from ..store.records import LoginOptions
 from . import login_options, render
-from .common import ONLINE, Run, Subcommand, example, shared
+from .common import ONLINE, Run, subcommand
 from .output import Output, Piece, emit_json
 
 _CONCLUSIONS = {
@@ -32,10 +32,9 @@ _ROUTES = {
 }
 
 
-@click.command(cls=Subcommand, epilog=example("mcp-oauth discover https://mcp.linear.app/mcp"))
+@subcommand("mcp-oauth discover https://mcp.linear.app/mcp", shares=ONLINE, only_looks=True)
 @click.argument("url")
 @login_options.exceptions
-@shared(*ONLINE, only_looks=True)
 def discover(run: Run, url: str, **exceptions: Any) -> int:
     """Walk a server's OAuth metadata, and show what would break a login. Writes nothing."""
     with run.waiting("Reading the server's metadata"):

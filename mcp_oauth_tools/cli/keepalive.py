@@ -19,18 +19,16 @@ from ..upkeep.alerts import Change, run_hook
 from ..upkeep.one_pass import DEFAULT_WITHIN, Pass, make_pass
 from ..upkeep.visit import Timing
 from . import render
-from .common import ONLINE, Run, Subcommand, duration, example, names_argument, shared
+from .common import ONLINE, Run, duration, names_argument, subcommand
 from .output import Output, show_error
 
 _HOOK_PATIENCE_IN_TIMEOUTS = 2
 
 
-@click.command(
-    cls=Subcommand,
-    epilog=example(
-        "mcp-oauth keepalive --all-profiles",
-        "mcp-oauth keepalive --every 5m --on-change ./notify.sh",
-    ),
+@subcommand(
+    "mcp-oauth keepalive --all-profiles",
+    "mcp-oauth keepalive --every 5m --on-change ./notify.sh",
+    shares=[*ONLINE, "all-profiles"],
 )
 @names_argument
 @click.option(
@@ -55,7 +53,6 @@ _HOOK_PATIENCE_IN_TIMEOUTS = 2
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write Prometheus metrics here.",
 )
-@shared(*ONLINE, "all-profiles")
 def keepalive(
     run: Run,
     names: tuple[str, ...],

@@ -18,16 +18,7 @@ from ..machine.homes import homes_from_here
 from ..machine.lookup import Skipped, Want, find_server, find_servers, name_and_url
 from ..report.report import Report, title
 from . import login_options, person, render
-from .common import (
-    ONLINE,
-    Run,
-    Subcommand,
-    example,
-    has_terminal,
-    name_argument,
-    read_input,
-    shared,
-)
+from .common import ONLINE, Run, has_terminal, name_argument, read_input, subcommand
 from .output import Output, emit_json, failure_fields
 from .person import finish_one
 
@@ -35,10 +26,9 @@ _URL = "https://mcp.linear.app/mcp"
 _NO_NEED = "No login needs a person."
 
 
-@click.command(cls=Subcommand, epilog=example(f"mcp-oauth register linear {_URL}"))
+@subcommand(f"mcp-oauth register linear {_URL}", shares=ONLINE)
 @name_argument
 @login_options.interactive
-@shared(*ONLINE)
 def register(run: Run, name: str, **given: Any) -> int:
     """Register a client for NAME (RFC 7591). The next authorize uses it."""
     server, request = _server_and_request(run, name, **given)
@@ -65,10 +55,9 @@ def register(run: Run, name: str, **given: Any) -> int:
     return Exit.DONE
 
 
-@click.command(cls=Subcommand, epilog=example(f"mcp-oauth authorize linear {_URL}"))
+@subcommand(f"mcp-oauth authorize linear {_URL}", shares=ONLINE)
 @login_options.name_or_all
 @login_options.interactive
-@shared(*ONLINE)
 def authorize(run: Run, name: str, everything: bool, **given: Any) -> int:
     """Start a login to NAME, print the link for a person to open, and exit.
 
@@ -83,12 +72,10 @@ def authorize(run: Run, name: str, everything: bool, **given: Any) -> int:
     return Exit.DONE
 
 
-@click.command(
-    cls=Subcommand,
-    epilog=example(
-        "mcp-oauth exchange 'http://127.0.0.1:8765/callback?code=...&state=...'",
-        "mcp-oauth exchange --device linear",
-    ),
+@subcommand(
+    "mcp-oauth exchange 'http://127.0.0.1:8765/callback?code=...&state=...'",
+    "mcp-oauth exchange --device linear",
+    shares=ONLINE,
 )
 @click.argument("callback", nargs=-1, metavar="CALLBACK")
 @click.option("--device", is_flag=True, help="Finish a device login. The argument is its NAME.")
@@ -98,7 +85,6 @@ def authorize(run: Run, name: str, everything: bool, **given: Any) -> int:
     help="Exception: accept a callback without the promised iss.",
 )
 @login_options.callback_iss
-@shared(*ONLINE)
 def exchange(
     run: Run,
     callback: tuple[str, ...],
@@ -132,20 +118,17 @@ def exchange(
     return report.exit_code
 
 
-@click.command(
-    cls=Subcommand,
-    epilog=example(
-        f"mcp-oauth login {_URL}",
-        "mcp-oauth login --all",
-        "mcp-oauth login linear --add-scope write",
-        "mcp-oauth login ci URL --grant client-credentials --client-id ID \\",
-        "    --client-secret-stdin < secret.txt",
-    ),
+@subcommand(
+    f"mcp-oauth login {_URL}",
+    "mcp-oauth login --all",
+    "mcp-oauth login linear --add-scope write",
+    "mcp-oauth login ci URL --grant client-credentials --client-id ID \\",
+    "    --client-secret-stdin < secret.txt",
+    shares=ONLINE,
 )
 @login_options.name_or_all
 @login_options.interactive
 @login_options.unattended
-@shared(*ONLINE)
 def login(run: Run, name: str, everything: bool, **given: Any) -> int:
     """Log in to NAME. Without a terminal it prints the link and exits with 4.
 

@@ -14,24 +14,13 @@ from ..manage.rename import Renamed
 from ..manage.rename import rename as give_name
 from ..report.report import Report, title
 from . import render
-from .common import (
-    OFFLINE,
-    ONLINE,
-    Run,
-    Subcommand,
-    allow_http_option,
-    example,
-    name_argument,
-    read_secret,
-    shared,
-)
+from .common import OFFLINE, ONLINE, Run, allow_http_option, name_argument, read_secret, subcommand
 from .output import Output, Piece
 
 
-@click.command(cls=Subcommand, epilog=example("mcp-oauth logout linear"))
+@subcommand("mcp-oauth logout linear", shares=ONLINE)
 @name_argument
 @click.option("--force", is_flag=True, help="Remove the files even if revoking fails.")
-@shared(*ONLINE)
 def logout(run: Run, name: str, force: bool) -> int:
     """Revoke NAME's login and those that it replaced, then remove every secret kept for them."""
     with run.waiting("Revoking"):
@@ -40,10 +29,9 @@ def logout(run: Run, name: str, force: bool) -> int:
     return Exit.DONE
 
 
-@click.command(cls=Subcommand, epilog=example("mcp-oauth remove linear"))
+@subcommand("mcp-oauth remove linear", shares=ONLINE)
 @name_argument
 @click.option("--force", is_flag=True, help="Go on even if revoking fails.")
-@shared(*ONLINE)
 def remove(run: Run, name: str, force: bool) -> int:
     """Revoke NAME's login, disconnect every agent, and delete its entry and all that we kept."""
     with run.waiting("Removing"):
@@ -52,10 +40,9 @@ def remove(run: Run, name: str, force: bool) -> int:
     return result.exit_code
 
 
-@click.command(cls=Subcommand, epilog=example("mcp-oauth rename linear tracker"))
+@subcommand("mcp-oauth rename linear tracker", shares=OFFLINE)
 @name_argument
 @click.argument("new_name")
-@shared(*OFFLINE)
 def rename(run: Run, name: str, new_name: str) -> int:
     """Give the server NAME another name. Its login and its agents stay."""
     if new_name == name or new_name.startswith("-"):
@@ -66,11 +53,10 @@ def rename(run: Run, name: str, new_name: str) -> int:
     return result.exit_code
 
 
-@click.command("use-key", cls=Subcommand, epilog=example("mcp-oauth use-key stripe < key.txt"))
+@subcommand("mcp-oauth use-key stripe < key.txt", shares=ONLINE)
 @name_argument
 @click.argument("url", required=False)
 @allow_http_option
-@shared(*ONLINE)
 def use_key(run: Run, name: str, url: str | None, allow_http: bool) -> int:
     """Prove an API key, store it in .env, and switch NAME to it. login switches back.
 

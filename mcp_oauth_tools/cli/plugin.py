@@ -8,19 +8,18 @@ from ..errors import McpOAuthError
 from ..home.context import Context
 from ..machine.homes import home_for
 from ..machine.lookup import Want, find_server
-from .common import Run, Subcommand, read_input, shared
+from .common import Run, read_input, subcommand
 from .output import emit_json
 
 _OF_CALLS = ("renew", "call", "silent-call", "dropped-call", "proxied-call")
 _OF_PEOPLE = ("login", "status", "paste", "device")
 
 
-@click.command(cls=Subcommand, hidden=True)
+@subcommand(shares=["home"])
 @click.argument("ask", type=click.Choice(["survey", *_OF_CALLS, *_OF_PEOPLE]))
 @click.option("--group", is_flag=True, help="Others read the reply too.")
 @click.option("--onlooker", is_flag=True, help="Whoever asked may not log in.")
 @click.option("--admin", multiple=True, help="Someone who may.")
-@shared("home")
 def plugin(run: Run, ask: str, group: bool, onlooker: bool, admin: tuple[str, ...]) -> int:
     """Answer the plugin with one JSON object. A name or a paste comes on standard input."""
     if ask == "survey":

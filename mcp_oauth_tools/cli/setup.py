@@ -15,19 +15,19 @@ from ..report.report import title
 from ..skill.install import NAME, Installed
 from ..skill.install import install as install_skill
 from . import render
-from .common import OFFLINE, Run, Subcommand, example, shared
+from .common import OFFLINE, Run, example, subcommand
 from .output import Output, Piece, emit_json
 
 
-@click.command(
-    cls=Subcommand,
-    epilog=example("mcp-oauth setup --deliver telegram --test-alert", "mcp-oauth setup --undo"),
+@subcommand(
+    "mcp-oauth setup --deliver telegram --test-alert",
+    "mcp-oauth setup --undo",
+    shares=[*OFFLINE, "all-profiles"],
 )
 @click.option("--deliver", metavar="TARGET", help="The chat for alerts, as Hermes' cron names it.")
 @click.option("--test-alert", is_flag=True, help="Send one alert, by the real route.")
 @click.option("--undo", is_flag=True, help="Take out all that setup installed. Logins stay.")
 @click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
-@shared(*OFFLINE, "all-profiles")
 def setup(run: Run, deliver: str | None, test_alert: bool, undo: bool, dry_run: bool) -> int:
     """Install the skill for the agents found, Hermes' plugin, and a schedule for keepalive.
 
@@ -49,9 +49,8 @@ def skill() -> None:
     """The skill that teaches an agent to use this tool."""
 
 
-@skill.command(
-    cls=Subcommand,
-    epilog=example("mcp-oauth skill install", "mcp-oauth skill install --to ~/.agents/skills"),
+@subcommand(
+    "mcp-oauth skill install", "mcp-oauth skill install --to ~/.agents/skills", shares=OFFLINE
 )
 @click.option(
     "--to",
@@ -60,7 +59,6 @@ def skill() -> None:
     help="A skills folder other than the home's.",
 )
 @click.option("--force", is_flag=True, help="Overwrite files that were edited.")
-@shared(*OFFLINE)
 def install(run: Run, to: str | None, force: bool) -> int:
     """Copy the skill to where the agents read it. Run it again after an upgrade."""
     skills = Folder.at(Path(os.path.abspath(to))) if to else home_for(run.context).skills
@@ -69,8 +67,10 @@ def install(run: Run, to: str | None, force: bool) -> int:
     return Exit.DONE
 
 
-@click.command(cls=Subcommand, epilog=example("mcp-oauth demo"))
-@shared("json")
+skill.add_command(install)
+
+
+@subcommand("mcp-oauth demo", shares=["json"])
 def demo(run: Run) -> int:
     """Run a login and each of four verdicts against a practice server on this machine."""
     if not find_spec("mcp_types"):

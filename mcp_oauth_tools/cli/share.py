@@ -11,7 +11,7 @@ from ..credential.credential import Credential
 from ..home.launch import USUAL_REQUEST_TIMEOUT
 from ..home.server import Server
 from ..machine.lookup import find_server
-from .common import Run, Subcommand, duration, example, name_argument, shared
+from .common import Run, duration, name_argument, subcommand
 from .output import Output
 
 _OPTIONS = ("home", "profile", "timeout", "verbose")
@@ -24,10 +24,9 @@ _print_config = click.option(
 )
 
 
-@click.command(cls=Subcommand, epilog=example("mcp-oauth headers linear --print-config codex"))
+@subcommand("mcp-oauth headers linear --print-config codex", shares=_OPTIONS)
 @name_argument
 @_print_config
-@shared(*_OPTIONS)
 def headers(run: Run, name: str, client: str | None) -> int:
     """Print NAME's Authorization header as JSON, for another client's header hook.
 
@@ -40,7 +39,7 @@ def headers(run: Run, name: str, client: str | None) -> int:
     return Exit.DONE
 
 
-@click.command(cls=Subcommand, epilog=example("mcp-oauth proxy linear --print-config json"))
+@subcommand("mcp-oauth proxy linear --print-config json", shares=_OPTIONS)
 @name_argument
 @_print_config
 @click.option(
@@ -53,7 +52,6 @@ def headers(run: Run, name: str, client: str | None) -> int:
 @click.option("--for", "agent", metavar="AGENT", help="Use the headers that connect kept for it.")
 @click.option("--include-tool", multiple=True, metavar="NAME", help="Offer only such tools.")
 @click.option("--exclude-tool", multiple=True, metavar="NAME", help="Do not offer this tool.")
-@shared(*_OPTIONS)
 def proxy(
     run: Run,
     name: str,

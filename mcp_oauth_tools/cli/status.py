@@ -12,7 +12,7 @@ from ..report.report import title
 from ..report.status import HomeStatus, KeepaliveState, Overview, Status, overview
 from ..store.health import Event
 from . import render
-from .common import OFFLINE, Run, Subcommand, example, has_terminal, server_names, shared
+from .common import OFFLINE, Run, has_terminal, server_names, subcommand
 from .output import Output, Piece, emit_json
 
 _WARNINGS_TO_LIST = (Notice.ENTRY_BROKEN, Notice.ACCOUNT_CHANGED)
@@ -25,9 +25,13 @@ _EVENTS = {
 }
 
 
-@click.command(cls=Subcommand, epilog=example("mcp-oauth status", "mcp-oauth status linear"))
+@subcommand(
+    "mcp-oauth status",
+    "mcp-oauth status linear",
+    shares=[*OFFLINE, "all-profiles"],
+    only_looks=True,
+)
 @click.argument("name", required=False, shell_complete=server_names)
-@shared(*OFFLINE, "all-profiles", only_looks=True)
 def status(run: Run, name: str | None) -> int:
     """List each login with its expiry and last verdict, offline. With NAME, its history too."""
     found = overview(run.context, name)
@@ -42,8 +46,7 @@ def status(run: Run, name: str | None) -> int:
     return found.exit_code
 
 
-@click.command(cls=Subcommand, epilog=example("mcp-oauth env"))
-@shared(*OFFLINE, only_looks=True)
+@subcommand("mcp-oauth env", shares=OFFLINE, only_looks=True)
 def env(run: Run) -> int:
     """Say whether this machine is remote, what is set up, and how best to log in."""
     run.show(inspect(home_for(run.context), has_terminal()), _show_environment)
