@@ -72,7 +72,8 @@ def _ask(server: Server) -> list[Agent]:
 
 def _show_survey(out: Output, outcome: Outcome) -> None:
     if outcome.agents:
-        out.table(("AGENT", "CONFIG"), [(each.agent, each.file) for each in outcome.agents])
+        rows = [(each.agent.label, str(each.agent.file)) for each in outcome.agents]
+        out.table(("AGENT", "CONFIG"), rows)
         out.line()
     _conclude(out, outcome)
 
@@ -80,7 +81,7 @@ def _show_survey(out: Output, outcome: Outcome) -> None:
 def _show(done: str, out: Output, outcome: Outcome) -> None:
     for each in outcome.agents:
         state = _state(done, each, outcome.dry_run)
-        render.agent_change(out, each.agent, state, each.file)
+        render.agent_change(out, each.agent, state)
         for line in each.diff if outcome.dry_run else ():
             out.line("  ", Piece(line, "green" if line.startswith("+") else "red"))
         render.findings(out, each.findings, indent=2)

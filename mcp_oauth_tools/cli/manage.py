@@ -99,7 +99,7 @@ def _show_renamed(out: Output, result: Renamed) -> None:
 def _show_agents(out: Output, changes: list[AgentChange], done: str) -> None:
     for each in changes:
         state = Piece("not changed", "red") if each.has_failed else Piece(done, "green")
-        render.agent_change(out, each.agent, state, each.file)
+        render.agent_change(out, each.agent, state)
         for line in each.diff:
             out.prose(line, indent=2)
         render.findings(out, each.findings, indent=2)

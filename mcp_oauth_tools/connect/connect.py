@@ -22,6 +22,9 @@ from ..store.connections import Connection
 from .proposal import Proposal, copy_in, propose
 from .text import beside_the_entry, with_entry
 
+RUN_AGAIN = "Mend the problems, and run this again."
+AFTER_A_DRY_RUN = NextStep("Nothing was changed. To go ahead, leave out --dry-run.")
+
 # The keys whose values are shown, if they are ours or say only how to connect.
 _OURS = ("command", "args", "env_vars", "tools", "trust", "toolFilter")
 _HARMLESS = ("type", "auth", "transport")
@@ -33,16 +36,20 @@ _CODES: dict[str, Code] = {code.value: code for code in (*Reason, *Failure)}
 class AgentChange:
     """What became of one agent's entry."""
 
-    agent: str
-    file: str
+    agent: Agent
     changed: bool
-    findings: list[Finding]
+    findings: list[Finding] = field(default_factory=list)
     diff: list[str] = field(default_factory=list)
     proven: bool = False
 
     @property
     def has_failed(self) -> bool:
         return any(finding.severity == "error" for finding in self.findings)
+
+    def dump(self) -> dict[str, object]:
+        """Give its fields for JSON, in which the agent is its label and its file."""
+        rest = {name: value for name, value in vars(self).items() if name != "agent"}
+        return {"agent": self.agent.label, "file": str(self.agent.file), **rest}
 
 
 @dataclass(frozen=True)
@@ -67,8 +74,7 @@ def attempted(agent: Agent, work: Callable[[], AgentChange]) -> AgentChange:
     try:
         return work()
     except (McpOAuthError, UnsafeEdit) as error:
-        finding = as_error(agent, error).as_finding()
-    return AgentChange(agent.label, str(agent.file), False, [finding])
+        return AgentChange(agent, False, [as_error(agent, error).as_finding()])
 
 
 def as_error(agent: Agent, error: McpOAuthError | UnsafeEdit) -> McpOAuthError:
@@ -113,21 +119,18 @@ def connect(server: Server, agents: Sequence[Agent], dry_run: bool) -> Outcome:
         is_direct = server.entry is not None and server.entry.is_direct and server.entry.uses_oauth
         is_shared = not all(each.has_failed for each in changes)
         if own and (len(others) < len(agents) or (is_direct and is_shared)):
-            others.append(own)
             changes.append(attempted(own, partial(_connect, server, url, own, dry_run)))
         if not (dry_run or any(each.proven for each in changes)):
             # Nothing shows that these variables work, and other agents may depend on the old ones.
             server.store.connections.update(lambda record: record.but(environ=earlier))
             if any(each.changed for each in changes):
                 server.remember_environment(only_adding=True)
-    return _outcome(server, dry_run, changes, how_to_go_on(others, changes, dry_run))
+    return _outcome(server, dry_run, changes, how_to_go_on(changes, dry_run))
 
 
 def survey(server: Server) -> Outcome:
     """List the agents that are there. It changes nothing."""
-    found = [
-        AgentChange(each.label, str(each.file), False, []) for each in agents_found(server.home)
-    ]
+    found = [AgentChange(each, False) for each in agents_found(server.home)]
     step = NextStep("Name the agents with --to.", server.command("connect", "--to", "all"), True)
     return _outcome(server, False, found, step if found else NextStep(_none_found().message))
 
@@ -139,13 +142,22 @@ def url_of(server: Server) -> str:
     return Credential(server).url
 
 
-def how_to_go_on(agents: Sequence[Agent], changes: list[AgentChange], dry_run: bool) -> NextStep:
-    steps = [agent.pick_up for agent, each in zip(agents, changes, strict=True) if each.changed]
+def how_to_go_on(changes: list[AgentChange], dry_run: bool) -> NextStep:
+    """Give the step after a `connect` or a `disconnect`."""
+    steps = [each.agent.pick_up for each in changes if each.changed]
     if dry_run and steps:
-        return NextStep("Nothing was changed. To go ahead, leave out --dry-run.")
+        return AFTER_A_DRY_RUN
     if any(each.has_failed for each in changes):
-        steps.append("Mend the problems, and run this again.")
+        steps.append(RUN_AGAIN)
     return NextStep(" ".join(dict.fromkeys(steps)) or "Nothing to do.")
+
+
+def what_is_left(changes: list[AgentChange], again: str, first: Sequence[str] = ()) -> NextStep:
+    """Give the step after a command that has to be run `again` where an agent's edit failed."""
+    if any(each.has_failed for each in changes):
+        return NextStep(RUN_AGAIN, again)
+    steps = [*first, *(each.agent.pick_up for each in changes if each.changed)]
+    return NextStep(" ".join(dict.fromkeys(steps)) or "Nothing is left to do.")
 
 
 def _connect(server: Server, url: str, agent: Agent, dry_run: bool) -> AgentChange:
@@ -157,7 +169,7 @@ def _connect(server: Server, url: str, agent: Agent, dry_run: bool) -> AgentChan
         agent.require_editable(proposal.name)
     diff = difference(proposal.after, proposal.before or {}, is_connecting=True)
     diff += beside_the_entry(agent, agent.data, edited)
-    change = AgentChange(agent.label, str(agent.file), is_changed, proposal.findings, diff)
+    change = AgentChange(agent, is_changed, proposal.findings, diff)
     if dry_run:
         return change
     record = server.store.connections
@@ -202,7 +214,7 @@ def _recorded(
 
 
 def _outcome(server: Server, dry_run: bool, changes: list[AgentChange], step: NextStep) -> Outcome:
-    told = {*users_of(server), *(each.agent for each in changes)}
+    told = {*users_of(server), *(each.agent.label for each in changes)}
     left_out = [agent.id for agent in other_profiles(server.home) if agent.label not in told]
     return Outcome(server.name, server.home.profile, dry_run, changes, left_out, step)
 

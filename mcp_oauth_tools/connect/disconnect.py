@@ -35,14 +35,8 @@ def disconnect(server: Server, chosen: Sequence[Agent] | None, dry_run: bool) ->
         ]
         if not (dry_run or is_proxied(server.reloaded())):
             record.update(lambda whole: whole.but(environ={}, entry_has_limits=False))
-    return Outcome(
-        server.name,
-        server.home.profile,
-        dry_run,
-        changes,
-        [],
-        how_to_go_on(agents, changes, dry_run),
-    )
+    step = how_to_go_on(changes, dry_run)
+    return Outcome(server.name, server.home.profile, dry_run, changes, [], step)
 
 
 def disconnect_from(server: Server, agent: Agent, dry_run: bool) -> AgentChange:
@@ -67,7 +61,7 @@ def disconnect_from(server: Server, agent: Agent, dry_run: bool) -> AgentChange:
     if not dry_run:
         record.put(agent.id, None)
     findings = [] if dry_run or not names else _of_two_refreshers(server.reloaded(), agent)
-    return AgentChange(agent.label, str(agent.file), bool(names), findings, diff)
+    return AgentChange(agent, bool(names), findings, diff)
 
 
 def connected(server: Server) -> list[Agent]:

@@ -7,7 +7,7 @@ from functools import partial
 from .. import redact
 from ..agents.agent import Agent
 from ..codes import Exit, Failure, Notice
-from ..connect.connect import AgentChange, attempted
+from ..connect.connect import AgentChange, attempted, what_is_left
 from ..connect.disconnect import connected, disconnect_from, require_own_login
 from ..connect.text import keep_limits, without_entry
 from ..errors import Finding, McpOAuthError, NextStep
@@ -56,16 +56,12 @@ def remove(server: Server, force: bool) -> Removed:
             attempted(agent, partial(disconnect_from, server, agent, False)) for agent in others
         ]
         if own := own_agent(server.home):
-            others.append(own)
             changes.append(attempted(own, partial(_delete_entries, server, own)))
         elif entry:
             server.home.config.edit(server.name, {(): None}, server.redactor)
-    steps = [agent.pick_up for agent, each in zip(others, changes, strict=True) if each.changed]
-    step = NextStep(" ".join(dict.fromkeys(steps)) or "Nothing is left to do.")
+    # Until all are done, our record has what it takes to put an agent's own entry back.
     if is_done := not any(each.has_failed for each in changes):
         store.forget()
-    else:  # Our record has what it takes to put that agent's own entry back.
-        step = NextStep("Mend the problems, and run this again.", server.command("remove"))
     return Removed(
         server.name,
         server.home.profile,
@@ -73,7 +69,7 @@ def remove(server: Server, force: bool) -> Removed:
         is_done,
         [each for each in changes if each.changed or each.findings],
         findings,
-        step,
+        what_is_left(changes, server.command("remove")),
     )
 
 
@@ -92,7 +88,7 @@ def _delete_entries(server: Server, agent: Agent) -> AgentChange:
         agent.require_editable(name)
         diff += keep_limits(agent, name, dry_run=False)
         agent.rewrite(partial(without_entry, agent, name, None))
-    return AgentChange(agent.label, str(agent.file), bool(names), [], diff)
+    return AgentChange(agent, bool(names), diff=diff)
 
 
 def _left_to_the_person(server: Server) -> Iterator[Finding]:

@@ -6,7 +6,7 @@ from functools import partial
 from .. import redact, urls
 from ..agents.agent import Agent, Raw
 from ..codes import Exit, Failure, Reason
-from ..connect.connect import AgentChange, attempted
+from ..connect.connect import AgentChange, attempted, what_is_left
 from ..connect.disconnect import connected, require_own_login, require_same_file
 from ..connect.proposal import require_same_user
 from ..connect.text import with_keys
@@ -47,12 +47,9 @@ def rename(old: Server, new: Server) -> Renamed:
         old.store.move_to(new.store, new.name)
         changes = [attempted(agent, partial(_redirect, old, new, agent)) for agent in agents]
     # The home's own agent may have the token in memory, and would refresh it under the old name.
-    steps = [old.home.how_to_reload] if old.home.agent_id else []
-    steps += [agent.pick_up for agent in agents]
-    step = NextStep(" ".join(dict.fromkeys(steps)) or "Nothing is left to do.")
-    if any(each.has_failed for each in changes):
-        step = NextStep("Mend the problems, and run this again.", old.command("rename", new.name))
-    elif old.store.stem != new.store.stem:
+    first = [old.home.how_to_reload] if old.home.agent_id else []
+    step = what_is_left(changes, old.command("rename", new.name), first)
+    if old.store.stem != new.store.stem and not any(each.has_failed for each in changes):
         old.store.forget()
     return Renamed(new.name, new.home.profile, changes, step)
 
@@ -118,4 +115,4 @@ def _redirect(old: Server, new: Server, agent: Agent) -> AgentChange:
         is_renamed = agent.id == old.home.agent_id and name == old.name
         agent.require_editable(name)
         agent.rewrite(partial(change, new.name if is_renamed else name, keys))
-    return AgentChange(agent.label, str(agent.file), True, [])
+    return AgentChange(agent, True)

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from ..agents.agent import Agent
 from ..codes import Exit, Failure, Notice
-from ..connect.connect import connect
+from ..connect.connect import AFTER_A_DRY_RUN, RUN_AGAIN, connect
 from ..errors import Finding, McpOAuthError, NextStep
 from ..files.folder import Folder
 from ..home.additions import Plugin
@@ -122,8 +122,8 @@ def _next_step(
     homes: list[Home], options: SetupOptions, parts: list[SetupPart], restarts: list[str]
 ) -> NextStep:
     if options.dry_run and any(part.changed for part in parts):
-        return NextStep("Nothing was changed. To go ahead, leave out --dry-run.")
-    steps = ["Mend the problems, and run this again."] if _has_failed(parts) else []
+        return AFTER_A_DRY_RUN
+    steps = [RUN_AGAIN] if _has_failed(parts) else []
     steps += restarts
     if any(part.part == "entry" and part.changed for part in parts):
         steps.append("Restart each agent whose entry was changed.")
@@ -161,7 +161,7 @@ def _mend(server: Server, dry_run: bool) -> list[SetupPart]:
         SetupPart(
             "entry",
             server.home.profile,
-            each.file,
+            str(each.agent.file),
             each.changed,
             "failed" if each.has_failed else f"connected to {server.name} here",
             each.findings,

@@ -46,7 +46,7 @@ class _Handover:
         agents = [each for each in agents_for(new.home) if each.id in ids]
         is_alike = _limits_of(self._old) == _limits_of(new)
         changes = connect(new, agents, dry_run=False).agents if agents and is_alike else []
-        moved = {each.agent for each in changes if not each.has_failed}
+        moved = {each.agent.label for each in changes if not each.has_failed}
         for use in self._uses:
             if use.label in moved:
                 message = f"{use.title} now uses the login here."
