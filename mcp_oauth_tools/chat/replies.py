@@ -17,7 +17,6 @@ from ..machine.lookup import Want, choose_url, find_server, find_servers, name_a
 from ..report.diagnose import diagnose
 from ..report.report import Report
 from ..wording import for_chat
-from ..wording.for_chat import ask_in_private
 from .readers import Readers
 
 _USAGE = "Send /mcp-login NAME, with the server's URL after it if the server is new."
@@ -44,24 +43,24 @@ class ChatReply:
     parts: list[Paragraph]
 
 
-def log_in(context: Context, arguments: str, readers: Readers) -> ChatReply:
+def log_in(context: Context, arguments: str, readers: Readers) -> list[Paragraph]:
     # Slack sends a URL as <address|label>.
     words = [word.partition("|")[0] for word in arguments.split()]
     if len(words) not in (1, 2) or any(word.startswith(("-", "\u2014")) for word in words):
         message = (
             "Options, such as a scope or a client, need the command line." if words[1:] else ""
         )
-        return ChatReply([Paragraph(f"{_USAGE} {message}".strip())])
+        return [Paragraph(f"{_USAGE} {message}".strip())]
     name, url = name_and_url(context, words[0], (*words, None)[1])
     server = find_server(context, name, Want.ANYTHING, url)
     if bar := readers.bar_from(server):
-        is_there = server.entry or server.store.token_stamp
-        state = [_state_alone(find_server(context, name, Want.ITS_LOGIN), bar)] if is_there else []
-        return ChatReply(state or [Paragraph(f"Nothing was done. {bar}")])
-    return ChatReply(_log_in(server, url, readers))
+        if server.entry or server.store.token_stamp:
+            return [_state_alone(find_server(context, name, Want.ITS_LOGIN), bar)]
+        return [Paragraph(f"Nothing was done. {bar}")]
+    return _log_in(server, url, readers)
 
 
-def status(context: Context, _: str, readers: Readers) -> ChatReply:
+def status(context: Context, _: str, readers: Readers) -> list[Paragraph]:
     servers = find_servers(context, follow=True).servers
     own, is_many = home_for(context).real_path, len(servers) > 1
 
@@ -77,16 +76,16 @@ def status(context: Context, _: str, readers: Readers) -> ChatReply:
     found = fleet.each(servers, about)
     links = [link for _, link in found if link]
     parts = [part for part, _ in found] + _invitations(links, readers)
-    return ChatReply(parts or [Paragraph(f"There are no logins yet. {_USAGE}")])
+    return parts or [Paragraph(f"There are no logins yet. {_USAGE}")]
 
 
-def paste(context: Context, text: str, readers: Readers) -> ChatReply:
+def paste(context: Context, text: str, readers: Readers) -> list[Paragraph]:
     """Finish the pasted logins of this home alone: another profile's people are not this one's."""
     home = home_for(context)
     if readers.is_onlooker:
-        return ChatReply([Paragraph(f"That was not used, and nothing was done. {readers.who_can}")])
+        return [Paragraph(f"That was not used, and nothing was done. {readers.who_can}")]
     if lender_of_folder(home):
-        return ChatReply([Paragraph(f"That was not used, and nothing was done. {_ONLY_BORROWED}")])
+        return [Paragraph(f"That was not used, and nothing was done. {_ONLY_BORROWED}")]
     outcomes = finish_each([home], text, PasteTerms(keeps_account=True))
     parts = [
         failure(each.error, each.name if outcomes[1:] else None)
@@ -97,14 +96,14 @@ def paste(context: Context, text: str, readers: Readers) -> ChatReply:
     is_lost = any(isinstance(each, FailedLogin) and each.name is None for each in outcomes)
     if is_lost and any(Server.of(home, name).borrowed for name in home.names):
         parts.append(Paragraph(_ONLY_BORROWED))
-    return ChatReply(parts)
+    return parts
 
 
-def device(context: Context, name: str, _: Readers) -> ChatReply:
+def device(context: Context, name: str, _: Readers) -> list[Paragraph]:
     report = finish_with_device(
         find_server(context, name, Want.ANYTHING), wait=True, keeps_account=True
     )
-    return ChatReply([_finished(context, report)])
+    return [_finished(context, report)]
 
 
 def failure(error: McpOAuthError, name: str | None = None) -> Paragraph:
@@ -113,12 +112,8 @@ def failure(error: McpOAuthError, name: str | None = None) -> Paragraph:
         return Paragraph(f"{lead}{error.message} {_USAGE}")
     if (action := for_chat.action(error)) and error.code.has(Trait.PASTE_AGAIN):
         return Paragraph(lead + action)
-    return Paragraph(
-        lead
-        + for_chat.with_command(
-            NextStep(action or f"{error.message} {error.remedy}", error.command)
-        )
-    )
+    step = NextStep(action or f"{error.message} {error.remedy}", error.command)
+    return Paragraph(lead + for_chat.with_command(step))
 
 
 def _log_in(server: Server, url: str | None, readers: Readers) -> list[Paragraph]:
@@ -163,11 +158,9 @@ def _is_for_a_person(finding: Finding) -> bool:
 def _about(server: Server, assessment: Assessment, more: str = "") -> Paragraph:
     if assessment.link:
         return Paragraph(f"{server.name} needs a login. {assessment.cause}")
-    return (
-        failure(assessment.error, server.name)
-        if assessment.error
-        else _state(server, assessment.report, more)
-    )
+    if assessment.error:
+        return failure(assessment.error, server.name)
+    return _state(server, assessment.report, more)
 
 
 def _state(server: Server, report: Report, more: str) -> Paragraph:
@@ -189,7 +182,7 @@ def _invitations(links: list[Started], readers: Readers) -> list[Paragraph]:
     """Word the links. The plugin sees a device login end, so nobody has to say that it is done."""
     pasted = [each for each in links if not each.user_code]
     parts = [
-        Paragraph(ask_in_private(each.name))
+        Paragraph(for_chat.ask_in_private(each.name))
         if readers.is_group
         else Paragraph(link_message([each], asks_when_done=False), awaits=each.name)
         for each in links

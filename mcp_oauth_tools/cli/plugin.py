@@ -52,6 +52,7 @@ def _reply(context: Context, ask: str, readers: Readers) -> object:
         "device": replies.device,
     }[ask]
     try:
-        return work(context, read_input(), readers)
+        parts = work(context, read_input(), readers)
     except McpOAuthError as error:
-        return replies.ChatReply([replies.failure(error)])
+        parts = [replies.failure(error)]
+    return replies.ChatReply(parts)
