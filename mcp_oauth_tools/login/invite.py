@@ -22,7 +22,7 @@ from ..store.login import Login
 from ..store.pending import Cause
 from ..store.records import LoginOptions
 from ..threads import SharedAttempt
-from .links import describe, link_message, make_link, push_link, start_planned
+from .links import describe, from_provider, link_message, make_link, start_planned
 from .plan import Request, make_plan
 
 __all__ = [
@@ -144,7 +144,7 @@ def link_for_person(server: Server, add_scope: str | None = None) -> Started | N
                 if link.cause is None and login.tokens:  # The operator's own has to outlive this.
                     link = make_link(server, link.plan)
                 elif link.opens_until:  # It may have been used, or have run out.
-                    link = push_link(server, link)
+                    link = from_provider(server, link)
                 if link.opens_until or link.cause != cause:
                     server.store.pending.put(link.but(cause=cause))
                 return describe(server, link, [])

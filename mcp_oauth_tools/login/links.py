@@ -1,6 +1,6 @@
 """Makes and saves the link of a plan, with the message that asks a person to open it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from .. import clock, inert, scopes
@@ -52,24 +52,16 @@ def with_new_link(
     """Give the error for a link that is of no more use, with another in its place."""
     plan = link.plan
     try:
-        if keeps_client:
-            started = start_planned(server, plan, [], link.cause)
-        else:
-            started = start_planned(
-                server, *make_plan(server, Request(url=plan.url), plan), link.cause
-            )
+        findings: list[Finding] = []
+        if not keeps_client:
+            plan, findings = make_plan(server, Request(url=plan.url), plan)
+        started = start_planned(server, plan, findings, link.cause)
     except McpOAuthError:
         return McpOAuthError(code, message, "Start the login again.", server.command("login"))
     action = f"enter {started.user_code}" if started.user_code else "paste the address right away"
     remedy = f"Have the person open this new link, approve, and {action}."
-    return McpOAuthError(
-        code,
-        message,
-        remedy,
-        started.next_step.command,
-        needs_person=True,
-        link=started,
-    )
+    command = started.next_step.command
+    return McpOAuthError(code, message, remedy, command, needs_person=True, link=started)
 
 
 def describe(server: Server, link: Link, findings: list[Finding]) -> Started:
@@ -111,24 +103,22 @@ def make_link(server: Server, plan: Plan) -> Link:
         expires_at=now + pending.LIFE,
     )
     if plan.options.device:
-        return _from_provider(server, link, _with_code)
+        return from_provider(server, link)
     link = link.but(verifier=authorize.new_verifier())
     if plan.metadata.require_pushed_authorization_requests:
-        return push_link(server, link)
+        return from_provider(server, link)
     return link.but(
         url=authorize.build_url(plan.metadata.authorization_endpoint or "", _params(link))
     )
 
 
-def push_link(server: Server, link: Link) -> Link:
-    """Push its request, perhaps again. The state stays, so an earlier URL's paste is still good."""
-    return _from_provider(server, link, _pushed)
+def from_provider(server: Server, link: Link) -> Link:
+    """Get a link's URL from the provider: for a device code, or else by pushing its request.
 
-
-def _from_provider(
-    server: Server, link: Link, ask: Callable[[Caller, Link, OnRefusal], Link]
-) -> Link:
-    """Get a link, and at once leave out any extra that is refused: nobody has been asked yet."""
+    A request can be pushed again. The state stays, so an earlier URL's paste is still good. Any
+    extra that is refused is left out at once, since nobody has been asked yet.
+    """
+    ask = _with_code if link.plan.options.device else _pushed
 
     def attempt(plan: Plan) -> Link:
         refusals: list[Refusal] = []
