@@ -1,6 +1,5 @@
 """The door by which a login is finished: with a person's paste, or their approval of a code."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -88,7 +87,7 @@ def finish_with_device(server: Server, wait: bool, keeps_account: bool = False) 
                 "Start one with `mcp-oauth authorize NAME URL --device`.",
             )
         try:
-            return _poll_all(server, links, wait, partial(_poll, server, keeps_account))
+            return _poll_all(server, links, wait, keeps_account)
         except McpOAuthError as error:
             if not (wait and error.code.has(Trait.STILL_WAITING | Trait.OUTAGE)):
                 raise
@@ -103,14 +102,16 @@ def _finish_pasted(
         raise McpOAuthError(
             Failure.STATE_UNKNOWN, message, "Paste the one that its own link leads to."
         )
+    # The config can be slow to read, so it waits until something needs it.
+    server = partial(Server.of, home, found.plan.name)
     if isinstance(found, Binding):
-        return activate(Server.of(home, found.plan.name), [ALREADY_FINISHED])
+        return activate(server(), [ALREADY_FINISHED])
     link, plan = found, found.plan
     if link.cause:
-        require_needed(Server.of(home, plan.name), link)
-    # The config can be slow to read, and its secrets matter only where the paste will be quoted.
+        require_needed(server(), link)
+    # The config's secrets matter only where the paste will be quoted.
     is_quoted = response.refusal or response.iss not in (None, plan.metadata.issuer)
-    redactor = Server.of(home, plan.name).redactor if is_quoted else Redactor()
+    redactor = server().redactor if is_quoted else Redactor()
     redactor.add(*link.secrets())
     if allowed:  # An iss that this callback does not have is not checked, and so not kept.
         iss = allowed.callback_iss if allowed.callback_iss == response.iss else None
@@ -123,15 +124,15 @@ def _finish_pasted(
                 f"The provider refuses the link, and says {refusal.words(redactor)}. The new one "
                 f"leaves out {amended[1]}, which we had added to get a refresh token."
             )
-            server, code = Server.of(home, plan.name), Failure.REQUEST_REFUSED
-            raise with_new_link(server, link.but(plan=amended[0]), code, message, keeps_client=True)
-        unlearn(Server.of(home, plan.name), found, refusal)
+            less = link.but(plan=amended[0])
+            raise with_new_link(server(), less, Failure.REQUEST_REFUSED, message, keeps_client=True)
+        unlearn(server(), found, refusal)
         if link.opens_until and refusal.error == "access_denied":
             raise McpOAuthError(
                 Failure.ACCESS_DENIED,
                 f"The provider or the person refused the login. It says {refusal.words(redactor)}.",
                 "That link worked only once. If this was a slip, start the login again.",
-                Server.of(home, plan.name).command("login"),
+                server().command("login"),
                 needs_person=True,
             )
 
@@ -141,10 +142,7 @@ def _finish_pasted(
     )
     if not link.is_live:
         raise with_new_link(
-            Server.of(home, plan.name),
-            link,
-            Failure.LINK_EXPIRED,
-            "That link was over 24 hours old.",
+            server(), link, Failure.LINK_EXPIRED, "That link was over 24 hours old."
         )
     try:
         return redeem(home, plan, Approval(link=link, code=code, keeps_account=keeps_account))
@@ -152,9 +150,7 @@ def _finish_pasted(
         if error.code is Reason.GRANT_REFUSED:
             cause = "The reply was lost" if error.unanswered else "The code has expired or was used"
             message = f"{cause}. {error.message}"
-            raise with_new_link(
-                Server.of(home, plan.name), link, Failure.CODE_EXPIRED, message
-            ) from None
+            raise with_new_link(server(), link, Failure.CODE_EXPIRED, message) from None
         if error.is_outage:
             hint = "The link still works: repeat this paste, or open the link again."
             raise replace(error, remedy=f"{error.remedy} {hint}") from None
@@ -188,14 +184,12 @@ def _find(homes: list[Home], state: str) -> tuple[Home, Link | Binding]:
     )
 
 
-def _poll_all(
-    server: Server, links: list[Link], wait: bool, poll: Callable[[Link], Report]
-) -> Report:
+def _poll_all(server: Server, links: list[Link], wait: bool, keeps_account: bool) -> Report:
     """Poll for each live code, since the person may be answering an earlier one than the latest."""
     for link in links[:-1]:
         if link.is_live and link.next_poll_at <= clock.now():
             try:
-                return poll(link)
+                return _poll(server, link, keeps_account)
             except McpOAuthError as error:
                 if error.code is Failure.ACCOUNT_CHANGED:
                     raise
@@ -208,7 +202,7 @@ def _poll_all(
         clock.sleep(delay)
         if not link.is_live:
             raise McpOAuthError(Failure.CODE_EXPIRED, "The device code has expired.", "")
-        return poll(link)
+        return _poll(server, link, keeps_account)
     except McpOAuthError as error:
         if error.code.has(Trait.STILL_WAITING):
             command = server.command("exchange", "--device")
@@ -220,7 +214,7 @@ def _poll_all(
         raise
 
 
-def _poll(server: Server, keeps_account: bool, link: Link) -> Report:
+def _poll(server: Server, link: Link, keeps_account: bool) -> Report:
     try:
         return redeem(server.home, link.plan, Approval(link=link, keeps_account=keeps_account))
     except McpOAuthError as error:

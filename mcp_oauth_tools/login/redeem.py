@@ -47,10 +47,6 @@ class Approval(Model):
     keeps_account: bool  # Whether it has to be for the same account as the last login.
 
     @property
-    def state(self) -> str:
-        return self.link.state
-
-    @property
     def grant(self) -> Form:
         link, plan = self.link, self.link.plan
         if self.code is None:
@@ -81,12 +77,12 @@ class Redemption(Job):
         with locked(server.store), connect_for(server, plan) as http:
             old, last = server.store.load(), server.store.journal.load().last
             was_working = old.tokens is not None and (last is None or last.verdict.is_good)
-            if approval and old.binding and old.binding.state_digest == digest(approval.state):
+            if approval and old.binding and old.binding.state_digest == digest(approval.link.state):
                 findings.append(ALREADY_FINISHED)  # Another process had the same paste.
                 was_working = False
             else:
                 if approval:
-                    _require_awaited(server, approval.state)
+                    _require_awaited(server, approval.link.state)
                 choose_url(server, old, plan.url)  # The config may have changed meanwhile.
                 signed_in(server, plan, partial(_spend, server, http, old, approval))
                 findings += server.home.findings_of_replacing(old, plan)
@@ -124,7 +120,7 @@ def require_needed(server: Server, link: Link) -> None:
 
 def _spend(server: Server, http: Http, old: Login, approval: Approval | None, plan: Plan) -> None:
     store, caller = server.store, caller_for(server.home, http, plan)
-    binding = Binding(plan=plan, state_digest=digest(approval.state) if approval else None)
+    binding = Binding(plan=plan, state_digest=digest(approval.link.state) if approval else None)
     last = last_account(server, old, plan)
 
     def grant() -> Form:
