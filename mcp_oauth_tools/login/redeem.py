@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 from ..codes import Failure, Notice
@@ -100,14 +99,13 @@ def activate(server: Server, findings: list[Finding], ends_a_lapse: bool = True)
         seen = situation(server, evidence, evidence.disk.journal)
         findings = [*server.home.use_login(plan, seen), *findings]
     current = server.reloaded()
-    change = config_change(server, current)
-    occasion = Occasion(findings, "login", change is not None, ends_a_lapse)
+    occasion = Occasion(findings, "login", config_change(server, current), ends_a_lapse)
     if is_proxied(current):
         with suppress(McpOAuthError):
             current.remember_environment()
     if current.uses_key(evidence.after):
         current = _as_oauth(current)
-    return replace(report_on(judge(current, _MODE, evidence), occasion), config_change=change)
+    return report_on(judge(current, _MODE, evidence), occasion)
 
 
 def require_needed(server: Server, link: Link) -> None:

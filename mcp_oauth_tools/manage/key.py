@@ -1,7 +1,6 @@
 """Moves a server from OAuth to a static API key."""
 
 import re
-from dataclasses import replace
 
 from .. import urls
 from ..codes import Failure, Reason, Trait
@@ -45,10 +44,9 @@ def switch_to_key(
             raise McpOAuthError(Reason.KEY_REJECTED, message, remedy, needs_person=True)
         if outcome.error:
             raise outcome.error
-        anonymous = probe(http, None, outcome.dialect == "sse")
-        made_up = (
-            probe(http, Access.made_up(), outcome.dialect == "sse") if anonymous.rejected else None
-        )
+        is_sse = outcome.dialect == "sse"
+        anonymous = probe(http, None, is_sse)
+        made_up = probe(http, Access.made_up(), is_sse) if anonymous.rejected else None
 
     home, journal, findings = server.home, server.store.journal, settle(server.home)
     variable = home.variable_for_key(server.name, journal.load().key_variable)
@@ -71,10 +69,8 @@ def switch_to_key(
         anonymous=anonymous,
         made_up=made_up,
     )
-    report = report_on(
-        judge(server, Mode(), evidence), Occasion(findings, "key", has_new_entry=True)
-    )
-    return replace(report, config_change=config_change(before, server))
+    occasion = Occasion(findings, "key", config_change(before, server))
+    return report_on(judge(server, Mode(), evidence), occasion)
 
 
 def _clean(typed: str) -> Secret:

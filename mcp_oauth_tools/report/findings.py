@@ -33,7 +33,7 @@ class Occasion(NamedTuple):
 
     found: Sequence[Finding] = ()
     has_stored: Literal["login", "key"] | None = None
-    has_new_entry: bool = False  # It has added or changed the server's entry.
+    config_change: str | None = None  # In words, if it has added or changed the server's entry.
     ends_a_lapse: bool = False  # It has stored a credential where none worked.
     pass_interval: float | None = None  # Of keepalive, where that is known.
 

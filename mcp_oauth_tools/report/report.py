@@ -114,6 +114,7 @@ def report_on(check: Check, occasion: Occasion) -> Report:
         account=account.label(server.redactor) if (account := evidence.account) else None,
         agents=users_of(server),
         _words=server.words,
+        config_change=occasion.config_change,
     )
 
 
@@ -153,7 +154,8 @@ def _advise(check: Check, findings: list[Finding], occasion: Occasion) -> NextSt
 def _is_new_to_agent(check: Check, occasion: Occasion) -> bool:
     """Say whether a running agent has been without this login. It follows a refresh by itself."""
     disk = check.evidence.disk
-    if occasion.has_new_entry or any(each.makes_usable for each in check.evidence.repairs):
+    is_switched = occasion.config_change or occasion.has_stored == "key"
+    if is_switched or any(each.makes_usable for each in check.evidence.repairs):
         return True
     is_back = disk.journal.death_of(disk.login) and not check.journal.dead
     is_proxied = check.server.entry and check.server.entry.proxied
