@@ -196,7 +196,7 @@ def _is_for_an_emptied_home(server: Server, url: str, agent: Agent, raw: Raw) ->
     theirs = Server.of(holder_of(server.home.context, proxied), server.name)
     login = theirs.store.load()
     is_empty = login.tokens is None and isinstance(theirs.sign_in(login), OAuth | Borrowed)
-    return is_empty and urls.same_endpoint((theirs.entry and theirs.entry.url) or url, url)
+    return is_empty and urls.same_endpoint(theirs.entry_url or url, url)
 
 
 def _leads_to(url: str, agent: Agent, raw: Raw) -> bool:

@@ -291,7 +291,7 @@ def _new_login(check: Check) -> NextStep:
 
 def _log_in(check: Check, *more: str) -> str | None:
     server, evidence = check.server, check.evidence
-    is_known = evidence.before.plan or (server.entry and server.entry.url)
+    is_known = evidence.before.plan or server.entry_url
     url = [evidence.url] if evidence.url and not is_known else []
     return _if_showable(server, "login", url, more)
 

@@ -110,6 +110,11 @@ class Server(NamedTuple):
         return self.home.words
 
     @property
+    def entry_url(self) -> str | None:
+        """The URL in its entry, unchecked. `configured_url` gives it checked."""
+        return self.entry.url if self.entry else None
+
+    @property
     def prefers_sse(self) -> bool:
         return self.entry is not None and self.entry.uses_sse
 
@@ -187,7 +192,7 @@ class Server(NamedTuple):
         return urls.require_secure(url, "server URL", self.redactor, lambda: self.allows_http(url))
 
     def configured_url(self) -> str | None:
-        url = self.entry.url if self.entry else None
+        url = self.entry_url
         self.home.require_set(url)
         return url and urls.require_web_url(url, f"url of {self.name} in {self.words.config}")
 

@@ -176,8 +176,8 @@ class ClientChoice:
         return register(http, self.metadata, wanted.but(token_endpoint_auth_method=with_secret))
 
     def _with_ways_on(self, needs_client: McpOAuthError, server_url: str) -> McpOAuthError:
-        remedy, entry = needs_client.remedy, self.server.entry
-        url = [] if entry and entry.url else [server_url]
+        remedy = needs_client.remedy
+        url = [] if self.server.entry_url else [server_url]
         if url and not self.server.redactor.is_showable(server_url):
             url, remedy = ["URL"], f"{remedy} Give the same whole URL as URL."
         if self.metadata.client_id_metadata_document_supported:

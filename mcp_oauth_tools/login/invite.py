@@ -116,11 +116,9 @@ def assess(server: Server, is_one_of_many: bool = False) -> Assessment:
     cause = next((each.message for each in report.findings if each.code is Notice.GRANT_DEAD), None)
     if cause is None and not report.reason.has(Trait.NEEDS_LOGIN | Trait.MENDED_BY_LOGIN):
         return Assessment(report)
-    cause, last = cause or report.summary, server.store.journal.load().last
+    cause, lacking = cause or report.summary, server.store.journal.load().missing_scope
     try:
-        return Assessment(
-            report, cause, link_for_person(server, last.missing_scope if last else None)
-        )
+        return Assessment(report, cause, link_for_person(server, lacking))
     except McpOAuthError as error:
         return Assessment(report, cause, error=error)
 

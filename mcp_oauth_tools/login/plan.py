@@ -215,8 +215,7 @@ def _added_scope(
     """Give the scope to add. A step-up asks for the union of what the login has and lacks."""
     if given.scope is not None or given.add_scope == "":
         return given.add_scope
-    last = server.store.journal.load().last
-    lacking = scopes.union(given.add_scope, last.missing_scope if last else None)
+    lacking = scopes.union(given.add_scope, server.store.journal.load().missing_scope)
     if lacking is None:
         return remembered.add_scope
     held = (login.plan.scope if login.plan else None, login.tokens.scope if login.tokens else None)

@@ -150,7 +150,7 @@ def _replaced_by_login(server: Server, old: Login) -> Replaced | None:
     if server.copies().holder:
         return None  # That grant is its holder's to end.
     server.store.update_spare(old)
-    return Replaced.of(old, server.store.journal.load(), server.entry.url if server.entry else None)
+    return Replaced.of(old, server.store.journal.load(), server.entry_url)
 
 
 def _require_awaited(server: Server, state: str) -> None:

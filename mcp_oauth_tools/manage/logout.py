@@ -68,7 +68,7 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
         if holder := server.copies().holder:
             tally.leave_to(holder)
         elif login.tokens or login.corrupt_token_file:
-            url = login.plan.url if login.plan else server.entry.url if server.entry else None
+            url = login.plan.url if login.plan else server.entry_url
             if not tally.end(login, url):
                 raise _failed(
                     server, "The login could not be revoked, so its files were kept.", tally

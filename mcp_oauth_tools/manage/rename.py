@@ -57,8 +57,8 @@ def rename(old: Server, new: Server) -> Renamed:
 def _require_free(old: Server, new: Server) -> None:
     login, theirs = old.store.load(), new.store.load()
     old.require_own_files(login)
-    url = login.url or (old.entry.url if old.entry else None)
-    their_url = (new.entry.url if new.entry else None) or theirs.url
+    url = login.url or old.entry_url
+    their_url = new.entry_url or theirs.url
     is_own_file = old.store.stem == new.store.stem
     has_login = not is_own_file and (theirs.spare or new.store.token_stamp)
     sharers = {*new.home.names_by_stem.get(new.store.stem, ())} - {old.name, new.name}

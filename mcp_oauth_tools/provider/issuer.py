@@ -124,8 +124,8 @@ class Issuer:
             return None
 
     def _discovered(self) -> Metadata:
-        named, entry = self.login.named_issuer, self.server.entry
-        own_url = self.login.url or (entry.url if entry else None)
+        named = self.login.named_issuer
+        own_url = self.login.url or self.server.entry_url
         if own_url and not named and not urls.same_origin(own_url, self.http.settings.server_url):
             raise _endpoint_unknown()  # Another server does not get to say who issued the login.
         discovery = Discovery(self.http, self.challenge)

@@ -193,10 +193,10 @@ def status_of_home(home: Home) -> HomeStatus:
 
 
 def _status(server: Server, with_history: bool) -> Status:
-    disk, entry = with_stranded_agents(server, read_disk(server)), server.entry
+    disk = with_stranded_agents(server, read_disk(server))
     login, journal = disk.login, disk.journal
     tokens = None if disk.uses_key else login.tokens
-    url = (entry.url if entry else None) or login.url
+    url = server.entry_url or login.url
     grant = (login.options.grant or "authorization-code") if tokens else None
     reason, checked_at = known_reason(server, disk)
     verdict = reason.verdict if reason else None

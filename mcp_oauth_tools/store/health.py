@@ -123,6 +123,11 @@ class Health(Record):
         return next((e.at for e in reversed(self.events) if e.kind in ("login", "key")), None)
 
     @property
+    def missing_scope(self) -> str | None:
+        """The scope that the server asked for at the last check."""
+        return self.last.missing_scope if self.last else None
+
+    @property
     def has_refreshed(self) -> bool:
         """Whether we have refreshed since the last login."""
         kinds = [event.kind for event in self.events if event.kind in ("login", "refresh")]

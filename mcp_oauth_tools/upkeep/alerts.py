@@ -142,7 +142,7 @@ def _link(result: VisitResult) -> tuple[Started | None, McpOAuthError | None]:
     if result.alarm or not result.report.verdict.needs_login:
         return None, None
     try:
-        return link_for_person(result.server, result.missing_scope), None
+        return link_for_person(result.server, result.journal.missing_scope), None
     except McpOAuthError as error:
         return None, error
 

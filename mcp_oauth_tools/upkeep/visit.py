@@ -86,10 +86,6 @@ class VisitResult:
         return self.report.blocker or found.get(Notice.TOKEN_SHORT_LIVED) if is_good else None
 
     @property
-    def missing_scope(self) -> str | None:
-        return self.journal.last.missing_scope if self.journal.last else None
-
-    @property
     def needs_attention(self) -> bool:
         if self.report.verdict.is_good:
             return self.alarm is not None or self.journal.failures > 1
