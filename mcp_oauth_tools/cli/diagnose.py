@@ -89,7 +89,7 @@ def diagnose(
         urls.require_secure(typed, "address", servers[0].redactor, is_allowed)
     with run.waiting("Checking", len(servers)) as count:
         retired = _take_over(servers[0]) if take_over and servers else []
-        reports = fleet.each(servers, partial(_check, mode, retired, report_file), count)
+        reports = fleet.each(servers, partial(_check, mode, Occasion(retired), report_file), count)
     if run.as_json:
         emit_json({"servers": reports, "skipped": skipped})
     else:
@@ -105,12 +105,12 @@ def diagnose(
     return Exit.worst(report.exit_code for report in reports)
 
 
-def _check(mode: Mode, found: list[Finding], report_file: Path | None, server: Server) -> Report:
+def _check(mode: Mode, occasion: Occasion, report_file: Path | None, server: Server) -> Report:
     if report_file is None:
-        return check(server, mode, Occasion(found))
+        return check(server, mode, occasion)
     from ..report.support_file import diagnose_into
 
-    return diagnose_into(report_file, server, lambda traced: check(traced, mode, Occasion(found)))
+    return diagnose_into(report_file, server, mode, occasion)
 
 
 def _url_of(server: Server, typed: str | None) -> str:

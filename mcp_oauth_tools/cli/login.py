@@ -20,7 +20,6 @@ from ..report.report import Report, title
 from . import login_options, person, render
 from .common import ONLINE, Run, has_terminal, name_argument, read_input, subcommand
 from .output import Output, emit_json, failure_fields
-from .person import finish_one
 
 _URL = "https://mcp.linear.app/mcp"
 _NO_NEED = "No login needs a person."
@@ -140,7 +139,7 @@ def login(run: Run, name: str, everything: bool, **given: Any) -> int:
     with run.waiting("Asking the server how to log in"):
         outcome = log_in(server, request)
     if isinstance(outcome, Started) and has_terminal():
-        outcome = finish_one(server, outcome, run.waiting)
+        outcome = person.finish_one(server, outcome, run.waiting)
     if isinstance(outcome, Started):
         run.show(outcome, _show_started)
         return Exit.PERSON_NEEDED

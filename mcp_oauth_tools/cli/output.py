@@ -11,17 +11,14 @@ from dataclasses import fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
-from .. import inert
-from ..errors import McpOAuthError
+import click
+
+from .. import inert, redact
+from ..codes import Exit, Failure
+from ..errors import McpOAuthError, explained
 
 if TYPE_CHECKING:
     from rich.console import Console
-
-import click
-
-from .. import redact
-from ..codes import Exit, Failure
-from ..errors import explained
 
 _WIDEST_PROSE = 100
 
@@ -165,8 +162,6 @@ def show_error(
 
 
 def _as_error(exception: Exception, verbose: bool) -> McpOAuthError:
-    if isinstance(exception, McpOAuthError):
-        return exception
     if not isinstance(exception, click.UsageError):
         return explained(exception, Output(sys.stderr).line if verbose else None)
     message = redact.printable(exception.format_message())

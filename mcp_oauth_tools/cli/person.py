@@ -32,6 +32,7 @@ def finish_one(server: Server, started: Started, progress: Progress) -> Report:
         return _wait_for_approval(out, server, started, progress)
     with _pastes(out, [started]) as pastes:
         for paste in pastes:
+            out.line()
             try:
                 with progress("Finishing the login"):
                     return finish_with_paste([server.home.reloaded()], paste)
@@ -50,6 +51,7 @@ def finish_several(
     outcomes: dict[str | None, Report | FailedLogin] = {}
     with _pastes(out, pasted) as pastes:
         for paste in pastes:
+            out.line()
             try:
                 with progress("Finishing"):
                     found = finish_each(homes, paste, PasteTerms())
@@ -115,18 +117,13 @@ def _pastes(out: Output, links: Sequence[Started]) -> Iterator[Iterator[str]]:
         yield iter(())
         return
 
-    def each_on_a_new_line(arrivals: Iterator[str]) -> Iterator[str]:
-        for paste in arrivals:
-            out.line()
-            yield paste
-
     with listening(links[0].redirect_uri or "") as arrivals:
         show_links(out, links)
         out.prose(
             "If the page after that fails to load, paste its whole address here and press "
             "Enter. Or stop with Ctrl-C, and give it to `mcp-oauth exchange` later."
         )
-        yield each_on_a_new_line(arrivals)
+        yield arrivals
 
 
 def _no_callback(started: Started) -> McpOAuthError:

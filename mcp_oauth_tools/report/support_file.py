@@ -7,13 +7,14 @@ any of those in its own words, and so none of its words are in it either.
 import platform
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from .. import clock
 from ..codes import Failure
+from ..credential.evidence import Mode
 from ..errors import McpOAuthError
 from ..files.user_files import require_replaceable
 from ..home.server import Server
@@ -21,7 +22,9 @@ from ..provider.connection import connect
 from ..redact import MASK
 from ..store.records import Account
 from ..version import VERSION
+from .diagnose import diagnose
 from .discover import forecast_from
+from .findings import Occasion
 from .report import Report
 
 _PREAMBLE = (
@@ -40,7 +43,8 @@ _PLAIN_PART = re.compile(
 _SHORTEST_NAME = 3
 
 
-def diagnose_into(path: Path, server: Server, diagnose: Callable[[Server], Report]) -> Report:
+def diagnose_into(path: Path, server: Server, mode: Mode, occasion: Occasion) -> Report:
+    """Diagnose a server, and write the evidence to `path`."""
     folder = require_replaceable(path, "--report", _PREAMBLE.partition(".")[0].encode())
     if folder.status() is None:
         message = "--report takes the name of a file in a folder that is there."
@@ -56,7 +60,7 @@ def diagnose_into(path: Path, server: Server, diagnose: Callable[[Server], Repor
         home=replace(server.home, context=server.home.context.afresh(trace=note))
     )
     accounts = list(_accounts(server))
-    report = diagnose(traced)
+    report = diagnose(traced, mode, occasion)
     sections = {
         "Versions": list(_versions(server)),
         "Login": list(_login(server, report)),
