@@ -106,7 +106,7 @@ class Output:
             )
 
     @contextmanager
-    def spinner(self, label: str, total: int = 0) -> Iterator[Callable[[], None]]:
+    def spinner(self, label: str, total: int) -> Iterator[Callable[[], None]]:
         """Spin, on a terminal only. The function that it gives counts one of `total` as done."""
         if not self._is_fancy:
             yield lambda: None

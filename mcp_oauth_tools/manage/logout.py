@@ -44,9 +44,9 @@ class LoggedOut:
     """What is left to do."""
 
 
-def log_out(server: Server, force: bool = False, verb: str = "logout") -> LoggedOut:
+def log_out(server: Server, force: bool, verb: str = "logout") -> LoggedOut:
     """Revoke each grant and remove the login. `verb` is the command to repeat after a failure."""
-    store, tally = server.store, _Tally(server, force, verb)
+    store, tally = server.store, _Tally(server, force)
     if not (store.token_stamp or store.has_records) and (other := server.kept_elsewhere("logout")):
         raise other  # To say that there was nothing to remove would hide a grant that is alive.
     sharers = [each.home for each in sharing_files(server)]
@@ -70,9 +70,7 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
         elif login.tokens or login.corrupt_token_file:
             url = login.plan.url if login.plan else server.entry_url
             if not tally.end(login, url):
-                raise _failed(
-                    server, "The login could not be revoked, so its files were kept.", tally
-                )
+                raise tally.error("The login could not be revoked, so its files were kept.", verb)
         store.remove()
         if not is_proxied(server):
             with suppress(McpOAuthError):
@@ -89,7 +87,7 @@ def log_out(server: Server, force: bool = False, verb: str = "logout") -> Logged
         )
     if tally.failures:
         message = "The login is removed, but an earlier grant could not be revoked, and was kept."
-        raise _failed(server, message, tally)
+        raise tally.error(message, verb)
     return LoggedOut(
         server.name,
         server.home.profile,
@@ -109,7 +107,6 @@ class _Tally:
 
     server: Server
     force: bool
-    verb: str = "logout"
     revoked: list[bool] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     failures: list[McpOAuthError] = field(default_factory=list)
@@ -141,6 +138,18 @@ class _Tally:
             Finding.of(Notice.NOT_REVOKED, message, remedy, command, True, severity="info")
         )
         self.revoked.append(False)
+
+    def error(self, message: str, verb: str) -> McpOAuthError:
+        """Give the error for the latest failure, with the command `verb` where a retry may help."""
+        cause = self.failures[-1]
+        return McpOAuthError(
+            Failure.REVOCATION_FAILED,
+            f"{message} {cause.message}",
+            f"{cause.remedy} Or add --force to remove it anyway, which leaves the grant alive at "
+            "the provider: ask the person first.",
+            self.server.command(verb) if cause.is_outage else None,
+            needs_person=True,
+        )
 
 
 def _drop_key(server: Server, variable: str) -> Finding:
@@ -201,15 +210,3 @@ def _home_that_answers_for(server: Server, grant: Replaced) -> HomeDir | None:
         ):
             return other.store.home
     return None
-
-
-def _failed(server: Server, message: str, tally: _Tally) -> McpOAuthError:
-    error = tally.failures[-1]
-    return McpOAuthError(
-        Failure.REVOCATION_FAILED,
-        f"{message} {error.message}",
-        f"{error.remedy} Or add --force to remove it anyway, which leaves the grant alive at the "
-        "provider: ask the person first.",
-        server.command(tally.verb) if error.is_outage else None,
-        needs_person=True,
-    )

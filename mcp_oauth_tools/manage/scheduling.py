@@ -4,7 +4,7 @@ import os
 import pwd
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +18,6 @@ from ..home.additions import INTERVAL, NOWHERE, CronJob, Scheduler
 from ..home.home import Home
 from ..home.launch import run_as_owner
 from ..models import digest
-from ..store.home_dir import HomeDir
 from ..store.schedule import Schedule, schedule_file
 
 _LINGERING = Path("/var/lib/systemd/linger")
@@ -82,9 +81,9 @@ def test_alert(home: Home, dry_run: bool) -> PartResult:
 class _SystemdTimer:
     name, title = "systemd", "a systemd timer"
 
-    def __init__(self, home: HomeDir, environ: Mapping[str, str]) -> None:
+    def __init__(self, home: Home) -> None:
         self._home = home
-        self._environ = environ
+        self._environ = environ = home.context.environ
         config = absolute(environ.get("XDG_CONFIG_HOME") or "~/.config", environ)
         self._folder = Folder.at(config / "systemd/user")
         unit = f"mcp-oauth-{home.profile}-{digest(home.real_path)[:6]}"
@@ -167,7 +166,7 @@ class _SystemdTimer:
 
 
 def _schedulers(home: Home) -> list[Scheduler]:
-    timer = _SystemdTimer(home, home.context.environ)
+    timer = _SystemdTimer(home)
     return [home.cron, timer] if home.cron else [timer]
 
 
