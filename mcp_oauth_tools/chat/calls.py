@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import Enum
 
 from .. import inert
 from ..credential.credential import Credential, Signer, is_expired
@@ -21,9 +21,11 @@ _NOT_REPEATED = (
 
 
 class Stage(Enum):
-    UNSENT = auto()
-    SILENT = auto()  # It was sent, and has had no answer.
-    DROPPED = auto()  # And the agent's connection has broken since.
+    """How far a call has got, by the word with which the plugin asks."""
+
+    UNSENT = "call"
+    SILENT = "silent-call"  # It was sent, and has had no answer.
+    DROPPED = "dropped-call"  # And the agent's connection has broken since.
 
 
 @dataclass

@@ -36,10 +36,11 @@ def _about_call(context: Context, ask: str, readers: Readers) -> object:
     from ..chat.calls import Stage, judge_call, judge_invitation, renew
 
     server = find_server(context, read_input(), Want.ANYTHING)
-    stages = {"call": Stage.UNSENT, "silent-call": Stage.SILENT, "dropped-call": Stage.DROPPED}
-    if ask in stages:
-        return judge_call(server, stages[ask], readers)
-    return renew(server) if ask == "renew" else judge_invitation(server, readers)
+    if ask == "renew":
+        return renew(server)
+    if ask == "proxied-call":
+        return judge_invitation(server, readers)
+    return judge_call(server, Stage(ask), readers)
 
 
 def _reply(context: Context, ask: str, readers: Readers) -> object:
