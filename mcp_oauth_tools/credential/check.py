@@ -177,7 +177,6 @@ class Gatherer:
             self._look_for_new_issuer(http, login, latest.challenge or challenge)
 
     def _refresh(self, http: Http, tokens: Tokens) -> None:
-
         disk, dead = self.seen.disk, self.seen.disk.journal.dead
         if dead and dead.reason is Reason.ISSUER_CHANGED:  # Send nothing until it has changed back.
             self._look_for_new_issuer(http, disk.login, self._challenge)
@@ -201,7 +200,6 @@ class Gatherer:
         return self.seen.stored.challenge if self.seen.stored else {}
 
     def _look_for_new_issuer(self, http: Http, login: Login, challenge: Mapping[str, str]) -> None:
-
         issuer = Issuer(self._server, http, login, challenge).successor()
         self.seen = self.seen._replace(published_issuer=issuer and http.redactor.url(issuer))
 
@@ -291,7 +289,7 @@ def _withdraw_links(server: Server, evidence: Evidence, works: bool) -> None:
     """Withdraw the links whose need is over, since an alert stays in its chat long after that."""
     login = evidence.after
 
-    def is_over(cause: "Cause") -> bool:
+    def is_over(cause: Cause) -> bool:
         # Hermes may register a client over a refused one, which is no new login.
         is_replaced = cause.login not in (None, login.identity) and not login.client_is_foreign
         has_recovered = works and cause.shows_in_a_check

@@ -52,7 +52,6 @@ def each(
 
 def affordable(wanted: int = _MOST_THREADS) -> int:
     """Say how many threads may each talk to a server, within the limits on files and tasks."""
-
     of_the_worker = 2 + MOST_JOBS * _TASKS_PER_THREAD
     open_files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     by_files = open_files // _FILES_PER_THREAD if open_files > 0 else wanted

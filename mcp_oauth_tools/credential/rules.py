@@ -71,10 +71,8 @@ def known_reason(server: Server, disk: OnDisk) -> tuple[Reason | None, float | N
     if login.corrupt_token_file and not disk.uses_key:
         return Reason.FILE_CORRUPT, None
     if disk.lacks_login:
-        return (
-            Reason.CONFIG_INVALID if server.home.config_error and not entry else Reason.NO_TOKEN,
-            None,
-        )
+        is_hidden = server.home.config_error and not entry
+        return Reason.CONFIG_INVALID if is_hidden else Reason.NO_TOKEN, None
     if last is None:
         return None, None
     # Hermes' own refreshes change the files of a good login. A bad one that changed is unknown.
@@ -297,6 +295,5 @@ def _log_in(check: Check, *more: str) -> str | None:
 
 
 def _if_showable(server: Server, verb: str, urls: list[str], more: tuple[str, ...]) -> str | None:
-    return (
-        server.command(verb, *urls, *more) if all(map(server.redactor.is_showable, urls)) else None
-    )
+    is_showable = all(map(server.redactor.is_showable, urls))
+    return server.command(verb, *urls, *more) if is_showable else None

@@ -227,11 +227,9 @@ def _earlier_client(login: Login, earlier: Plan | None, is_unused: bool) -> Earl
         return _client_of(earlier, is_unused)
     if login.client and login.provider:
         return EarlierClient(login.client, login.provider.issuer, login.provider.token_endpoint)
-    return (
-        EarlierClient(login.client, login.named_issuer)
-        if login.client and login.named_issuer
-        else None
-    )
+    if login.client and login.named_issuer:
+        return EarlierClient(login.client, login.named_issuer)
+    return None
 
 
 def _client_of(plan: Plan, is_unused: bool = False) -> EarlierClient:
@@ -253,7 +251,6 @@ def _find_idp(http: Http, issuer: str | None) -> Metadata:
 
 
 def _new_dpop_key() -> str:
-
     from ..oauth.signing import ProofKey  # It needs cryptography, which is slow to import.
 
     return ProofKey.generate()

@@ -95,9 +95,8 @@ def signed_in(server: Server, plan: Plan, attempt: Callable[[Plan], _Result]) ->
         return _with_either_method(plan, attempt)
     except McpOAuthError as error:
         options = plan.options
-        if error.code is not Reason.CLIENT_REFUSED or not (
-            options.private_key or options.client_id
-        ):
+        is_given = options.private_key or options.client_id
+        if error.code is not Reason.CLIENT_REFUSED or not is_given:
             raise
         if options.private_key:
             raise replace(error, remedy=_NAME_THE_KEY) from None

@@ -221,7 +221,6 @@ class Front:
         return tool.get("name") != LOGIN_TOOL and self._tools.allows(tool.get("name"))
 
     def _log_in(self, message: Message, arguments: object) -> Message:
-
         self._look()
         cause = need.error if (need := self._trouble.need) else None
         try:

@@ -43,10 +43,8 @@ class StandIn:
         elif method == "initialize" and result:
             self._keep("hello", result)
         elif method == "tools/list" and isinstance(result.get("tools"), list):
-            cursor, (expected, earlier) = (
-                messages.section(asked, "params").get("cursor"),
-                self._pages,
-            )
+            cursor = messages.section(asked, "params").get("cursor")
+            expected, earlier = self._pages
             if cursor in (None, expected):
                 tools = [*(earlier if cursor else ()), *result["tools"]]
                 self._pages = result.get("nextCursor"), tools

@@ -169,11 +169,8 @@ def _shown(home: HomeDir) -> str:
 
 
 def _of_files(server: Server, evidence: Evidence) -> Iterator[Finding]:
-    login, mend, log_in = (
-        evidence.after,
-        server.command("diagnose", "--write"),
-        server.command("login"),
-    )
+    login = evidence.after
+    mend, log_in = server.command("diagnose", "--write"), server.command("login")
     if error := evidence.repair_error:
         yield Finding.of(Notice.MEND_FAILED, f"A repair failed: {error.message}", error.remedy)
     if evidence.disk.is_mid_write:
