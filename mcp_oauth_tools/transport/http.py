@@ -1,6 +1,5 @@
 """The HTTP client. One `Http` serves one server, on one thread at a time."""
 
-import queue
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -269,23 +268,12 @@ class Http:
 
     def _look_up(self, url: str, proxy: Proxy | None) -> list[str]:
         """Resolve the host on a thread that can be left behind: a lookup has no socket to cut."""
-        outcome: queue.SimpleQueue[list[str] | Exception] = queue.SimpleQueue()
-
-        def look_up() -> None:
-            try:
-                outcome.put(self.guard.addresses_of(url, is_proxied=proxy is not None))
-            except Exception as error:
-                outcome.put(error)
-
-        threads.spawn(look_up)
+        lookup = threads.in_background(partial(self.guard.addresses_of, url, proxy is not None))
         share = _LOOKUP_SHARE_BEHIND_A_PROXY if proxy else 1
         try:
-            found = outcome.get(timeout=self.settings.timeout * share)
-        except queue.Empty:
+            return lookup.result(self.settings.timeout * share)
+        except TimeoutError:
             return []
-        if isinstance(found, Exception):
-            raise found
-        return found
 
     def _transport(self, url: str) -> tuple[Transport, Proxy | None]:
         if (origin := urls.origin(url)) not in self._transports:
