@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 from urllib.parse import urljoin
 
 import httpx
@@ -50,6 +50,16 @@ class Signer(Protocol):
     def headers(self, method: str, url: str) -> Mapping[str, str]: ...
 
     def wants_retry(self, url: str, status: int, headers: Mapping[str, str]) -> bool: ...
+
+
+class _Outgoing(NamedTuple):
+    """What a request sends, wherever it is redirected to."""
+
+    method: str
+    headers: Mapping[str, str]
+    form: Mapping[str, str] | None
+    content: bytes | None
+    signer: Signer | None
 
 
 class Http:
@@ -133,13 +143,14 @@ class Http:
         values = (*(form or {}).values(), *(headers or {}).values())
         sent = (value for value in values if isinstance(value, Secret))
         self.redactor.add(*sent, *(signer.secrets if signer else ()))
+        outgoing = _Outgoing(method, headers or {}, form, content, signer)
         pace = Pace.of(self.require_secure(url, "address"))
         self._paces.add(pace)
         try:
             while True:
                 sent_at = pace.take_turn()
                 self.watchdog.arm(timeout or self.settings.timeout)
-                response, url = self._follow(method, url, headers or {}, form, content, signer)
+                response, url = self._follow(url, outgoing)
                 reply = Reply(response, url, self.redactor)
                 with self._closing(response, reply):
                     reply.is_worth_resending = self._slows_down(pace, reply, sent_at)
@@ -186,22 +197,14 @@ class Http:
             self._resends = resends + 1
         return self._resends > 0
 
-    def _follow(
-        self,
-        method: str,
-        url: str,
-        headers: Mapping[str, str],
-        form: Mapping[str, str] | None,
-        content: bytes | None,
-        signer: Signer | None,
-    ) -> tuple[httpx.Response, str]:
-        may_retry = True
+    def _follow(self, url: str, outgoing: _Outgoing) -> tuple[httpx.Response, str]:
+        signer, may_retry = outgoing.signer, True
         for _ in range(_MAX_REDIRECTS + 1):
-            response = self._send(method, url, headers, form, content, signer)
+            response = self._send(url, outgoing)
             if signer and signer.wants_retry(url, response.status_code, response.headers):
                 target, may_retry = url if may_retry else None, False
             else:
-                target = _redirect_target(method, url, response, confined=bool(signer or headers))
+                target = _redirect_target(url, outgoing, response)
             if target is None:
                 return response, url
             with self._closing(response, None):
@@ -212,15 +215,8 @@ class Http:
             "Check the URL. If it is right, tell the server's operator.",
         )
 
-    def _send(
-        self,
-        method: str,
-        url: str,
-        headers: Mapping[str, str],
-        form: Mapping[str, str] | None,
-        content: bytes | None,
-        signer: Signer | None,
-    ) -> httpx.Response:
+    def _send(self, url: str, outgoing: _Outgoing) -> httpx.Response:
+        method, headers, form, content, signer = outgoing
         self.require_secure(url, "address")
         try:
             merged = httpx.Headers(_BASE_HEADERS)
@@ -252,7 +248,7 @@ class Http:
             if not (was_stale and method == "GET"):
                 raise
             transport.close_idle()  # So the next try dials, and is the last.
-            return self._send(method, url, headers, form, content, signer)
+            return self._send(url, outgoing)
         response.request = request
         if "set-cookie" in response.headers:
             self._cookies.extract_cookies(response)
@@ -303,9 +299,10 @@ class Http:
         return failures.explain(error, url, self.redactor)
 
 
-def _redirect_target(method: str, url: str, response: httpx.Response, confined: bool) -> str | None:
+def _redirect_target(url: str, outgoing: _Outgoing, response: httpx.Response) -> str | None:
     """Say where to go next. Only a plain GET, which carries no credential, may change origin."""
-    followed = (301, 302, 303, 307, 308) if method == "GET" else (301, 307, 308)
+    is_get = outgoing.method == "GET"
+    followed = (301, 302, 303, 307, 308) if is_get else (301, 307, 308)
     if response.status_code not in followed or "location" not in response.headers:
         return None
     try:
@@ -315,5 +312,5 @@ def _redirect_target(method: str, url: str, response: httpx.Response, confined: 
     if not urls.is_web_url(target):
         return None
     target = urls.over_tls(target, url)  # LiteLLM needs that.
-    may_leave = method == "GET" and not confined
+    may_leave = is_get and not (outgoing.signer or outgoing.headers)
     return target if may_leave or urls.same_origin(url, target) else None
