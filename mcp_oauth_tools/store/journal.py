@@ -109,8 +109,16 @@ class Journal(Health):
 
     @model_validator(mode="before")
     @classmethod
-    def _migrated(cls, document: Any) -> Any:
-        return _from_phrases(document)
+    def _from_phrases(cls, document: Any) -> Any:
+        """Read what version 0.1.0 kept as phrases into the fields that hold it now."""
+        if not isinstance(document, dict):
+            return document
+        migrated = dict(document)
+        if isinstance(phrases := document.get("reply_oddities"), list):
+            migrated["habits"] = _habits(map(str, phrases))
+        if isinstance(announced := document.get("announced"), dict):
+            migrated["told"] = {audience: _news(str(text)) for audience, text in announced.items()}
+        return migrated
 
     def allows_http(self, login: Login, url: str | None) -> bool:
         own = login.url if login.options.allow_http else None
@@ -151,18 +159,6 @@ class Journal(Health):
             .starting_over(kind)
             .but(habits=Habits(), refused_client=None, outlived=None, plain_http_at=None)
         )
-
-
-def _from_phrases(document: Any) -> Any:
-    """Read what version 0.1.0 kept as phrases into the fields that hold it now."""
-    if not isinstance(document, dict):
-        return document
-    migrated = dict(document)
-    if isinstance(phrases := document.get("reply_oddities"), list):
-        migrated["habits"] = _habits(map(str, phrases))
-    if isinstance(announced := document.get("announced"), dict):
-        migrated["told"] = {audience: _news(str(text)) for audience, text in announced.items()}
-    return migrated
 
 
 def _habits(phrases: Iterable[str]) -> dict[str, object]:

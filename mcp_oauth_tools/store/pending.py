@@ -55,8 +55,13 @@ class Pending(Record):
 
     @model_validator(mode="before")
     @classmethod
-    def _migrated(cls, document: Any) -> Any:
-        return _from_format_1(document)
+    def _from_format_1(cls, document: Any) -> Any:
+        """Mark the links of format 1 as offered unasked, so that none may replace what works."""
+        links = document.get("links") if isinstance(document, dict) else None
+        if not (isinstance(links, list) and document.get("format") == 1):
+            return document
+        cause = {"cause": {"shows_in_a_check": True}}
+        return {**document, "links": [{**cause, **e} for e in links if isinstance(e, dict)]}
 
     @property
     def live_links(self) -> tuple[Link, ...]:
@@ -110,12 +115,3 @@ class PendingFile:
 def _merged(moved: Pending, unmoved: Pending) -> Pending:
     links = {link.state: link for link in (*moved.links, *unmoved.links)}
     return Pending(links=tuple(links.values()), registered=unmoved.registered or moved.registered)
-
-
-def _from_format_1(document: Any) -> Any:
-    """Mark the links of format 1 as offered unasked, so that none may replace what works."""
-    links = document.get("links") if isinstance(document, dict) else None
-    if not (isinstance(links, list) and document.get("format") == 1):
-        return document
-    cause = {"cause": {"shows_in_a_check": True}}
-    return {**document, "links": [{**cause, **e} for e in links if isinstance(e, dict)]}
