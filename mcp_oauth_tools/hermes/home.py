@@ -2,7 +2,7 @@
 
 import os
 import pwd
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,19 +13,17 @@ from ..errors import Finding, McpOAuthError
 from ..files.edits import at
 from ..files.folder import File, Folder, Owner
 from ..files.user_files import expand_user
-from ..home.config import KEY_FILE, NAME, Config
+from ..home.config import KEY_FILE, NAME
 from ..home.context import Context
 from ..home.entry import Entry
 from ..home.home import Home, Route, Situation, Wording
 from ..home.launch import can_run, launch_command
 from ..models import Client, Tokens, parse_json
 from ..store.copies import Neighbours
-from ..store.home_dir import HomeDir
 from ..store.login import Login, Part, differs
 from ..store.records import Plan
 from . import findings, profiles
 from .cron import HermesCron, change_toolsets
-from .findings import refresh_faults
 from .plugin_files import PluginFiles
 from .release import EDITOR_VARIABLES, REFRESH_LOCK, STATELESS_PROTOCOL, Release
 from .toolsets import Toolsets, Words
@@ -120,7 +118,13 @@ class HermesHome(Home):
         return self.context.once(_neighbours, profiles.root_of(self.path), self.folder.guest_of)
 
     def objection(self, part: Part, file: File) -> str | None:
-        return _objection(part, file)
+        """Say why Hermes would ignore or misread a file that we can read."""
+        if not file.data.lstrip().startswith(b"{") or b"\0" in file.data:
+            return "it is not plain UTF-8 without a byte order mark"
+        if part == "metadata":
+            return None
+        document: dict[str, Any] = parse_json(file.data)
+        return next(_of_tokens(document) if part == "tokens" else _of_client(document), None)
 
     def findings(self, situation: Situation) -> Iterator[Finding]:
         yield from super().findings(situation)
@@ -181,15 +185,34 @@ class HermesHome(Home):
         return Path(self.context.environ.get(_MANAGED_DIR, "").strip() or "/etc/hermes")
 
     def _built_in(self, variable: str) -> str | None:
-        return _editor_variable(variable, self, self.release, self.context.environ)
+        """Give the value of one of those that Hermes took over from Cursor."""
+        is_an_editors = variable in (*_SEPARATORS, "userHome")
+        if not is_an_editors or self.release.has(EDITOR_VARIABLES) is False:
+            return None
+        if variable in _SEPARATORS:
+            return os.sep
+        if owner := self.folder.guest_of:
+            with suppress(KeyError):
+                return pwd.getpwuid(owner.uid).pw_dir
+        return expand_user("~", self.context.environ)
 
     def _is_hidden(self, variable: str) -> bool:
-        return variable != _MANAGED_DIR and _is_gateways_alone(variable, self.config, self.release)
+        """Say whether the gateway may have a value that no other process can see."""
+        if variable in _OF_THE_WORKSPACE:
+            return self.release.has(EDITOR_VARIABLES) is not False
+        secrets = at(self.config.document, ("secrets",))
+        vaults = (at(secrets, (name,)) for name in secrets)
+        # 1Password's settings list its variables. Bitwarden brings all that its project has.
+        return variable != _MANAGED_DIR and any(
+            vault.get("enabled") and ("env" not in vault or variable in at(vault, ("env",)))
+            for vault in vaults
+        )
 
     def _proxy_for(self, plan: Plan, situation: Situation) -> Sequence[str] | None:
         # An entry that is there is the user's, and is moved unasked only if it cannot work.
         is_foreign = situation.dialect == "stateless" and not self.release.has(STATELESS_PROTOCOL)
-        is_unfit = is_foreign or any(refresh_faults(self.release, situation, Entry(url=plan.url)))
+        faults = findings.refresh_faults(self.release, situation, Entry(url=plan.url))
+        is_unfit = is_foreign or any(faults)
         command = launch_command(self, "proxy", plan.name, self.context.environ)
         is_better = is_unfit and plan.name not in self.names and can_run(self, command[0])
         return command if plan.options.needs_proxy or is_better else None
@@ -201,42 +224,6 @@ class HermesHome(Home):
 
 def _neighbours(context: Context, root: Path, guest_of: Owner | None) -> Neighbours:
     return Neighbours(profiles.beside(context.environ, root), guest_of)
-
-
-def _editor_variable(
-    name: str, home: HomeDir, release: Release, environ: Mapping[str, str]
-) -> str | None:
-    """Give the value of one of those that Hermes took over from Cursor."""
-    if name not in (*_SEPARATORS, "userHome") or release.has(EDITOR_VARIABLES) is False:
-        return None
-    if name in _SEPARATORS:
-        return os.sep
-    if owner := home.folder.guest_of:
-        with suppress(KeyError):
-            return pwd.getpwuid(owner.uid).pw_dir
-    return expand_user("~", environ)
-
-
-def _is_gateways_alone(name: str, config: Config, release: Release) -> bool:
-    """Say whether the gateway may have a value that no other process can see."""
-    if name in _OF_THE_WORKSPACE:
-        return release.has(EDITOR_VARIABLES) is not False
-    vaults = (at(config.document, ("secrets", each)) for each in at(config.document, ("secrets",)))
-    # 1Password's settings list its variables. Bitwarden brings all that its project has.
-    return any(
-        vault.get("enabled") and ("env" not in vault or name in at(vault, ("env",)))
-        for vault in vaults
-    )
-
-
-def _objection(part: Part, file: File) -> str | None:
-    """Say why Hermes would ignore or misread a file that we can read."""
-    if not file.data.lstrip().startswith(b"{") or b"\0" in file.data:
-        return "it is not plain UTF-8 without a byte order mark"
-    if part == "metadata":
-        return None
-    document: dict[str, Any] = parse_json(file.data)
-    return next(_of_tokens(document) if part == "tokens" else _of_client(document), None)
 
 
 def _of_tokens(document: dict[str, Any]) -> Iterator[str]:
