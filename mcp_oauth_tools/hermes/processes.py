@@ -11,11 +11,8 @@ from .. import urls
 from ..home.home import Route
 from ..redact import Redactor
 
-_GATEWAY = re.compile(r"(?:^|[/ ])(?:hermes|hermes_cli[./]main(?:\.py)?)(?: -\S+ \S+)* gateway\b")
+_HERMES = r"(?:^|[/ ])(?:hermes|hermes_cli[./]main(?:\.py)?)(?: -\S+ \S+)*"
 _IN_THE_IMAGE = "/opt/data"
-_DASHBOARD_PROCESS = re.compile(
-    r"(?:^|[/\s])(?:hermes|hermes_cli[./]main(?:\.py)?)(?: -\S+ \S+)* dashboard\b"
-)
 _ADDRESS_VARIABLES = ("HERMES_DASHBOARD_PUBLIC_URL", "RAILWAY_PUBLIC_DOMAIN", "RAILWAY_STATIC_URL")
 
 
@@ -34,7 +31,7 @@ def gateway_home(environ: Mapping[str, str]) -> str | None:
 
 
 def best_route(environ: Mapping[str, str], is_remote: bool, has_ssh_terminal: bool) -> Route:
-    is_running, url = any(_matching(_DASHBOARD_PROCESS)), _dashboard_url(environ)
+    is_running, url = any(_running("dashboard")), _dashboard_url(environ)
     name = "chat"
     if not is_remote:
         name = "desktop"
@@ -46,7 +43,7 @@ def best_route(environ: Mapping[str, str], is_remote: bool, has_ssh_terminal: bo
 
 
 def _places(environ: Mapping[str, str]) -> Iterator[str]:
-    for process in _matching(_GATEWAY):
+    for process in _running("gateway"):
         with suppress(psutil.Error):
             theirs = process.environ()
             yield theirs.get("HERMES_HOME") or f"{theirs.get('HOME')}/.hermes"
@@ -62,9 +59,9 @@ def _dashboard_url(environ: Mapping[str, str]) -> str | None:
     return Redactor().url(address) if urls.is_web_url(address) else None
 
 
-def _matching(command_line: re.Pattern[str]) -> Iterator[psutil.Process]:
+def _running(verb: str) -> Iterator[psutil.Process]:
     for process in psutil.process_iter(["cmdline"]):
         # Only whole arguments count, not a shell script that mentions the words.
         words = (word.replace(" ", "_") for word in process.info["cmdline"] or ())
-        if command_line.search(" ".join(words)):
+        if re.search(rf"{_HERMES} {verb}\b", " ".join(words)):
             yield process
