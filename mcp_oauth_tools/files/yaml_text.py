@@ -104,11 +104,6 @@ def dump(data: object, indent: int = 2, flow: bool = False) -> str:
     )
 
 
-def assign(text: str, path: KeyPath, value: object) -> str:
-    """Add a key, or remove it given None."""
-    return assign_all(text, {path: value})
-
-
 @no_collection()
 def assign_all(text: str, changes: Changes) -> str:
     """Make the changes, and then parse the result and compare it with the intent."""
@@ -131,12 +126,10 @@ def assign_all(text: str, changes: Changes) -> str:
 def rename(text: str, path: KeyPath, new_key: str) -> str:
     """Rename a key. Its value stays where it is, with its comments."""
     bom, body = _split_bom(text)
-    key, node = None, _tree(body)
-    for name in path:
-        if node is None or (index := node.find(name)) is None:
-            raise UnsafeEdit("the key comes from an alias or a merge")
-        key, node = node.children[index], node.children[index + 1]
-    assert key
+    if (place := _place(body, path)) is None:
+        raise UnsafeEdit("the key comes from an alias or a merge")
+    parent, at = place
+    key = parent.children[at]
     renamed = body[: key.start] + _inline(new_key) + body[key.end :]
     moved = {path: None, (*path[:-1], new_key): edits.at(load(body), path)}
     return bom + _checked(load(body), renamed, moved)
@@ -237,13 +230,21 @@ def _inline(word: object) -> str:
     return dump([word], flow=True).strip()[1:-1]
 
 
-def _at(text: str, path: KeyPath) -> _Node | None:
-    node = _tree(text)
+def _place(text: str, path: KeyPath) -> tuple[_Node, int] | None:
+    """Find the mapping that has the path's last key, and that key's place among its children."""
+    place, node = None, _tree(text)
     for name in path:
-        if node is None or (index := node.find(name)) is None:
+        if node is None or (at := node.find(name)) is None:
             return None
-        node = node.children[index + 1]
-    return node
+        place, node = (node, at), node.children[at + 1]
+    return place
+
+
+def _at(text: str, path: KeyPath) -> _Node | None:
+    if (place := _place(text, path)) is None:
+        return None
+    parent, at = place
+    return parent.children[at + 1]
 
 
 def _insert(text: str, path: KeyPath, value: Any) -> str:
@@ -273,14 +274,11 @@ def _insert(text: str, path: KeyPath, value: Any) -> str:
 
 
 def _remove(text: str, path: KeyPath) -> str:
-    parent, at, node = None, None, _tree(text)
-    for name in path:
-        if node is None or (at := node.find(name)) is None:
-            return text
-        parent, node = node, node.children[at + 1]
-    if parent is None or at is None or node is None:
+    if (place := _place(text, path)) is None:
         return text
-    key, siblings = parent.children[at], parent.children
+    parent, at = place
+    siblings = parent.children
+    key, node = siblings[at], siblings[at + 1]
     if len(siblings) == 2 and len(path) > 3:
         return _remove(text, path[:-1])  # Hermes cannot take a null where `headers` was.
     if not parent.is_flow:

@@ -141,7 +141,7 @@ def by_hand(name: str, changes: Changes, redactor: Redactor) -> str:
     for path, value in changes.items():
         if value is not None:
             shown = redactor.url(str(value)) if path == ("url",) else value
-            lines = yaml_text.assign(lines, (SECTION, name, *path), shown)
+            lines = yaml_text.assign_all(lines, {(SECTION, name, *path): shown})
     removed = [".".join(path) for path, value in changes.items() if value is None]
     url = changes.get(("url",))
     notes = [

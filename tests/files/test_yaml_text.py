@@ -8,9 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mcp_oauth_tools.files.edits import UnsafeEdit
-from mcp_oauth_tools.files.yaml_text import assign, assign_all
+from mcp_oauth_tools.files.yaml_text import assign_all
 
 URL = ("mcp_servers", "new", "url")
+
+
+def assign(text, path, value):
+    return assign_all(text, {path: value})
 
 
 @pytest.mark.parametrize(
