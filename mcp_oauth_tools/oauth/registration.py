@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from typing import Any
 
 from .. import urls
 from ..codes import Failure
@@ -32,23 +31,21 @@ def register(http: Http, metadata: Metadata, wanted: Client) -> Client:
     remote = redirect_uri.startswith("https:") and not urls.is_loopback(redirect_uri)
     application_type = "web" if remote else "native"
 
-    def attempt(client: Client) -> tuple[Reply, dict[str, Any], Refusal | None]:
+    def attempt(client: Client) -> Reply:
         request = {**client.dump(), "application_type": application_type}
         del request["client_id"]
         headers = {"Content-Type": "application/json"}
-        reply = http.fetch("POST", endpoint, headers=headers, content=json.dumps(request).encode())
-        fields = reply.json_object() or {}
-        return reply, fields, Refusal.read(fields)
+        return http.fetch("POST", endpoint, headers=headers, content=json.dumps(request).encode())
 
-    reply, fields, refusal = attempt(wanted)
+    reply = attempt(wanted)
     if wanted.scope and reply.status in (400, 403, 422) and b"scope" in reply.body.lower():
         # Keycloak and oidc-provider register no scope that only the MCP server knows.
         wanted = wanted.but(scope=None)
-        reply, fields, refusal = attempt(wanted)
-    issued = Client.model_validate(fields)
+        reply = attempt(wanted)
+    issued = Client.model_validate(reply.json_object() or {})
     reply.redactor.add(issued.client_secret)
     if not reply.ok or not issued.client_id:
-        raise replace(_failure(reply, refusal, redirect_uri), status=reply.status)
+        raise replace(_failure(reply, redirect_uri), status=reply.status)
     client = wanted.but(
         client_id=issued.client_id,
         client_secret=issued.client_secret,
@@ -74,9 +71,10 @@ def _other_redirect_uri(refused: str) -> str:
     )
 
 
-def _failure(reply: Reply, refusal: Refusal | None, redirect_uri: str) -> McpOAuthError:
+def _failure(reply: Reply, redirect_uri: str) -> McpOAuthError:
     if outage := reply.outage():
         return outage
+    refusal = Refusal.read(reply.json_object() or {})
     says = f" It says {refusal.words(reply.redactor)}." if refusal else ""
     if refusal and refusal.mentions("redirect"):
         return McpOAuthError(
