@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal, TypeVar
 from urllib.parse import urlsplit
 
@@ -131,11 +132,10 @@ class Discovery:
     def find_issuer(self, issuers: list[str]) -> Metadata | None:
         """Fetch the metadata of the first of these issuers that publishes any."""
 
-        def reader(listed: str) -> Callable[[dict[str, Any]], Metadata]:
-            return lambda document: self._read_metadata(document, listed)
-
         candidates = (
-            (url, reader(issuer)) for issuer in issuers for url in server_metadata_urls(issuer)
+            (url, partial(self._read_metadata, listed=issuer))
+            for issuer in issuers
+            for url in server_metadata_urls(issuer)
         )
         return self._first("server_metadata", candidates)
 
@@ -180,12 +180,10 @@ class Discovery:
             else:
                 self.attempts.append(Attempt(stage, url, None))
                 return found
-        # An outage first: the document that it hid might have needed no exception.
-        faults = sorted(errors, key=lambda error: not error.is_outage)
-        if fault := next(
-            (error for error in faults if error.code is not Failure.NO_METADATA), None
-        ):
-            raise fault
+        faults = [error for error in errors if error.code is not Failure.NO_METADATA]
+        if faults:
+            # An outage first: the document that it hid might have needed no exception.
+            raise next((fault for fault in faults if fault.is_outage), faults[0])
         return None
 
     def _fetch(self, url: str) -> dict[str, Any]:
