@@ -84,8 +84,7 @@ class Agent(ABC):
 
     @cached_property
     def data(self) -> bytes:
-        file = user_files.read(Folder.at(self.file.parent), self.file, _SIZE_LIMIT)
-        return file.data if file else b""
+        return user_files.read(Folder.at(self.file.parent), self.file, _SIZE_LIMIT) or b""
 
     @cached_property
     def document(self) -> Any:

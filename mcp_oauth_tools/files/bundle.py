@@ -65,7 +65,7 @@ class Bundle:
 
     def _read(self, name: str) -> bytes | None:
         folder, leaf = self._place(name)
-        return file.data if (file := folder.read(leaf)) else None
+        return folder.contents(leaf)
 
     def _place(self, name: str) -> tuple[Folder, str]:
         *parents, leaf = PurePosixPath(name).parts

@@ -95,6 +95,9 @@ class Folder(NamedTuple):
             return File(file.read(status.st_size), status)
         return None
 
+    def contents(self, name: str, limit: int = MIB) -> bytes | None:
+        return file.data if (file := self.read(name, limit)) else None
+
     def write(
         self,
         name: str,

@@ -8,7 +8,7 @@ from typing import Any, Generic, Self, TypeVar
 from ..codes import Reason
 from ..errors import McpOAuthError
 from ..models import Model, parse_json
-from .folder import MIB, File, Folder
+from .folder import MIB, Folder
 
 FORMAT = 2
 SIZE_LIMIT = 16 * MIB
@@ -22,10 +22,9 @@ class Record(Model):
 
     @classmethod
     def load(cls, folder: Folder, name: str) -> Self | None:
-        file = folder.read(name, SIZE_LIMIT)
-        if file is None:
+        if (data := folder.contents(name, SIZE_LIMIT)) is None:
             return None
-        document = cls.decode(file.data)
+        document = cls.decode(data)
         written_as = document.get("format") if isinstance(document, dict) else None
         if isinstance(written_as, int) and written_as > FORMAT:
             raise McpOAuthError(
@@ -86,7 +85,7 @@ def encode(document: object) -> bytes:
     return json.dumps(document, indent=2).encode()
 
 
-def object_in(file: File | None) -> dict[str, Any]:
+def object_in(data: bytes | None) -> dict[str, Any]:
     """Read the JSON object that a file holds. It is empty where there is none."""
-    document = parse_json(file.data) if file else None
+    document = parse_json(data or b"")
     return document if isinstance(document, dict) else {}

@@ -40,16 +40,15 @@ class Transaction:
     def awaited_a_refresh(self) -> bool:
         """Whether the killed run may have spent the refresh token that is still stored."""
         intent = _Intent.load_if_whole(self._tokens, self._intent)
-        staged = self._tokens.read(self._staged)
-        if not (intent and staged) or intent.changes or parse_json(staged.data):
+        staged = self._tokens.contents(self._staged)
+        if intent is None or staged is None or intent.changes or parse_json(staged):
             return False
         return intent.replaces == self._current()
 
     def begin(self, files: Mapping[tuple[Folder, str], bytes | None]) -> None:
         changes = []
         for (folder, name), data in files.items():
-            file = folder.read(name, SIZE_LIMIT)
-            before, after = _text(file.data if file else None), _text(data)
+            before, after = _text(folder.contents(name, SIZE_LIMIT)), _text(data)
             changes.append(_Change(folder=_key(folder), name=name, before=before, after=after))
         intent = _Intent(replaces=self._current(), changes=tuple(changes))
         self._tokens.write(self._intent, intent.encode())
@@ -62,8 +61,8 @@ class Transaction:
     def settle(self, committed_just_now: bool = False) -> None:
         """Finish what was committed, drop what was not, and never overwrite a newer token file."""
         intent = _Intent.load_if_whole(self._tokens, self._intent)
-        staged = self._tokens.read(self._staged)
-        if intent and staged and parse_json(staged.data):
+        staged = self._tokens.contents(self._staged)
+        if intent and staged and parse_json(staged):
             if committed_just_now or intent.replaces == self._current():
                 for change in intent.changes:
                     self._put(change, change.after)
@@ -75,8 +74,7 @@ class Transaction:
         self._tokens.remove(self._intent)
 
     def _undo(self, change: _Change) -> None:
-        file = self._folders[change.folder].read(change.name, SIZE_LIMIT)
-        if _text(file.data if file else None) == change.after:
+        if _text(self._folders[change.folder].contents(change.name, SIZE_LIMIT)) == change.after:
             self._put(change, change.before)
 
     def _put(self, change: _Change, text: str | None) -> None:
@@ -90,8 +88,7 @@ class Transaction:
             folder.write(change.name, text.encode("latin-1"))
 
     def _current(self) -> str:
-        file = self._tokens.read(self._token_file)
-        return digest(file.data if file else None)
+        return digest(self._tokens.contents(self._token_file))
 
 
 def _key(folder: Folder) -> str:

@@ -22,7 +22,11 @@ def expand_user(path: str, environ: Mapping[str, str]) -> str:
     return os.path.expanduser(path)
 
 
-def read(home: Folder, path: Path, limit: int = MIB) -> File | None:
+def read(home: Folder, path: Path, limit: int) -> bytes | None:
+    return file.data if (file := _file(home, path, limit)) else None
+
+
+def _file(home: Folder, path: Path, limit: int) -> File | None:
     """Read a file of the user's. Root reads only what the home's owner could."""
     real, guest_of = Path(os.path.realpath(path)), home.guest_of
     file = _folder_of(home, real).read(real.name, limit)
@@ -45,7 +49,7 @@ def rewrite(
     If `change` returns None, the file is removed. The caller holds a lock.
     """
     real, guest_of = Path(os.path.realpath(home.path / name)), home.guest_of
-    file = read(home, real, limit)
+    file = _file(home, real, limit)
     owner = Owner.of(file.status) if file else None
     if guest_of and not _is_inside(home, real) and (not owner or owner.uid != guest_of.uid):
         raise symlink_refused(home.path / name)
@@ -86,8 +90,8 @@ def require_replaceable(path: Path, option: str, opening: bytes) -> Folder:
     """Give its folder, or raise unless it is new or begins with our own output's `opening`."""
     folder = Folder.at(Path(os.path.abspath(path)).parent)
     is_plain = not path.is_symlink() and (path.is_file() or not path.exists())
-    earlier = folder.read(path.name, SIZE_LIMIT) if is_plain else None
-    is_foreign = earlier and earlier.data and not earlier.data.startswith(opening)
+    earlier = folder.contents(path.name, SIZE_LIMIT) if is_plain else None
+    is_foreign = earlier and not earlier.startswith(opening)
     if not is_plain or is_foreign or "mcp-tokens" in folder.path.parts:
         message = f"{option} replaces only a file that it wrote itself."
         raise McpOAuthError(Failure.USAGE, message, "Give the name of a new file.")

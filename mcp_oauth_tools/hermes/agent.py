@@ -59,8 +59,7 @@ class HermesAgent(Agent):
 
     @cached_property
     def data(self) -> bytes:
-        file = self._home.read(self.file, SIZE_LIMIT)
-        return file.data if file else b""
+        return self._home.read(self.file, SIZE_LIMIT) or b""
 
     @property
     def entries(self) -> dict[str, Raw]:

@@ -76,7 +76,7 @@ class HermesCron:
         if record and not record.get("enabled", True):
             asks.append(["resume", str(record["id"])])
         script = _script(self._home, program, has_readers=chat != NOWHERE)
-        is_stale = self._is_script_ours and self._read_script() != script
+        is_stale = self._is_script_ours and self._scripts.contents(_SCRIPT) != script
         if not dry_run:
             if is_stale:
                 self._scripts.write(_SCRIPT, script, 0o700)
@@ -86,7 +86,7 @@ class HermesCron:
 
     def remove(self, dry_run: bool) -> bool:
         record = self._record()
-        if not (self._is_script_ours and (record or self._read_script())):
+        if not (self._is_script_ours and (record or self._scripts.contents(_SCRIPT))):
             return False
         if not dry_run:
             if record:
@@ -113,11 +113,8 @@ class HermesCron:
     @property
     def _is_script_ours(self) -> bool:
         """Whether we may rewrite the script. A hand-written one may serve other profiles too."""
-        script = self._read_script()
+        script = self._scripts.contents(_SCRIPT)
         return script is None or _MARK.encode() in script
-
-    def _read_script(self) -> bytes | None:
-        return file.data if (file := self._scripts.read(_SCRIPT)) else None
 
     def _record(self) -> dict[str, Any] | None:
         jobs = _jobs_of(self._home)
@@ -178,8 +175,7 @@ fi
 
 
 def _jobs_of(home: HomeDir) -> list[dict[str, Any]]:
-    file = home.read(home.path / _FILE, _SIZE_LIMIT)
-    return _jobs_in(parse_json(file.data, strict=False) if file else None)
+    return _jobs_in(parse_json(home.read(home.path / _FILE, _SIZE_LIMIT) or b"", strict=False))
 
 
 def _changed(jobs: list[dict[str, Any]], change: Callable[[Words], Words]) -> list[dict[str, Any]]:

@@ -136,7 +136,7 @@ class PluginFiles:
     @property
     def _pinned(self) -> dict[str, Any]:
         with suppress(McpOAuthError):
-            return object_in(self._folder.read(_PINNED))
+            return object_in(self._folder.contents(_PINNED))
         return {}
 
     @property

@@ -78,8 +78,8 @@ def _default_path(environ: _Environ) -> Path:
     named = _named_path(environ)
     if named != root_of(named) or environ.get("HERMES_S6_SUPERVISED_CHILD"):
         return named
-    file = Folder.at(named).read("active_profile")
-    active = file.data.decode("utf-8-sig", errors="replace").strip() if file else ""
+    data = Folder.at(named).contents("active_profile") or b""
+    active = data.decode("utf-8-sig", errors="replace").strip()
     return _profile_path(named, active) if active else named
 
 

@@ -1,6 +1,5 @@
 """Which Hermes is installed, and what that release can do."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -54,8 +53,8 @@ class Release:
         if self._packaged_as not in (None, _UNNUMBERED):
             return self._packaged_as
         with suppress(McpOAuthError):
-            file = self._home.read(profiles.root_of(self._home.path) / "gateway_state.json")
-            told = object_in(file).get("code_version")
+            state = self._home.read(profiles.root_of(self._home.path) / "gateway_state.json")
+            told = object_in(state).get("code_version")
             if (found := re.match(_NUMBER, str(told))) and found[0] != _UNNUMBERED:
                 return found[0]
         return None
@@ -91,9 +90,9 @@ class Release:
 
     def _of_the_gateway(self) -> Iterator[Path]:
         """Give the running gateway's program folder, by the command line in gateway.pid."""
-        with suppress(McpOAuthError, ValueError, TypeError, LookupError):
-            file = self._home.read(self._home.path / "gateway.pid")
-            started_as = Path(json.loads(file.data if file else b"")["argv"][0])
+        with suppress(McpOAuthError, TypeError, LookupError):
+            gateway = object_in(self._home.read(self._home.path / "gateway.pid"))
+            started_as = Path(gateway["argv"][0])
             if started_as.is_absolute():
                 yield started_as.parent
 
@@ -102,7 +101,7 @@ def plugins_report(home: HomeDir) -> dict[str, Any] | None:
     """Read what the plugin in a running gateway says, in the file that it keeps locked."""
     with suppress(McpOAuthError):
         if home.state.is_locked(_PLUGINS_LOCK):
-            return object_in(home.state.read(_PLUGINS_LOCK))
+            return object_in(home.state.contents(_PLUGINS_LOCK))
     return None
 
 

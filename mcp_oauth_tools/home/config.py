@@ -57,8 +57,8 @@ class Config:
     @property
     def references(self) -> list[str]:
         """The lines of .env, in which one variable may refer to another."""
-        file = self.home.read(self.home.path / KEY_FILE)
-        lines = file.data.decode(errors="replace").splitlines() if file else []
+        data = self.home.read(self.home.path / KEY_FILE) or b""
+        lines = data.decode(errors="replace").splitlines()
         return [line for line in lines if not line.lstrip().startswith("#")]
 
     def written(self, raw: Mapping[str, Any]) -> WrittenEntry:
@@ -110,7 +110,8 @@ class Config:
     def _read(self, given: Mapping[str, str], managed: Path | None) -> None:
         home = self.home
         for folder in filter(None, (home.path, managed)):
-            self.defined |= _variables_in(home, folder / KEY_FILE, given)
+            if data := home.read(folder / KEY_FILE):
+                self.defined |= env_file.values(folder / KEY_FILE, data, given)
         self.environ |= self.defined
         text = self.text = _text(home, home.path / NAME)
         self.document = _document(text, home.path / NAME)
@@ -164,17 +165,9 @@ def with_clients_as_typed(document: dict[str, Any], text: str) -> dict[str, Any]
     return document
 
 
-def _variables_in(home: HomeDir, path: Path, given: Mapping[str, str]) -> dict[str, str]:
-    if (file := home.read(path)) is None:
-        return {}
-
-    return env_file.values(path, file.data, given)
-
-
 def _text(home: HomeDir, path: Path) -> str:
-    file = home.read(path, SIZE_LIMIT)
     try:
-        return file.data.decode("utf-8-sig") if file else ""
+        return (home.read(path, SIZE_LIMIT) or b"").decode("utf-8-sig")
     except UnicodeDecodeError:
         raise _invalid(path, "it is not saved as UTF-8") from None
 

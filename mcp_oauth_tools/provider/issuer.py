@@ -212,10 +212,10 @@ def _identity_assertion(
 
 
 def _read(home: HomeDir, path: str | None) -> Secret:
-    file = home.read(Path(path or ""))
-    if file is None:
+    data = home.read(Path(path or ""))
+    if data is None:
         raise _unusable(path, "does not exist")
-    return Secret(file.data.decode("utf-8-sig", errors="replace").strip())
+    return Secret(data.decode("utf-8-sig", errors="replace").strip())
 
 
 def _read_jwt(home: HomeDir, path: str | None) -> Secret:

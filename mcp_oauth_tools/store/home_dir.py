@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ..files import user_files
-from ..files.folder import MIB, File, Folder, Owner
+from ..files.folder import MIB, Folder, Owner
 
 _EDIT_PATIENCE = 10
 
@@ -76,7 +76,7 @@ class HomeDir:
             return shlex.join(["mcp-oauth", verb, *more, *self.flags, "--", name])
         return shlex.join(["mcp-oauth", verb, *([name] if name else []), *more, *self.flags])
 
-    def read(self, path: Path, limit: int = MIB) -> File | None:
+    def read(self, path: Path, limit: int = MIB) -> bytes | None:
         return user_files.read(self.folder, path, limit)
 
     def edit(

@@ -289,11 +289,9 @@ class Store:
 
     def _of_client_file(self, moved: Binding, unmoved: Binding) -> Binding:
         """Pick the binding of the stored client. Homes that share a token folder each had one."""
-        file = self.home.tokens.read(self.file_name("client"))
-        client = Client.parse(parse_json(file.data)) if file else None
-        fits = [
-            each.plan.client.client_id == (client and client.client_id) for each in (moved, unmoved)
-        ]
+        client = Client.parse(parse_json(self.home.tokens.contents(self.file_name("client")) or ""))
+        stored = client and client.client_id
+        fits = [each.plan.client.client_id == stored for each in (moved, unmoved)]
         return moved if fits == [True, False] else unmoved
 
     @property
