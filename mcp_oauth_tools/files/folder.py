@@ -16,6 +16,7 @@ from ..codes import Reason
 from ..errors import McpOAuthError
 
 MIB = 1024 * 1024
+_LOCK_PATIENCE = 10
 _LOCK_POLL = 0.02
 # On NFS and SMB a busy lock may be EACCES, and a folder may have no fsync.
 _BUSY = (BlockingIOError, PermissionError)
@@ -195,7 +196,7 @@ class Folder(NamedTuple):
                 os.fchmod(folder, status.st_mode & 0o700)
 
     @contextmanager
-    def lock(self, name: str, patience: float) -> Iterator[None]:
+    def lock(self, name: str, patience: float = _LOCK_PATIENCE) -> Iterator[None]:
         """Hold an exclusive flock on a file that is never deleted, which is how Hermes locks."""
         with ExitStack() as closing:
             with self._explained(name, "write"), self._open(create=True) as folder:

@@ -12,7 +12,6 @@ from .folder import MIB, Folder
 
 FORMAT = 2
 SIZE_LIMIT = 16 * MIB
-_PATIENCE = 10
 
 _Kind = TypeVar("_Kind", bound="Record")
 
@@ -69,7 +68,7 @@ class RecordFile(Generic[_Kind]):
         return self._kind.load_if_whole(self._folder, self._name) or self._kind()
 
     def update(self, change: Callable[[_Kind], _Kind]) -> _Kind:
-        with self._folder.lock(self._lock, _PATIENCE):
+        with self._folder.lock(self._lock):
             record = change(self.load())
             self._folder.write(self._name, record.encode())
         return record

@@ -17,7 +17,6 @@ from .home_dir import HomeDir
 from .secret_file import AGENTS_SUFFIX, SecretFile
 
 _SHORTEST_UNIQUE = 12  # A shorter secret might also be some other word of the record.
-_PATIENCE = 10
 _CONNECT_PATIENCE = 120
 
 
@@ -47,7 +46,7 @@ class Connections(Record):
 class ConnectionsFile:
     def __init__(self, home: HomeDir, stem: str) -> None:
         self._home = home
-        self._lock = partial(home.state.lock, f"{stem}.lock", _PATIENCE)
+        self._lock = partial(home.state.lock, f"{stem}.lock")
         self._file = SecretFile(home, stem + AGENTS_SUFFIX, Connections, _merged, is_of_agents=True)
         self.name = self._file.name
         self._path = str(self._file.folder.path / self.name)

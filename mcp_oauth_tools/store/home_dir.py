@@ -10,8 +10,6 @@ from pathlib import Path
 from ..files import user_files
 from ..files.folder import MIB, Folder, Owner
 
-_EDIT_PATIENCE = 10
-
 
 @dataclass(frozen=True)
 class HomeDir:
@@ -82,5 +80,5 @@ class HomeDir:
     def edit(
         self, name: str, change: Callable[[bytes], bytes | None], limit: int, mode: int | None
     ) -> None:
-        with self.state.lock("edit.lock", _EDIT_PATIENCE):
+        with self.state.lock("edit.lock"):
             user_files.rewrite(self.folder, name, change, limit, mode)

@@ -15,7 +15,6 @@ from .records import Plan
 from .secret_file import PENDING_SUFFIX, SecretFile
 
 LIFE = 24 * clock.HOUR
-_PATIENCE = 10
 
 
 class Cause(Model):
@@ -71,7 +70,7 @@ class Pending(Record):
 class PendingFile:
     def __init__(self, home: HomeDir, stem: str, redactor: Redactor) -> None:
         self._file = SecretFile(home, stem + PENDING_SUFFIX, Pending, _merged)
-        self._lock = partial(home.records.lock, f"{stem}.lock", _PATIENCE)
+        self._lock = partial(home.records.lock, f"{stem}.lock")
         self._redactor = redactor
 
     def load(self) -> Pending:
