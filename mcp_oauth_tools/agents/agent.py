@@ -117,8 +117,7 @@ class Agent(ABC):
         return
 
     def rewrite(self, change: Callable[[bytes], bytes | None]) -> None:
-        folder = Folder.at(self.file.parent)
-        user_files.rewrite(folder, self.file.name, change, _SIZE_LIMIT, mode=None)
+        user_files.rewrite(Folder.at(self.file.parent), self.file.name, change, _SIZE_LIMIT)
 
     def finished(self, text: str, starts_us: bool) -> str:
         """Give the text with any setting outside the entries that ours need, while there is one."""

@@ -42,9 +42,9 @@ def _file(home: Folder, path: Path, limit: int) -> File | None:
 
 
 def rewrite(
-    home: Folder, name: str, change: Callable[[bytes], bytes | None], limit: int, mode: int | None
+    home: Folder, name: str, change: Callable[[bytes], bytes | None], limit: int, mode: int = 0
 ) -> None:
-    """Change a file, and keep its symlink, its owner, its ACL and (given None) its mode.
+    """Change a file, and keep its symlink, its owner, its ACL and its mode unless one is given.
 
     If `change` returns None, the file is removed. The caller holds a lock.
     """

@@ -77,7 +77,7 @@ class HermesAgent(Agent):
         self._home.config.require_editable(name)
 
     def rewrite(self, change: Callable[[bytes], bytes | None]) -> None:
-        self._home.edit(NAME, change, SIZE_LIMIT, mode=None)
+        self._home.config.rewrite(change)
 
     def after_dropping(self, document: Any, name: str) -> Changes:
         return Toolsets(document).after_dropping(name)

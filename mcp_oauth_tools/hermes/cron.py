@@ -154,7 +154,7 @@ def change_toolsets(home: HomeDir, change: Callable[[Words], Words]) -> None:
 
     if toolset_changes(home, change):
         with (home.folder / "cron").lock(".jobs.lock", _PATIENCE):
-            user_files.rewrite(home.folder, _FILE, rewritten, _SIZE_LIMIT, mode=None)
+            user_files.rewrite(home.folder, _FILE, rewritten, _SIZE_LIMIT)
 
 
 def _script(home: HomeDir, program: list[str], has_readers: bool) -> bytes:

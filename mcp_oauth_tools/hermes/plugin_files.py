@@ -9,14 +9,13 @@ from typing import Any
 
 import yaml
 
-from ..codes import Failure, Notice
+from ..codes import Notice
 from ..errors import Finding, McpOAuthError
 from ..files import yaml_text
 from ..files.bundle import Bundle, Files, packaged
 from ..files.edits import Changes, UnsafeEdit, at
 from ..files.record import encode, object_in
 from ..home.additions import PluginState
-from ..home.config import NAME, SIZE_LIMIT
 from ..home.home import Home
 from ..home.launch import can_run
 from ..models import digest
@@ -118,14 +117,10 @@ class PluginFiles:
                 return False
             config.require_editable(None)
             if not dry_run:
-                self._home.edit(NAME, change, SIZE_LIMIT, mode=None)
+                config.rewrite(change)
         except (UnsafeEdit, yaml.YAMLError) as error:
-            cause = error if isinstance(error, UnsafeEdit) else "it does not parse"
-            message = f"{self._home.path / NAME} was left as it is. The cause: {cause}."
-            remedy = (
-                f"Have {_PLUGIN} {'added to' if is_on else 'taken out of'} its plugins.enabled."
-            )
-            raise McpOAuthError(Failure.CONFIG_NOT_EDITED, message, remedy) from None
+            how = "added to" if is_on else "taken out of"
+            raise config.not_edited(error, f"Have {_PLUGIN} {how} its plugins.enabled.") from None
         return True
 
     @property

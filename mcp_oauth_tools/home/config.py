@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Callable, Mapping, Set
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -71,6 +71,9 @@ class Config:
         if self._may_be_managed and (managed or os.path.exists(self.home.path / ".managed")):
             raise UnsafeEdit("it is managed by an administrator")
 
+    def rewrite(self, change: Callable[[bytes], bytes | None]) -> None:
+        self.home.edit(NAME, change, SIZE_LIMIT)
+
     def edit(self, name: str, changes: Changes, redactor: Redactor) -> None:
         """Change keys below the server's name. An unsafe edit raises, with the lines to add."""
 
@@ -80,14 +83,9 @@ class Config:
 
         try:
             self.require_editable(name)
-            self.home.edit(NAME, change, SIZE_LIMIT, mode=None)
-        except McpOAuthError as error:
-            raise self._not_edited(error.message, by_hand(name, changes, redactor)) from None
-        except (yaml.YAMLError, ValueError) as error:
-            cause = error if isinstance(error, UnsafeEdit) else "it does not parse"
-            raise self._not_edited(
-                f"The cause: {cause}.", by_hand(name, changes, redactor)
-            ) from None
+            self.rewrite(change)
+        except (McpOAuthError, yaml.YAMLError, ValueError) as error:
+            raise self.not_edited(error, by_hand(name, changes, redactor)) from None
 
     def rename(self, name: str, new_name: str, along: Changes) -> None:
         """Rename an entry, which may have its new name already, or raise UnsafeEdit."""
@@ -100,12 +98,21 @@ class Config:
 
         if name in self.entries or along:
             self.require_editable(name)
-            self.home.edit(NAME, change, SIZE_LIMIT, mode=None)
+            self.rewrite(change)
 
     def assign_variable(self, name: str, value: str | None) -> None:
 
         path = self.home.path / KEY_FILE
         self.home.edit(KEY_FILE, lambda data: env_file.assign(path, data, name, value), MIB, 0o600)
+
+    def not_edited(self, error: Exception, remedy: str) -> McpOAuthError:
+        """Explain a failed edit, and not in a parser's words, which may quote a secret."""
+        if isinstance(error, McpOAuthError):
+            cause = error.message
+        else:
+            cause = f"The cause: {error if isinstance(error, UnsafeEdit) else 'it does not parse'}."
+        message = f"{self.home.path / NAME} was left as it is. {cause}"
+        return McpOAuthError(Failure.CONFIG_NOT_EDITED, message, remedy)
 
     def _read(self, given: Mapping[str, str], managed: Path | None) -> None:
         home = self.home
@@ -125,10 +132,6 @@ class Config:
         self.unquoted = _unquoted(yaml_text.load(text))
         self.repeats_servers = len(re.findall(r"^mcp_servers *:", text, re.MULTILINE)) > 1
         self._managed_names = imposed.keys()
-
-    def _not_edited(self, cause: str, remedy: str) -> McpOAuthError:
-        message = f"{self.home.path / NAME} was left as it is. {cause}"
-        return McpOAuthError(Failure.CONFIG_NOT_EDITED, message, remedy)
 
 
 def config_stamp(home: HomeDir) -> object:

@@ -108,7 +108,7 @@ class Home(HomeDir):
 
     def create(self) -> None:
         self.state.make_private()
-        self.edit(OWN_MARK, lambda _: b"", MIB, mode=None)
+        self.edit(OWN_MARK, lambda _: b"", MIB)
 
     # Its config.
 

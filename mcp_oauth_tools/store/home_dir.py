@@ -78,7 +78,7 @@ class HomeDir:
         return user_files.read(self.folder, path, limit)
 
     def edit(
-        self, name: str, change: Callable[[bytes], bytes | None], limit: int, mode: int | None
+        self, name: str, change: Callable[[bytes], bytes | None], limit: int, mode: int = 0
     ) -> None:
         with self.state.lock("edit.lock"):
             user_files.rewrite(self.folder, name, change, limit, mode)
