@@ -81,7 +81,7 @@ class CredentialAuth(_Auth):
         for _ in range(2):  # The second time answers a demand for a DPoP nonce.
             request.headers.update(signer.headers(request.method, url))
             response = yield True
-            if not signer.wants_retry(url, response.status_code, response.headers):
+            if not signer.wants_retry(response.status_code, response.headers):
                 break
         return response
 

@@ -44,7 +44,7 @@ class Headers:
     def headers(self, method: str, url: str) -> dict[str, str]:
         return dict(self.values)
 
-    def wants_retry(self, url: str, status: int, headers: Mapping[str, str]) -> bool:
+    def wants_retry(self, status: int, headers: Mapping[str, str]) -> bool:
         return False
 
 

@@ -51,7 +51,7 @@ class Access:
             return {"Authorization": f"DPoP {token}", "DPoP": self._dpop.proof(method, url, token)}
         return {"Authorization": f"Bearer {token}"}
 
-    def wants_retry(self, url: str, status: int, headers: Mapping[str, str]) -> bool:
+    def wants_retry(self, status: int, headers: Mapping[str, str]) -> bool:
         """Note the nonce of any reply, and say whether a 401 insists on it (RFC 9449 §9)."""
         if not self._dpop or "dpop-nonce" not in headers:
             return False

@@ -49,7 +49,7 @@ class Signer(Protocol):
 
     def headers(self, method: str, url: str) -> Mapping[str, str]: ...
 
-    def wants_retry(self, url: str, status: int, headers: Mapping[str, str]) -> bool: ...
+    def wants_retry(self, status: int, headers: Mapping[str, str]) -> bool: ...
 
 
 class _Outgoing(NamedTuple):
@@ -201,7 +201,7 @@ class Http:
         signer, may_retry = outgoing.signer, True
         for _ in range(_MAX_REDIRECTS + 1):
             response = self._send(url, outgoing)
-            if signer and signer.wants_retry(url, response.status_code, response.headers):
+            if signer and signer.wants_retry(response.status_code, response.headers):
                 target, may_retry = url if may_retry else None, False
             else:
                 target = _redirect_target(url, outgoing, response)

@@ -42,7 +42,7 @@ class Signer:
         self.count += 1
         return {"DPoP": f"proof-{self.count}"}
 
-    def wants_retry(self, url, status, headers):
+    def wants_retry(self, status, headers):
         return False
 
 
