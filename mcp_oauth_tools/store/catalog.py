@@ -51,8 +51,5 @@ class CatalogFile:
 
     def _stored(self, url: str) -> Catalog:
         stored = Catalog.load_if_whole(self._folder, self._name)
-        return (
-            stored
-            if stored and stored.url_digest == digest(url)
-            else Catalog(url_digest=digest(url))
-        )
+        empty = Catalog(url_digest=digest(url))
+        return stored if stored and stored.url_digest == empty.url_digest else empty

@@ -10,7 +10,7 @@ from ..errors import McpOAuthError
 from ..files.folder import File, Folder, stamp_of
 from ..files.record import FORMAT, SIZE_LIMIT, RecordFile, encode
 from ..files.transaction import Transaction
-from ..models import Client, Metadata, Model, Tokens, parse_json
+from ..models import Client, Metadata, Tokens, parse_json
 from ..redact import Redactor
 from .catalog import CatalogFile
 from .connections import ConnectionsFile
@@ -56,6 +56,8 @@ class Store:
         self._lock = f"{self.stem}.json.refresh.lock"
         self._binding = SecretFile(home, self.stem + BINDING_SUFFIX, Binding, self._of_client_file)
         self._spare = SecretFile(home, self.stem + _SPARE_SUFFIX, Spare, _later_spare)
+        # Hermes' copy of a client that it gave up on, secret included.
+        self._backup = f"{self.stem}.client.json.bak"
         self._intent = f".{self.stem}.json.intent"
         self.pending = PendingFile(home, self.stem, self._redactor)
         self.replaced = ReplacedFile(home, self.stem + _REPLACED_SUFFIX, self._redactor)
@@ -114,9 +116,9 @@ class Store:
     def load(self) -> Login:
         folder, owner = self.home.tokens, self.home.owner
         files = {part: folder.read(self.file_name(part)) for part in _SUFFIXES}
-        tokens = files["tokens"] and read_tokens(files["tokens"])
-        client = files["client"] and Client.parse(parse_json(files["client"].data))
-        metadata = files["metadata"] and Metadata.parse(parse_json(files["metadata"].data))
+        tokens = read_tokens(file) if (file := files["tokens"]) else None
+        client = Client.parse(parse_json(file.data)) if (file := files["client"]) else None
+        metadata = Metadata.parse(parse_json(file.data)) if (file := files["metadata"]) else None
         binding = self.binding()
         if client and not client.client_id and (not binding or binding.plan.client.client_id):
             client = None
@@ -141,9 +143,9 @@ class Store:
 
         spare = self._spare.load()
         for document in (tokens, client, binding, spare):
-            if isinstance(document, Model):
+            if document:
                 self._redactor.add(*document.secrets())
-        return Login(tokens or None, client or None, metadata or None, binding, spare, flaws)
+        return Login(tokens, client, metadata, binding, spare, flaws)
 
     @contextmanager
     def locked(self, wait: bool = True) -> Iterator[None]:
@@ -293,11 +295,6 @@ class Store:
         stored = client and client.client_id
         fits = [each.plan.client.client_id == stored for each in (moved, unmoved)]
         return moved if fits == [True, False] else unmoved
-
-    @property
-    def _backup(self) -> str:
-        """Hermes' copy of a client that it gave up on, secret included."""
-        return f"{self.stem}.client.json.bak"
 
 
 def stem_of(name: str) -> str:
