@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,6 +14,7 @@ from ..errors import McpOAuthError
 from ..files import user_files
 from ..files.edits import Changes, KeyPath, Syntax, Unparsable, at
 from ..files.folder import MIB, Folder
+from ..files.user_files import Rewriter
 from ..home.home import shared_skills
 
 Raw = Mapping[str, Any]  # An entry, as its file has it.
@@ -116,7 +117,7 @@ class Agent(ABC):
         """Raise UnsafeEdit where the file is not ours to change."""
         return
 
-    def rewrite(self, change: Callable[[bytes], bytes | None]) -> None:
+    def rewrite(self, change: Rewriter) -> None:
         user_files.rewrite(Folder.at(self.file.parent), self.file.name, change, _SIZE_LIMIT)
 
     def finished(self, text: str, starts_us: bool) -> str:

@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any, ClassVar, Literal
 
 from ..files.edits import Syntax, UnsafeEdit, at
 from ..files.folder import Folder
+from ..files.user_files import Rewriter
 from .agent import Agent, Raw, by_reference
 
 
@@ -101,7 +102,7 @@ class ClaudeCode(_JsonAgent):
             listed = at(project, self.section).items()
             yield from ((folder, name, raw) for name, raw in listed if isinstance(raw, dict))
 
-    def rewrite(self, change: Callable[[bytes], bytes | None]) -> None:
+    def rewrite(self, change: Rewriter) -> None:
         # A running Claude Code often rewrites this file, under a lock that is a folder.
         lock, deadline = f"{self.file}.lock", time.monotonic() + self._LOCK_IS_STALE_AFTER
         with suppress(OSError):  # If no lock can be made, the write will say why.

@@ -10,6 +10,8 @@ from ..errors import McpOAuthError
 from .folder import MIB, File, Folder, Owner, attributes_of, stamp_of, symlink_refused
 from .record import SIZE_LIMIT
 
+Rewriter = Callable[[bytes], bytes | None]  # Gives a file's new content. None removes the file.
+
 
 def absolute(path: str | Path, environ: Mapping[str, str]) -> Path:
     return Path(os.path.abspath(expand_user(str(path), environ)))
@@ -41,12 +43,10 @@ def _file(home: Folder, path: Path, limit: int) -> File | None:
     return file
 
 
-def rewrite(
-    home: Folder, name: str, change: Callable[[bytes], bytes | None], limit: int, mode: int = 0
-) -> None:
+def rewrite(home: Folder, name: str, change: Rewriter, limit: int, mode: int | None = None) -> None:
     """Change a file, and keep its symlink, its owner, its ACL and its mode unless one is given.
 
-    If `change` returns None, the file is removed. The caller holds a lock.
+    The caller holds a lock.
     """
     real, guest_of = Path(os.path.realpath(home.path / name)), home.guest_of
     file = _file(home, real, limit)

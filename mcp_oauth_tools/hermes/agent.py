@@ -1,7 +1,7 @@
 """A Hermes profile, as an agent whose config can take an entry for our proxy."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from ..agents.agent import Agent, Raw, by_reference
 from ..files import yaml_text
 from ..files.edits import Changes, Syntax, UnsafeEdit
 from ..files.folder import Folder
+from ..files.user_files import Rewriter
 from ..home.config import NAME, SECTION, SIZE_LIMIT, with_clients_as_typed
 from ..home.entry import REMOTE_KEYS, VARIABLE, WrittenEntry
 from .cron import change_toolsets, toolset_changes
@@ -76,7 +77,7 @@ class HermesAgent(Agent):
     def require_editable(self, name: str) -> None:
         self._home.config.require_editable(name)
 
-    def rewrite(self, change: Callable[[bytes], bytes | None]) -> None:
+    def rewrite(self, change: Rewriter) -> None:
         self._home.config.rewrite(change)
 
     def after_dropping(self, document: Any, name: str) -> Changes:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Mapping, Set
 from copy import deepcopy
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from ..errors import McpOAuthError
 from ..files import env_file, user_files, yaml_text
 from ..files.edits import Changes, UnsafeEdit, at
 from ..files.folder import MIB
+from ..files.user_files import Rewriter
 from ..redact import Redactor
 from ..store.home_dir import HomeDir
 from .entry import Lookup, WrittenEntry
@@ -71,7 +72,7 @@ class Config:
         if self._may_be_managed and (managed or os.path.exists(self.home.path / ".managed")):
             raise UnsafeEdit("it is managed by an administrator")
 
-    def rewrite(self, change: Callable[[bytes], bytes | None]) -> None:
+    def rewrite(self, change: Rewriter) -> None:
         self.home.edit(NAME, change, SIZE_LIMIT)
 
     def edit(self, name: str, changes: Changes, redactor: Redactor) -> None:

@@ -2,13 +2,13 @@
 
 import os
 import shlex
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from ..files import user_files
 from ..files.folder import MIB, Folder, Owner
+from ..files.user_files import Rewriter
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,6 @@ class HomeDir:
     def read(self, path: Path, limit: int = MIB) -> bytes | None:
         return user_files.read(self.folder, path, limit)
 
-    def edit(
-        self, name: str, change: Callable[[bytes], bytes | None], limit: int, mode: int = 0
-    ) -> None:
+    def edit(self, name: str, change: Rewriter, limit: int, mode: int | None = None) -> None:
         with self.state.lock("edit.lock"):
             user_files.rewrite(self.folder, name, change, limit, mode)
