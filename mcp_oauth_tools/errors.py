@@ -165,6 +165,10 @@ class McpOAuthError(Exception):
         parts = (self.message, self.remedy, self.command, self.authorize_url)
         return " ".join(part for part in parts if part)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Pickle it by its fields. An exception's own way knows only positional arguments."""
+        return type(self), (self.code, self.message, self.remedy), vars(self)
+
 
 def explained(error: Exception, trace: Callable[[str], None] | None) -> McpOAuthError:
     """Give any exception as our error. Of a crash only the type and the place are told.

@@ -1,6 +1,8 @@
 """An error's exit code follows from its code, and from what it is about."""
 
 import json
+import pickle
+from dataclasses import replace
 
 import pytest
 
@@ -25,3 +27,8 @@ def test_also_after_the_trip_from_the_worker(code, facts, exit_code, needs_login
     line = json.dumps(as_data(McpOAuthError(code, "It failed.", "Mend it.", **facts)))
     error = from_data(McpOAuthError, json.loads(line))
     assert (error.code, error.exit_code, error.needs_login) == (code, exit_code, needs_login)
+
+
+def test_one_that_was_amended_can_cross_to_another_process():
+    error = replace(McpOAuthError(Reason.NO_TOKEN, "It failed.", ""), is_verdict=True)
+    assert vars(pickle.loads(pickle.dumps(error))) == vars(error)
