@@ -164,7 +164,11 @@ class Credential:
         except TimeoutError:
             return None
         if outcome.error and outcome.code is Reason.INSUFFICIENT_SCOPE:
-            raise self.as_verdict(outcome.error, "diagnose")
+            remedy, command = (
+                "The diagnosis gives the login that adds it.",
+                server.command("diagnose"),
+            )
+            raise replace(outcome.error, remedy=remedy, command=command, is_verdict=True)
         if outcome.accepted:
             self.note_acceptance()
         return outcome
@@ -176,10 +180,10 @@ class Credential:
             with suppress(McpOAuthError):
                 note_acceptance(self.server.store.journal, self.login)
 
-    def as_verdict(self, refusal: McpOAuthError, verb: str = "login") -> McpOAuthError:
+    def as_verdict(self, refusal: McpOAuthError) -> McpOAuthError:
         """Mark a refusal as one that only a new login can end."""
         return replace(
-            refusal, remedy="Log in.", command=self.server.command(verb), is_verdict=True
+            refusal, remedy="Log in.", command=self.server.command("login"), is_verdict=True
         )
 
     def _no_token(self) -> McpOAuthError:

@@ -109,7 +109,7 @@ def _left_to_the_person(server: Server) -> Iterator[Finding]:
         yield left(f"The login read a credential from {path}.", "delete that file")
     ours = server.store.journal.load().key_variable
     for name in variables_of(server.home.written(server.name)):
-        if name != ours:
+        if name != ours and name in server.home.environ:
             yield left(f"The entry used the variable {name}.", f"take it out of {words.key_file}")
     for name in server.home.unused_keys(server.name):
         if name != ours:

@@ -280,10 +280,11 @@ def _of_server(check: Check, occasion: Occasion) -> Iterator[Finding]:
             "If the provider ignores the resource parameter, log in with --param audience=VALUE.",
         )
     failure = renewal.error if renewal and evidence.refresh_failed else None
+    is_ours_to_refresh = evidence.disk.is_expired and not evidence.disk.copies.holder
     if failure and ruling.verdict is Verdict.TOKEN_OK:
         message = f"The token works, but could not be refreshed: {failure.message}"
         yield Finding.of(Notice.REFRESH_FAILED, message, failure.remedy)
-    elif probe and evidence.disk.is_expired and ruling.reason is Reason.ACCEPTED:
+    elif probe and is_ours_to_refresh and ruling.reason is Reason.ACCEPTED:
         message = (
             f"The token is past its stored expiry, so {words.name} will refresh it before using it."
         )

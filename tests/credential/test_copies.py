@@ -48,6 +48,10 @@ class TestAClone:
         assert "--take-over --profile clone" in change["message"]
         assert change["next_step"]["command"] == "mcp-oauth connect notes --to hermes:clone"
 
+    def test_it_is_not_told_to_refresh(self, home):
+        (clone := home.clone()).expire()
+        assert "past_expiry" not in clone.diagnose("--write").findings
+
     def test_sharing_the_original_as_advised(self, home, provider):
         clone = home.clone()
         finding = home.diagnose("--profile", "clone").findings["login_copied"]

@@ -140,6 +140,12 @@ def test_a_key_that_was_written_in_the_entry_is_still_valid(home, provider):
     assert "API key" in home.json("remove", "notes").findings["left_to_delete"]["message"]
 
 
+def test_a_key_that_logout_has_deleted_is_not_left_to_the_person(home, provider):
+    home.run("use-key", "notes", provider.url, stdin=provider.add_key())
+    home.run("logout", "notes")
+    assert ".env" not in home.run("remove", "notes").out
+
+
 def test_it_waits_for_our_own_config_to_be_mended(home, provider):
     home.without_hermes()
     home.login(provider)
