@@ -106,15 +106,23 @@ class Folder(NamedTuple):
         mode: int = 0o600,
         owner: Owner | None = None,
         attributes: Attributes | None = None,
-    ) -> None:
-        """Replace a file atomically. Writers of one name must share a lock."""
+        is_wanted: Callable[[], bool] = lambda: True,
+    ) -> bool:
+        """Replace a file atomically, if that `is_wanted` at the last moment. Say whether it was.
+
+        Writers of one name must share a lock.
+        """
+        is_published = False
         try:
             self.stage(_temporary(name), data, mode, owner, attributes)
-            self.publish(_temporary(name), name)
-        except McpOAuthError:
-            with suppress(McpOAuthError):
-                self.remove(_temporary(name))
-            raise
+            if is_wanted():
+                self.publish(_temporary(name), name)
+                is_published = True
+        finally:
+            if not is_published:
+                with suppress(McpOAuthError):
+                    self.remove(_temporary(name))
+        return is_published
 
     def stage(
         self,
@@ -139,15 +147,16 @@ class Folder(NamedTuple):
                 file.flush()
                 os.fsync(descriptor)
 
-    def restage(self, name: str, data: bytes) -> None:
-        """Overwrite a staged file within the space that it already holds."""
+    def overwrite(self, name: str, data: bytes) -> None:
+        """Write a file in place: a staged one within the space that it holds, or a mounted one."""
         with (
             self._explained(name, "write"),
             self._open() as folder,
             open(self._descriptor(folder, name, os.O_WRONLY), "wb") as file,
         ):
-            file.write(data)
-            file.truncate()
+            # One write covers all the old text, so a kill leaves at most blank lines after the new.
+            file.write(data.ljust(os.fstat(file.fileno()).st_size, b"\n"))
+            file.truncate(len(data))
             os.fsync(file.fileno())
 
     def publish(self, staged: str, name: str) -> None:
@@ -204,6 +213,16 @@ class Folder(NamedTuple):
                 closing.callback(os.close, descriptor)
                 _hand_over(descriptor, self.guest_of, partial(os.unlink, name, dir_fd=folder))
                 self._acquire(descriptor, name, patience)
+            yield
+
+    @contextmanager
+    def lock_itself(self, patience: float) -> Iterator[None]:
+        """Hold an exclusive flock on the folder, so that no lock file is left among the user's."""
+        with ExitStack() as closing:
+            with self._explained("", "write"):
+                folder = closing.enter_context(self._open(create=True))
+            with suppress(OSError):  # NFS locks only what is open for writing.
+                self._acquire(folder, "", patience)
             yield
 
     def _acquire(self, descriptor: int, name: str, patience: float) -> None:

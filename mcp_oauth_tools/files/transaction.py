@@ -55,7 +55,7 @@ class Transaction:
         self._tokens.stage(self._staged, b" " * _RESERVED_BYTES)
 
     def commit(self, token_file: bytes) -> None:
-        self._tokens.restage(self._staged, token_file)
+        self._tokens.overwrite(self._staged, token_file)
         self.settle(committed_just_now=True)
 
     def settle(self, committed_just_now: bool = False) -> None:

@@ -1,16 +1,22 @@
 """Reads and rewrites the user's own files, which may be symlinks or lie outside their home."""
 
 import os
+import re
 import stat
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from ..codes import Failure, Reason
-from ..errors import McpOAuthError
+from ..errors import TRY_LATER, McpOAuthError
 from .folder import MIB, File, Folder, Owner, attributes_of, stamp_of, symlink_refused
 from .record import SIZE_LIMIT
 
 Rewriter = Callable[[bytes], bytes | None]  # Gives a file's new content. None removes the file.
+
+_PATIENCE = 120  # An edit of the largest config that we take lasts most of a minute.
+_TRIES = 20
+_NIX_STORE = "/nix/store"
 
 
 def absolute(path: str | Path, environ: Mapping[str, str]) -> Path:
@@ -46,26 +52,66 @@ def _file(home: Folder, path: Path, limit: int) -> File | None:
 def rewrite(home: Folder, name: str, change: Rewriter, limit: int, mode: int | None = None) -> None:
     """Change a file, and keep its symlink, its owner, its ACL and its mode unless one is given.
 
-    The caller holds a lock.
+    Our own processes take turns. If another program saves meanwhile, the change is made again.
     """
-    real, guest_of = Path(os.path.realpath(home.path / name)), home.guest_of
-    file = _file(home, real, limit)
-    owner = Owner.of(file.status) if file else None
-    if guest_of and not _is_inside(home, real) and (not owner or owner.uid != guest_of.uid):
-        raise symlink_refused(home.path / name)
-    if file and not file.status.st_mode & stat.S_IWUSR:
-        raise McpOAuthError(Reason.STORE_UNWRITABLE, f"{real} is read-only.", "Edit it yourself.")
-    data = change(file.data if file else b"")
-    if data is None:
-        _folder_of(home, real).remove(real.name)
-        return
-    if len(data) > limit:
+    real = Path(os.path.realpath(home.path / name))
+    require_writable(home, name)
+    with _folder_of(home, real).lock_itself(_PATIENCE):
+        if not any(_rewritten(home, real, change, limit, mode) for _ in range(_TRIES)):
+            message = f"Another program keeps saving {real}."
+            raise McpOAuthError(Reason.LOCK_TIMEOUT, message, TRY_LATER)
+
+
+def require_writable(home: Folder, name: str) -> None:
+    """Raise, with the cause, if a file is not ours to change."""
+    path, guest_of = home.path / name, home.guest_of
+    real = Path(os.path.realpath(path))
+    status = _folder_of(home, real).status(real.name)
+    if guest_of and not _is_inside(home, real) and (not status or status.st_uid != guest_of.uid):
+        raise symlink_refused(path)
+    if status and not (status.st_mode & stat.S_IWUSR and os.access(real, os.W_OK)):
+        cause = f"{real} is read-only."
+        if real.is_relative_to(_NIX_STORE):
+            cause = f"{path} is a link into the Nix store, which is read-only."
+        raise McpOAuthError(Reason.STORE_UNWRITABLE, cause, "Edit it yourself.")
+
+
+def _rewritten(home: Folder, real: Path, change: Rewriter, limit: int, mode: int | None) -> bool:
+    """Make the change once, and say whether it was saved before anyone else's."""
+    folder, file = _folder_of(home, real), _file(home, real, limit)
+    before = file.data if file else None
+
+    def is_as_read() -> bool:
+        # The bytes count too, since a file's time moves only every few milliseconds.
+        seen = stamp(str(real))
+        return read(home, real, limit) == before and stamp(str(real)) == seen
+
+    data = change(before or b"")
+    if data is not None and len(data) > limit:
         message = f"The change would take {real} past the limit of {limit // MIB} MiB."
         raise McpOAuthError(Reason.FILE_TOO_LARGE, message, "Make it smaller.")
-    if not file or data != file.data or mode:
+    if data == before and not mode:
+        return True
+    if data is not None and not _is_mounted(real):
         kept = stat.S_IMODE(file.status.st_mode) if file else 0o600
-        attributes = attributes_of(real) if file else None
-        _folder_of(home, real).write(real.name, data, mode or kept, owner, attributes)
+        owner, attributes = (Owner.of(file.status), attributes_of(real)) if file else (None, None)
+        return folder.write(real.name, data, mode or kept, owner, attributes, is_as_read)
+    if not is_as_read():
+        return False
+    if data is None:
+        folder.remove(real.name)
+    else:
+        folder.overwrite(real.name, data)
+    return True
+
+
+def _is_mounted(file: Path) -> bool:
+    """Say whether the file itself is a mount, as `docker run -v` makes. No rename replaces that."""
+    escaped = re.sub(rb"[ \t\n\\]", lambda found: b"\\%03o" % ord(found[0]), os.fsencode(file))
+    with suppress(OSError):
+        mounts = Path("/proc/self/mountinfo").read_bytes().splitlines()
+        return any(line.split(b" ")[4] == escaped for line in mounts)
+    return False
 
 
 def stamp(path: str) -> object:
