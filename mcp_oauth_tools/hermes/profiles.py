@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,7 @@ from ..store.home_dir import HomeDir
 
 _PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9_-]{0,63}")
 _USUAL_ROOT = "~/.hermes"
+_ITS_FILES = ("config.yaml", "mcp-tokens", "profiles", "SOUL.md", "state.db")
 
 _Environ = Mapping[str, str]
 
@@ -49,6 +51,13 @@ def is_named(environ: _Environ) -> bool:
 
 def is_present(environ: _Environ) -> bool:
     return is_named(environ) or os.path.lexists(absolute(_USUAL_ROOT, environ))
+
+
+def may_be_home(environ: _Environ, path: Path) -> bool:
+    """Say whether a folder may be Hermes': it is on this machine, or has left its files there."""
+    program = shutil.which("hermes", path=os.pathsep.join(os.get_exec_path(environ)))
+    has_its_files = any(os.path.lexists(path / name) for name in _ITS_FILES)
+    return bool(has_its_files or is_present(environ) or program or path != root_of(path))
 
 
 def root_of(path: Path) -> Path:

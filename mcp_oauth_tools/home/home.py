@@ -107,8 +107,12 @@ class Home(HomeDir):
         return replace(self, context=self.context.afresh())
 
     def create(self) -> None:
-        self.state.make_private()
-        self.edit(OWN_MARK, lambda _: b"", MIB)
+        try:
+            self.state.make_private()
+            self.edit(OWN_MARK, lambda _: b"", MIB)
+        except McpOAuthError as error:
+            remedy = "Give --home DIR, with a folder that can be written to and that lasts."
+            raise replace(error, remedy=remedy) from None
 
     # Its config.
 
@@ -426,3 +430,10 @@ class Home(HomeDir):
 
 def shared_skills(environ: Mapping[str, str]) -> Folder:
     return Folder.at(user_files.absolute("~/.agents", environ)) / "skills"
+
+
+def own_path(environ: Mapping[str, str]) -> Path:
+    """Give the place of our own home."""
+    state = environ.get("XDG_STATE_HOME", "")  # The XDG specification ignores a relative one.
+    usual = state if os.path.isabs(state) else "~/.local/state"
+    return user_files.absolute(usual, environ) / "mcp-oauth"

@@ -8,11 +8,10 @@ from pathlib import Path
 from .. import redact, urls
 from ..codes import Notice
 from ..errors import Finding, McpOAuthError
-from ..files.user_files import absolute
 from ..hermes import profiles
 from ..hermes.home import ID, HermesHome
 from ..home.context import Context
-from ..home.home import OWN_MARK, Home
+from ..home.home import OWN_MARK, Home, own_path
 from ..home.server import Server, knows
 from ..store.copies import is_one_folder
 from ..store.home_dir import HomeDir
@@ -49,7 +48,7 @@ def home_at(context: Context, folder: str | Path | None, profile: str | None = N
     """Give the home that this --home and --profile lead to."""
     is_unnamed = folder is None and profile in (None, "default")
     if is_unnamed and not profiles.is_present(context.environ):
-        return Home(_own_path(context.environ), context=context)
+        return Home(own_path(context.environ), context=context)
     return home_in(context, profiles.resolve(context.environ, folder, profile))
 
 
@@ -61,7 +60,7 @@ def home_in(context: Context, place: HomeDir) -> Home:
 def homes_near(home: Home) -> list[HomeDir]:
     """List every other home of this user's that we know how to find."""
     environ = home.context.environ
-    own = _own_path(environ)
+    own = own_path(environ)
     homes = (*profiles.beside(environ, profiles.root_of(home.path)), HomeDir.given_as(own))
     return [each for each in homes if each.path != home.path]
 
@@ -89,6 +88,8 @@ def names_at(home: Home, typed_url: str) -> list[str]:
 def settle(home: Home) -> list[Finding]:
     """Make the home if it is not there, and say so."""
     if os.path.isdir(home.path):
+        if not home.agent_id:  # It may be an empty volume, which has yet to be marked as ours.
+            home.create()
         return []
     elsewhere = home_elsewhere(home)
     home.create()
@@ -130,7 +131,7 @@ def _every_profile(context: Context) -> list[Home]:
 
 def _earlier(context: Context) -> list[Home]:
     """List our own home, where it has outlived the time in which it was the default."""
-    path, is_open = _own_path(context.environ), context.folder is None and context.profile is None
+    path, is_open = own_path(context.environ), context.folder is None and context.profile is None
     if is_open and profiles.is_present(context.environ) and os.path.isdir(path):
         return [_opened(Home(path, ("--home", str(path)), "standalone", context=context))]
     return []
@@ -151,10 +152,6 @@ def _leaves_to(home: Home, other: Home, name: str) -> bool:
     return bool(is_theirs) and not server.store.token_stamp
 
 
-def _own_path(environ: Mapping[str, str]) -> Path:
-    state = environ.get("XDG_STATE_HOME", "")  # The XDG specification ignores a relative one.
-    return absolute(state if os.path.isabs(state) else "~/.local/state", environ) / "mcp-oauth"
-
-
 def _is_own(path: Path, environ: Mapping[str, str]) -> bool:
-    return path == _own_path(environ) or os.path.exists(path / OWN_MARK)
+    is_marked = path == own_path(environ) or os.path.exists(path / OWN_MARK)
+    return is_marked or not profiles.may_be_home(environ, path)

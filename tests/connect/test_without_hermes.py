@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -70,6 +71,26 @@ def test_the_home_follows_xdg_and_is_known_without_it(home, provider):
     del home.env["XDG_STATE_HOME"]
     report = home.diagnose("--home", home.user / "state/mcp-oauth").report
     assert (report["verdict"], report["agents"]) == ("TOKEN_OK", [])
+
+
+@pytest.mark.parametrize("is_there", [False, True])
+def test_a_folder_that_is_named_invents_no_hermes(home, provider, is_there):
+    volume = home.user / "volume"
+    if is_there:
+        volume.mkdir()
+    link = home.authorize("notes", provider.url, "--home", volume)
+    CONFIGS["codex"].write(home, "")
+    said = home.run("exchange", approve(link), "--home", volume).out
+    said += home.run("connect", "notes", "--to", "all", "--home", volume).out
+    assert "hermes" not in said.replace(str(home.user), "").lower()
+    assert home.diagnose("--home", volume).report["agents"] == ["codex"]
+
+
+@pytest.mark.usefixtures("root")
+def test_a_user_with_nowhere_to_write_is_told_of_home(home, provider):
+    (user := home.user / "read-only").mkdir()
+    closed = {"env": {"HOME": str(user)}, "prepare": [partial(injected.mount_read_only, user)]}
+    assert "--home DIR" in home.refusal(provider, **closed)["remedy"]
 
 
 def test_its_logins_are_still_found_once_hermes_is_installed(home, provider):
