@@ -1,25 +1,24 @@
 """Gives agents a proxied entry for a login, each one proved before it is written."""
 
 import json
-import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
-from .. import exact_json, redact
+from .. import redact
 from ..agents.agent import Agent, Raw
-from ..codes import Code, Exit, Failure, Notice, Reason
+from ..codes import Exit, Failure, Notice
 from ..credential.credential import Credential
 from ..credential.repair import drop_copy
-from ..errors import TRY_LATER, Finding, McpOAuthError, NextStep
-from ..files.edits import UnsafeEdit, at, parsing_once
-from ..home.launch import LIVE, PASSED_ON_BY_ALL, as_owner
+from ..errors import Finding, McpOAuthError, NextStep
+from ..files.edits import UnsafeEdit, parsing_once
 from ..home.server import Server
-from ..machine.agents import agents_found, other_profiles, own_agent, users_of
-from ..mcp import messages
+from ..machine.agents import agents_found, other_profiles, own_agent
+from ..machine.uses import users_of
 from ..store.connections import Connection
-from .proposal import Proposal, copy_in, propose
+from .proof import tried
+from .proposal import copy_in, propose
 from .text import beside_the_entry, with_entry
 
 RUN_AGAIN = "Mend the problems, and run this again."
@@ -28,8 +27,6 @@ AFTER_A_DRY_RUN = NextStep("Nothing was changed. To go ahead, leave out --dry-ru
 # The keys whose values are shown, if they are ours or say only how to connect.
 _OURS = ("command", "args", "env_vars", "tools", "trust", "toolFilter")
 _HARMLESS = ("type", "auth", "transport")
-_PATIENCE_IN_TIMEOUTS = 8
-_CODES: dict[str, Code] = {code.value: code for code in (*Reason, *Failure)}
 
 
 @dataclass(frozen=True)
@@ -176,7 +173,7 @@ def _connect(server: Server, url: str, agent: Agent, dry_run: bool) -> AgentChan
     earlier = record.load().agents.get(agent.id)
     record.put(agent.id, proposal.connection)  # The proxy reads the agent's settings from there.
     try:
-        unproven = _tried(server, proposal)
+        unproven = tried(server, proposal)
         if is_changed:
             agent.rewrite(partial(_recorded, server, agent.id, edit))
     except (McpOAuthError, UnsafeEdit):
@@ -186,22 +183,6 @@ def _connect(server: Server, url: str, agent: Agent, dry_run: bool) -> AgentChan
         with suppress(McpOAuthError):  # It then stays a copy, which each check tells of.
             drop_copy(server, copy)
     return replace(change, findings=[*change.findings, *unproven], proven=not unproven)
-
-
-def _tried(server: Server, proposal: Proposal) -> list[Finding]:
-    """Prove an entry. A login that needs a person is no fault of it: they can log in through it."""
-    try:
-        _prove(server, proposal)
-    except McpOAuthError as error:
-        if error.code is Reason.VARIABLE_HIDDEN:
-            message = "The entry starts, but needs a variable from a vault, so it was not proved."
-            return [Finding.of(Notice.TOKEN_UNPROVEN, message, "Try a call in the agent.")]
-        if not error.needs_login:
-            raise
-        message = f"The entry starts, but {server.name} needs a login ({error.code})."
-        remedy = "Log in from inside the agent, or see what the diagnosis says."
-        return [Finding.of(Notice.LOGIN_NEEDED, message, remedy, server.command("diagnose"))]
-    return []
 
 
 def _recorded(
@@ -222,56 +203,3 @@ def _outcome(server: Server, dry_run: bool, changes: list[AgentChange], step: Ne
 def _none_found() -> McpOAuthError:
     remedy = "Install one, or name it with --to. For any other client, see `proxy --print-config`."
     return McpOAuthError(Failure.NO_AGENT, "No agent that we know was found for this user.", remedy)
-
-
-def _prove(server: Server, proposal: Proposal) -> None:
-    """Start the entry's command, and raise unless the server itself has answered."""
-    agent, entry = proposal.agent, proposal.after
-    given = server.home.context.environ
-    environ = {name: given[name] for name in PASSED_ON_BY_ALL if name in given}
-    own = {str(name): agent.expanded(str(v)) for name, v in at(entry, (agent.env_key,)).items()}
-    own |= {name: agent.environ[name] for name in proposal.passed_on if name in agent.environ}
-    live = {"_meta": {LIVE: True}}
-    asked = [
-        messages.request(1, "initialize", messages.HELLO),
-        messages.INITIALIZED,
-        messages.request(2, "tools/list", live),
-    ]
-    patience = server.timeout * _PATIENCE_IN_TIMEOUTS
-    try:
-        done = subprocess.run(
-            agent.command_of(entry),
-            input=b"".join(exact_json.encode(each) + b"\n" for each in asked),
-            capture_output=True,
-            timeout=patience,
-            check=False,
-            **as_owner(server.home, environ, own),
-        )
-    except subprocess.TimeoutExpired:
-        raise McpOAuthError(
-            Reason.TIMEOUT, f"No answer came within {patience:g} s.", TRY_LATER
-        ) from None
-    except (OSError, ValueError) as error:
-        raise _no_start(server, str(error)) from None
-    answers = (each for line in done.stdout.splitlines() for each in messages.decode(line))
-    answer = next((each for each in answers if each.get("id") == 2), None)
-    if answer is None:
-        raise _no_start(server, done.stderr.decode(errors="replace"))
-    if (failure := messages.section(answer, "error")) and not messages.is_unknown_method(answer):
-        data = messages.section(failure, "data")
-        code = _CODES.get(str(data.get("reason")), Reason.RPC_ERROR)
-        cause = server.redactor.quote(failure.get("message"))
-        raise McpOAuthError(
-            code,
-            f"The entry was started, and failed with {cause}.",
-            "Mend that, and connect again.",
-            server.command("diagnose"),
-            is_verdict=data.get("needs_person") is True,
-        )
-
-
-def _no_start(server: Server, words: str) -> McpOAuthError:
-    message = f"The proxy did not start. It says {server.redactor.quote(words)}."
-    return McpOAuthError(
-        Reason.WORKER_FAILED, message, "Install mcp-oauth where the home's owner can run it."
-    )

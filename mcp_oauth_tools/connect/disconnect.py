@@ -10,7 +10,8 @@ from ..codes import Notice
 from ..errors import Finding
 from ..files.edits import UnsafeEdit, as_json, at, parsing_once
 from ..home.server import Server, login_elsewhere
-from ..machine.agents import agents_for, is_proxied, listed, proxied_entries, uses_of
+from ..machine.agents import agents_for
+from ..machine.uses import is_proxied, listed, proxied_entries, uses_of
 from ..store.connections import Connections
 from .connect import AgentChange, Outcome, attempted, difference, how_to_go_on
 from .proposal import carried_filter, require_same_user

@@ -13,9 +13,10 @@ from ..errors import Finding, McpOAuthError
 from ..files.edits import UnsafeEdit, as_json, assigned, at
 from ..files.folder import Folder
 from ..home.entry import variables_of
-from ..home.launch import USUAL_REQUEST_TIMEOUT, if_temporary, launch_command, proxied_by
+from ..home.launch import USUAL_REQUEST_TIMEOUT, if_temporary, launch_command
+from ..home.proxied import proxied_by
 from ..home.server import Borrowed, OAuth, Server
-from ..machine.agents import holder_of, proxied_entries
+from ..machine.uses import holder_of, proxied_entries
 from ..store.connections import Connection
 from ..store.home_dir import HomeDir
 from ..store.store import Store

@@ -8,7 +8,7 @@ from .. import redact
 from ..agents.agent import Agent, Raw
 from ..errors import McpOAuthError
 from ..files.edits import Changes, KeyPath, UnsafeEdit, as_json, assigned, at, is_as_intended
-from ..home.launch import proxied_by
+from ..home.proxied import proxied_by
 from ..store.connections import Connection
 from .proposal import Proposal
 

@@ -13,7 +13,7 @@ from ..files.user_files import expand_user
 from ..mcp.outcome import Dialect
 from ..redact import Secret, is_secret_name
 from ..store.records import LoginOptions, Plan
-from .launch import Proxied, proxied_by
+from .proxied import Proxied, proxied_by
 
 VARIABLE = re.compile(r"\$\{(?:env:)?\s*(?P<name>[^}]+?)\s*\}")
 _LONG_WORD = re.compile(r"[\w.~%=+-]{20,}")

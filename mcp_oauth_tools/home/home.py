@@ -37,7 +37,7 @@ from .entry import (
     variables_of,
     variables_within,
 )
-from .launch import proxied_by
+from .proxied import proxied_by
 
 OWN_MARK = ".standalone"  # An agent may start the proxy without XDG_STATE_HOME.
 

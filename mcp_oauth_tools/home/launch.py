@@ -6,7 +6,7 @@ import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from .. import clock, redact
 from ..codes import Failure, Notice
@@ -19,27 +19,10 @@ USUAL_REQUEST_TIMEOUT = 5 * clock.MINUTE  # Of a proxy whose command line gives 
 
 LIVE = "mcp-oauth/live"  # In the `_meta` of a request that wants the failure, and no stand-in.
 _SCRIPT = "mcp-oauth"
-_TAKE_A_VALUE = (
-    "--home",
-    "--profile",
-    "--timeout",
-    "--request-timeout",
-    "--for",
-    "--include-tool",
-    "--exclude-tool",
-)
 _CACHE = re.compile(r"/(?:\.cache|Caches|archive-v\d+)/")  # Where uvx and `pipx run` put us.
 PASSED_ON_BY_ALL = ("HOME", "PATH", "LANG")
 
 _PATIENCE = 300
-
-
-class Proxied(NamedTuple):
-    """The login that an entry's proxy serves."""
-
-    name: str
-    place: Mapping[str, str]  # The values of --home and --profile, where the command has them.
-    options: tuple[str, ...] = ()  # Those that the user may have added, with their values.
 
 
 def launch_command(
@@ -84,37 +67,6 @@ def own_program(home: HomeDir, environ: Mapping[str, str]) -> list[str]:
     real = os.path.realpath(script)
     ours = (str(each) for each in symlinks if os.path.realpath(each) == real)
     return [next((each for each in ours if can_run(home, each)), str(script))]
-
-
-def renamed_in(command: Sequence[str], name: str) -> list[str]:
-    """Give the command of a proxy, for the login of this name."""
-    proxied, start = proxied_by(command), command.index("proxy") + 1
-    assert proxied
-    at = next(
-        n
-        for n in range(start, len(command))
-        if command[n] == proxied.name and command[n - 1] not in _TAKE_A_VALUE
-    )
-    return [*command[:at], name, *command[at + 1 :]]
-
-
-def proxied_by(command: Sequence[str]) -> Proxied | None:
-    """Read which login a command serves, if it starts our proxy."""
-    if "proxy" not in command or not re.search(r"mcp[-_]oauth", " ".join(command)):
-        return None
-    rest, name, place, options = iter(command[command.index("proxy") + 1 :]), "", {}, []
-    for word in rest:
-        flag, _, value = word.partition("=")
-        if flag in ("--home", "--profile"):
-            place[flag] = value or next(rest, "")
-        elif flag in _TAKE_A_VALUE:
-            given = [flag, value or next(rest, "")]
-            options += given if flag != "--for" else []
-        elif word == "--verbose":
-            options.append(word)
-        elif not word.startswith("--"):
-            name = word
-    return Proxied(name, place, tuple(options))
 
 
 def as_owner(home: HomeDir, environ: Mapping[str, str], more: Mapping[str, str]) -> dict[str, Any]:

@@ -20,7 +20,7 @@ from ..store.store import Store
 from .context import Trace
 from .entry import Entry, WrittenEntry
 from .home import Home, Wording
-from .launch import Proxied
+from .proxied import Proxied
 
 _LOCK_PATIENCE_IN_TIMEOUTS = 4  # By default 60 s, as long as Hermes waits.
 

@@ -12,8 +12,9 @@ from ..credential.evidence import Mode
 from ..credential.rules import new_secret_step
 from ..errors import McpOAuthError, Started, Withheld, explained
 from ..home.server import Server
-from ..machine.agents import PROFILED, uses_of
+from ..machine.agents import PROFILED
 from ..machine.homes import lender_of_folder
+from ..machine.uses import uses_of
 from ..report.diagnose import diagnose
 from ..report.findings import of_renaming
 from ..report.report import Report

@@ -12,8 +12,8 @@ from ..credential.worker import Job, Locked
 from ..errors import Finding, McpOAuthError
 from ..home.home import Home
 from ..home.server import Server
-from ..machine.agents import is_proxied
 from ..machine.lookup import choose_url
+from ..machine.uses import is_proxied
 from ..models import Model, SecretStr, digest
 from ..oauth import grants, token
 from ..oauth.client_auth import Form

@@ -21,8 +21,9 @@ from ..home.server import Server, knows
 from ..redact import Redactor
 from ..store.login import Login
 from ..store.records import Plan
-from .agents import agents_for, by_login, holder_of, is_shared, uses_of
+from .agents import agents_for
 from .homes import home_for, homes_for, names_at
+from .uses import by_login, holder_of, is_shared, uses_of
 
 # Below these, the next label to the left is the one that says whose the host is.
 _REGISTRY = re.compile(

@@ -16,8 +16,8 @@ from ..provider.issuer import Issuer
 from ..store.copies import Holding, is_one_folder, other_homes
 from ..store.login import Login
 from ..store.store import Store, stems_with_tokens
-from .agents import uses_of
 from .homes import home_at, homes_near
+from .uses import uses_of
 
 AT_THE_PROVIDER = "Remove it in your account's settings at the provider."
 

@@ -7,7 +7,6 @@ from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError, NextStep
 from ..home.home import Home
 from ..home.server import Server
-from ..machine.agents import is_proxied, listed, users_of, uses_of
 from ..machine.homes import lender_of_folder
 from ..machine.revocation import (
     AT_THE_PROVIDER,
@@ -17,6 +16,7 @@ from ..machine.revocation import (
     sharing_key,
     still_alive,
 )
+from ..machine.uses import is_proxied, listed, users_of, uses_of
 from ..redact import printable
 from ..store import copies
 from ..store.home_dir import HomeDir

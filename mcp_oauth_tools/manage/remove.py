@@ -14,8 +14,9 @@ from ..errors import Finding, McpOAuthError, NextStep
 from ..files.edits import parsing_once
 from ..home.entry import variables_of
 from ..home.server import Server
-from ..machine.agents import own_agent, proxied_entries
+from ..machine.agents import own_agent
 from ..machine.revocation import sharing_files
+from ..machine.uses import proxied_entries
 from .logout import log_out
 
 

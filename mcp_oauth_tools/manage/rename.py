@@ -12,10 +12,10 @@ from ..connect.proposal import require_same_user
 from ..connect.text import with_keys
 from ..errors import McpOAuthError, NextStep
 from ..files.edits import UnsafeEdit
-from ..home.launch import renamed_in
+from ..home.proxied import renamed_in
 from ..home.server import Server
-from ..machine.agents import proxied_entries
 from ..machine.revocation import sharing_files
+from ..machine.uses import proxied_entries
 from ..store.store import locked_together
 
 

@@ -14,7 +14,8 @@ from ..errors import Finding, McpOAuthError, NextStep
 from ..files.folder import Folder
 from ..home.additions import Plugin
 from ..home.home import Home
-from ..home.launch import can_run, if_temporary, is_gone, own_program, proxied_by
+from ..home.launch import can_run, if_temporary, is_gone, own_program
+from ..home.proxied import proxied_by
 from ..home.server import Server
 from ..machine.agents import agents_for, agents_found
 from ..skill import install as skill

@@ -8,8 +8,9 @@ from ..connect.connect import connect
 from ..credential.repair import become_holder
 from ..errors import Finding
 from ..home.server import Server
-from ..machine.agents import agents_for, uses_of
+from ..machine.agents import agents_for
 from ..machine.homes import command_to_share, home_at
+from ..machine.uses import uses_of
 from ..store.home_dir import HomeDir
 
 

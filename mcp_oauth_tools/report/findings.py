@@ -13,8 +13,8 @@ from ..errors import MEND, Finding, McpOAuthError
 from ..home.home import Situation, Wording
 from ..home.launch import is_gone
 from ..home.server import Server
-from ..machine.agents import is_shared, listed, uses_of
 from ..machine.homes import command_to_share
+from ..machine.uses import is_shared, listed, uses_of
 from ..store.health import Death
 from ..store.home_dir import HomeDir
 from ..store.journal import Journal

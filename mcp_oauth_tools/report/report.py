@@ -10,7 +10,8 @@ from ..credential.rules import Check, diagnose_again, remedy_for
 from ..errors import Finding, NextStep
 from ..home.home import Wording
 from ..home.server import Server
-from ..machine.agents import agents_found, listed, users_of, uses_of
+from ..machine.agents import agents_found
+from ..machine.uses import listed, users_of, uses_of
 from ..mcp.outcome import Probe
 from .findings import Occasion, findings_of
 

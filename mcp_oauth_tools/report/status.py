@@ -13,9 +13,9 @@ from ..home.additions import INTERVAL, CronJob, PluginState
 from ..home.context import Context
 from ..home.home import Home
 from ..home.server import Server, leftovers_in
-from ..machine.agents import by_login, users_of
 from ..machine.homes import home_for
 from ..machine.lookup import Skipped, find_servers
+from ..machine.uses import by_login, users_of
 from ..store.health import Event
 from ..store.schedule import Schedule
 from ..store.secret_file import PENDING_SUFFIX

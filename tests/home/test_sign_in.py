@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from mcp_oauth_tools.home.entry import Entry
-from mcp_oauth_tools.home.launch import Proxied
+from mcp_oauth_tools.home.proxied import Proxied
 from mcp_oauth_tools.home.server import Borrowed, Key, Nothing, OAuth, sign_in_of
 from mcp_oauth_tools.models import Tokens
 from mcp_oauth_tools.store.home_dir import HomeDir
