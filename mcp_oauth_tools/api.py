@@ -13,7 +13,7 @@ from .codes import Verdict
 from .credential.credential import Credential
 from .credential.evidence import Mode
 from .errors import Finding, McpOAuthError, NextStep, Started
-from .home.context import Context
+from .home.context import Context, current_folder
 from .login.begin import Options, Request, begin
 from .login.finish import finish_with_device, finish_with_paste
 from .machine.homes import homes_from_here
@@ -161,4 +161,5 @@ class LoginAuth(CredentialAuth):
 def _context(
     home: str | Path | None, profile: str | None, environ: Mapping[str, str] | None
 ) -> Context:
-    return Context(dict(os.environ if environ is None else environ), home, profile)
+    given = dict(os.environ if environ is None else environ)
+    return Context(given, home, profile, working_folder=current_folder())

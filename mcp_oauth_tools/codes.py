@@ -259,6 +259,10 @@ class Failure(_Code):
     SLOW_DOWN = "slow_down", Exit.FAILED, Trait.STILL_WAITING | Trait.OAUTH_REFUSAL
     CANCELLED = "cancelled", Exit.FAILED
     CONFIG_NOT_EDITED = "config_not_edited", Exit.FAILED
+    ENTRY_AMBIGUOUS = "entry_ambiguous", Exit.FAILED
+    ENTRY_SHADOWED = "entry_shadowed", Exit.FAILED
+    LIMIT_NOT_KEPT = "limit_not_kept", Exit.FAILED
+    NOT_PORTABLE = "not_portable", Exit.FAILED
     NO_AGENT = "no_agent", Exit.FAILED
     SETUP_FAILED = "setup_failed", Exit.FAILED
     ALERT_FAILED = "alert_failed", Exit.FAILED
@@ -327,7 +331,10 @@ class Notice(_Code):
     HOME_CREATED = "home_created", "info"
     HOME_ELSEWHERE = "home_elsewhere", "warning"
     ENTRY_BROKEN = "entry_broken", "warning", Trait.LEADS_ON
-    ENTRY_SHADOWED = "entry_shadowed", "warning"
+    ENTRY_SHADOWED = "entry_shadowed", "warning", Trait.LEADS_ON
+    ENTRY_AMBIGUOUS = "entry_ambiguous", "warning", Trait.LEADS_ON
+    PASSED_OVER = "passed_over", "info"
+    SHARED_WITH_TEAM = "shared_with_team", "warning"
     FILTER_NOT_CARRIED = "filter_not_carried", "warning"
     NO_SENDER_CHECK = "no_sender_check", "warning"
     KEY_SET_ASIDE = "key_set_aside", "warning"

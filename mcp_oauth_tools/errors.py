@@ -159,7 +159,9 @@ class McpOAuthError(Exception):
 
     def as_finding(self) -> Finding:
         """Give it as a finding, for a command that goes on after it."""
-        return Finding(self.code, "error", self.message, self.remedy, self.command)
+        return Finding(
+            self.code, "error", self.message, self.remedy, self.command, self.needs_person
+        )
 
     def __str__(self) -> str:
         parts = (self.message, self.remedy, self.command, self.authorize_url)

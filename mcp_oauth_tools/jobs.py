@@ -16,7 +16,7 @@ from . import interrupts, startup, threads
 from .codes import Reason
 from .credential.worker import Job, Outbox, as_data, from_data, messages_in, restart_needed
 from .errors import McpOAuthError, explained
-from .home.context import Context
+from .home.context import Context, OwnHeaders
 from .home.server import Server
 from .machine.homes import home_in
 from .store.home_dir import HomeDir
@@ -94,7 +94,8 @@ class _Worker:
         return Context(
             given["environ"],
             timeout=given["timeout"],
-            agent=given["agent"],
+            own=from_data(OwnHeaders, given["own"]),
+            working_folder=given["working_folder"] and Path(given["working_folder"]),
             trace=trace if given["is_traced"] else None,
         )
 

@@ -16,6 +16,12 @@ _OPAQUE = re.compile(r"eyJ[\w.-]{10,}|(?=[\w+=-]*\d)[\w+=-]{32,}")
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)?")
 _MARKUP = re.compile(r"<[^<>]*>|\[[^\[\]]*\](?:\([^()]*\))?|[<>\[\]`*]")
 _URL = re.compile(r"https?://\S+")
+_PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,15}\d?|[A-Z]{1,8}|\d{1,4}")
+# Such a name's value looks random, and only picks something, as Supabase's project_ref does.
+_IDENTIFIER = re.compile(
+    r"(?i)(?:project|workspace|team|tenant|org|organi[sz]ation)[-_]?(?:id|ref)?$"
+)
+_LIKE_A_SECRET = re.compile(r"(?i)pass|pwd|cred|session|signature|(?<![a-z])sig\b")
 _USERINFO = re.compile(r"(?<=//)[^/]*@")
 
 
@@ -29,6 +35,17 @@ class Secret(str):
 def is_secret_name(name: str) -> bool:
     """Say whether a header, a parameter or a variable is named like a credential."""
     return re.search(r"auth|key|token|secret|password|cookie", name, re.IGNORECASE) is not None
+
+
+def are_plain_words(value: str) -> bool:
+    """Say whether a value is too much like language to be a credential."""
+    return all(map(_PLAIN_WORD.fullmatch, re.findall(r"[^\W_]+", value)))
+
+
+def may_be_secret(name: str, value: str) -> bool:
+    """Say whether a header or a parameter has to stay out of a config that others may read."""
+    is_named_so = is_secret_name(name) or _LIKE_A_SECRET.search(name) is not None
+    return is_named_so or not (_IDENTIFIER.search(name) or are_plain_words(value))
 
 
 def printable(text: str) -> str:

@@ -3,9 +3,10 @@
 import base64
 import ipaddress
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from urllib.parse import parse_qsl, unquote_to_bytes, urlsplit, urlunsplit
+from typing import NamedTuple
+from urllib.parse import parse_qsl, unquote_plus, unquote_to_bytes, urlsplit, urlunsplit
 
 from pydantic_core import Url
 
@@ -17,9 +18,22 @@ from .redact import Redactor
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _UNSAFE = re.compile(r"[\s\\\"<>`]")
 _REFERENCE = re.compile(r"\$\{|\{(?:env|file):")  # The second kind is OpenCode's.
+_LONG_WORD = re.compile(r"[\w.~%=+-]{20,}")
 _LONGEST = 8192
 
 Origin = tuple[str, str, int]
+
+
+class Param(NamedTuple):
+    """One parameter of a query."""
+
+    name: str
+    value: str
+    text: str
+
+    @property
+    def may_be_secret(self) -> bool:
+        return redact.may_be_secret(self.name, self.value)
 
 
 def is_web_url(url: str) -> bool:
@@ -30,6 +44,11 @@ def is_web_url(url: str) -> bool:
         return parts.scheme in _DEFAULT_PORTS and bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
+
+
+def is_address(word: str) -> bool:
+    """Say whether a word that may be a server's name is meant as its URL."""
+    return "://" in word or re.match(r"\W?[\w-]+(?:[.:][\w-]+)+/", word) is not None
 
 
 def origin(url: str) -> Origin:
@@ -56,6 +75,47 @@ def keys_in(url: str) -> list[redact.Secret]:
     parts = urlsplit(url if is_web_url(url) else "")
     named = (value for name, value in parse_qsl(parts.query) if redact.is_secret_name(name))
     return [redact.Secret(key) for key in (parts.password or parts.username, *named) if key]
+
+
+def random_words(text: str) -> list[str]:
+    """List those of a URL's path. Without OAuth, one may be what admits a caller (Zapier)."""
+    return [word for word in _LONG_WORD.findall(text) if re.search(r"[A-Z\d]", word)]
+
+
+def params(url: str | None) -> list[Param]:
+    """List the parameters of a URL's query, each with the text that it is written as."""
+    pieces = filter(None, (url or "").partition("#")[0].partition("?")[2].split("&"))
+    parts = (piece.partition("=") for piece in pieces)
+    return [
+        Param(unquote_plus(name), unquote_plus(value), name + sign + value)
+        for name, sign, value in parts
+    ]
+
+
+def with_params(url: str, more: Iterable[Param]) -> str:
+    """Add to a URL's query those parameters whose names it lacks."""
+    own = params(url)
+    added = [each for each in dict.fromkeys(more) if all(each.name != p.name for p in own)]
+    if not added:
+        return url
+    return f"{re.split('[?#]', url)[0]}?{'&'.join(each.text for each in (*own, *added))}"
+
+
+def contested(one: Sequence[Param], other: Sequence[Param]) -> str | None:
+    """Name a parameter to which the two give different values."""
+
+    def values(name: str, among: Sequence[Param]) -> set[str]:
+        return {each.value for each in among if each.name == name}
+
+    shared = (each.name for each in one if values(each.name, other))
+    return next((name for name in shared if values(name, one) != values(name, other)), None)
+
+
+def extends(url: str, base: str) -> bool:
+    """Say whether `url` is `base`, with at most some more parameters."""
+    own, needed = params(url), params(base)
+    has_all = {each.name for each in needed} <= {each.name for each in own}
+    return same_server(url, base) and has_all and not contested(own, needed)
 
 
 def basic_authorization(url: str) -> str | None:

@@ -1,4 +1,4 @@
-"""The agents that start stdio servers and keep no logins of ours. Each was run to learn this."""
+"""The agents that start stdio servers and keep no logins of ours, each as a row of data."""
 
 import os
 import re
@@ -7,39 +7,49 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal, Self
 
-from ..files.edits import Syntax, UnsafeEdit, at
+from .. import urls
+from ..files.edits import KeyPath, Syntax, UnsafeEdit, at, value_at
 from ..files.folder import Folder
 from ..files.user_files import Rewriter
+from ..home.tool_filter import EVERY
+from ..models import parse_json
 from .agent import Agent, Raw, by_reference
+from .remote import RemoteEntry
+
+MCP_JSON = ".mcp.json"  # Claude Code's file in a project, which other agents have come to read.
+
+_OF_A_PROGRAM = ("args", "env", "env_vars", "cwd")
+_WITH_OR_WITHOUT_BRACES = r"\$(\{)?(?P<name>\w+)(?(1)(?::-(?P<default>[^}]*))?\})"
 
 
 class Codex(Agent):
     title, id, program = "Codex", "codex", "codex"
-    section = ("mcp_servers",)
-    # With any of these beside `command`, Codex refuses its whole config.
-    remote_keys = (
-        *("url", "auth", "oauth", "oauth_resource", "scopes", "bearer_token_env_var"),
-        *(
-            "http_headers",
-            "env_http_headers",
-            "http_headers_helper",
-            "http_headers_helper_env_vars",
-        ),
-    )
     pick_up = "Start a new Codex session."
+    user_files = ("${CODEX_HOME:-~/.codex}/config.toml",)
+    project_files, merges_entries = (".codex/config.toml",), True
+    section = ("mcp_servers",)
+    headers_key, hook_key = "http_headers", "http_headers_helper"
+    login_paths = {
+        "scope": (("scopes",),),
+        "client_id": (("oauth", "client_id"),),
+        "client_secret": (("oauth", "client_secret"),),
+        "redirect_uri": (("oauth", "callback_url"),),
+        "port": (("oauth", "callback_port"),),
+    }
+    key_paths = ("bearer_token_env_var",), ("auth",)
+    other_remote_keys = ("oauth_resource", "env_http_headers", "http_headers_helper_env_vars")
     filter_paths = ("enabled_tools",), ("disabled_tools",)
-    timeout = "tool_timeout_sec", 1
+    timeout = ("tool_timeout_sec",), 1
+    expands_args = passes_environment = False
 
     # By default the first turn goes ahead after a second, without the servers that are not up.
     # `required = true` would wait too, but then one broken entry keeps Codex from starting.
     _GRACE = "mcp_optional_startup_grace_ms"
     _OUR_LINE = f"{_GRACE} = 0  # By mcp-oauth: wait for servers before the first turn."
-
-    @property
-    def file(self) -> Path:
-        return self._path("CODEX_HOME", "~/.codex") / "config.toml"
+    # The comments that are about the whole file. Editors read `#:schema` only at the top.
+    _HEAD = re.compile(r"(?:(?:#.*\n)+(?=\s*?\n)|#:.*\n)?")
 
     @property
     def syntax(self) -> Syntax:
@@ -47,30 +57,43 @@ class Codex(Agent):
 
         return toml_text
 
+    def listed_projects(self) -> Iterator[str]:
+        return iter(at(self.document, ("projects",)))
+
+    def reads(self, project: Path) -> bool:
+        levels = (("projects", str(each), "trust_level") for each in (project, *project.parents))
+        return any(value_at(self.user.document, path) == "trusted" for path in levels)
+
+    def can_start(self, merged: Raw) -> bool:
+        if "command" in merged:
+            return merged.keys().isdisjoint(self.remote_keys)
+        return not merged or ("url" in merged and merged.keys().isdisjoint(_OF_A_PROGRAM))
+
     def finished(self, text: str, starts_us: bool) -> str:
         if not starts_us:
             return re.sub(rf"(?m)^{re.escape(self._OUR_LINE)}\r?\n", "", text)
         if self._GRACE in self.syntax.load(text):
             return text
-        return self._OUR_LINE + ("\r\n" if "\r\n" in text else "\n") + text
+        line = self._OUR_LINE + ("\r\n" if "\r\n" in text else "\n")
+        return self._HEAD.sub(lambda head: head[0] + line, text, count=1)
 
     def passing_on(self, raw: Raw, names: Sequence[str]) -> Raw:
         passed = raw.get("env_vars", [])
         return {"env_vars": [*passed, *(name for name in names if name not in passed)]}
 
-    def settings_of(self, raw: Raw) -> dict[str, Any]:
+    def _by_its_keys(self, raw: Raw) -> RemoteEntry:
         named = at(raw, ("env_http_headers",)).items()
-        from_variables = {key: f"${{{name}}}" for key, name in named}
-        key = {"Authorization": "Bearer"} if "bearer_token_env_var" in raw else {}
-        return {"headers": {**at(raw, ("http_headers",)), **from_variables, **key}}
+        from_variables = {key: self.reference % name for key, name in named}
+        return RemoteEntry(headers=from_variables).over(super()._by_its_keys(raw))
 
-    def obstacle(self, raw: Raw) -> str | None:
-        return _foreign_helper(raw, "http_headers_helper")
+    def _obstacle(self, raw: Raw) -> str | None:
+        resource, url = raw.get("oauth_resource"), self.written_url(raw)
+        is_another = resource and url and not urls.covers(str(resource), url)
+        return "an oauth_resource of its own" if is_another else super()._obstacle(raw)
 
 
 class _JsonAgent(Agent):
-    section: ClassVar[tuple[str, ...]] = ("mcpServers",)
-    allows: ClassVar[Literal["nothing", "comments", "commas", "json5"]]
+    allows: Literal["nothing", "comments", "commas", "json5"] = "nothing"
 
     @property
     def syntax(self) -> Syntax:
@@ -81,28 +104,37 @@ class _JsonAgent(Agent):
 
 class ClaudeCode(_JsonAgent):
     title, id, program = "Claude Code", "claude-code", "claude"
-    allows = "nothing"
-    remote_keys = ("url", "headers", "headersHelper", "oauth")
     pick_up = "Start a new Claude Code session."
-    # Without it, the first turn does not wait for the server, and its tools are behind a search.
-    unless_set: ClassVar[Raw] = {"alwaysLoad": True}
+    user_files, project_files = ("${CLAUDE_CONFIG_DIR:-~}/.claude.json",), (MCP_JSON,)
+    over_http, over_sse, over_stdio = {"type": "http"}, {"type": "sse"}, {"type": "stdio"}
+    hook_key = "headersHelper"
+    login_paths = {
+        "scope": (("oauth", "scopes"),),
+        "client_id": (("oauth", "clientId"),),
+        "port": (("oauth", "callbackPort"),),
+    }
+    callback, scope_is_list = "http://localhost:{port}/callback", False
 
     _LOCK_IS_STALE_AFTER = 10
 
     @property
-    def file(self) -> Path:
-        return self._path("CLAUDE_CONFIG_DIR", "~") / ".claude.json"
-
-    @property
     def skills(self) -> Folder:
-        return Folder.at(self._path("CLAUDE_CONFIG_DIR", "~/.claude")) / "skills"
+        return Folder.at(self._path("${CLAUDE_CONFIG_DIR:-~/.claude}")) / "skills"
 
-    def local_entries(self) -> Iterator[tuple[str, str, Raw]]:
-        for folder, project in at(self.document, ("projects",)).items():
-            listed = at(project, self.section).items()
-            yield from ((folder, name, raw) for name, raw in listed if isinstance(raw, dict))
+    def listed_projects(self) -> Iterator[str]:
+        return iter(at(self.document, ("projects",)))
+
+    def personal_in(self, project: Path) -> Self:
+        return type(self)(self.environ, self.file, project, self)
+
+    def path_of(self, name: str) -> KeyPath:
+        within = ("projects", str(self.project)) if self.project and not self.is_shared else ()
+        return (*within, *self.section, name)
 
     def rewrite(self, change: Rewriter) -> None:
+        if self.is_shared:
+            super().rewrite(change)
+            return
         # A running Claude Code often rewrites this file, under a lock that is a folder.
         lock, deadline = f"{self.file}.lock", time.monotonic() + self._LOCK_IS_STALE_AFTER
         with suppress(OSError):  # If no lock can be made, the write will say why.
@@ -117,30 +149,29 @@ class ClaudeCode(_JsonAgent):
             with suppress(OSError):
                 os.rmdir(lock)
 
-    def starting(self, command: Sequence[str]) -> Raw:
-        return {"type": "stdio", **super().starting(command)}
-
-    def obstacle(self, raw: Raw) -> str | None:
-        return _foreign_helper(raw, "headersHelper")
-
 
 class Gemini(_JsonAgent):
     title, id, program = "Gemini CLI", "gemini", "gemini"
-    allows = "comments"
-    remote_keys = (
-        *("url", "httpUrl", "type", "headers", "oauth"),
-        *("authProviderType", "targetAudience", "targetServiceAccount"),
-    )
-    pick_up = "Restart Gemini CLI."
+    pick_up, allows = "Restart Gemini CLI.", "comments"
+    user_files = ("${GEMINI_CLI_HOME:-~}/.gemini/settings.json",)
+    project_files = (".gemini/settings.json",)
+    server_lists = ("mcp", "allowed"), ("mcp", "excluded")
+    url_keys, over_sse = ("httpUrl", "url"), {"type": "sse"}
+    login_paths = {
+        "scope": (("oauth", "scopes"),),
+        "client_id": (("oauth", "clientId"),),
+        "client_secret": (("oauth", "clientSecret"),),
+        "redirect_uri": (("oauth", "redirectUri"),),
+    }
+    callback, usual_port = "http://localhost:{port}/oauth/callback", "7777"
+    key_paths = (("authProviderType",),)
+    other_remote_keys = ("targetAudience", "targetServiceAccount")
     filter_paths = ("includeTools",), ("excludeTools",)
-    variable = r"\$(\{)?(?P<name>\w+)(?(1)(?::-(?P<default>[^}]*))?\})"
+    usual_timeout, variable = 600, _WITH_OR_WITHOUT_BRACES
 
-    @property
-    def file(self) -> Path:
-        return self._path("GEMINI_CLI_HOME", "~") / ".gemini/settings.json"
-
-    def written_url(self, raw: Raw) -> str | None:
-        return super().written_url({"url": raw.get("httpUrl") or raw.get("url")})
+    def listed_projects(self) -> Iterator[str]:
+        with suppress(OSError):
+            yield from at(parse_json(self.file.with_name("trustedFolders.json").read_bytes()), ())
 
     def passing_on(self, raw: Raw, names: Sequence[str]) -> Raw:
         return by_reference(raw, names)
@@ -148,35 +179,57 @@ class Gemini(_JsonAgent):
 
 class OpenCode(_JsonAgent):
     title, id, program = "OpenCode", "opencode", "opencode"
-    allows = "commas"
-    section = ("mcp",)
-    remote_keys = ("url", "headers", "oauth")
-    pick_up = "Restart OpenCode."
-    env_key = "environment"
-    variable = r"\{env:(?P<name>\w+)\}"
+    pick_up, allows = "Restart OpenCode.", "commas"
+    user_files = tuple(
+        f"${{XDG_CONFIG_HOME:-~/.config}}/opencode/{name}"
+        for name in ("opencode.jsonc", "opencode.json", "config.json")
+    )
+    project_files = tuple(
+        f"{folder}opencode.{ending}"
+        for folder in (".opencode/", "")
+        for ending in ("jsonc", "json")
+    )
+    merges_entries, section = True, ("mcp",)
+    over_http = over_sse = {"type": "remote"}
+    login_paths = {
+        "scope": (("oauth", "scope"),),
+        "client_id": (("oauth", "clientId"), ("oauth", "client_id")),
+        "client_secret": (("oauth", "clientSecret"), ("oauth", "client_secret")),
+        "redirect_uri": (("oauth", "redirectUri"), ("oauth", "redirect_uri")),
+        "port": (("oauth", "callbackPort"), ("oauth", "callback_port")),
+    }
+    callback, usual_port = "http://127.0.0.1:{port}/mcp/oauth/callback", "19876"
+    scope_is_list, env_key = False, "environment"
+    variable, reference = r"\{env:(?P<name>\w+)\}", "{env:%s}"
+
+    _OF_VERSION_2 = ("mcp", "servers")
 
     @cached_property
     def file(self) -> Path:
         """The file that wins, among those with servers of the three that it merges."""
-        present = [path for path in self._files if os.path.isfile(path)]
-        return next(iter([*self._with_servers(), *present]), self._files[1])
+        files = list(map(self._path, self.user_files))
+        present = filter(os.path.isfile, files)
+        return self._file or next(iter([*self._with_servers(), *present]), files[1])
+
+    def entries_in(self, document: Any) -> dict[str, Raw]:
+        later = self._later_entries(document)
+        listed = {**at(document, self.section), **({"servers": None, **later} if later else {})}
+        return {name: raw for name, raw in listed.items() if isinstance(raw, dict)}
+
+    def path_of(self, name: str) -> KeyPath:
+        later = self._later_entries(self.document)
+        is_later = later is not None and (name in later or name not in self.entries)
+        return (*(self._OF_VERSION_2 if is_later else self.section), name)
+
+    def twin_of(self, name: str) -> KeyPath | None:
+        earlier = (*self.section, name)
+        return earlier if self.path_of(name) != earlier and at(self.document, earlier) else None
 
     def require_editable(self, name: str) -> None:
-        for path, data in self._with_servers().items():
-            if path != self.file and name in at(self.parse(data), self.section):
+        super().require_editable(name)
+        for path, data in {} if self.project else self._with_servers().items():
+            if path != self.file and name in self.entries_in(self.parse(data)):
                 raise UnsafeEdit(f"{path} names {name} too, and OpenCode merges the two")
-
-    @property
-    def _files(self) -> list[Path]:
-        folder = self._path("XDG_CONFIG_HOME", "~/.config") / "opencode"
-        return [folder / name for name in ("opencode.jsonc", "opencode.json", "config.json")]
-
-    def _with_servers(self) -> dict[Path, bytes]:
-        contents = {}
-        for path in filter(os.path.isfile, self._files):
-            with suppress(OSError):
-                contents[path] = path.read_bytes()
-        return {path: data for path, data in contents.items() if b'"mcp"' in data}
 
     def command_of(self, raw: Raw) -> list[str]:
         command = raw.get("command")
@@ -185,73 +238,79 @@ class OpenCode(_JsonAgent):
     def starting(self, command: Sequence[str]) -> Raw:
         return {"type": "local", "command": list(command)}
 
-    def obstacle(self, raw: Raw) -> str | None:
-        return "a header that is read from a file" if "{file:" in str(raw.get("headers")) else None
+    def call_timeout(self, raw: Raw) -> float:
+        of_version_2 = value_at(raw, ("timeout", "execution"))
+        return super().call_timeout({"timeout": of_version_2} if of_version_2 else raw)
+
+    def _later_entries(self, document: Any) -> dict[str, Any] | None:
+        """Give those of version 2, unless `servers` is just a server of that name."""
+        listed = value_at(document, self._OF_VERSION_2)
+        is_a_list = isinstance(listed, dict) and all(isinstance(e, dict) for e in listed.values())
+        return listed if is_a_list else None
+
+    def _with_servers(self) -> dict[Path, bytes]:
+        contents = {}
+        for path in filter(os.path.isfile, map(self._path, self.user_files)):
+            with suppress(OSError):
+                contents[path] = path.read_bytes()
+        return {path: data for path, data in contents.items() if b'"mcp"' in data}
 
 
 class OpenClaw(_JsonAgent):
     title, id, program = "OpenClaw", "openclaw", "openclaw"
-    allows = "json5"
+    pick_up, allows, hides_senders = "Restart OpenClaw, if it is running.", "json5", True
     section = ("mcp", "servers")
-    remote_keys = (
-        *("url", "transport", "type", "auth", "oauth", "headers"),
-        *("sslVerify", "clientCert", "clientKey"),
-    )
-    pick_up = "Restart OpenClaw, if it is running."
+    over_http = {"transport": "streamable-http", "auth": "oauth"}
+    over_sse = {"transport": "sse", "auth": "oauth"}
+    login_paths, scope_is_list = {"scope": (("oauth", "scope"),)}, False
+    tls_keys = {"ssl_verify": "sslVerify", "client_cert": "clientCert", "client_key": "clientKey"}
+    key_paths, other_remote_keys = (("oauth", "authProfileId"),), ("type",)
     filter_paths = ("toolFilter", "include"), ("toolFilter", "exclude")
-    takes_patterns = hides_senders = True
-    timeout = "requestTimeoutMs", 0.001
+    wildcards, timeout = frozenset("*"), (("requestTimeoutMs",), 0.001)
+    passes_environment = False
 
-    @property
+    @cached_property
     def file(self) -> Path:
-        usual = self._path("OPENCLAW_HOME", "~") / ".openclaw"
-        folder = self._path("OPENCLAW_STATE_DIR", str(usual))
-        return self._path("OPENCLAW_CONFIG_PATH", str(folder / "openclaw.json"))
+        usual = self._path("${OPENCLAW_HOME:-~}/.openclaw")
+        folder = self.environ.get("OPENCLAW_STATE_DIR") or usual
+        path = self.environ.get("OPENCLAW_CONFIG_PATH") or f"{folder}/openclaw.json"
+        return self._file or self._path(path)
 
     def require_editable(self, name: str) -> None:
-        places = [(*self.section, name)[:depth] for depth in range(4)]
+        super().require_editable(name)
+        places = [self.path_of(name)[:depth] for depth in range(4)]
         if any("$include" in at(self.document, place) for place in places):
             raise UnsafeEdit("its servers may come from another file, by $include")
 
-    def settings_of(self, raw: Raw) -> dict[str, Any]:
-        names = {"sslVerify": "ssl_verify", "clientCert": "client_cert", "clientKey": "client_key"}
-        tls = {ours: raw[theirs] for theirs, ours in names.items() if theirs in raw}
-        return {**super().settings_of(raw), **tls}
+    def _lists(self, raw: Raw) -> tuple[list[str] | None, list[str] | None]:
+        allowed, denied = super()._lists(raw)
+        return allowed or None, denied  # To OpenClaw an empty list is no list.
 
-    def obstacle(self, raw: Raw) -> str | None:
-        is_personal = at(raw, ("oauth",)).get("identity") == "per-requester"
-        return "a login of its own for each sender" if is_personal else None
+    def _obstacle(self, raw: Raw) -> str | None:
+        is_personal = value_at(raw, ("oauth", "identity")) == "per-requester"
+        return "a login of its own for each sender" if is_personal else super()._obstacle(raw)
 
 
 class Copilot(_JsonAgent):
     title, id, program = "Copilot CLI", "copilot", "copilot"
-    allows = "commas"
-    remote_keys = (
-        *("url", "headers", "auth", "oidc"),
-        *("oauthClientId", "oauthPublicClient", "oauthGrantType"),
-    )
-    pick_up = "Start a new Copilot CLI session."
-    new_entry: ClassVar[Raw] = {"tools": ["*"]}
+    pick_up, allows = "Start a new Copilot CLI session.", "commas"
+    user_files, foreign_files = ("${COPILOT_HOME:-~/.copilot}/mcp-config.json",), (MCP_JSON,)
+    over_http, over_sse, over_stdio = {"type": "http"}, {"type": "sse"}, {"type": "stdio"}
+    login_paths = {"client_id": (("oauthClientId",),), "port": (("auth", "redirectPort"),)}
+    callback = "http://127.0.0.1:{port}/"
+    key_paths, other_remote_keys = (("oidc",), ("oauthGrantType",)), ("oauthPublicClient",)
+    new_entry = {"tools": [EVERY]}
     # From its cache, the first turn would get the last run's tools, and never the login tool.
-    unless_set: ClassVar[Raw] = {"disableToolCache": True}
-    filter_paths = ("tools",), None
-    variable = Gemini.variable
-
-    @property
-    def file(self) -> Path:
-        return self._path("COPILOT_HOME", "~/.copilot") / "mcp-config.json"
+    unless_set = {"disableToolCache": True}
+    filter_paths, variable = (("tools",), None), _WITH_OR_WITHOUT_BRACES
 
     @property
     def is_found(self) -> bool:
-        return os.path.isdir(self.file.parent) or super().is_found
+        return os.path.isdir(self.user.file.parent) or super().is_found
 
-    def starting(self, command: Sequence[str]) -> Raw:
-        return {"type": "local", **super().starting(command)}
+    def _lists(self, raw: Raw) -> tuple[list[str] | None, list[str] | None]:
+        allowed, _ = super()._lists(raw)
+        return None if EVERY in (allowed or ()) else allowed, None
 
 
 KINDS = (Codex, ClaudeCode, Gemini, OpenCode, OpenClaw, Copilot)
-
-
-def _foreign_helper(raw: Raw, key: str) -> str | None:
-    is_foreign = key in raw and not re.search(r"mcp[-_]oauth.* headers ", str(raw[key]))
-    return f"headers from a program, in {key}" if is_foreign else None

@@ -97,7 +97,7 @@ def _for_dead_login(
     cause = f"{error.message} This call {fate}."
     if bar := readers.bar_from(credential.server):
         return for_model.barred(cause, bar)
-    invitation = Inviter(credential, "plugin").invite(error)
+    invitation = Inviter(credential, is_for_chat=True).invite(error)
     if invitation.link:
         return for_model.link_from_plugin(cause, invitation.link)
     return for_model.failure(error, invitation, cause)

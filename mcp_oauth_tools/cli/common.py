@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import click
@@ -14,7 +15,7 @@ import click
 from .. import clock
 from ..codes import Failure
 from ..errors import McpOAuthError
-from ..home.context import DEFAULT_TIMEOUT, Context
+from ..home.context import DEFAULT_TIMEOUT, Context, current_folder
 from ..machine.homes import home_for
 from ..redact import Secret
 from .output import Output, emit_json
@@ -33,6 +34,7 @@ class Run(NamedTuple):
     all_profiles: bool = False
     timeout: float = DEFAULT_TIMEOUT
     verbose: bool = False
+    folder: str | None = None
     only_looks: bool = False
 
     @property
@@ -53,6 +55,7 @@ class Run(NamedTuple):
             timeout=self.timeout,
             trace=Output(sys.stderr).line if self.verbose else None,
             only_looks=self.only_looks,
+            working_folder=Path(self.folder).resolve() if self.folder else current_folder(),
         )
 
     def waiting(self, label: str, total: int = 0) -> AbstractContextManager[Callable[[], None]]:
@@ -82,6 +85,12 @@ _OPTIONS = {
     ),
     "profile": click.option("--profile", metavar="NAME", help="This Hermes profile."),
     "all-profiles": click.option("--all-profiles", is_flag=True, help="Every Hermes profile."),
+    "folder": click.option(
+        "--folder",
+        type=click.Path(exists=True, file_okay=False),
+        metavar="DIR",
+        help="Take this for the current folder.",
+    ),
     "timeout": click.option(
         "--timeout",
         type=duration,

@@ -107,6 +107,8 @@ def _run() -> int:
         return int(root.main(prog_name="mcp-oauth", standalone_mode=False) or 0)
     except SystemExit as done:  # Shell completion, or a closed pipe.
         return int(done.code or 0)
+    except click.Abort:  # The person has pressed Ctrl-D at a question.
+        return 1
     except Exception as error:
         from .output import report_failure
 

@@ -3,7 +3,7 @@
 import click
 
 from ..codes import Exit
-from ..connect.connect import AgentChange
+from ..connect.outcome import AgentChange
 from ..home.server import Server
 from ..machine.lookup import Want, find_server
 from ..manage.key import switch_to_key
@@ -14,6 +14,7 @@ from ..manage.rename import Renamed
 from ..manage.rename import rename as give_name
 from ..report.report import Report, title
 from . import render
+from .changes import show_change, show_diff, state_of
 from .common import OFFLINE, ONLINE, Run, allow_http_option, name_argument, read_secret, subcommand
 from .output import Output, Piece
 
@@ -98,11 +99,9 @@ def _show_renamed(out: Output, result: Renamed) -> None:
 
 def _show_agents(out: Output, changes: list[AgentChange], done: str) -> None:
     for each in changes:
-        state = Piece("not changed", "red") if each.has_failed else Piece(done, "green")
-        render.agent_change(out, each.agent, state)
-        for line in each.diff:
-            out.prose(line, indent=2)
-        render.findings(out, each.findings, indent=2)
+        if each.changed or each.findings:
+            show_change(out, each, state_of(each, done))
+            show_diff(out, each)
     out.line()
 
 

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from .. import clock
-from ..agents.agent import Agent
 from ..codes import Verdict
 from ..errors import Finding, NextStep
 from ..machine.lookup import Skipped
@@ -156,11 +155,6 @@ def trouble(out: Output, found: Report, titled: bool = True) -> None:
         out.prose(step.message, indent=2)
         if step.command:
             out.command(step.command, indent=4)
-
-
-def agent_change(out: Output, agent: Agent, state: Piece) -> None:
-    out.line(Piece(f"{agent.label}:", "bold"), " ", state)
-    out.line("  ", Piece(str(agent.file), "dim"))
 
 
 def skipped(out: Output, passed_over: Sequence[Skipped]) -> None:

@@ -15,7 +15,12 @@ from . import render
 from .common import OFFLINE, Run, has_terminal, server_names, subcommand
 from .output import Output, Piece, emit_json
 
-_WARNINGS_TO_LIST = (Notice.ENTRY_BROKEN, Notice.ACCOUNT_CHANGED)
+_WARNINGS_TO_LIST = (
+    Notice.ENTRY_BROKEN,
+    Notice.ENTRY_SHADOWED,
+    Notice.ENTRY_AMBIGUOUS,
+    Notice.ACCOUNT_CHANGED,
+)
 _EVENTS = {
     "login": "logged in",
     "refresh": "refreshed",

@@ -5,18 +5,25 @@ import re
 import shlex
 from typing import NamedTuple
 
+from .. import urls
 from ..agents.agent import Raw
-from ..codes import Failure
+from ..codes import Failure, Notice
 from ..credential.credential import Credential
 from ..credential.header_hook import require_bearer
 from ..errors import Finding, McpOAuthError
-from ..files.edits import UnsafeEdit, assigned, at
-from ..home.launch import launch_command
+from ..files.edits import UnsafeEdit, as_json, assigned, at
+from ..home.launch import own_program
+from ..home.proxied import Proxied, masked
 from ..home.server import Server
+from ..home.tool_filter import ToolFilter
 from ..machine.agents import ALL, PROFILED, absent_profile, agents_for, chosen
 from ..redact import MASK
-from .connect import as_error, url_of
-from .proposal import Proposal, carried_filter, lost_by_a_hook, propose
+from .cautions import cautions
+from .choice import ConnectRequest, entries_to_change, projects_of
+from .connect import url_of
+from .holder import holders_filter, is_holders_entry
+from .outcome import as_error
+from .proposal import Proposal, propose
 
 _PLAIN_JSON = ("json", "mcp-proxy")
 _HOOK_KEYS = {"codex": "http_headers_helper", "claude-code": "headersHelper"}
@@ -29,28 +36,38 @@ class PrintedEntry(NamedTuple):
 
 
 def for_proxy(server: Server, client: str) -> PrintedEntry:
+    home = server.home
     if client in _PLAIN_JSON:
-        program, *args = _launch(server, "proxy", *carried_filter(server, None).options)
+        known = server.entry_url or server.store.load().url
+        program, *args = Proxied(
+            name=server.name,
+            url=server.public_url(known) if known and urls.is_web_url(known) else None,
+            place={"--home": str(home.path)},
+            tools=holders_filter(server),
+            program=tuple(own_program(home, home.context.environ)),
+        ).command
         return _plain(server, {"command": program, "args": args}, [])
-    proposal = _proposal(server, client)
-    record, connection = server.store.connections, proposal.connection
-    # The proxy refuses an agent of which it has no record.
-    is_missing = proposal.agent.id not in (server.home.agent_id, *record.load().agents)
-    if connection.settings or connection.replaced or is_missing:
-        record.put(proposal.agent.id, connection)
-    server.remember_environment(only_adding=True)
-    connect = server.command("connect", "--to", proposal.agent.id)
-    more = f"Or have it done for you: {connect}"
-    if proposal.agent.id == server.home.agent_id:
+    proposal, findings = _proposal(server, client)
+    config, connection, entry = proposal.entry.config, proposal.connection, _masked(proposal)
+    more = f"Or have it done for you: {server.command('connect', '--to', config.id)}"
+    if is_holders_entry(server, proposal.entry):
+        # What is printed has no header, so the record has to have them.
+        moved = {key: proposal.entry.raw[key] for key in config.remote_keys if key in entry}
+        entry = {key: value for key, value in entry.items() if key not in moved}
+        connection = connection.but(settings={**connection.settings, **as_json(moved)})
+        if connection.replaced is not None and not proposal.entry.proxied:
+            connection = connection.but(replaced={**as_json(moved), **connection.replaced})
         more = f"Another home of {server.words.name} can take it too. {more}"
-    return _for_agent(proposal, _masked(proposal), more)
+    server.store.connections.put(proposal.key, connection)
+    server.remember_environment(only_adding=True)
+    return _for_agent(proposal, entry, more, findings)
 
 
 def for_headers(server: Server, client: str) -> PrintedEntry:
     if client not in (*_HOOK_KEYS, "json"):
         return for_proxy(server, client)
     credential = Credential(server)
-    url, helper = credential.url, shlex.join(_launch(server, "headers"))
+    url, helper = credential.url, shlex.join(_hook_command(server))
     require_bearer(credential)
     if not server.redactor.is_showable(url):
         raise McpOAuthError(
@@ -61,31 +78,43 @@ def for_headers(server: Server, client: str) -> PrintedEntry:
         )
     if client == "json":
         args = ["-y", "mcp-remote", url, "--header-command", helper, "--no-oauth"]
-        return _plain(server, {"command": "npx", "args": args}, lost_by_a_hook(server, None))
-    proposal = _proposal(server, client)
+        return _plain(
+            server, {"command": "npx", "args": args}, _lost(holders_filter(server), "the client")
+        )
+    proposal, findings = _proposal(server, client)
     server.remember_environment(only_adding=True)
     of_stdio = ("type", "command", "args", "env", "env_vars", "cwd")
     kept = {key: value for key, value in _masked(proposal).items() if key not in of_stdio}
     kind = {"type": "http"} if "type" in proposal.after else {}
-    entry = {**kind, "url": url, _HOOK_KEYS[client]: helper, **kept}
-    lost = [] if proposal.before else lost_by_a_hook(server, proposal.agent)
-    proposal = proposal._replace(findings=[*proposal.findings, *lost])
-    return _for_agent(
-        proposal, entry, "Keep any headers that the old one has, but for Authorization."
-    )
+    entry = {**kind, "url": proposal.proxied.url or url, _HOOK_KEYS[client]: helper, **kept}
+    findings += _lost(proposal.proxied.tools, proposal.entry.config.title)
+    more = "Keep any headers that the old one has, but for Authorization."
+    return _for_agent(proposal, entry, more, findings)
 
 
-def _launch(server: Server, verb: str, *options: str) -> list[str]:
-    return launch_command(server.home, verb, server.name, server.home.context.environ, *options)
+def _hook_command(server: Server) -> list[str]:
+    """Give the command of a header hook. Its agent passes few variables, so it names the home."""
+    name, options = server.name, ("--home", str(server.home.path))
+    words = [*options, "--", name] if name.startswith("-") else [name, *options]
+    return [*own_program(server.home, server.home.context.environ), "headers", *words]
 
 
-def _proposal(server: Server, client: str) -> Proposal:
+def _lost(tools: ToolFilter, client: str) -> list[Finding]:
+    message = f"A header hook cannot limit this server's tools, so {client} is offered every tool."
+    remedy = "Use the proxy, which keeps to that."
+    return [Finding.of(Notice.FILTER_NOT_CARRIED, message, remedy)] if tools.options else []
+
+
+def _proposal(server: Server, client: str) -> tuple[Proposal, list[Finding]]:
     if client == ALL or "," in client:
         raise McpOAuthError(Failure.USAGE, "--print-config takes one client.", "Or use connect.")
     is_absent = client == PROFILED and not agents_for(server.home)[0].is_profile
     (agent,) = [absent_profile(server.home.context)] if is_absent else chosen(server.home, [client])
+    url, request, projects = url_of(server), ConnectRequest(agent), projects_of(server, agent)
     try:
-        return propose(server, url_of(server), agent, to_print=True)
+        entry = entries_to_change(server, url, request, projects)[0]
+        proposal = propose(server, url, entry, request, projects)
+        return proposal, cautions(server, url, proposal)
     except UnsafeEdit as error:
         raise as_error(agent, error) from None
 
@@ -99,9 +128,10 @@ def _plain(server: Server, entry: Raw, findings: list[Finding]) -> PrintedEntry:
 
 def _masked(proposal: Proposal) -> Raw:
     """Mask the user's headers and variables, which an entry that starts the proxy may have."""
-    agent, entry = proposal.agent, dict(proposal.after)
+    agent, entry = proposal.entry.config, dict(proposal.after)
     ours = agent.starting(["mcp-oauth"])
     entry |= {key: MASK for key in agent.remote_keys if key in entry and key not in ours}
+    entry |= {key: masked(value) for key, value in entry.items() if isinstance(value, list)}
     if written := at(entry, (agent.env_key,)):
         entry[agent.env_key] = {
             name: value if re.fullmatch(agent.variable, str(value)) else MASK
@@ -110,13 +140,13 @@ def _masked(proposal: Proposal) -> Raw:
     return entry
 
 
-def _for_agent(proposal: Proposal, entry: Raw, more: str) -> PrintedEntry:
-    agent, name = proposal.agent, proposal.name
+def _for_agent(proposal: Proposal, entry: Raw, more: str, findings: list[Finding]) -> PrintedEntry:
+    agent, name, _ = proposal.entry
     note = (
         f"This goes in {agent.file}, in place of any entry named {name}. Where the file has "
         f"`{agent.section[0]}` already, put it there: a second one would hide or break the first."
     )
     if MASK in str(entry):
         note += f" For each {MASK}, keep the value that the file has."
-    text = agent.syntax.dump(assigned(None, (*agent.section, name), dict(entry)))
-    return PrintedEntry(text.rstrip(), f"{note} {more}", proposal.findings)
+    text = agent.syntax.dump(assigned(None, agent.path_of(name), dict(entry)))
+    return PrintedEntry(text.rstrip(), f"{note} {more}", findings)

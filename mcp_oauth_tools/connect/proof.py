@@ -6,10 +6,11 @@ from .. import exact_json
 from ..codes import Code, Failure, Notice, Reason
 from ..errors import TRY_LATER, Finding, McpOAuthError
 from ..files.edits import at
-from ..home.launch import LIVE, PASSED_ON_BY_ALL, as_owner
+from ..home.context import Context
+from ..home.launch import LIVE, PASSED_ON_BY_ALL, as_owner, own_program
 from ..home.server import Server
 from ..mcp import messages
-from .proposal import Proposal
+from .proposal import Proposal, leading_to_homes
 
 _PATIENCE_IN_TIMEOUTS = 8
 _CODES: dict[str, Code] = {code.value: code for code in (*Reason, *Failure)}
@@ -33,11 +34,18 @@ def tried(server: Server, proposal: Proposal) -> list[Finding]:
 
 def _prove(server: Server, proposal: Proposal) -> None:
     """Start the entry's command, and raise unless the server itself has answered."""
-    agent, entry = proposal.agent, proposal.after
-    given = server.home.context.environ
-    environ = {name: given[name] for name in PASSED_ON_BY_ALL if name in given}
-    own = {str(name): agent.expanded(str(v)) for name, v in at(entry, (agent.env_key,)).items()}
+    agent, entry, proxied = proposal.entry.config, proposal.after, proposal.proxied
+    given, command = server.home.context.environ, agent.started_by(entry)
+    inherited = (*PASSED_ON_BY_ALL, *(leading_to_homes(server) if proxied.is_portable else ()))
+    environ = {name: given[name] for name in inherited if name in given}
+    if proxied.is_portable:  # Its program may be anyone's choice, and so may a project's variables.
+        command = [*own_program(server.home, given), *command[len(proxied.program) :]]
+    written = {} if agent.is_shared else at(entry, (agent.env_key,))
+    own = {str(name): agent.expanded(str(value)) for name, value in written.items()}
     own |= {name: agent.environ[name] for name in proposal.passed_on if name in agent.environ}
+    launch, proved = (*command, *environ.items(), *own.items()), server.home.context.once(_proved)
+    if launch in proved:  # Many agents and projects get the very same entry.
+        return
     live = {"_meta": {LIVE: True}}
     asked = [
         messages.request(1, "initialize", messages.HELLO),
@@ -47,7 +55,7 @@ def _prove(server: Server, proposal: Proposal) -> None:
     patience = server.timeout * _PATIENCE_IN_TIMEOUTS
     try:
         done = subprocess.run(
-            agent.command_of(entry),
+            command,
             input=b"".join(exact_json.encode(each) + b"\n" for each in asked),
             capture_output=True,
             timeout=patience,
@@ -75,6 +83,11 @@ def _prove(server: Server, proposal: Proposal) -> None:
             server.command("diagnose"),
             is_verdict=data.get("needs_person") is True,
         )
+    proved.add(launch)
+
+
+def _proved(_: Context) -> set[object]:
+    return set()
 
 
 def _no_start(server: Server, words: str) -> McpOAuthError:

@@ -8,7 +8,7 @@ from .. import redact
 from ..agents.agent import Agent, Raw
 from ..errors import McpOAuthError
 from ..files.edits import Changes, KeyPath, UnsafeEdit, as_json, assigned, at, is_as_intended
-from ..home.proxied import proxied_by
+from ..machine.entries import AgentEntry
 from ..store.connections import Connection
 from .proposal import Proposal
 
@@ -17,49 +17,55 @@ _LONGEST_SPLICE = 64 * 1024
 
 def with_entry(proposal: Proposal, data: bytes) -> tuple[bytes, Connection]:
     """Give the new file, and the record that can undo it."""
-    agent, connection = proposal.agent, proposal.connection
-    path = (*agent.section, proposal.name)
-    if at(agent.parse(data), path) != (proposal.before or {}):
-        raise UnsafeEdit("the entry has just been changed by something else")
-    text = edited = data.decode("utf-8-sig")
-    if proposal.keys:
-        changes = _by_key(path, proposal.keys) if proposal.before else {path: proposal.after}
-        edited = agent.syntax.assign_all(text, changes)
-        if connection.splice is None and not proposal.was_ours:
-            made_file = not os.path.exists(agent.file)
-            connection = connection.but(splice=_difference(text, edited), made_file=made_file)
-    return _encoded_like(data, agent.finished(edited, starts_us=True)), connection
+    entry, connection = proposal.entry, proposal.connection
+    config, text = entry.config, _as_read(entry, data)
+    edited = (
+        config.syntax.assign_all(text, _changes(entry, proposal.keys)) if proposal.keys else text
+    )
+    if entry.proxied:
+        connection = _following(connection, text, edited)
+    else:
+        made_file = not os.path.exists(config.file)
+        connection = connection.but(splice=_difference(text, edited), made_file=made_file)
+    return _encoded_like(data, config.finished(edited, starts_us=True)), connection
 
 
 def with_keys(
-    agent: Agent, name: str, keys: Raw, connection: Connection | None, data: bytes
+    entry: AgentEntry, keys: Raw, connection: Connection | None, data: bytes
 ) -> tuple[bytes, Connection | None]:
     """Change an entry of ours, and give the new file with the record that can still undo it."""
-    text = data.decode("utf-8-sig")
-    edited = agent.syntax.assign_all(text, _by_key((*agent.section, name), keys))
-    if connection and connection.splice and text.count(connection.splice[1]) == 1:
-        original = text.replace(connection.splice[1], connection.splice[0])
-        connection = connection.but(splice=_difference(original, edited))
-    return _encoded_like(data, edited), connection
+    text = _as_read(entry, data)
+    edited = entry.config.syntax.assign_all(text, _changes(entry, keys))
+    return _encoded_like(data, edited), connection and _following(connection, text, edited)
+
+
+def with_allowed(config: Agent, name: str, is_allowed: bool, data: bytes) -> bytes:
+    """Put a name on the config's list of allowed servers, or take it off."""
+    before = config.allow_list(config.parse(data))
+    after = [*(each for each in before if each != name), *([name] if is_allowed else [])]
+    if not (config.server_lists and before and after):  # An empty list would allow them all.
+        return data
+    text = config.syntax.assign_all(data.decode("utf-8-sig"), {config.server_lists[0]: after})
+    return _encoded_like(data, text)
 
 
 def without_entry(
-    agent: Agent, name: str, connection: Connection | None, data: bytes
+    entry: AgentEntry, keys: Raw | None, connection: Connection | None, data: bytes
 ) -> bytes | None:
-    """Give the file with our entry undone, or None where we made it and it has nothing else."""
-    agent.parse(data)
-    text, path = data.decode("utf-8-sig"), (*agent.section, name)
-    changes: Changes = {path: None}
-    if connection and connection.replaced is not None:
-        changes = _by_key(path, connection.replaced)
-    edited = _spliced_back(agent, text, path, changes, connection)
+    """Give the file with these keys of our entry changed, or with None all of it gone.
+
+    Give None where we made the file, and it has nothing else.
+    """
+    config, text = entry.config, _as_read(entry, data)
+    path = config.path_of(entry.name)
+    changes = {path: None} if keys is None else _changes(entry, keys)
+    edited = _spliced_back(config, text, path, changes, connection)
     if edited is None:
-        edited = agent.syntax.assign_all(text, changes)
-    if changes == {path: None} and (limits := agent.after_dropping(agent.parse(data), name)):
-        edited = agent.syntax.assign_all(edited, limits)
-    left = at(agent.parse(edited.encode()), agent.section).values()
-    starts_us = any(isinstance(raw, dict) and proxied_by(agent.command_of(raw)) for raw in left)
-    edited = edited if starts_us else agent.finished(edited, starts_us=False)
+        edited = config.syntax.assign_all(text, changes)
+    if keys is None and (limits := config.after_dropping(config.parse(data), entry.name)):
+        edited = config.syntax.assign_all(edited, limits)
+    if not any(map(config.proxied, config.entries_in(config.parse(edited.encode())).values())):
+        edited = config.finished(edited, starts_us=False)
     is_spent = connection and connection.made_file and not edited.strip()
     return None if is_spent else _encoded_like(data, edited)
 
@@ -78,10 +84,28 @@ def keep_limits(agent: Agent, name: str, dry_run: bool) -> list[str]:
     return [*lines, *agent.before_dropping(name, dry_run)]
 
 
-def _by_key(entry: KeyPath, keys: Raw) -> Changes:
+def _as_read(entry: AgentEntry, data: bytes) -> str:
+    """Give a file's text, provided that the entry is still what we worked from."""
+    if at(entry.config.parse(data), entry.config.path_of(entry.name)) != entry.raw:
+        raise UnsafeEdit("the entry has just been changed by something else")
+    return data.decode("utf-8-sig")
+
+
+def _changes(entry: AgentEntry, keys: Raw) -> Changes:
     """Give a change for each key. Removals come last, so that the entry is never empty."""
-    in_order = sorted(keys.items(), key=lambda pair: pair[1] is None)
-    return {(*entry, key): value for key, value in in_order}
+    path, in_order = (
+        entry.config.path_of(entry.name),
+        sorted(keys.items(), key=lambda p: p[1] is None),
+    )
+    return {(*path, key): value for key, value in in_order} if entry.raw else {path: dict(keys)}
+
+
+def _following(connection: Connection, text: str, edited: str) -> Connection:
+    """Give the record with a splice that undoes this further edit too."""
+    if text == edited or not (connection.splice and text.count(connection.splice[1]) == 1):
+        return connection
+    original = text.replace(connection.splice[1], connection.splice[0])
+    return connection.but(splice=_difference(original, edited))
 
 
 def _spliced_back(

@@ -11,6 +11,7 @@ from .. import clock, threads, urls
 from ..codes import Failure, Reason, Verdict
 from ..errors import TRY_LATER, McpOAuthError
 from ..home.config import config_stamp
+from ..home.context import NO_HEADERS, OwnHeaders
 from ..home.server import Key, Nothing, Server
 from ..mcp.outcome import Probe
 from ..mcp.probe import probe
@@ -55,7 +56,7 @@ class Credential:
     """Gives a login's working token, or raises why there is none. Any number of clients share one.
 
     It follows the disk, so a new login or key is taken up, and threads cause one refresh together.
-    Where a method takes an `agent`, any request that it makes has that agent's own headers.
+    Where a method takes a client's `own` headers, any request that it makes has those too.
     """
 
     def __init__(self, server: Server) -> None:
@@ -87,23 +88,23 @@ class Credential:
                 raise self._no_token()
             return self._signer
 
-    def current(self, agent: str | None = None) -> Signer:
+    def current(self, own: OwnHeaders = NO_HEADERS) -> Signer:
         """Give what to send now. A token that is about to expire is renewed beside its requests."""
         signer = self.stored()
         if is_expired(signer):
-            return self.fresh(agent=agent)
+            return self.fresh(own=own)
         if is_expired(signer, EXPIRY_MARGIN) and not (
             self._renewing.locked() or self._recent_failure
         ):
             with suppress(McpOAuthError):
-                threads.spawn(self._renew_ahead, agent, wait=False)
+                threads.spawn(self._renew_ahead, own, wait=False)
         return signer
 
     def fresh(
         self,
         patience: float = _RENEWAL_PATIENCE,
         still_works: Callable[[Signer], bool] = lambda _: True,
-        agent: str | None = None,
+        own: OwnHeaders = NO_HEADERS,
     ) -> Signer:
         """Give what is stored, renewed first if it is about to expire.
 
@@ -115,7 +116,7 @@ class Credential:
             if isinstance(signer, Headers) or not is_expired(signer, EXPIRY_MARGIN):
                 return signer
             try:
-                return self._renew(signer, None, patience, agent)
+                return self._renew(signer, None, patience, own)
             except McpOAuthError as error:
                 is_over = error.needs_login or not signer.tokens.access_token
                 if is_expired(signer) and (is_over or not still_works(signer)):
@@ -123,7 +124,7 @@ class Credential:
                 return signer
 
     def replacing(
-        self, rejected: Signer, patience: float = _RENEWAL_PATIENCE, agent: str | None = None
+        self, rejected: Signer, patience: float = _RENEWAL_PATIENCE, own: OwnHeaders = NO_HEADERS
     ) -> Signer:
         """Give a successor to what was refused. Threads that ask together cause one refresh."""
         with self._renewing:
@@ -133,7 +134,7 @@ class Credential:
             if signer != rejected:
                 return signer
             if isinstance(signer, Access):
-                return self._renew(signer, signer.tokens.edition, patience, agent)
+                return self._renew(signer, signer.tokens.edition, patience, own)
         if not self.server.uses_key(self.login):
             raise self._no_token()
         message = f"{self.server.name} rejects its API key."
@@ -142,11 +143,11 @@ class Credential:
             Reason.KEY_REJECTED, message, "Store a new key.", command, is_verdict=True
         )
 
-    def recheck(self, agent: str | None = None) -> None:
+    def recheck(self, own: OwnHeaders = NO_HEADERS) -> None:
         """Follow up a hint that the login is gone: probe, and refresh only if the probe agrees."""
         with self._renewing:
             if isinstance(signer := self.stored(), Access):
-                self._renew(signer, None, _RENEWAL_PATIENCE, agent)
+                self._renew(signer, None, _RENEWAL_PATIENCE, own)
 
     def probe(self, signer: Signer, patience: float) -> Probe | None:
         """Ask the server about a signer, and give None if that takes too long.
@@ -199,12 +200,12 @@ class Credential:
         last, failed_at = self._failure or (None, 0)
         return last if 0 <= clock.now() - failed_at < _PAUSE_AFTER_FAILURE else None
 
-    def _renew_ahead(self, agent: str | None) -> None:
+    def _renew_ahead(self, own: OwnHeaders) -> None:
         with suppress(McpOAuthError):  # It is told once the token has expired.
-            self.fresh(agent=agent)
+            self.fresh(own=own)
 
     def _renew(
-        self, signer: Access, rejected: str | None, patience: float, agent: str | None
+        self, signer: Access, rejected: str | None, patience: float, own: OwnHeaders
     ) -> Signer:
         recent = self._recent_failure
         # A check that found nothing to mend says nothing about a refusal since then.
@@ -216,7 +217,7 @@ class Credential:
             raise self.as_error(dead)
         failure = None
         try:
-            _check_and_refresh(self.server.reloaded(agent), rejected, patience)
+            _check_and_refresh(self.server.reloaded(own), rejected, patience)
         except McpOAuthError as error:
             failure = error
         successor = self.stored()
@@ -272,11 +273,11 @@ class Credential:
 class Retry:
     """One request's tries: with the current credential, and after a 401 with its successor."""
 
-    def __init__(self, credential: Credential, agent: str | None = None) -> None:
+    def __init__(self, credential: Credential, own: OwnHeaders = NO_HEADERS) -> None:
         self._credential = credential
-        self._agent = agent
+        self._own = own
         self._is_spent = False
-        self.signer = credential.current(agent)
+        self.signer = credential.current(own)
 
     def is_due(self, refusal: McpOAuthError) -> bool:
         """Say whether to send the request again, with the new `signer`. A missing scope raises."""
@@ -285,7 +286,7 @@ class Retry:
         if self._is_spent or not is_unauthorized(refusal):
             return False
         self._is_spent = True
-        self.signer = self._credential.replacing(self.signer, agent=self._agent)
+        self.signer = self._credential.replacing(self.signer, own=self._own)
         return True
 
 

@@ -70,7 +70,11 @@ def _credentials(server: Server, login: Login, url: str) -> Iterator[str]:
     yield parts.password or ""
     named = parse_qsl(parts.query)
     if entry:
-        named += [*entry.headers.items(), *entry.url_variables.items()]
+        named += [
+            *entry.headers.items(),
+            *entry.given_headers.items(),
+            *entry.url_variables.items(),
+        ]
     for name, value in named:
         words = re.sub(r"[\W_]+", " ", name).lower()
         is_label = _LABEL.search(words) and not ("key" in words and _RANDOM.search(value))

@@ -219,7 +219,8 @@ def _order(job: Job, home: Home, name: str) -> dict[str, object]:
             "id": context.id,
             "environ": dict(context.environ),
             "timeout": context.timeout,
-            "agent": context.agent,
+            "own": context.own,
+            "working_folder": context.working_folder and str(context.working_folder),
             "is_traced": context.trace is not None,
         },
     }

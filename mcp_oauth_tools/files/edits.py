@@ -96,6 +96,10 @@ def at(data: object, path: KeyPath) -> dict[str, Any]:
     return data if isinstance(data, dict) else {}
 
 
+def value_at(data: object, path: KeyPath) -> Any:
+    return at(data, path[:-1]).get(path[-1])
+
+
 def assigned(data: object, path: KeyPath, value: object) -> object:
     if not path:
         return value

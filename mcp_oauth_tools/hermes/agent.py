@@ -3,18 +3,18 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import yaml
 
-from ..agents.agent import Agent, Raw, by_reference
-from ..files import yaml_text
-from ..files.edits import Changes, Syntax, UnsafeEdit
+from ..agents.agent import Agent, ConfigPlace, Raw, by_reference
+from ..files import user_files, yaml_text
+from ..files.edits import Changes, Syntax, UnsafeEdit, assigned, at
 from ..files.folder import Folder
 from ..files.user_files import Rewriter
 from ..home.config import NAME, SECTION, SIZE_LIMIT, with_clients_as_typed
-from ..home.entry import REMOTE_KEYS, VARIABLE, WrittenEntry
+from ..home.entry import VARIABLE, WrittenEntry
+from ..home.tool_filter import ToolFilter
 from .cron import change_toolsets, toolset_changes
 from .home import HermesHome
 from .toolsets import Toolsets
@@ -23,12 +23,21 @@ from .toolsets import Toolsets
 class HermesAgent(Agent):
     program = "hermes"
     section = (SECTION,)
-    remote_keys = REMOTE_KEYS
+    over_http, over_sse = {"auth": "oauth"}, {"auth": "oauth", "transport": "sse"}
+    login_paths = {
+        option: (("oauth", option),)
+        for option in ("scope", "client_id", "client_secret", "redirect_uri")
+    } | {"port": (("oauth", "redirect_port"),)}
+    scope_is_list = False
+    tls_keys = {key: key for key in ("ssl_verify", "client_cert", "client_key")}
     new_entry = HermesHome.new_entry
-    timeout = "timeout", 1
-    variable = VARIABLE.pattern
+    # Only later releases know patterns, and take an empty list for no tools.
+    filter_paths = ("tools", "include"), ("tools", "exclude")
+    timeout = ("timeout",), 1
+    variable, passes_environment = VARIABLE.pattern, False
 
     def __init__(self, home: HermesHome) -> None:
+        super().__init__(home.context.environ, home.path / NAME)
         self._home = home
         self.pick_up = home.how_to_reload
         self.id, profile = home.agent_id, home.profile
@@ -37,10 +46,6 @@ class HermesAgent(Agent):
     @property
     def environ(self) -> Mapping[str, str]:
         return self._home.environ
-
-    @property
-    def file(self) -> Path:
-        return self._home.path / NAME
 
     @property
     def skills(self) -> Folder:
@@ -76,6 +81,7 @@ class HermesAgent(Agent):
 
     def require_editable(self, name: str) -> None:
         self._home.config.require_editable(name)
+        user_files.require_writable(self._home.folder, NAME)
 
     def rewrite(self, change: Rewriter) -> None:
         self._home.config.rewrite(change)
@@ -94,15 +100,34 @@ class HermesAgent(Agent):
     def name_for(self, login: str) -> str:
         return login
 
-    def command_of(self, raw: Raw) -> list[str]:
-        return [] if raw.get("url") else WrittenEntry(raw, self.environ).command()
+    def at_place(self, place: ConfigPlace) -> Self:
+        return self  # Its home may have moved, and our record with it.
+
+    def afresh(self) -> Self:
+        return type(self)(self._home.reloaded())
+
+    def started_by(self, raw: Raw) -> list[str]:
+        return [] if raw.get("url") else self._home.config.written(raw).command()
 
     def passing_on(self, raw: Raw, names: Sequence[str]) -> Raw:
         return by_reference(raw, names)
 
-    def settings_of(self, raw: Raw) -> dict[str, Any]:
-        kept = ("headers", "ssl_verify", "client_cert", "client_key")
-        return {key: raw[key] for key in kept if key in raw}
+    def tool_filter(self, raw: Raw) -> ToolFilter:
+        return WrittenEntry(raw, self.environ).tool_filter
+
+    def enforced_filter(self, raw: Raw) -> ToolFilter:
+        asked = self.tool_filter(raw)
+        return asked._replace(exclude=tuple(filter(self._knows, asked.exclude)))
+
+    def filtering(self, raw: Raw, wanted: ToolFilter) -> Raw:
+        # With both lists only `include` counts, so the proxy is left with the other.
+        present = self.tool_filter(raw)
+        is_by_include = present.include or (wanted.include and not present.exclude)
+        one_list = ToolFilter(wanted.include) if is_by_include else ToolFilter((), wanted.exclude)
+        raw = super().filtering(raw, one_list)
+        for kind in wanted.beyond(present).withheld:
+            raw = at(assigned(raw, ("tools", kind), False), ())
+        return raw
 
     def may_be_from_vault(self, variable: str) -> bool:
         return self._home.may_be_from_vault(variable)

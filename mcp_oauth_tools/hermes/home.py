@@ -16,8 +16,9 @@ from ..files.user_files import expand_user
 from ..home.config import KEY_FILE, NAME
 from ..home.context import Context
 from ..home.entry import Entry
-from ..home.home import Home, Route, Situation, Wording
-from ..home.launch import can_run, launch_command
+from ..home.home import Home, Route, Situation, Wording, own_path
+from ..home.launch import can_run, own_program
+from ..home.proxied import Proxied
 from ..models import Client, Tokens, parse_json
 from ..store.copies import Neighbours
 from ..store.login import Login, Part, differs
@@ -107,6 +108,13 @@ class HermesHome(Home):
     def require_client(self, entry: Entry, client_id: str, secret: str | None) -> None:
         if conflict := findings.client_conflict(entry, client_id, secret):
             raise conflict
+
+    def usual_homes(self) -> list[Home]:
+        environ, own = self.context.environ, own_path(self.context.environ)
+        ours = Home(own, ("--home", str(own)), "standalone", context=self.context)
+        return (
+            [ours, self.context.once(_default_profile)] if profiles.is_present(environ) else [ours]
+        )
 
     def profiles(self) -> list["HermesHome"]:
         root = self.path if "--home" in self.flags else None
@@ -213,13 +221,24 @@ class HermesHome(Home):
         is_foreign = situation.dialect == "stateless" and not self.release.has(STATELESS_PROTOCOL)
         faults = findings.refresh_faults(self.release, situation, Entry(url=plan.url))
         is_unfit = is_foreign or any(faults)
-        command = launch_command(self, "proxy", plan.name, self.context.environ)
+        is_plain = situation.redactor.is_showable(plan.url) and not plan.url_secrets
+        command = Proxied(
+            name=plan.name,
+            url=plan.url if is_plain else None,
+            place={"--home": str(self.path)},
+            is_in_chat=True,
+            program=tuple(own_program(self, self.context.environ)),
+        ).command
         is_better = is_unfit and plan.name not in self.names and can_run(self, command[0])
         return command if plan.options.needs_proxy or is_better else None
 
     @property
     def _reload(self) -> str:
         return f"/reload-mcp in the {self.profile} profile's chat"
+
+
+def _default_profile(context: Context) -> Home:
+    return HermesHome.at(profiles.resolve(context.environ, None, "default"), context)
 
 
 def _neighbours(context: Context, root: Path, guest_of: Owner | None) -> Neighbours:

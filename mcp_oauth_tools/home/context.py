@@ -3,15 +3,26 @@
 import os
 import threading
 from collections.abc import Callable, Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar, TypeVarTuple
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 DEFAULT_TIMEOUT = 15.0
 
 Trace = Callable[[str], None]
 _Found = TypeVar("_Found")
 _Keys = TypeVarTuple("_Keys")
+
+
+class OwnHeaders(NamedTuple):
+    """The headers that one client sends beside the holder's."""
+
+    agent: str | None = None  # The key under which `connect` has recorded its secret ones.
+    given: tuple[tuple[str, str], ...] = ()  # Those on its command line.
+
+
+NO_HEADERS = OwnHeaders()
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +35,8 @@ class Context:
     all_profiles: bool = False
     timeout: float = DEFAULT_TIMEOUT
     trace: Trace | None = None
-    agent: str | None = None  # The one that is asking, whose own headers then go on top.
+    own: OwnHeaders = NO_HEADERS  # Of the client that is asking.
+    working_folder: Path | None = None  # It says which project is meant.
     only_looks: bool = False  # Then a home of an earlier format is left as it is.
     id: str = field(init=False, default_factory=lambda: os.urandom(8).hex())
     _found: dict[Hashable, Any] = field(init=False, repr=False, default_factory=dict)
@@ -44,3 +56,10 @@ class Context:
     def afresh(self, **changes: Any) -> "Context":
         """Make one like it that has read nothing yet."""
         return replace(self, **changes)
+
+
+def current_folder() -> Path | None:
+    """Give this process's working folder, unless that has been deleted."""
+    with suppress(OSError):
+        return Path.cwd()
+    return None

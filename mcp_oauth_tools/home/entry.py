@@ -1,7 +1,7 @@
 """A server's entry in config.yaml: how it is read, by Hermes' rules, and how we change it."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from itertools import count
 from types import MappingProxyType
@@ -11,13 +11,12 @@ from .. import urls
 from ..files.edits import Changes
 from ..files.user_files import expand_user
 from ..mcp.outcome import Dialect
-from ..redact import Secret, is_secret_name
+from ..redact import Secret, are_plain_words, is_secret_name
 from ..store.records import LoginOptions, Plan
 from .proxied import Proxied, proxied_by
+from .tool_filter import EXTRAS, ToolFilter, names_in
 
 VARIABLE = re.compile(r"\$\{(?:env:)?\s*(?P<name>[^}]+?)\s*\}")
-_LONG_WORD = re.compile(r"[\w.~%=+-]{20,}")
-_PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,15}\d?|[A-Z]{1,8}|\d{1,4}")
 _FALSE = ("false", "0", "no", "off")
 
 # The keys that say how to reach a remote server.
@@ -39,6 +38,8 @@ class Entry(NamedTuple):
     uses_oauth: bool = False
     uses_sse: bool = False
     headers: Mapping[str, str] = MappingProxyType({})
+    given_headers: Mapping[str, str] = MappingProxyType({})  # A client's, which expand nothing.
+    own_url: str | None = None  # A client's, which may add to the query.
     has_authorization: bool = False  # Among the headers, as they are written.
     verify: bool | str = True
     client_cert: tuple[str, ...] = ()  # The certificate, then its key and the key's passphrase.
@@ -52,12 +53,16 @@ class Entry(NamedTuple):
     def __repr__(self) -> str:
         return "Entry(...)"  # Even its URL may hold a key.
 
-    def under(self, own: "Entry") -> "Entry":
-        """Give it with one agent's own headers and TLS settings on top."""
-        overridden = {name.lower() for name in own.headers}
-        kept = {name: v for name, v in self.headers.items() if name.lower() not in overridden}
+    def under(self, own: "Entry", given: Mapping[str, str]) -> "Entry":
+        """Give it with one client's settings on top: those that we recorded, and `given` headers.
+
+        The latter replace none of the holder's.
+        """
+        kept = without_headers(self.headers, own.headers)
         return self._replace(
-            headers={**kept, **own.headers},
+            headers={**kept, **without_headers(own.headers, given)},
+            given_headers=without_headers(given, kept),
+            own_url=own.url,
             verify=self.verify if own.verify is True else own.verify,
             client_cert=own.client_cert or self.client_cert,
             secrets=(*self.secrets, *own.secrets),
@@ -98,7 +103,7 @@ class WrittenEntry:
         return Entry(
             url=url,
             has_command=bool(raw.get("command")),
-            proxied=None if url else proxied_by(self.command()),
+            proxied=self.proxied,
             enabled=self.is_enabled,
             uses_oauth=uses_oauth,
             uses_sse=self._text(raw.get("transport")) == "sse",
@@ -114,7 +119,7 @@ class WrittenEntry:
                 client_secret,
                 *in_url.values(),
                 *urls.keys_in(url or ""),
-                *(() if uses_oauth else self._keys_in_path()),
+                *(() if uses_oauth else urls.random_words(VARIABLE.sub("/", self._after_host))),
                 *(value for value in headers.values() if isinstance(value, Secret)),
             ),
             unset=tuple(dict.fromkeys(name for value in values for name in variables(value))),
@@ -122,12 +127,19 @@ class WrittenEntry:
 
     @property
     def is_enabled(self) -> bool:
-        enabled = self.raw.get("enabled")
-        return enabled is not False and (self._text(enabled) or "").lower() not in _FALSE
+        return not self._is_off(self.raw.get("enabled"))
 
     @property
-    def is_proxied(self) -> bool:
-        return not self.raw.get("url") and proxied_by(self.command()) is not None
+    def proxied(self) -> Proxied | None:
+        return None if self.raw.get("url") else proxied_by(self.command())
+
+    @property
+    def tool_filter(self) -> ToolFilter:
+        """The limits under `tools`. With both lists, only `include` counts."""
+        tools = self._section("tools")
+        include, exclude = names_in(tools.get("include")), names_in(tools.get("exclude"))
+        withheld = tuple(each for each in EXTRAS if self._is_off(tools.get(each)))
+        return ToolFilter.of(include, None if include else exclude)._replace(withheld=withheld)
 
     def login_options(self) -> LoginOptions:
         host, port = self.oauth("redirect_host"), (self.oauth("redirect_port") or "").lstrip("0")
@@ -160,11 +172,6 @@ class WrittenEntry:
         url = self.raw.get("url")
         return url.partition("://")[2].partition("/")[2] if isinstance(url, str) else ""
 
-    def _keys_in_path(self) -> list[str]:
-        """List the path's random words. Without OAuth, one may be what admits a caller (Zapier)."""
-        words = _LONG_WORD.findall(VARIABLE.sub("/", self._after_host))
-        return [word for word in words if re.search(r"[A-Z\d]", word)]
-
     def _headers(self, url: str | None) -> dict[str, str]:
         texts = {str(name): self._text(value) for name, value in self._section("headers").items()}
         # Hermes' httpx sends a URL's user and password in place of any Authorization header.
@@ -180,13 +187,15 @@ class WrittenEntry:
     def _may_be_secret(self, header: str, value: str) -> bool:
         """Say yes to all but plain words under a plain name, such as `X-MCP-Toolsets: issues`."""
         names = (header, *variables(self._section("headers").get(header)))
-        words = re.findall(r"[^\W_]+", value)
-        return any(map(is_secret_name, names)) or not all(map(_PLAIN_WORD.fullmatch, words))
+        return any(map(is_secret_name, names)) or not are_plain_words(value)
 
     def _client_cert(self) -> tuple[str, ...]:
         cert = self.raw.get("client_cert")
         parts = cert if isinstance(cert, list) else [cert, self.raw.get("client_key")]
         return tuple(filter(None, map(self._path, parts)))
+
+    def _is_off(self, value: object) -> bool:
+        return (self._text(value) or "").lower() in _FALSE
 
     def _section(self, key: str) -> Mapping[str, Any]:
         value = self.raw.get(key)
@@ -204,6 +213,18 @@ class WrittenEntry:
     def _path(self, value: object) -> str | None:
         text = self._text(value)
         return text and expand_user(text, self.environ)
+
+
+def without_headers(headers: Mapping[str, str], names: Iterable[str]) -> dict[str, str]:
+    """Give the headers but for those of these names, in any letter case."""
+    unwanted = {name.lower() for name in names}
+    return {name: value for name, value in headers.items() if name.lower() not in unwanted}
+
+
+def contested_header(one: Mapping[str, str], other: Mapping[str, str]) -> str | None:
+    """Name a header to which the two give different values."""
+    values = {name.lower(): value for name, value in other.items()}
+    return next((n for n, value in one.items() if values.get(n.lower(), value) != value), None)
 
 
 def variables(value: object) -> list[str]:

@@ -166,8 +166,12 @@ class Home(HomeDir):
         if (own := self.config.entries.get(name)) is None:
             return {}
         with suppress(McpOAuthError):  # The proxy itself does not start without that record.
-            if own.is_proxied and (moved := self._moved(name)):
-                return {**moved.settings, **own.raw}
+            if proxied := own.proxied:
+                moved, folder = self._moved(name), proxied.place.get("--home")
+                is_here = folder and os.path.realpath(folder) == self.real_path
+                is_own = proxied.name == name and (moved or is_here)
+                url = {"url": proxied.url} if is_own and proxied.url else {}
+                return {**(moved.settings if moved else {}), **url, **own.raw}
         return own.raw
 
     def variables_for(self, name: str) -> Sequence[str]:
@@ -208,6 +212,17 @@ class Home(HomeDir):
         if ("command",) in changes:
             self._keep_url(plan, written.raw if written else {})
         return self._apply(plan.name, changes, situation.redactor)
+
+    def add_server(self, name: str, url: str, options: Mapping[str, str]) -> None:
+        """Give a server an entry ahead of its first login, which will have these options."""
+        oauth = {"oauth": dict(options)} if options else {}
+        entry = {
+            "url": url,
+            **oauth,
+            **self.new_entry,
+            **({"auth": "oauth"} if self.agent_id else {}),
+        }
+        self.config.edit(name, {(): entry}, Redactor())
 
     def use_key(
         self, name: str, url: str, variable: str, dialect: Dialect | None, redactor: Redactor
@@ -287,6 +302,10 @@ class Home(HomeDir):
     @cached_property
     def cron(self) -> ChatScheduler | None:
         return None
+
+    def usual_homes(self) -> list["Home"]:
+        """List the homes in which a portable entry looks for its login. Our own comes first."""
+        return [Home(own_path(self.context.environ), context=self.context)]
 
     def profiles(self) -> Sequence["Home"]:
         """List the homes that a command could have meant in place of this one."""
@@ -387,7 +406,7 @@ class Home(HomeDir):
     def _in_place_of_cloned(self, name: str, command: list[str]) -> list[str] | None:
         """Point a cloned entry's proxy at this home's new login, and not at its original's."""
         proxied = proxied_by(command)
-        if not proxied or proxied.name != name or "--for" in command:
+        if not proxied or proxied.name != name or proxied.agent or proxied.only_borrows:
             return None
         theirs = proxied.place.get("--home")
         if theirs is None or os.path.realpath(theirs) == self.real_path:
@@ -398,7 +417,7 @@ class Home(HomeDir):
         """Record the URL, which the proxy's entry lacks and the next login after a logout needs."""
 
         settings = {"url": raw.get("url") or plan.url, "auth": "oauth"}
-        moved = Connection(file=str(self.path / NAME), settings=settings)
+        moved = Connection(file=str(self.path / NAME), settings=settings, is_ours_alone=not raw)
         with suppress(McpOAuthError):
             Store(self, plan.name).connections.put(self.agent_id or "", moved)
 

@@ -18,20 +18,11 @@ from ..store.home_dir import HomeDir
 USUAL_REQUEST_TIMEOUT = 5 * clock.MINUTE  # Of a proxy whose command line gives none.
 
 LIVE = "mcp-oauth/live"  # In the `_meta` of a request that wants the failure, and no stand-in.
-_SCRIPT = "mcp-oauth"
+PROGRAM = "mcp-oauth"
 _CACHE = re.compile(r"/(?:\.cache|Caches|archive-v\d+)/")  # Where uvx and `pipx run` put us.
 PASSED_ON_BY_ALL = ("HOME", "PATH", "LANG")
 
 _PATIENCE = 300
-
-
-def launch_command(
-    home: HomeDir, verb: str, name: str, environ: Mapping[str, str], *options: str
-) -> list[str]:
-    """Give the command by which a program starts us. That passes few variables, so it says all."""
-    options = ("--home", str(home.path), *options)
-    words = [*options, "--", name] if name.startswith("-") else [name, *options]
-    return [*own_program(home, environ), verb, *words]
 
 
 def if_temporary(program: str) -> list[Finding]:
@@ -58,11 +49,11 @@ def is_gone(home: HomeDir, program: str) -> bool:
 def own_program(home: HomeDir, environ: Mapping[str, str]) -> list[str]:
     """Give our own command, by a symlink to it if there is one."""
     # pipx and uv may move our environment at an upgrade, and keep their symlink where it is.
-    script = Path(sys.executable).with_name(_SCRIPT)
+    script = Path(sys.executable).with_name(PROGRAM)
     if not os.access(script, os.X_OK):
         return [sys.executable, "-Pm", "mcp_oauth_tools"]
     folders = (expand_user("~/.local/bin", environ), *os.get_exec_path(environ))
-    places = [Path(sys.argv[0]), *(Path(folder, _SCRIPT) for folder in folders)]
+    places = [Path(sys.argv[0]), *(Path(folder, PROGRAM) for folder in folders)]
     symlinks = (each for each in places if each.is_absolute() and os.path.islink(each))
     real = os.path.realpath(script)
     ours = (str(each) for each in symlinks if os.path.realpath(each) == real)

@@ -7,18 +7,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from .. import environment, redact, urls
+from .. import environment, redact, scopes, urls
 from ..codes import Failure, Reason
 from ..errors import McpOAuthError
-from ..redact import Redactor, is_secret_name, printable
+from ..redact import Redactor, is_secret_name, may_be_secret, printable
 from ..store import copies
 from ..store.connections import Connections
 from ..store.copies import Copies, Holding
 from ..store.home_dir import HomeDir
 from ..store.login import Login
 from ..store.store import Store
-from .context import Trace
-from .entry import Entry, WrittenEntry
+from .by_url import logins_for
+from .context import NO_HEADERS, OwnHeaders, Trace
+from .entry import Entry, WrittenEntry, contested_header
 from .home import Home, Wording
 from .proxied import Proxied
 
@@ -72,22 +73,31 @@ class Server(NamedTuple):
         redactor = (redactor or Redactor()).including(*(entry.secrets if entry else ()))
         patience = home.context.timeout * _LOCK_PATIENCE_IN_TIMEOUTS
         store = Store(home, name, patience, redactor, home.objection)
-        server, agent = cls(name, home, entry, store, redactor), home.context.agent
-        return server.seen_by(agent, store.connections.load()) if agent else server
+        server, own = cls(name, home, entry, store, redactor), home.context.own
+        return server if own == NO_HEADERS else server.seen_by(own, store.connections.load())
 
-    def reloaded(self, agent: str | None = None) -> "Server":
-        """Give the same server with the config as it is now, and as this agent reaches it."""
-        context = self.home.context.afresh(agent=agent or self.home.context.agent)
+    def reloaded(self, own: OwnHeaders = NO_HEADERS) -> "Server":
+        """Give the same server with the config as it is now, and with a client's `own` headers."""
+        context = self.home.context
+        context = context.afresh(own=context.own if own == NO_HEADERS else own)
         return self.of(replace(self.home, context=context), self.name, self.redactor)
 
-    def seen_by(self, agent: str | None, record: Connections) -> "Server":
-        """Give it with the headers and TLS settings that `connect` kept for an agent on top."""
-        if agent == self.home.agent_id or not (own := record.agents.get(agent or "")):
+    def seen_by(self, own: OwnHeaders, record: Connections) -> "Server":
+        """Give it with a client's headers on top, and what `connect` has kept for that client."""
+        kept = None if own.agent == self.home.agent_id else record.agents.get(own.agent or "")
+        if not (kept or own.given):
             return self
-        environ = environment.completed(self.home.context.environ, own.variables)
-        theirs = WrittenEntry(own.settings, environ).read()
-        self.redactor.add(*theirs.secrets)
-        return self._replace(entry=(self.entry or Entry(uses_oauth=True)).under(theirs))
+        environ = environment.completed(self.home.context.environ, kept.variables if kept else {})
+        theirs = WrittenEntry(kept.settings if kept else {}, environ).read()
+        self.redactor.add(*theirs.secrets, *(v for n, v in own.given if may_be_secret(n, v)))
+        entry = (self.entry or Entry(uses_oauth=True)).under(theirs, dict(own.given))
+        return self._replace(entry=entry)
+
+    def public_url(self, url: str) -> str | None:
+        """Give its URL less any secret parameter, for a config. None if the rest has a secret."""
+        bare, mask = urls.bare(url), self.redactor.mask
+        plain = (p for p in urls.params(url) if not p.may_be_secret and mask(p.text) == p.text)
+        return urls.with_params(bare, plain) if mask(bare) == bare else None
 
     @property
     def timeout(self) -> float:
@@ -133,6 +143,9 @@ class Server(NamedTuple):
 
     def command(self, verb: str, *more: str) -> str:
         return self.home.command(verb, self.name, *more)
+
+    def is_same(self, other: "Server") -> bool:
+        return (self.home.real_path, self.name) == (other.home.real_path, other.name)
 
     def with_remembered_environment(self) -> "Server":
         """Give it as a proxy sees it, to which its agent may have passed few variables."""
@@ -244,7 +257,7 @@ class Server(NamedTuple):
             )
 
 
-def sign_in_of(home: HomeDir, name: str, entry: Entry | None, login: Login) -> SignIn:
+def sign_in_of(home: Home, name: str, entry: Entry | None, login: Login) -> SignIn:
     if entry is None:
         return OAuth()
     if entry.proxied and not login.binding and (borrowed := _borrowed(home, name, entry.proxied)):
@@ -256,6 +269,22 @@ def sign_in_of(home: HomeDir, name: str, entry: Entry | None, login: Login) -> S
     if any(map(is_secret_name, entry.headers)):
         return Key(entry)
     return Nothing(entry) if entry.url else OAuth()
+
+
+def mismatch(server: Server, login: Login, url: str, proxied: Proxied) -> str | None:
+    """Say how an entry asks for what the login at this URL cannot keep to."""
+    holders = server.entry.headers if server.entry else {}
+    if header := contested_header(proxied.headers, holders):
+        return f"gives the header {printable(header)} another value than {server.words.config} does"
+    public = server.public_url(url) or urls.bare(url)
+    differs = urls.contested(urls.params(proxied.url), urls.params(url))
+    if proxied.url and (differs or not urls.extends(proxied.url, public)):
+        return f"has a URL that does more than add to the query of the login {server.name}"
+    scope = proxied.login.get("scope")
+    if scope and (server.uses_key(login) or (login.tokens and not login.is_within(scope))):
+        shown = scopes.shown(scope, server.redactor)
+        return f'is limited to the scope "{shown}", and the login {server.name} may do more'
+    return None
 
 
 def login_elsewhere(name: str, way: Borrowed, verb: str, *more: str) -> McpOAuthError:
@@ -279,9 +308,16 @@ def leftovers_in(home: Home) -> list[Server]:
     return []
 
 
-def _borrowed(home: HomeDir, name: str, proxied: Proxied) -> Borrowed | None:
+def _borrowed(home: Home, name: str, proxied: Proxied) -> Borrowed | None:
+    if proxied.is_portable:
+        found = logins_for(home.usual_homes(), proxied)
+        if not found and home.profile != "default":  # Its proxy would not look here.
+            found = [(home.usual_homes()[0], proxied.name or name)]
+        others = (Borrowed(n, h) for h, n in found if (h.real_path, n) != (home.real_path, name))
+        return next(others, None)
     folder = os.path.realpath(proxied.place.get("--home", home.path))
-    if folder == home.real_path and "--profile" not in proxied.place and proxied.name == name:
+    login = proxied.name or name
+    if folder == home.real_path and "--profile" not in proxied.place and login == name:
         return None
     flags = tuple(word for pair in proxied.place.items() for word in pair)
-    return Borrowed(proxied.name, HomeDir(Path(folder), flags))
+    return Borrowed(login, HomeDir(Path(folder), flags))

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from .. import clock, scopes
 from ..codes import Notice, Reason, Trait
@@ -11,6 +11,7 @@ from ..credential.credential import Credential
 from ..credential.evidence import Mode
 from ..credential.rules import new_secret_step
 from ..errors import McpOAuthError, Started, Withheld, explained
+from ..home.proxied import Proxied
 from ..home.server import Server
 from ..machine.agents import PROFILED
 from ..machine.homes import lender_of_folder
@@ -18,6 +19,7 @@ from ..machine.uses import uses_of
 from ..report.diagnose import diagnose
 from ..report.findings import of_renaming
 from ..report.report import Report
+from ..store.connections import agent_of
 from ..store.journal import Journal
 from ..store.login import Login
 from ..store.pending import Cause
@@ -38,7 +40,6 @@ __all__ = [
     "link_message",
 ]
 
-Asker = Literal["program", "proxy", "plugin"]
 # An unattended caller hands out one link for this long, and so registers one client.
 _REUSE_FOR = 12 * clock.HOUR
 _LEAST_LIFE_LEFT = 2 * clock.MINUTE
@@ -56,40 +57,49 @@ class Inviter:
     """Gets the links for one client, whose people may have no say in the login."""
 
     def __init__(
-        self, credential: Credential, asker: Asker = "program", agent: str | None = None
+        self, credential: Credential, proxied: Proxied | None = None, is_for_chat: bool = False
     ) -> None:
-        entry = credential.server.entry
+        """Take the options of the client's proxy, if it has one."""
+        holders = (entry := credential.server.entry) and entry.proxied
         self._credential = credential
-        self._agent = agent
-        self._is_through_proxy = asker == "proxy"
-        # The holder's entry names no agent, so any such client may be the home's own agent.
-        may_be_own_agent = not agent and bool(entry and entry.proxied)
-        self._is_for_chat = asker == "plugin" or (asker == "proxy" and may_be_own_agent)
+        self._proxied = proxied
+        may_be_holders = proxied and (proxied.is_in_chat or (holders and proxied.may_be(holders)))
+        self._is_for_chat = is_for_chat or bool(may_be_holders)
         self._making = SharedAttempt()
 
     @property
     def as_borrower(self) -> Withheld | None:
         """Why it gets no link at all, if the client may be another profile."""
-        server = self._credential.server
-        if self._agent:
-            return Withheld(server.name) if _is_other_profile(server, self._agent) else None
+        server, own = self._credential.server, self._proxied
+        if own and (own.only_borrows or _is_other_profile(server, agent_of(own.agent or ""))):
+            return Withheld(server.name)
         if self._is_for_chat and lender_of_folder(server.home):
             return Withheld(server.name)
         # A clone has the holder's own entry, and nothing else tells the two apart.
-        for use in uses_of(server) if self._is_through_proxy else ():
-            if _is_other_profile(server, use.id) and "--for" not in use.command:
+        for use in uses_of(server) if own else ():
+            if (
+                own
+                and use.proxied
+                and own.may_be(use.proxied)
+                and _is_other_profile(server, use.id)
+            ):
                 command = server.command("connect", "--to", use.id)
                 return Withheld(server.name, borrower=use.title, command=command)
         return None
 
     def invite(self, error: McpOAuthError) -> Invitation:
         """Get a link that mends this error, or else the reason why there is none."""
-        server = self._credential.server
+        server, own = self._credential.server, self._proxied or Proxied()
         if withheld := self.as_borrower:
             return Invitation(withheld=withheld)
+        if (scope := own.login.get("scope")) and not scopes.includes(scope, error.missing_scope):
+            return Invitation()  # The entry would refuse the login that came of it.
         try:
             with self._making.take():
-                link = link_for_person(server.reloaded(self._agent), error.missing_scope)
+                seen = server.reloaded(own.own_headers)
+                link = link_for_person(
+                    seen, error.missing_scope, LoginOptions.model_validate(own.login)
+                )
         except Exception as failure:
             return Invitation(obstacle=explained(failure, server.trace))
         if link and self._is_for_chat and is_for_private_chat(server, link):
@@ -124,8 +134,13 @@ def assess(server: Server, is_one_of_many: bool = False) -> Assessment:
         return Assessment(report, cause, error=error)
 
 
-def link_for_person(server: Server, add_scope: str | None = None) -> Started | None:
-    """Give a link to put in an alert or an error, or None where a link would not help."""
+def link_for_person(
+    server: Server, add_scope: str | None = None, if_first: LoginOptions | None = None
+) -> Started | None:
+    """Give a link to put in an alert or an error, or None where a link would not help.
+
+    The options `if_first` hold where there is no login to take them from.
+    """
     login, now = server.store.load(), clock.now()
     if server.uses_key(login) or login.options.is_unattended:
         return None
@@ -134,11 +149,13 @@ def link_for_person(server: Server, add_scope: str | None = None) -> Started | N
     if renamed := next(of_renaming(server, login), None):  # As after a `rename` that was stopped.
         raise McpOAuthError(Reason.NO_TOKEN, renamed.message, renamed.remedy, renamed.command, True)
     refused, cause = _refused_clients(login, server.store.journal.load()), _present_cause(server)
+    options = LoginOptions() if login.tokens or not if_first else if_first
     for link in reversed(server.store.pending.load().links):
         is_recent = 0 <= now - link.created_at < _REUSE_FOR
         is_fresh = is_recent and link.expires_at - now > _LEAST_LIFE_LEFT
         is_wide = scopes.includes(link.plan.scope, add_scope)
-        if is_fresh and is_wide and link.plan.client.digest not in refused:
+        is_as_asked = options.over(link.plan.options) == link.plan.options
+        if is_fresh and is_wide and is_as_asked and link.plan.client.digest not in refused:
             with suppress(McpOAuthError):  # Its client may have been purged since.
                 if link.cause is None and login.tokens:  # The operator's own has to outlive this.
                     link = make_link(server, link.plan)
@@ -148,7 +165,7 @@ def link_for_person(server: Server, add_scope: str | None = None) -> Started | N
                     server.store.pending.put(link.but(cause=cause))
                 return describe(server, link, [])
             break
-    plan, findings = make_plan(server, Request(options=LoginOptions(add_scope=add_scope)))
+    plan, findings = make_plan(server, Request(options=options.but(add_scope=add_scope)))
     if plan.client.digest in refused:
         step = new_secret_step(server)
         message = (

@@ -61,7 +61,7 @@ def chosen(home: Home, names: Sequence[str]) -> list[Agent]:
     if agents[0].is_profile:
         by_name[PROFILED] = agents[0]
     picked: dict[str, Agent] = {}
-    for name in (word.strip().lower() for each in names for word in each.split(",")):
+    for name in words_of(names):
         if name != ALL and name not in by_name:
             message = f"There is no agent {Redactor().quote(name)} here."
             remedy = f"Give one of: {', '.join([*by_name, ALL])}."
@@ -69,6 +69,10 @@ def chosen(home: Home, names: Sequence[str]) -> list[Agent]:
         meant = agents_found(home) if name == ALL else [by_name[name]]
         picked |= {agent.id: agent for agent in meant}
     return list(picked.values())
+
+
+def words_of(names: Sequence[str]) -> list[str]:
+    return [word.strip().lower() for each in names for word in each.split(",")]
 
 
 def absent_profile(context: Context) -> Agent:

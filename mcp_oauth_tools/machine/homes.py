@@ -32,7 +32,8 @@ def homes_for(context: Context, names: Sequence[str] = ()) -> list[Home]:
     homes = _every_profile(context) if context.all_profiles else [home_for(context)]
     for earlier in _earlier(context):
         # A schedule that was made for our own home must not lose sight of it.
-        is_listed = not names and (context.all_profiles or not profiles.is_named(context.environ))
+        is_main = homes[0].profile == "default" or not profiles.is_named(context.environ)
+        is_listed = not names and (context.all_profiles or is_main)
         if is_listed or any(all(_leaves_to(h, earlier, name) for h in homes) for name in names):
             return [*homes, earlier]
     return homes
@@ -50,6 +51,16 @@ def home_at(context: Context, folder: str | Path | None, profile: str | None = N
     if is_unnamed and not profiles.is_present(context.environ):
         return Home(own_path(context.environ), context=context)
     return home_in(context, profiles.resolve(context.environ, folder, profile))
+
+
+def usual_homes(context: Context) -> list[Home]:
+    """List the homes in which a portable entry looks for its login. Our own comes first."""
+    return context.once(_usual_homes)
+
+
+def homes_by_url(context: Context, folder: str | Path | None, profile: str | None) -> list[Home]:
+    """List the homes that a proxy with a URL looks in, given this --home and --profile."""
+    return [home_at(context, folder, profile)] if folder or profile else usual_homes(context)
 
 
 def home_in(context: Context, place: HomeDir) -> Home:
@@ -129,11 +140,15 @@ def _every_profile(context: Context) -> list[Home]:
     return [_opened(home_in(context, place)) for place in places]
 
 
+def _usual_homes(context: Context) -> list[Home]:
+    return home_at(context, None, "default").usual_homes()
+
+
 def _earlier(context: Context) -> list[Home]:
     """List our own home, where it has outlived the time in which it was the default."""
     path, is_open = own_path(context.environ), context.folder is None and context.profile is None
     if is_open and profiles.is_present(context.environ) and os.path.isdir(path):
-        return [_opened(Home(path, ("--home", str(path)), "standalone", context=context))]
+        return [_opened(usual_homes(context)[0])]
     return []
 
 

@@ -7,23 +7,26 @@ from contextlib import suppress
 from dataclasses import dataclass
 from difflib import get_close_matches
 from enum import Enum, auto
-from itertools import chain
+from itertools import chain, count
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from .. import redact, urls
-from ..agents.agent import Agent
-from ..codes import Failure, Reason
+from ..codes import Failure
 from ..errors import McpOAuthError
+from ..home.by_url import Named, logins_for, url_at
 from ..home.context import Context
 from ..home.home import Home
+from ..home.proxied import Proxied
 from ..home.server import Server, knows
 from ..redact import Redactor
 from ..store.login import Login
 from ..store.records import Plan
-from .agents import agents_for
-from .homes import home_for, homes_for, names_at
-from .uses import by_login, holder_of, is_shared, uses_of
+from ..store.store import migrate
+from .entries import logins_of
+from .first_login import url_in_agents
+from .homes import home_for, homes_by_url, homes_for, names_at
+from .uses import by_login, is_shared, uses_of
 
 # Below these, the next label to the left is the one that says whose the host is.
 _REGISTRY = re.compile(
@@ -124,23 +127,92 @@ def find_servers(context: Context, names: Sequence[str] = (), follow: bool = Fal
 
 def name_and_url(context: Context, first: str, url: str | None) -> tuple[str, str | None]:
     """Complete a login's NAME and URL, of which either may stand alone."""
-    is_address = "://" in first or re.match(r"\W?[\w-]+(?:[.:][\w-]+)+/", first)
-    if url is None and is_address and first not in home_for(context).names:
+    if url is None and urls.is_address(first) and first not in home_for(context).names:
         known = (name for home in homes_for(context) for name in names_at(home, first))
         return next(known, None) or name_for(urls.as_typed(first)), first
     return first, url
 
 
+def find_by_url(context: Context, proxied: Proxied) -> Server:
+    """Look up the server of a proxy that is given its URL. One that is new gets an entry."""
+    homes = homes_by_url(context, context.folder, context.profile)
+    if not logins_for(homes, proxied):
+        home = _home_for_a_new_one(homes, proxied)
+        home.create()
+        with home.state.lock(".adding.lock"):  # An agent starts all its servers at once.
+            homes = homes_by_url(context.afresh(), context.folder, context.profile)
+            if not logins_for(homes, proxied):
+                url = proxied.url or ""
+                name = proxied.name or free_name(homes, name_after(url))
+                # Each entry adds its own query, so the first to start limits no other.
+                _home_for_a_new_one(homes, proxied).add_server(name, urls.bare(url), proxied.login)
+        homes = homes_by_url(context.afresh(), context.folder, context.profile)
+    (home, name), *others = found = logins_for(homes, proxied)
+    if others:
+        raise _several(found)
+    migrate(home)
+    return Server.of(home, name)
+
+
+def free_name(homes: Sequence[Home], wanted: str) -> str:
+    """Give this name, or a numbered one, that none of the homes has."""
+    names = chain([wanted], (f"{wanted}-{number}" for number in count(2)))
+    return next(name for name in names if not any(knows(home, name) for home in homes))
+
+
 def name_for(url: str) -> str:
     """Name a server after its host."""
-    host = (urlsplit(url).hostname or "").rstrip(".")
-    if ":" in host or host == "localhost" or re.fullmatch(r"[\d.]+", host):
+    if _has_no_name(url):
         message = "An address gives no name for the server."
         raise McpOAuthError(Failure.USAGE, message, "Give a name first, and then the URL.")
+    return name_after(url)
+
+
+def _has_no_name(url: str) -> bool:
+    host = (urlsplit(url).hostname or "").rstrip(".")
+    return ":" in host or host == "localhost" or re.fullmatch(r"[\d.]+", host) is not None
+
+
+def name_after(url: str) -> str:
+    """Do `name_for`, and make do with an address where the host has no name."""
+    host = (urlsplit(url).hostname or "").rstrip(".")
+    if _has_no_name(url):
+        return re.sub(r"\W+", "-", host).strip("-")
     labels = host.split(".")
-    rests = (".".join(labels[count:]) for count in range(1, len(labels)))
+    rests = (".".join(labels[number:]) for number in range(1, len(labels)))
     return next(
         (label for label, rest in zip(labels, rests, strict=False) if _REGISTRY.match(rest)), host
+    )
+
+
+def _home_for_a_new_one(homes: Sequence[Home], proxied: Proxied) -> Home:
+    first, name = homes[0], proxied.name
+    if not name:
+        return first
+    Server.of(first, name).require_plain_name()
+    if first.flags and len(homes) == 1 and not os.path.isdir(first.path.parent):
+        message = f"There is no home at {first.path}. This entry may be from another machine."
+        remedy = "Log in here, and connect the agent again. For shared configs, add --portable."
+        raise McpOAuthError(Failure.NO_HOME, redact.printable(message), remedy)
+    for home in homes:
+        if (known := url_at(home, name)) and not urls.same_server(known, proxied.url or ""):
+            server = Server.of(home, name)
+            raise McpOAuthError(
+                Failure.NAME_TAKEN,
+                f"The login {name} is for {server.redactor.url(known)}, and not for that URL.",
+                "Correct the entry. If the server has moved, connect the agent again.",
+            )
+    if first.agent_id:  # An entry that outlives its login must not give a chat a new server.
+        raise _unknown(name, homes)
+    return first
+
+
+def _several(found: Sequence[Named]) -> McpOAuthError:
+    names = ", ".join(f"{name} in {home.path}" for home, name in found)
+    return McpOAuthError(
+        Failure.USAGE,
+        redact.printable(f"There are several logins at this URL: {names}."),
+        "Say which is meant, as `proxy NAME --url URL`, and with --home if two have that name.",
     )
 
 
@@ -149,8 +221,10 @@ def _followed(server: Server) -> Server | None:
     assert server.entry
     assert server.entry.proxied
     with suppress(McpOAuthError):
-        name = server.entry.proxied.name
-        holder = holder_of(server.home.context, server.entry.proxied)
+        found = logins_of(server.home.context, server.entry.proxied)
+        if len(found) != 1:
+            return None
+        holder, name = found[0]
         if holder.owner and holder.folder.guest_of != server.home.folder.guest_of:
             return None  # One user's config must not lead root into another's home.
         kept = Server.of(holder, name)
@@ -225,7 +299,7 @@ def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | 
     url = urls.as_typed(typed) if typed else configured or (earlier and earlier.url) or login.url
     if not url and (obstacle := config_error or server.kept_elsewhere("login")):
         raise obstacle
-    url = url or _in_other_configs(server)
+    url = url or url_in_agents(server)
     if config_error and login.tokens and not login.url:
         raise config_error  # Only the config could say whose that token is.
     taker = _other_entry(server, configured, url) if configured else _other_use(server, login, url)
@@ -244,27 +318,6 @@ def choose_url(server: Server, login: Login, typed: str | None, earlier: Plan | 
     if server.entry is None:
         server.require_plain_name()
     return configured or urls.require_plain(url)
-
-
-def _in_other_configs(server: Server) -> str:
-    """Find the URL in agents' configs. Skip one with a variable, whose value would reach ours."""
-    found: dict[str, Agent] = {}
-    for agent in agents_for(server.home):
-        with suppress(McpOAuthError):
-            local = (raw for _, name, raw in agent.local_entries() if name == server.name)
-            for raw in (agent.entries.get(server.name, {}), *local):
-                url = agent.remote_url(raw)
-                if url and urls.is_web_url(url) and not re.search(agent.variable, url):
-                    is_new = not any(urls.same_endpoint(url, each) for each in found)
-                    found |= {url: agent} if is_new else {}
-    if len(found) == 1:
-        return urls.as_typed(next(iter(found)))
-    message = f"No agent's config and no earlier login has a URL for {server.name}."
-    if found:
-        places = (f"{urls.root(url)} in {agent.title}" for url, agent in found.items())
-        message = f"{server.name} has several URLs: {', and '.join(places)}."
-    remedy = "Give the server's URL after its name."
-    raise McpOAuthError(Reason.URL_UNKNOWN, message, remedy, is_usage=True)
 
 
 def _other_entry(server: Server, configured: str, url: str) -> str | None:

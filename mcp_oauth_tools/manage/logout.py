@@ -75,7 +75,7 @@ def log_out(server: Server, force: bool, verb: str = "logout") -> LoggedOut:
         if not is_proxied(server):
             with suppress(McpOAuthError):
                 store.connections.update(
-                    lambda record: record.but(environ={}, set_aside={}, entry_has_limits=False)
+                    lambda record: record.but(environ={}, entry_has_limits=False)
                 )
         if variable := store.journal.load().key_variable:
             tally.findings.append(_drop_key(server, variable))
@@ -171,11 +171,13 @@ def _what_is_left(server: Server, sharers: list[Home]) -> NextStep:
         sentences.append(f"That cuts off {listed(uses)}.")
     sentences += [printable(f"It was also the login of {home.path}.") for home in sharers]
     if has_proxy:
-        sentences.append("The proxy will offer a new login, until the command takes its entry out.")
+        is_by_key = server.uses_key(Login())
+        until = "fails until there is a new login or key" if is_by_key else "will offer a new login"
+        sentences.append(f"The proxy {until}. The command below takes it out of the agents.")
     if entry and not entry.proxied:
         config, remove = server.home.path / words.config, server.command("remove")
         sentences.append(f"Its entry is still in {config}. `{remove}` takes it out.")
-    if any(not use.command for use in uses):
+    if any(not use.proxied for use in uses):
         sentences.append(server.home.how_to_reload)
     command = server.command("disconnect") if has_proxy else None
     return NextStep(" ".join(sentences) or "Nothing is left to do.", command, has_proxy)

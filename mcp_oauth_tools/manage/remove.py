@@ -7,16 +7,19 @@ from functools import partial
 from .. import redact
 from ..agents.agent import Agent
 from ..codes import Exit, Failure, Notice
-from ..connect.connect import AgentChange, attempted, what_is_left
 from ..connect.disconnect import connected, disconnect_from, require_own_login
+from ..connect.outcome import AgentChange, attempted, what_is_left
 from ..connect.text import keep_limits, without_entry
 from ..errors import Finding, McpOAuthError, NextStep
 from ..files.edits import parsing_once
 from ..home.entry import variables_of
 from ..home.server import Server
 from ..machine.agents import own_agent
+from ..machine.entries import AgentEntry, logins_of
 from ..machine.revocation import sharing_files
-from ..machine.uses import proxied_entries
+from ..machine.uses import uses_of
+from ..report.entries import connect_command
+from ..store.connections import agent_of
 from .logout import log_out
 
 
@@ -45,6 +48,7 @@ def remove(server: Server, force: bool) -> Removed:
     if entry and not (entry.url or entry.proxied or store.token_stamp or store.kept_files):
         message = f"{server.name} is a stdio server, of which we hold nothing."
         raise McpOAuthError(Failure.USAGE, message, f"Take it out of {server.words.config}.")
+    _require_no_heir(server)
     findings = list(_left_to_the_person(server))
     if sharers := sharing_files(server):
         is_revoked, findings = False, [_left_to(server, sharers[0])]
@@ -53,11 +57,10 @@ def remove(server: Server, force: bool) -> Removed:
         is_revoked, findings = logged_out.revoked, [*logged_out.findings, *findings]
     with store.connections.changing():
         others = [agent for agent in connected(server) if agent.id != server.home.agent_id]
-        changes = [
-            attempted(agent, partial(disconnect_from, server, agent, False)) for agent in others
-        ]
+        works = ((each, partial(disconnect_from, server, each, False, True)) for each in others)
+        changes = [change for each, work in works for change in attempted(each, work)]
         if own := own_agent(server.home):
-            changes.append(attempted(own, partial(_delete_entries, server, own)))
+            changes += attempted(own, partial(_delete_entries, server, own))
         elif entry:
             server.home.config.edit(server.name, {(): None}, server.redactor)
     # Until all are done, our record has what it takes to put an agent's own entry back.
@@ -74,22 +77,40 @@ def remove(server: Server, force: bool) -> Removed:
     )
 
 
+def _require_no_heir(server: Server) -> None:
+    """Raise if an entry that gives only a URL would go over to another account."""
+    for use in uses_of(server):
+        if use.is_ambiguous and use.proxied:
+            logins = (Server.of(*each) for each in logins_of(server.home.context, use.proxied))
+            heir = next(each for each in logins if not each.is_same(server))
+            message = (
+                f"The entry {use.entry} of {use.place.titled(use.title)} fits {heir.name} too, "
+                "and would act as that account. Nothing was removed."
+            )
+            remedy = "If it may, run the command. Otherwise take that entry out. Then remove again."
+            command = connect_command(heir, use.place, use.entry, names_it=True)
+            raise McpOAuthError(
+                Failure.ENTRY_AMBIGUOUS, redact.printable(message), remedy, command, True
+            )
+
+
 def _left_to(server: Server, other: Server) -> Finding:
     message = f"The login and its files stay, because {other.home.path} shares them by a symlink."
     remedy, command = "To end it, remove it there too.", other.command("remove")
     return Finding.of(Notice.GRANT_SHARED, redact.printable(message), remedy, command, True)
 
 
-def _delete_entries(server: Server, agent: Agent) -> AgentChange:
+def _delete_entries(server: Server, agent: Agent) -> list[AgentChange]:
     entry = server.entry
     own = [server.name] if entry and (entry.url or not entry.has_command) else []
-    names = dict.fromkeys([*own, *proxied_entries(server, agent)])
-    diff = []
-    for name in names:
+    proxied = (use.entry for use in uses_of(server) if use.id == agent.id and use.proxied)
+    changes = []
+    for name in dict.fromkeys([*own, *proxied]):
         agent.require_editable(name)
-        diff += keep_limits(agent, name, dry_run=False)
-        agent.rewrite(partial(without_entry, agent, name, None))
-    return AgentChange(agent, bool(names), diff=diff)
+        diff = keep_limits(agent, name, dry_run=False)
+        agent.rewrite(partial(without_entry, AgentEntry.of(agent, name), None, None))
+        changes.append(AgentChange(agent, True, diff=diff, entry=name))
+    return changes
 
 
 def _left_to_the_person(server: Server) -> Iterator[Finding]:
@@ -117,10 +138,8 @@ def _left_to_the_person(server: Server) -> Iterator[Finding]:
             yield left(f"{name} looks like an earlier key.", f"take it out of {words.key_file}")
     if server.uses_key(login) and ours is None:
         yield left("The entry's API key is still valid.", "revoke it at the provider")
-    records = server.store.connections.load().agents
-    for agent in connected(server):
-        if agent.id != server.home.agent_id and (own := records.get(agent.id)) and own.replaced:
-            message = f"{agent.title} gets back its own entry for this server, in {agent.file}."
-            yield left(message, "take it out")
+    for key, kept in server.store.connections.load().agents.items():
+        if kept.replaced and agent_of(key) != server.home.agent_id:
+            yield left(f"{kept.file} gets back its own entry for this server.", "take it out")
     if entry and entry.has_command and not (entry.url or entry.proxied):
         yield left(f"{words.config} has a stdio server of this name.", "take it out")

@@ -4,18 +4,17 @@ from dataclasses import dataclass
 from functools import partial
 
 from .. import redact, urls
-from ..agents.agent import Agent, Raw
-from ..codes import Exit, Failure, Reason
-from ..connect.connect import AgentChange, attempted, what_is_left
-from ..connect.disconnect import connected, require_own_login, require_same_file
+from ..agents.agent import Agent
+from ..codes import Exit, Failure, Notice, Reason
+from ..connect.disconnect import connected, proxied_entries, require_own_login
+from ..connect.edit import name_login
+from ..connect.outcome import AgentChange, attempted, what_is_left
 from ..connect.proposal import require_same_user
-from ..connect.text import with_keys
-from ..errors import McpOAuthError, NextStep
+from ..errors import Finding, McpOAuthError, NextStep
 from ..files.edits import UnsafeEdit
-from ..home.proxied import renamed_in
 from ..home.server import Server
+from ..machine.entries import AgentEntry, kept_for
 from ..machine.revocation import sharing_files
-from ..machine.uses import proxied_entries
 from ..store.store import locked_together
 
 
@@ -40,12 +39,13 @@ def rename(old: Server, new: Server) -> Renamed:
         new.require_plain_name()
         new.home.require_unreserved(new.name)
     _require_free(old, new)
-    agents = connected(old)
+    agents = {each.place: each for each in (*connected(old), *connected(new))}
+    redirects = [_Redirect(old, new, agent) for agent in agents.values()]
     with old.store.connections.changing(), locked_together(old.store, new.store):
         _require_free(old.reloaded(), new.reloaded())
         _rename_entry(old, new)  # It can be refused, so it comes while nothing has changed yet.
         old.store.move_to(new.store, new.name)
-        changes = [attempted(agent, partial(_redirect, old, new, agent)) for agent in agents]
+        changes = [change for each in redirects for change in each.finish()]
     # The home's own agent may have the token in memory, and would refresh it under the old name.
     first = [old.home.how_to_reload] if old.home.agent_id else []
     step = what_is_left(changes, old.command("rename", new.name), first)
@@ -97,22 +97,42 @@ def _rename_entry(old: Server, new: Server) -> None:
         raise McpOAuthError(Failure.CONFIG_NOT_EDITED, message, remedy) from None
 
 
-def _redirect(old: Server, new: Server, agent: Agent) -> AgentChange:
-    """Point an agent's entries at the new name."""
-    # Another agent's entry keeps its own name, to which its approvals are tied.
-    require_same_user(old, agent)
-    require_same_file(old, agent)
-    record = new.store.connections
+class _Redirect:
+    """Points one agent's entries at the new name. They keep their own, which approvals go by."""
 
-    def change(name: str, keys: Raw, data: bytes) -> bytes:
-        edited, connection = with_keys(agent, name, keys, record.load().agents.get(agent.id), data)
-        record.put(agent.id, connection)
-        return edited
+    def __init__(self, old: Server, new: Server, agent: Agent) -> None:
+        """Find the entries while they still lead to the login."""
+        self._old, self._new, self._agent = old, new, agent
+        self._entries: list[AgentEntry] = []
+        self._failures = attempted(agent, self._find)
 
-    entries = agent.entries
-    for name in proxied_entries(old, agent):
-        keys = agent.starting(renamed_in(agent.command_of(entries[name]), new.name))
-        is_renamed = agent.id == old.home.agent_id and name == old.name
-        agent.require_editable(name)
-        agent.rewrite(partial(change, new.name if is_renamed else name, keys))
-    return AgentChange(agent, True)
+    def finish(self) -> list[AgentChange]:
+        works = ((each, partial(self._point, each)) for each in self._entries)
+        changes = [row for each, work in works for row in attempted(each.config, work, each.name)]
+        return [*self._failures, *changes]
+
+    def _find(self) -> list[AgentChange]:
+        require_same_user(self._old, self._agent)
+        self._entries, left = proxied_entries(self._old, self._agent, self._new)
+        message = f"Its entry asks for a login named {self._old.name}, and is a teammate's too."
+        finding = Finding.of(Notice.PASSED_OVER, message, "It will offer a new login of that name.")
+        named = (each for each in left if each.proxied and each.proxied.name)
+        return [
+            AgentChange(e.config, False, [finding], entry=e.name, passed_over=True) for e in named
+        ]
+
+    def _point(self, entry: AgentEntry) -> list[AgentChange]:
+        old, new, config = self._old, self._new, entry.config.afresh()
+        if not (proxied := entry.written).name:
+            return []
+        is_renamed = (config.id, entry.name) == (old.home.agent_id, old.name)
+        name = new.name if is_renamed else entry.name
+        name_login(new, AgentEntry(config, name, entry.raw), kept_for(new, entry))
+        message = (
+            "This entry is portable. Wherever else its file is used, it now asks for the new name."
+        )
+        remedy = "Rename the login there too."
+        shared = (
+            [Finding.of(Notice.SHARED_WITH_TEAM, message, remedy)] if proxied.is_portable else []
+        )
+        return [AgentChange(config, True, shared, entry=name)]

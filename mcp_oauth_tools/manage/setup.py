@@ -7,18 +7,20 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal, NamedTuple
 
-from ..agents.agent import Agent
 from ..codes import Exit, Failure, Notice
-from ..connect.connect import AFTER_A_DRY_RUN, RUN_AGAIN, connect
+from ..connect.choice import ConnectRequest
+from ..connect.connect import connect
+from ..connect.outcome import AFTER_A_DRY_RUN, RUN_AGAIN
 from ..errors import Finding, McpOAuthError, NextStep
 from ..files.folder import Folder
 from ..home.additions import Plugin
 from ..home.home import Home
 from ..home.launch import can_run, if_temporary, is_gone, own_program
-from ..home.proxied import proxied_by
 from ..home.server import Server
 from ..machine.agents import agents_for, agents_found
+from ..machine.entries import AgentEntry, every_entry
 from ..skill import install as skill
+from ..store.connections import agent_of
 from . import scheduling
 from .scheduling import PartResult
 
@@ -155,9 +157,13 @@ def _mend_entries(home: Home, dry_run: bool) -> list[SetupPart]:
 
 def _mend(server: Server, dry_run: bool) -> list[SetupPart]:
     """Connect again the broken agents that our record names, since that travels with the home."""
-    connected = server.store.connections.load().agents
-    agents = agents_for(server.home) if connected else []
-    broken = [agent for agent in agents if agent.id in connected and _is_broken(server, agent)]
+    recorded = set(map(agent_of, server.store.connections.load().agents))
+    agents = [each for each in (agents_for(server.home) if recorded else ()) if each.id in recorded]
+    broken = [
+        ConnectRequest(entry.config, entry.name)
+        for entry in every_entry(agents, server.home.context)
+        if _is_broken(server, entry) and not entry.config.is_shared
+    ]
     return [
         SetupPart(
             "entry",
@@ -171,15 +177,12 @@ def _mend(server: Server, dry_run: bool) -> list[SetupPart]:
     ]
 
 
-def _is_broken(server: Server, agent: Agent) -> bool:
-    with suppress(McpOAuthError):
-        for command in map(agent.command_of, agent.entries.values()):
-            if (proxied := proxied_by(command)) and proxied.name == server.name:
-                folder = proxied.place.get("--home", server.home.path)
-                is_here = os.path.realpath(folder) == server.home.real_path
-                if not os.path.lexists(folder) or (is_here and is_gone(server.home, command[0])):
-                    return True
-    return False
+def _is_broken(server: Server, entry: AgentEntry) -> bool:
+    if (proxied := entry.proxied) is None or proxied.name != server.name:
+        return False
+    folder = proxied.place.get("--home", server.home.path)
+    is_here = os.path.realpath(folder) == server.home.real_path
+    return not os.path.lexists(folder) or (is_here and is_gone(server.home, proxied.program[0]))
 
 
 def _attempted(kind: Kind, profile: str | None, work: Callable[[], PartResult]) -> SetupPart:

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from .. import redact
 from ..codes import Notice
+from ..connect.choice import request_for
 from ..connect.connect import connect
 from ..credential.repair import become_holder
 from ..errors import Finding
 from ..home.server import Server
-from ..machine.agents import agents_for
 from ..machine.homes import command_to_share, home_at
 from ..machine.uses import uses_of
+from ..report.entries import connect_command
+from ..store.connections import agent_of
 from ..store.home_dir import HomeDir
 
 
@@ -27,9 +29,9 @@ class _Handover:
     def __init__(self, old: Server, new: Server) -> None:
         """Copy the old holder's records first, so no kill leaves an agent without its headers."""
         self._old, self._new = old, new
-        self._uses = [use for use in uses_of(old) if use.command and use.id != old.home.agent_id]
-        theirs, following = old.store.connections.load(), [use.id for use in self._uses]
-        agents = {each: theirs.agents[each] for each in following if each in theirs.agents}
+        self._uses = [use for use in uses_of(old) if use.proxied and use.id != old.home.agent_id]
+        theirs, following = old.store.connections.load(), {use.id for use in self._uses}
+        agents = {key: each for key, each in theirs.agents.items() if agent_of(key) in following}
         # A clone has the old holder's own entry, whose URL is in that holder's record.
         if new.home.agent_id in following and (moved := theirs.agents.get(old.home.agent_id or "")):
             file = str(new.home.path / new.words.config)
@@ -43,19 +45,20 @@ class _Handover:
 
     def finish(self) -> Iterator[Finding]:
         """Move the agents, but only where the new holder's entry limits them just as the old."""
-        new, ids = self._new.reloaded(), {use.id for use in self._uses}
-        agents = [each for each in agents_for(new.home) if each.id in ids]
+        new = self._new.reloaded()
         is_alike = _limits_of(self._old) == _limits_of(new)
-        changes = connect(new, agents, dry_run=False).agents if agents and is_alike else []
-        moved = {each.agent.label for each in changes if not each.has_failed}
+        requests = [request for use in self._uses if (request := request_for(new, use))]
+        changes = connect(new, requests, dry_run=False).agents if requests and is_alike else []
+        moved = {(each.agent.place, each.entry) for each in changes if each.has_succeeded}
         for use in self._uses:
-            if use.label in moved:
-                message = f"{use.title} now uses the login here."
+            title = use.place.titled(use.title)
+            if (use.place, use.entry) in moved:
+                message = f"{title} now uses the login here."
                 yield Finding.of(Notice.COPY_RETIRED, message, "Restart it.", severity="info")
             else:
-                message = f"{use.title} used the login in {self._old.home.path}, and is cut off."
+                message = f"{title} used the login in {self._old.home.path}, and is cut off."
                 remedy = "Check this entry's URL and headers, which will limit it. Then connect it."
-                command = new.command("connect", "--to", use.id)
+                command = connect_command(new, use.place, use.entry)
                 yield Finding.of(Notice.ENTRY_BROKEN, redact.printable(message), remedy, command)
 
 

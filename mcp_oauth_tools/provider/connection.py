@@ -43,7 +43,12 @@ def connect(
     }
     server.home.require_set(*headers.values(), entry.verify, *entry.client_cert)
     return Http(
-        replace(settings, headers=headers, verify=entry.verify, client_cert=entry.client_cert),
+        replace(
+            settings,
+            headers={**headers, **entry.given_headers},
+            verify=entry.verify,
+            client_cert=entry.client_cert,
+        )
     )
 
 

@@ -37,8 +37,8 @@ class Front:
     def __init__(
         self, limits: Limits, inviter: Inviter, emit: Emit, log: Callable[[str], None]
     ) -> None:
-        self._tools = limits.tools
-        self._agent = limits.agent
+        self._limits = limits
+        self._tools = limits.asked.tools
         self._credential = credential = limits.credential
         self._inviter = inviter
         self._log = log
@@ -62,8 +62,9 @@ class Front:
         self._has_listed_tools |= method == "tools/list"
         if method == "tools/call" and params.get("name") == LOGIN_TOOL:
             return self._log_in(message, params.get("arguments"))
-        if method == "tools/call" and (refusal := self._tools.refusal(message)):
-            return refusal
+        if refusal := self._limits.refusal(message):
+            # Gemini CLI drops a server whose list fails.
+            return _own_answer(message, {LISTS[method]: []}) if method in LISTS else refusal
         if method == messages.LISTEN:
             return self._listen(message, call)
         if LIVE in messages.section(params, "_meta"):
@@ -158,7 +159,7 @@ class Front:
 
     def _confirm_login(self) -> None:
         try:
-            self._credential.recheck(self._agent)
+            self._credential.recheck(self._limits.own)
         except McpOAuthError as error:
             if error.needs_login:
                 raise
@@ -201,7 +202,8 @@ class Front:
         """Add our tool where it is needed. As it may come and go, every list is said to change."""
         method, result = message["method"], messages.section(answer, "result")
         if method in messages.OPENINGS and result:
-            offered = messages.section(result, "capabilities")
+            capable = messages.section(result, "capabilities").items()
+            offered = {kind: each for kind, each in capable if kind not in self._tools.withheld}
             tools = {**messages.section(offered, "tools"), "listChanged": True}
             return {**answer, "result": {**result, "capabilities": {**offered, "tools": tools}}}
         if method != "tools/list" or not isinstance(result.get("tools"), list):
@@ -225,7 +227,7 @@ class Front:
         cause = need.error if (need := self._trouble.need) else None
         try:
             text, is_error = login_tool.run(
-                self._credential.server.reloaded(self._agent), self._inviter, cause, arguments
+                self._credential.server.reloaded(self._limits.own), self._inviter, cause, arguments
             )
         except McpOAuthError as error:
             text, is_error = for_model.failure(error), True

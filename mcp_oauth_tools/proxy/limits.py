@@ -1,73 +1,100 @@
 """What one client may reach: the headers that limit its calls, and the tools that it is offered."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
+from .. import urls
 from ..codes import Failure
 from ..credential.credential import Credential
 from ..errors import McpOAuthError
-from ..home.server import Server
+from ..home.entry import without_headers
+from ..home.proxied import Proxied
+from ..home.server import Server, mismatch
 from ..mcp import messages
 from ..mcp.messages import Message
 from ..redact import printable
-from ..store.connections import Connections
+from ..store.connections import Connections, agent_of
 
 _INVALID_PARAMS = -32602  # MCP, "Tools": the error for a tool that is not there.
-_UNSENT = "The request was not sent, since a header that limits it might be missing."
-
-
-class ToolFilter(NamedTuple):
-    """Keeps tools from an agent whose own config has no way to."""
-
-    include: Sequence[str]
-    exclude: Sequence[str]
-
-    def allows(self, name: object) -> bool:
-        def matches(patterns: Sequence[str]) -> bool:
-            return any(name == each or fnmatchcase(str(name), each) for each in patterns)
-
-        if not isinstance(name, str):  # JavaScript would read ["delete"] as "delete".
-            return not (self.include or self.exclude)
-        return (not self.include or matches(self.include)) and not matches(self.exclude)
-
-    def refusal(self, call: Message) -> Message | None:
-        if self.allows(messages.section(call, "params").get("name")):
-            return None
-        why = "The operator has switched this tool off. The call was not sent."
-        return messages.error_answer(call["id"], _INVALID_PARAMS, why)
-
-
-_ALL_TOOLS = ToolFilter((), ())
+_UNSENT = "The request was not sent, since one of its limits might not hold."
+_NO_LIMITS = Proxied()
 
 
 class Limits:
-    """What one client may reach with a shared credential: its own headers, and its tools."""
+    """What one client may reach with a shared credential, by the options that its entry gives."""
 
-    def __init__(
-        self, credential: Credential, agent: str | None = None, tools: ToolFilter = _ALL_TOOLS
-    ) -> None:
+    def __init__(self, credential: Credential, asked: Proxied = _NO_LIMITS) -> None:
         self.credential = credential
-        self.agent = agent  # The one whose settings `connect` has kept for this client.
-        self.tools = tools
-        self._known: tuple[Server, object, Server] | None = None
+        self.asked = asked
+        self.own = asked.own_headers
+        self._seen: _Seen | None = None
+
+    @property
+    def url(self) -> str:
+        """The login's URL, with what this client adds to its query."""
+        url, entry = self.credential.url, self._look().server.entry
+        added = [*urls.params(self.asked.url), *urls.params(entry and entry.own_url)]
+        return urls.with_params(url, added)
 
     def server(self) -> Server:
         """Give the server with the holder's headers and this client's. Raise if one is unknown."""
-        shared = self.credential.server
-        stamp = self.agent and shared.store.connections.stamp
-        if not ((known := self._known) and known[0] is shared and known[1] == stamp):
-            known = self._known = shared, stamp, self._limited(shared)
-        return known[2]
+        if (seen := self._look()).refusal:
+            raise replace(seen.refusal)
+        return seen.server
 
-    def _limited(self, shared: Server) -> Server:
-        record = shared.store.connections.load()
-        server = shared.seen_by(self.agent, record)
-        _require_known(server, self.agent, record)
+    def refusal(self, request: Message) -> Message | None:
+        """Give the answer to a request for something that this client is not offered."""
+        method, params, tools = (
+            request["method"],
+            messages.section(request, "params"),
+            self.asked.tools,
+        )
+        if method == "tools/call" and not tools.allows(params.get("name")):
+            why = "The operator has switched this tool off. The call was not sent."
+        elif (kind := _kind_of(method, params)) in tools.withheld:
+            why = f"The operator has switched this server's {kind} off."
+        else:
+            return None
+        return messages.error_answer(request["id"], _INVALID_PARAMS, why)
+
+    def _look(self) -> "_Seen":
+        shared = self.credential.server
+        stamp = self.own.agent and shared.store.connections.stamp
+        if (seen := self._seen) and seen.shared is shared and seen.stamp == stamp:
+            return seen
+        record, refusal = shared.store.connections.load(), None
+        server = shared.seen_by(self.own, record)
         self.credential.echoes.learn(server, self.credential.login, self.credential.url)
-        return server
+        try:
+            _require_known(server, self.own.agent, record)
+            self._require_compatible(shared, server)
+        except McpOAuthError as error:
+            refusal = error
+        seen = self._seen = _Seen(shared, stamp, server, refusal)
+        return seen
+
+    def _require_compatible(self, shared: Server, server: Server) -> None:
+        """Refuse to go on where the login cannot keep to a limit of the entry's."""
+        if cause := mismatch(shared, self.credential.login, self.credential.url, self.asked):
+            remedy = "See what mends it, and then restart the agent."
+            raise _unknown(f"Its entry {cause}.", remedy, server.command("diagnose"))
+
+
+class _Seen(NamedTuple):
+    shared: Server
+    stamp: object  # Of our record.
+    server: Server
+    refusal: McpOAuthError | None
+
+
+def _kind_of(method: str, params: Message) -> str:
+    """Say what a request is about, such as "prompts"."""
+    if method == "completion/complete":  # Its reference is of the type ref/prompt or ref/resource.
+        return f"{messages.section(params, 'ref').get('type')}s".removeprefix("ref/")
+    return method.partition("/")[0]
 
 
 def _require_known(server: Server, agent: str | None, record: Connections) -> None:
@@ -83,8 +110,8 @@ def _require_known(server: Server, agent: str | None, record: Connections) -> No
         )
         raise _unknown(cause, remedy)
     if agent and agent != home.agent_id:
-        connect = server.command("connect", "--to", agent)
-        if agent not in record.agents:
+        connect = server.command("connect", "--to", agent_of(agent))
+        if not record.serves(agent):
             cause = f"{agent} was disconnected from {server.name}, or never connected here."
             raise _unknown(cause, "Connect it, and then restart it.", connect)
     if server.name in home.names:
@@ -93,8 +120,8 @@ def _require_known(server: Server, agent: str | None, record: Connections) -> No
     elif record.entry_has_limits or home.has_misplaced(server.name):
         cause = f"{config} no longer has the entry {server.name} where it belongs."
         raise _unknown(cause, "Put it back. Or take all of it out, and connect again.", connect)
-    headers = server.entry.headers.items() if server.entry else ()
-    home.require_set(*(value for name, value in headers if name.lower() != "authorization"))
+    if entry := server.entry:
+        home.require_set(entry.own_url, *without_headers(entry.headers, ["authorization"]).values())
 
 
 def _has_stray_headers(entry: Mapping[str, Any]) -> bool:

@@ -30,7 +30,7 @@ class LoginLine:
 
     @property
     def url(self) -> str:
-        return self._credential.url
+        return self._limits.url
 
     @property
     def timeout(self) -> float:
@@ -56,7 +56,7 @@ class LoginLine:
         request: HttpRequest,
         before_each_try: Callable[[object], None] = lambda _: None,
     ) -> Iterator[Exchange]:
-        retry = Retry(self._credential, self._limits.agent)
+        retry = Retry(self._credential, self._limits.own)
         while True:
             server, signer = self._limits.server(), retry.signer
             headers = server.entry.headers if server.entry else {}

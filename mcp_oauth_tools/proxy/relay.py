@@ -55,7 +55,7 @@ class Relay:
         self._credential = limits.credential
         self._patience = patience
         self._channel = channel
-        self._inviter = Inviter(limits.credential, "proxy", limits.agent)
+        self._inviter = Inviter(limits.credential, limits.asked)
         self._front = Front(limits, self._inviter, self._from_server, channel.log)
         self._requests = Pool(_FEW_THREADS, fleet.affordable, patience)
         self._pings = Pool(1, patience=patience)  # A client may take a queued one for our death.

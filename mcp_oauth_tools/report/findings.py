@@ -11,7 +11,6 @@ from ..credential.evidence import Evidence, OnDisk, login_gone
 from ..credential.rules import Check
 from ..errors import MEND, Finding, McpOAuthError
 from ..home.home import Situation, Wording
-from ..home.launch import is_gone
 from ..home.server import Server
 from ..machine.homes import command_to_share
 from ..machine.uses import is_shared, listed, uses_of
@@ -20,6 +19,7 @@ from ..store.home_dir import HomeDir
 from ..store.journal import Journal
 from ..store.login import Flaw, Login
 from ..store.records import Account
+from .entries import of_entries
 
 _TOLERATED_DRIFT = 60
 _ACCOUNT_IS_NEWS_FOR = clock.DAY
@@ -42,7 +42,8 @@ def findings_of(check: Check, occasion: Occasion) -> list[Finding]:
     server, evidence = check.server, check.evidence
     found = [*occasion.found, *_of_copies(server, evidence.disk), *_of_files(server, evidence)]
     if check.ruling.reason is not Reason.LOGIN_GONE:
-        found += [*_of_uses(server), *of_renaming(server, evidence.after)]
+        found += of_entries(server, evidence.after, evidence.url)
+        found += of_renaming(server, evidence.after)
     seen = situation(server, evidence, check.journal)._replace(
         is_keepalive=check.mode.is_keepalive, pass_interval=occasion.pass_interval
     )
@@ -235,31 +236,6 @@ def _no_refresh_token(evidence: Evidence, expires_at: float | None) -> Finding:
         "SCOPE or --param KEY=VALUE. Otherwise an API key lasts longer: `mcp-oauth use-key NAME`.",
         severity=severity,
     )
-
-
-def _of_uses(server: Server) -> Iterator[Finding]:
-    for use in uses_of(server):
-        if use.lost_home:
-            fault = f"names the home {use.lost_home}, which is gone"
-        elif use.command and is_gone(server.home, use.command[0]):
-            fault = f"starts {use.command[0]}, which is gone or which its user cannot run"
-        elif "--for" in use.command and not _is_recorded(server, use.id):
-            fault = "is one of which this home has no record, so its calls are refused"
-        else:
-            continue
-        yield Finding.of(
-            Notice.ENTRY_BROKEN,
-            redact.printable(f"The entry of {use.title} {fault}."),
-            "Connect it again.",
-            server.command("connect", "--to", use.id),
-            severity="error" if use.id == server.home.agent_id else "warning",
-        )
-
-
-def _is_recorded(server: Server, agent_id: str) -> bool:
-    with suppress(McpOAuthError):
-        return agent_id in (server.home.agent_id, *server.store.connections.load().agents)
-    return False
 
 
 def _of_server(check: Check, occasion: Occasion) -> Iterator[Finding]:

@@ -173,10 +173,12 @@ def _for_good_login(server: Server, findings: list[Finding], is_new: bool) -> Ne
             return _by(finding, f"{prose}{then}{newline}{lines}")
     for finding in findings:
         if finding.code.has(Trait.LEADS_ON) and finding.command:
-            return NextStep(f"{finding.remedy} Then: {server.home.how_to_reload}", finding.command)
+            is_of_another_agent = finding.code in (Notice.ENTRY_SHADOWED, Notice.ENTRY_AMBIGUOUS)
+            then = "" if is_of_another_agent else f" Then: {server.home.how_to_reload}"
+            return _by(finding, finding.remedy + then)
     if not uses_of(server):
-        found = agents_found(server.home)
-        offer = f"Connect it to {listed(found)}." if found else "Install one, and connect it."
+        found = [each for each in agents_found(server.home) if not each.is_a_bot]
+        offer = f"Connect it to {listed(found)}." if found else "Connect one."
         command = server.command("connect", "--to", "all") if found else server.command("connect")
         return NextStep(f"No agent uses this login yet. {offer}", command, needs_person=True)
     if any(use.id == server.home.agent_id for use in uses_of(server)):

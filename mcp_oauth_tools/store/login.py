@@ -162,6 +162,11 @@ class Login(NamedTuple):
     def has_asked_for(self, scope: str) -> bool:
         return self.plan is not None and scopes.includes(self.plan.scope, scope)
 
+    def is_within(self, scope: str) -> bool:
+        """Say whether it was asked for, or was granted, no more than this scope."""
+        known = [each.scope for each in (self.plan, self.tokens) if each and each.scope]
+        return any(scopes.includes(scope, scopes.without_offline(each)) for each in known)
+
     def next_spare(self) -> Spare | None:
         """Give the spare that fits the files as they are now."""
         if self.tokens is None:

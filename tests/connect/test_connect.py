@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 from tests.support import injected, tls
-from tests.support.agents import CONFIGS, command_of, started
+from tests.support.agents import CONFIGS, codes, command_of, started
 from tests.support.home import COMMAND
 from tests.support.provider import new_secret
 from tests.support.replies import Reply
@@ -26,10 +26,6 @@ def connect(home, *agents, expect=0, name="notes", **options):
 
 def by_agent(result):
     return {each["agent"]: each for each in result.json["agents"]}
-
-
-def codes(change):
-    return [finding["code"] for finding in change["findings"]]
 
 
 def sample(home, provider, agent, key=None):
@@ -110,7 +106,7 @@ def test_a_file_from_windows_stays_one(home, provider, agent, form):
         '[mcp_servers.a]\ncommand = "a"\n\n[tui]\nx = 1\n\n[mcp_servers.b]\ncommand = "b"\n',
         '[mcp_servers.notes]\nurl = "URL"\n[mcp_servers.notes.tools.a]\nenabled = true\n',
         '[mcp_servers.notes]\nurl = "URL"\n[tui]\n[mcp_servers.notes.http_headers]\nA = "b"\n',
-        '[mcp_servers.notes]\nurl = "URL"\n[tui]\n[mcp_servers.a]\n[mcp_servers.notes.env]\n',
+        '[mcp_servers.notes]\nurl = "URL"\n[tui]\n[mcp_servers.a]\n[mcp_servers.notes.tools]\n',
     ],
 )
 def test_each_way_to_write_toml(home, provider, text):
@@ -148,7 +144,7 @@ def test_a_dry_run_shows_the_change_and_no_secret(home, provider, agent):
 @every_agent
 def test_the_printed_entry_keeps_the_settings_too(home, provider, agent):
     config, _ = sample(home, provider, agent, key := new_secret("key"))
-    printed = home.run("proxy", "notes", "--print-config", agent)
+    printed = home.run("proxy", "notes", "--print-config", agent, expect=0)
     old, new = config.entry(home), config.parse(printed.out)["notes"]
     assert [new[each] for each in config.kept] == [old[each] for each in config.kept]
     assert str(config.file(home)) in printed.err
@@ -281,16 +277,6 @@ class TestANewEntry:
         after = {agent: CONFIGS[agent].file(home).read_bytes().rstrip() for agent in texts}
         assert after == {agent: data.rstrip() for agent, data in before.items()}
 
-    @pytest.mark.parametrize("how", ["url", "mcp-remote"])
-    def test_none_is_made_beside_one_for_the_same_server(self, home, provider, how):
-        bridged = {"command": "npx", "args": ["-y", "mcp-remote@latest", provider.url]}
-        config, entry = CONFIGS["gemini"], {"url": provider.url} if how == "url" else bridged
-        before = config.write(home, config.with_entry(entry, "my-notes"))
-        connect(home, "gemini")
-        assert list(config.parse(config.file(home).read_text())) == ["my-notes"]
-        home.run("disconnect", "notes")
-        assert config.file(home).read_bytes() == before
-
     def test_it_has_what_the_user_gave_the_last_one(self, home):
         config = CONFIGS["gemini"]
         connect(home, "gemini")
@@ -298,11 +284,6 @@ class TestANewEntry:
         home.run("disconnect", "notes")
         connect(home, "gemini")
         assert config.entry(home)["excludeTools"] == ["drop"]
-
-    def test_one_beside_a_narrower_entry_is_warned_of(self, home, provider):
-        config = CONFIGS["gemini"]
-        config.write(home, config.with_entry({"url": f"{provider.url}?read_only=true"}, "ro"))
-        assert codes(connect(home, "gemini")["gemini"]) == ["filter_not_carried"]
 
     def test_it_starts_the_symlink_that_an_installer_keeps(self, home):
         shim = home.user / ".local/bin/mcp-oauth"
@@ -324,7 +305,6 @@ class TestRefusals:
             ("hermes:work", "a: [\n", "config_invalid", "line 2"),
             ("openclaw", "{mcp: {$include: 'more.json'}}", "config_not_edited", "$include"),
             ("gemini", {"url": "https://other.example/SECRET"}, "name_taken", "other.example"),
-            ("gemini", {"url": "URL?read_only=true"}, "name_taken", "another query"),
             ("gemini", {"command": "notes-server"}, "name_taken", "stdio"),
             (
                 "claude-code",
@@ -341,9 +321,9 @@ class TestRefusals:
             ),
             (
                 "gemini",
-                {"command": "mcp-remote", "args": ["URL", "--ignore-tool", "x"]},
+                {"command": "mcp-remote", "args": ["URL", "--resource", "x"]},
                 "config_not_edited",
-                "filter",
+                "--resource",
             ),
         ],
     )

@@ -103,7 +103,8 @@ def test_its_logins_are_still_found_once_hermes_is_installed(home, provider):
     home.login(provider)
     assert home.diagnose(env={"HERMES_HOME": str(hermes)}).code == 0
     assert list(hermes.iterdir()) == []
-    home.run("connect", "notes", "--to", "all")
+    assert home.json("connect", "notes", "--to", "all").json["agents"][0]["passed_over"]
+    home.run("connect", "notes", "--to", "hermes")
     assert home.json("status").report["agents"] == ["hermes"]
     home.login(provider)
     assert home.json("logout", "notes").json["revoked"]

@@ -24,10 +24,10 @@ BEARER = {"headers": {"Authorization": "Bearer k"}, "has_authorization": True}
         (Entry(URL, **BEARER), Key, Key),
         (Entry(URL, headers={"X-Api-Key": "k"}), Key, OAuth),
         (Entry(URL, headers={"X-Region": "eu"}), Nothing, OAuth),
-        (Entry(proxied=Proxied("notes", {"--home": "/homes/one/"})), OAuth, OAuth),
-        (Entry(proxied=Proxied("notes", {"--home": "/homes/two"})), Borrowed, Borrowed),
-        (Entry(proxied=Proxied("notes", {"--profile": "work"})), Borrowed, Borrowed),
-        (Entry(proxied=Proxied("other", {})), Borrowed, Borrowed),
+        (Entry(proxied=Proxied("notes", place={"--home": "/homes/one/"})), OAuth, OAuth),
+        (Entry(proxied=Proxied("notes", place={"--home": "/homes/two"})), Borrowed, Borrowed),
+        (Entry(proxied=Proxied("notes", place={"--profile": "work"})), Borrowed, Borrowed),
+        (Entry(proxied=Proxied("other")), Borrowed, Borrowed),
     ],
 )
 def test_each_kind_of_entry(entry, with_no_token, with_a_token):

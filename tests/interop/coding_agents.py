@@ -1,4 +1,4 @@
-"""The six real agents, each set up to take one turn with a scripted model."""
+"""The real agents, each set up to take one turn with a scripted model."""
 
 import json
 import subprocess
@@ -6,6 +6,8 @@ from pathlib import Path
 
 from tests.interop.programs import AGENTS, NODE
 from tests.support.agents import CONFIGS
+
+SERVERS = ("notes", "work", "tasks", "mail", "wiki", "files")  # The names that entries may have.
 
 
 def _codex(model):
@@ -20,7 +22,8 @@ def _codex(model):
 def _claude_code(model):
     variables = {"ANTHROPIC_BASE_URL": model, "ANTHROPIC_API_KEY": "none"}
     variables["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
-    return {"mcpServers": {}}, ["claude", "-p", "Go", "--allowedTools", "mcp__notes"], variables
+    allowed = ",".join(f"mcp__{name}" for name in SERVERS)
+    return {"mcpServers": {}}, ["claude", "-p", "Go", "--allowedTools", allowed], variables
 
 
 def _gemini(model):
@@ -51,6 +54,7 @@ def _openclaw(model):
 def _copilot(model):
     variables = {"COPILOT_OFFLINE": "true", "COPILOT_PROVIDER_BASE_URL": f"{model}/v1"}
     variables["COPILOT_MODEL"] = "scripted"
+    variables["COPILOT_ALLOW_ALL"] = "true"  # It then trusts the folder, and reads its config.
     return {"mcpServers": {}}, ["copilot", "-p", "Go", "--allow-all-tools"], variables
 
 
@@ -70,12 +74,13 @@ class CodingAgent:
         self._model, self._home, self.config = model, home, CONFIGS[name]
         self.config.write(home, text if isinstance(text, str) else json.dumps(text, indent=2))
         path = f"{AGENTS / 'node_modules/.bin'}:{Path(NODE).parent}:/usr/bin:/bin"
+        path += f":{home.user / '.local/bin'}"
         self._environment = {"HOME": str(home.user), "PATH": path, **variables}
         assert (AGENTS / "node_modules/.bin" / self._command[0]).exists()
 
-    def take_turn(self, script):
+    def take_turn(self, script, folder=None):
         self._model.play(script)
-        (work := self._home.user / "work").mkdir(exist_ok=True)
+        (work := folder or self._home.user / "work").mkdir(exist_ok=True)
         done = subprocess.run(
             self._command,
             env=self._environment,

@@ -5,16 +5,20 @@ each call, and is sent the next `View`. Its return ends the turn.
 """
 
 import json
+import re
 import secrets
 from dataclasses import dataclass
 
 from tests.support.provider import Provider
 from tests.support.replies import EVENT_STREAM, Reply
 
+_SEARCHES = ("ToolSearch", "tool_search")  # Claude Code's, and Qwen Code's.
+_SEARCHES_FOR_A_SERVER = 10
+
 
 @dataclass
 class View:
-    tools: dict  # By name, each with its namespace if it has one.
+    tools: dict  # By name, which starts with its namespace and a slash if it has one.
     result: str  # Of the last call.
 
     def named(self, ending):
@@ -42,12 +46,40 @@ class ScriptedModel(Provider):
             return None  # Agents also ask for titles and summaries.
         try:
             if self._steps is None:
-                self._steps = self._script(view)
+                self._steps = self._with_searches(view)
                 return next(self._steps)
             return self._steps.send(view)
         except Exception as error:
             self.has_ended = True
             self.failure = None if isinstance(error, StopIteration) else error
+
+    def _with_searches(self, view):
+        """Plays the script as a model does where its agent keeps tools behind a search."""
+        search = next((name for name in _SEARCHES if name in view.tools), None)
+        if search is None or "messages" not in self.requests[-1].json:
+            return (yield from self._script(view))
+        connecting = re.search(r"still connecting.*:\n((?:\S+\n)+)", self._said)
+        for server in connecting[1].split() if connecting else ():
+            for _ in range(_SEARCHES_FOR_A_SERVER):  # Each waits some seconds for it.
+                if f"mcp__{server}__" not in self._said:
+                    view = yield search, {"query": f"mcp__{server}"}
+        steps = None
+        while True:
+            named = re.findall(r"mcp__[a-z]+__[a-z_]+", self._said)
+            seen = View(view.tools | dict.fromkeys(named), view.result)
+            try:
+                tool, arguments = steps.send(seen) if steps else next(steps := self._script(seen))
+            except StopIteration:
+                return None
+            if tool not in view.tools:
+                view = yield search, {"query": f"select:{tool}"}
+            if tool not in view.tools and "tool_call" in view.tools:
+                tool, arguments = "tool_call", {"name": tool, "arguments": arguments}
+            view = yield tool, arguments
+
+    @property
+    def _said(self):
+        return _words(self.requests[-1].json["messages"])
 
 
 def _name_line(event):
@@ -84,17 +116,18 @@ def _chat_completions(body, decide):
 
 
 def _responses(body, decide):
-    tools = {
-        inner.get("name", ""): tool["name"] if "tools" in tool else None
+    tools = dict.fromkeys(
+        (f"{tool['name']}/" if "tools" in tool else "") + inner.get("name", "")
         for tool in body.get("tools", [])
         for inner in tool.get("tools", [tool])
-    }
+    )
     call = decide(View(tools, _last(body["input"], lambda each: "output" in each)))
     text = {"type": "output_text", "text": "Done."}
     item = {"type": "message", "role": "assistant", "content": [text]}
     if call:
-        item = {"type": "function_call", "call_id": secrets.token_hex(4), "name": call[0]}
-        item |= {"arguments": json.dumps(call[1]), "namespace": tools.get(call[0])}
+        namespace, _, name = call[0].rpartition("/")
+        item = {"type": "function_call", "call_id": secrets.token_hex(4), "name": name}
+        item |= {"arguments": json.dumps(call[1]), "namespace": namespace or None}
     yield {"type": "response.output_item.done", "item": item}
     yield {"type": "response.completed", "response": {"id": "1"}}
 

@@ -22,9 +22,9 @@ LOGIN = "mcp_oauth_login"
 def make_agent(home):
     models = []
 
-    def make(name):
+    def make(name, machine=home):
         models.append(ScriptedModel())
-        return CodingAgent(name, home, models[-1])
+        return CodingAgent(name, machine, models[-1])
 
     yield make
     for model in models:
@@ -102,7 +102,7 @@ def test_an_entry_that_was_there_keeps_its_header_and_its_filter(home, provider,
     assert [each.headers["X-Api-Key"] for each in calls] == [key]
 
 
-def test_all_six_and_two_hermes_profiles_share_one_rotating_login(home, provider, make_agent):
+def test_they_all_and_two_hermes_profiles_share_one_rotating_login(home, provider, make_agent):
     """They meet before each expiry, and then all call at once."""
     everyone = threading.Barrier(len(SETUPS) + 2, lambda: expire(home, provider), timeout=300)
 
@@ -118,8 +118,8 @@ def test_all_six_and_two_hermes_profiles_share_one_rotating_login(home, provider
 
     agents, profiles = list(map(make_agent, SETUPS)), [home, home.profile("work")]
     home.login(provider)
-    connected = home.json("connect", "notes", "--to", "all", "--to", "hermes:work").json["agents"]
-    assert [each["proven"] for each in connected] == [True] * 8
+    connected = home.json("connect", "notes", "--to", "all,openclaw,hermes:work").json["agents"]
+    assert [each["proven"] for each in connected] == [True] * (len(SETUPS) + 2)
     jobs = [partial(agent.take_turn, turn) for agent in agents]
     jobs += [partial(hermes_turns, profile) for profile in profiles]
     with ThreadPoolExecutor(len(jobs)) as pool:
@@ -130,4 +130,8 @@ def test_all_six_and_two_hermes_profiles_share_one_rotating_login(home, provider
             if job is not jobs[-1]:
                 until(lambda: everyone.broken or everyone.n_waiting == len(turns), patience=200)
         assert [each.exception() for each in turns] == [None] * len(jobs)
-    assert (len(provider.mcp.calls), len(provider.refreshes), provider.replays) == (12, 2, 0)
+    assert (len(provider.mcp.calls), len(provider.refreshes), provider.replays) == (
+        2 * len(SETUPS),
+        2,
+        0,
+    )

@@ -18,7 +18,15 @@ def test_client_credentials_renew_themselves_behind_the_proxy(home, provider):
         "login", "notes", provider.url, *CLIENT, "--client-secret-stdin", stdin=secret
     )
     assert (result.ruling, result.findings) == (("TOKEN_OK", "accepted"), {})
-    assert home.servers["notes"]["args"] == ["proxy", "notes", "--home", str(home.path)]
+    assert home.servers["notes"]["args"] == [
+        "proxy",
+        "notes",
+        "--url",
+        provider.url,
+        "--home",
+        str(home.path),
+        "--in-chat",
+    ]
     assert "url" not in home.servers["notes"]
 
     for command in (

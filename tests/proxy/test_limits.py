@@ -37,7 +37,7 @@ def refusal_at_start(home, provider, entry):
 class TestHeaders:
     @pytest.fixture
     def entry(self, home, provider):
-        own = {"type": "http", "url": provider.url, "headers": READ_ONLY}
+        own = {"type": "http", "url": provider.url, "headers": {"X-Key": new_secret("key")}}
         CLAUDE.write(home, CLAUDE.with_entry(own))
         home.configure(headers={"X-Team": "docs"})
         home.run("connect", "notes", "--to", "claude-code")

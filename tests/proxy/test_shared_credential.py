@@ -10,8 +10,10 @@ import pytest
 
 from mcp_oauth_tools.credential.credential import Credential
 from mcp_oauth_tools.home.context import Context
+from mcp_oauth_tools.home.proxied import Proxied
+from mcp_oauth_tools.home.tool_filter import ToolFilter
 from mcp_oauth_tools.machine.lookup import find_server
-from mcp_oauth_tools.proxy.limits import Limits, ToolFilter
+from mcp_oauth_tools.proxy.limits import Limits
 from mcp_oauth_tools.proxy.relay import Relay
 from tests.support.agents import CONFIGS
 from tests.support.home import until
@@ -61,8 +63,8 @@ def join(home, provider):
     provider.mcp.stateful = True
     credential, clients = Credential(find_server(Context(home.env), "notes")), []
 
-    def add(*limits):
-        clients.append(client := InMemory(Limits(credential, *limits)))
+    def add(**asked):
+        clients.append(client := InMemory(Limits(credential, Proxied(**asked))))
         client.request("initialize", **HELLO)
         return client
 
@@ -94,8 +96,8 @@ def test_two_clients_that_are_refused_together_cause_one_refresh(provider, join)
 
 def test_each_has_its_own_headers_tools_and_session(home, provider, join):
     home.configure(headers={"X-Team": "docs"})
-    connect_claude_code(home, provider, {"X-Read-Only": "true"})
-    limited, plain, barred = join("claude-code"), join(), join(None, ToolFilter((), ["echo"]))
+    limited, plain = join(headers={"X-Read-Only": "true"}), join()
+    barred = join(tools=ToolFilter(exclude=("echo",)))
     assert "result" in limited.call()
     assert "result" in plain.call()
     assert "switched this tool off" in barred.call()["error"]["message"]
@@ -108,8 +110,8 @@ def test_each_has_its_own_headers_tools_and_session(home, provider, join):
 
 
 def test_one_whose_limits_are_lost_costs_the_other_nothing(home, provider, join):
-    connect_claude_code(home, provider, {"X-Read-Only": "true"})
-    limited, plain = join("claude-code"), join()
+    connect_claude_code(home, provider, {"X-Key": new_secret("key")})
+    limited, plain = join(agent="claude-code"), join()
     home.run("disconnect", "notes", "--from", "claude-code")
     assert limited.call()["error"]["data"]["reason"] == "limits_unknown"
     assert "result" in plain.call()
@@ -118,6 +120,6 @@ def test_one_whose_limits_are_lost_costs_the_other_nothing(home, provider, join)
 def test_one_never_hears_the_key_of_another(home, provider, join):
     key = new_secret("key")
     connect_claude_code(home, provider, {"X-Api-Key": key})
-    keyed, plain = join("claude-code"), join()
+    keyed, plain = join(agent="claude-code"), join()
     for client in (keyed, plain):
         assert key not in json.dumps(client.call(text=key)["result"])

@@ -2,11 +2,15 @@
 
 import json
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 import json5
+import tomlkit
 import yaml
 
+from .home import COMMAND
 from .stdio_client import StdioClient
 
 # Each has an entry for URL with a header, a tool filter where it can, and a time-out.
@@ -113,18 +117,38 @@ class Config:
         load = {"toml": tomllib.loads, "yaml": yaml.safe_load}.get(self.path[-4:], json5.loads)
         servers = load(text)
         for key in self.section:
-            servers = servers[key]
+            servers = servers.get(key, {})
         return servers
 
     def entry(self, home, name="notes"):
         return self.parse(self.file(home).read_text("utf-8-sig"))[name]
 
     def with_entry(self, entry, name="notes"):
-        """For the configs that JSON is valid in."""
-        document = {name: entry}
+        return self.with_entries({name: entry})
+
+    def with_entries(self, entries, **more):
+        document = entries
         for key in reversed(self.section):
             document = {key: document}
-        return json.dumps(document, indent=2)
+        document = {**more, **document}
+        return (
+            tomlkit.dumps(document)
+            if self.path.endswith("toml")
+            else json.dumps(document, indent=2)
+        )
+
+    def entries(self, home):
+        return (
+            self.parse(self.file(home).read_text("utf-8-sig")) if self.file(home).exists() else {}
+        )
+
+    def put(self, home, **entries):
+        """Saves these entries as a person would, and leaves the others."""
+        self.write(home, self.with_entries(self.entries(home) | entries))
+
+    def at(self, path):
+        """The same kind of file in another place, as a project has it."""
+        return replace(self, path=str(path))
 
 
 CONFIGS = {
@@ -153,3 +177,83 @@ def command_of(entry):
 def started(home, entry, **variables):
     """A client for this entry, which gets no variable of ours."""
     return StdioClient(home.start_bare(command_of(entry), variables))
+
+
+_URL_KEYS = {"gemini": "httpUrl", "qwen": "httpUrl", "antigravity": "serverUrl"}
+_KINDS = {"claude-code": "http", "copilot": "http", "vscode": "http", "opencode": "remote"}
+
+
+def direct(agent, url, headers=None, **more):
+    """An entry by which that agent reaches the server itself."""
+    entry = {"type": _KINDS[agent]} if agent in _KINDS else {}
+    entry[_URL_KEYS.get(agent, "url")] = url
+    return (
+        entry
+        | ({"http_headers" if agent == "codex" else "headers": headers} if headers else {})
+        | more
+    )
+
+
+def offered(entry, tools):
+    """Those that the agent leaves its model. Only OpenClaw knows a wildcard."""
+    own = {**entry, **entry.get("toolFilter", {})}
+    own |= entry["tools"] if isinstance(entry.get("tools"), dict) else {}
+    allowed, denied = (
+        next((own[key] for key in keys if isinstance(own.get(key), list)), [])
+        for keys in (
+            ("enabled_tools", "includeTools", "include", "tools"),
+            ("disabled_tools", "excludeTools", "disabledTools", "exclude"),
+        )
+    )
+
+    def is_among(tool, names):
+        patterns = (each for each in names if "toolFilter" in entry and "[" not in each)
+        return tool in names or "*" in names or any(fnmatchcase(tool, each) for each in patterns)
+
+    return {t for t in tools if (not allowed or is_among(t, allowed)) and not is_among(t, denied)}
+
+
+class Reach(NamedTuple):
+    """What the server sees of an entry's calls."""
+
+    account: str | None
+    tools: set
+    headers: dict
+    query: dict
+
+
+def reach(home, provider, entry, **variables):
+    """Starts a proxied entry and calls through it. None if no call gets to the server."""
+    command = command_of(entry)
+    command = [COMMAND, *command[1:]] if command[0] == "mcp-oauth" else command
+    places = {n: home.env[n] for n in ("HOME", "HERMES_HOME", "XDG_STATE_HOME") if n in home.env}
+    with StdioClient(home.start_bare(command, places | variables)) as client:
+        if "error" in client.connect():
+            return None
+        listed = client.request("tools/list").get("result", {"tools": []})["tools"]
+        names = [each["name"] for each in listed if each["name"] != "mcp_oauth_login"]
+        if not names or "error" in client.call(names[0]):
+            return None
+    call = next(r for r in reversed(provider.requests) if r.json.get("method") == "tools/call")
+    grant = provider.grant_of(call.headers["Authorization"].split()[1])
+    headers = {n.lower(): value for n, value in call.headers.items() if n.lower().startswith("x-")}
+    return Reach(grant.person.get("sub"), offered(entry, names), headers, call.query)
+
+
+def log_in_as(home, provider, account, name, *options):
+    provider.person = {"sub": account}
+    return home.login(provider, *options, name=name)
+
+
+def rows(result):
+    """The rows of `connect`'s JSON, by agent. One for a project is under (agent, its folder)."""
+    return {
+        (each["agent"], each["project"].rpartition("/")[2])
+        if each["project"]
+        else each["agent"]: each
+        for each in result.json["agents"]
+    }
+
+
+def codes(row):
+    return [finding["code"] for finding in row["findings"]]

@@ -29,7 +29,7 @@ COMMAND = warm.COMMAND
 
 _FOREIGN = (
     *("HERMES_", "RAILWAY_", "SSH_", "SUDO_", "DISPLAY", "WAYLAND_", "NO_COLOR", "PYTEST_"),
-    *("XDG_", "CODEX_", "CLAUDE_", "GEMINI_", "OPENCLAW_", "COPILOT_"),
+    *("XDG_", "CODEX_", "CLAUDE_", "GEMINI_", "OPENCLAW_", "COPILOT_", "QWEN_"),
     *("HTTPS_PROXY", "https_proxy", "ALL_PROXY", "all_proxy", "NO_PROXY", "no_proxy"),
     *("SSL_CERT_", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
 )
@@ -78,7 +78,7 @@ class Home:
         """Given `prepare`, a list of what to inject, commands are forked from a warm parent."""
         self.path = path
         self.prepare = prepare
-        self._cwd = path.parent
+        self.cwd = path.parent
         path.mkdir(parents=True, exist_ok=True)
         self.config = path / "config.yaml"
         self.env = {name: v for name, v in os.environ.items() if not name.startswith(_FOREIGN)}
@@ -171,13 +171,13 @@ class Home:
         options = {**pipes, **options}
         if program or self.prepare is None or "preexec_fn" in options:
             command = [*(program or [COMMAND]), *args]
-            process = subprocess.Popen(command, env=env, encoding="utf-8", cwd=self._cwd, **options)
+            process = subprocess.Popen(command, env=env, encoding="utf-8", cwd=self.cwd, **options)
         else:
             is_leader = options.pop("start_new_session", False)
             launch = warm.Launch(
                 ["mcp-oauth", *args],
                 env,
-                str(self._cwd),
+                str(self.cwd),
                 is_leader,
                 (*self.prepare, *prepare),
                 code=code,
@@ -192,7 +192,7 @@ class Home:
         if self.prepare is None or not self.takes_shortcuts or not warm.is_the_command(command[0]):
             assignments = map("=".join, variables.items())
             return self.start(program=["/usr/bin/env", "-i", *assignments, *command])
-        launch = warm.Launch(command, variables, str(self._cwd))
+        launch = warm.Launch(command, variables, str(self.cwd))
         return warm.Forked(_warm_parent(), launch, *[subprocess.PIPE] * 3, encoding="utf-8")
 
     def finish(self, process, stdin="", prints_secret=False):

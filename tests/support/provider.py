@@ -55,6 +55,7 @@ class Request:
     query: dict
     headers: object
     body: bytes
+    target: str = ""  # The path with its query, as it was sent.
 
     @property
     def form(self):
@@ -423,7 +424,7 @@ class _Handler(BaseHTTPRequestHandler):
         target = urlsplit(self.path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         request = Request(
-            self.command, target.path, dict(parse_qsl(target.query)), self.headers, body
+            self.command, target.path, dict(parse_qsl(target.query)), self.headers, body, self.path
         )
         self.server.provider.handle(request).write(self)
 
