@@ -1,7 +1,7 @@
 """Settles a login before a person is asked: the caller's options, its URL, provider and client."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from pydantic import ValidationError, field_validator
@@ -10,6 +10,7 @@ from .. import quirks, redact, scopes, urls
 from ..codes import Failure, Notice, Reason
 from ..errors import Finding, McpOAuthError
 from ..home.server import Server
+from ..machine.first_login import login_in_agents
 from ..machine.homes import settle
 from ..machine.lookup import choose_url
 from ..mcp.probe import probe
@@ -107,6 +108,8 @@ def make_plan(
     if earlier and not urls.same_server(earlier.url, url):
         earlier = None
     variables = server.entry.url_variables if server.entry else {}
+    if not (again or login.tokens or login.plan):
+        request = _as_agents_have_it(server, url, request, earlier)
 
     remembered = earlier.options if earlier else LoginOptions()
     if server.store.journal.load().allows_http(login, url):
@@ -158,6 +161,17 @@ def make_plan(
         has_guessed_method=choice.has_guessed_method,
     )
     return plan, [*settle(server.home), *findings]
+
+
+def _as_agents_have_it(server: Server, url: str, request: Request, earlier: Plan | None) -> Request:
+    """Add to a first login the scope and the app that agents' entries have for it."""
+    known = server.home.login_options(server.name).over(
+        earlier.options if earlier else LoginOptions()
+    )
+    found = login_in_agents(server, url, request.options.over(known))
+    server.redactor.add(found.client_secret)
+    secret = request.client_secret or found.client_secret
+    return replace(request, options=request.options.over(found.options), client_secret=secret)
 
 
 def _read_offer(
