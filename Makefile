@@ -27,7 +27,7 @@ lint: .venv/dev.stamp
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Hermes and six other agents, real servers, the conformance suite, other proxies and the SDKs.
+# Hermes and seven other agents, real servers, the conformance suite, other proxies and the SDKs.
 interop: .venv/dev.stamp $(TOOLS)/hermes.stamp $(TOOLS)/mcp-proxy.stamp $(TOOLS)/agents.stamp \
 		$(TOOLS)/fastmcp-3.stamp $(TOOLS)/fastmcp-4.stamp
 	$(OFFLINE) $(BIN)/python $(PYTEST) tests/interop --ignore=$(CODING_AGENTS)

@@ -21,6 +21,7 @@ from .remote import RemoteEntry
 MCP_JSON = ".mcp.json"  # Claude Code's file in a project, which other agents have come to read.
 
 _OF_A_PROGRAM = ("args", "env", "env_vars", "cwd")
+_AS_IN_AN_EDITOR = r"\$\{env:(?P<name>\w+)\}"
 _WITH_OR_WITHOUT_BRACES = r"\$(\{)?(?P<name>\w+)(?(1)(?::-(?P<default>[^}]*))?\})"
 
 
@@ -313,4 +314,64 @@ class Copilot(_JsonAgent):
         return None if EVERY in (allowed or ()) else allowed, None
 
 
-KINDS = (Codex, ClaudeCode, Gemini, OpenCode, OpenClaw, Copilot)
+class Cursor(_JsonAgent):
+    title, id, program = "Cursor", "cursor", "cursor-agent"
+    pick_up, allows = "Restart Cursor.", "commas"
+    user_files, project_files = ("~/.cursor/mcp.json",), (".cursor/mcp.json",)
+    login_paths = {
+        "scope": (("auth", "scopes"),),
+        "client_id": (("auth", "CLIENT_ID"),),
+        "client_secret": (("auth", "CLIENT_SECRET"),),
+    }
+    other_remote_keys = ("type",)
+    variable, reference = _AS_IN_AN_EDITOR, "${env:%s}"
+
+
+class VsCode(_JsonAgent):
+    title, id, program = "VS Code", "vscode", "code"
+    pick_up, allows = "Reload the window of VS Code.", "commas"
+    user_files = (
+        "${XDG_CONFIG_HOME:-~/.config}/Code/User/mcp.json",
+        "~/.vscode-server/data/User/mcp.json",
+        "~/Library/Application Support/Code/User/mcp.json",
+    )
+    project_files, section = (".vscode/mcp.json",), ("servers",)
+    over_http, over_sse, over_stdio = {"type": "http"}, {"type": "sse"}, {"type": "stdio"}
+    login_paths = {"client_id": (("oauth", "clientId"),)}
+    variable, reference = _AS_IN_AN_EDITOR, "${env:%s}"
+
+
+class Antigravity(_JsonAgent):
+    title, id, program = "Antigravity", "antigravity", "agy"
+    pick_up = "Restart Antigravity."
+    user_files, project_files = ("~/.gemini/config/mcp_config.json",), (".agents/mcp_config.json",)
+    url_keys, key_paths = ("serverUrl",), (("authProviderType",),)
+    login_paths = {
+        "client_id": (("oauth", "clientId"),),
+        "client_secret": (("oauth", "clientSecret"),),
+    }
+    filter_paths, timeout = (None, ("disabledTools",)), (("timeoutSeconds",), 1)
+
+
+class Kiro(_JsonAgent):
+    title, id, program = "Kiro", "kiro", "kiro-cli"
+    pick_up = "Restart Kiro."
+    user_files, project_files = ("~/.kiro/settings/mcp.json",), (".kiro/settings/mcp.json",)
+    login_paths = {
+        "scope": (("oauth", "oauthScopes"), ("oauthScopes",)),
+        "client_id": (("oauth", "clientId"),),
+    }
+    filter_paths, other_remote_keys = (None, ("disabledTools",)), ("type",)
+
+
+class Qwen(Gemini):
+    title, id, program = "Qwen Code", "qwen", "qwen"
+    pick_up = "Restart Qwen Code."
+    user_files = ("${QWEN_HOME:-~/.qwen}/settings.json",)
+    project_files, foreign_files = (".qwen/settings.json",), (MCP_JSON,)
+
+
+KINDS = (
+    *(Codex, ClaudeCode, Gemini, OpenCode, OpenClaw, Copilot),
+    *(Cursor, VsCode, Antigravity, Kiro, Qwen),
+)

@@ -191,6 +191,7 @@ def test_a_header_hook_for_another_login_is_that_accounts(home, provider):
     ("agent", "keys"),
     [
         ("gemini", {"authProviderType": "service_account_impersonation"}),
+        ("antigravity", {"authProviderType": "google_credentials"}),
         ("copilot", {"oidc": True}),
     ],
 )

@@ -12,7 +12,7 @@ from tests.support.provider import new_secret
 pytestmark = pytest.mark.usefixtures("logged_in")
 CODEX, CLAUDE, GEMINI = (CONFIGS[each] for each in ("codex", "claude-code", "gemini"))
 TOOLS = {"echo", "delete_customer", "delete_user", "list_users"}
-ONE_OF_EACH_KIND = ["codex", "claude-code", "openclaw", "copilot", "hermes:work"]
+ONE_OF_EACH_KIND = ["codex", "claude-code", "openclaw", "copilot", "kiro", "hermes:work"]
 
 
 @pytest.fixture(autouse=True)
@@ -203,7 +203,9 @@ class TestWithNothingToPutBack:
         assert GEMINI.file(home).read_bytes() == before
 
 
-@pytest.mark.parametrize(("agent", "seconds"), [("gemini", "600"), ("codex", None)])
+@pytest.mark.parametrize(
+    ("agent", "seconds"), [("gemini", "600"), ("qwen", "600"), ("codex", None)]
+)
 def test_no_time_out_gets_shorter(home, agent, seconds):
     connect(home, agent)
     options = command_of(CONFIGS[agent].entry(home))

@@ -72,6 +72,7 @@ def test_a_file_that_is_not_ours_to_change_gets_the_entry_to_add(home, provider,
         ("gemini", "$HOME"),
         ("opencode", "{file:key}"),
         ("claude-code", "${HOME}"),
+        ("vscode", "${input:x}"),
     ],
 )
 def test_what_an_agent_would_expand_is_refused(home, agent, text):

@@ -13,6 +13,11 @@ IN_A_PROJECT = {
     "claude-code": ".mcp.json",
     "gemini": ".gemini/settings.json",
     "opencode": "opencode.json",
+    "cursor": ".cursor/mcp.json",
+    "vscode": ".vscode/mcp.json",
+    "antigravity": ".agents/mcp_config.json",
+    "kiro": ".kiro/settings/mcp.json",
+    "qwen": ".qwen/settings.json",
 }
 READ_ONLY = {"X-Read-Only": "true"}
 

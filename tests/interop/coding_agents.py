@@ -58,6 +58,16 @@ def _copilot(model):
     return {"mcpServers": {}}, ["copilot", "-p", "Go", "--allow-all-tools"], variables
 
 
+def _qwen(model):
+    config = {"security": {"auth": {"selectedType": "openai"}}, "$version": 4}
+    variables = {
+        "OPENAI_BASE_URL": f"{model}/v1",
+        "OPENAI_API_KEY": "none",
+        "OPENAI_MODEL": "scripted",
+    }
+    return config, ["qwen", "--yolo", "-p", "Go"], variables
+
+
 SETUPS = {
     "codex": _codex,
     "claude-code": _claude_code,
@@ -65,6 +75,7 @@ SETUPS = {
     "copilot": _copilot,
     "openclaw": _openclaw,
     "gemini": _gemini,
+    "qwen": _qwen,
 }
 
 

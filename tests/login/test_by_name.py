@@ -21,6 +21,7 @@ def _no_hermes(home):
         ("claude-code", {"oauth": {"scopes": "peek"}}),
         ("gemini", {"oauth": {"scopes": ["peek"]}}),
         ("opencode", {"oauth": {"scope": "peek"}}),
+        ("cursor", {"auth": {"scopes": ["peek"]}}),
     ],
 )
 def test_the_scope(home, provider, agent, keys):

@@ -85,6 +85,10 @@ _COPILOT = (
     '{"mcpServers":{"notes":{"type":"http","url":"URL","headers":{"X-Api-Key":"KEY"},'
     '"tools":["echo"],"timeout":900000}}}'
 )
+_PLAIN = _CLAUDE.replace('      "type": "http",\n', "")
+_ANTIGRAVITY = _PLAIN.replace('"url"', '"serverUrl"').replace(
+    '"timeout": 900000', '"timeoutSeconds": 900, "disabledTools": ["delete_customer"]'
+)
 _HERMES = """\
 mcp_servers:
   notes:
@@ -163,6 +167,15 @@ CONFIGS = {
     "opencode": Config(".config/opencode/opencode.json", ("mcp",), _OPENCODE, ("timeout",)),
     "openclaw": Config(".openclaw/openclaw.json", ("mcp", "servers"), _OPENCLAW, ("toolFilter",)),
     "copilot": Config(".copilot/mcp-config.json", ("mcpServers",), _COPILOT, ("tools", "timeout")),
+    "cursor": Config(".cursor/mcp.json", ("mcpServers",), _PLAIN, ("timeout",)),
+    "vscode": Config(
+        ".config/Code/User/mcp.json", ("servers",), _CLAUDE.replace("mcpServers", "servers"), ()
+    ),
+    "antigravity": Config(
+        ".gemini/config/mcp_config.json", ("mcpServers",), _ANTIGRAVITY, ("disabledTools",)
+    ),
+    "kiro": Config(".kiro/settings/mcp.json", ("mcpServers",), _PLAIN, ("timeout",)),
+    "qwen": Config(".qwen/settings.json", ("mcpServers",), _GEMINI, ("trust", "excludeTools")),
     "hermes:work": Config(
         "hermes/profiles/work/config.yaml", ("mcp_servers",), _HERMES, ("tools",)
     ),
