@@ -335,6 +335,8 @@ class Notice(_Code):
     ENTRY_AMBIGUOUS = "entry_ambiguous", "warning", Trait.LEADS_ON
     PASSED_OVER = "passed_over", "info"
     SHARED_WITH_TEAM = "shared_with_team", "warning"
+    NOT_ADOPTED = "not_adopted", "info"
+    WILL_ACT_AS_ACCOUNT = "will_act_as_account", "info"
     FILTER_NOT_CARRIED = "filter_not_carried", "warning"
     NO_SENDER_CHECK = "no_sender_check", "warning"
     KEY_SET_ASIDE = "key_set_aside", "warning"

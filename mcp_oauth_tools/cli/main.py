@@ -31,6 +31,7 @@ COMMANDS = {
     },
     "Share": {
         "connect": ("connect", "Give the agents on this machine a login"),
+        "adopt": ("adopt", "Take over the remote servers that the agents already have"),
         "disconnect": ("connect", "Put back the entries that connect replaced"),
         "headers": ("share", "Print the header for another client's hook"),
         "proxy": ("share", "Serve a remote server over stdio, with the stored login"),

@@ -217,7 +217,7 @@ class Carrier:
         )
         if cause := mismatch(self.server, self.server.store.load(), self.url, as_run):
             message = redact.printable(f"The entry {entry.name} of {entry.title} {cause}.")
-            remedy = "Give it a login of its own. Or take that limit out of it."
+            remedy = "Give it a login of its own, as `adopt` does. Or take that limit out of it."
             raise McpOAuthError(Failure.LIMIT_NOT_KEPT, message, remedy, needs_person=True)
 
     def _contested(self, what: str) -> McpOAuthError:

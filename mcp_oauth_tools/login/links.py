@@ -198,8 +198,10 @@ def link_message(logins: Sequence[Started], asks_when_done: bool = True) -> str:
 
 def _particulars(login: Started) -> list[str]:
     left = login.link_expires_at - clock.now()
+    users = [each.message for each in login.findings if each.code is Notice.WILL_ACT_AS_ACCOUNT]
     if login.user_code:
-        return [f"The code is `{login.user_code}`, good for {clock.span(left)}."]
+        return [*users, f"The code is `{login.user_code}`, good for {clock.span(left)}."]
     if left < clock.HOUR:  # A pushed request.
-        return [f"This link works once, for {clock.span(left)}. After that, ask for a new one."]
-    return []
+        life = f"This link works once, for {clock.span(left)}. After that, ask for a new one."
+        return [*users, life]
+    return users

@@ -91,6 +91,7 @@ class Request:
     url: str | None = None
     options: LoginOptions = field(default_factory=LoginOptions)
     client_secret: str | None = None
+    adopted_for: tuple[str, ...] = ()  # As in `Plan`.
 
 
 def make_plan(
@@ -108,7 +109,7 @@ def make_plan(
     if earlier and not urls.same_server(earlier.url, url):
         earlier = None
     variables = server.entry.url_variables if server.entry else {}
-    if not (again or login.tokens or login.plan):
+    if not (again or login.tokens or login.plan or request.adopted_for):
         request = _as_agents_have_it(server, url, request, earlier)
 
     remembered = earlier.options if earlier else LoginOptions()
@@ -159,6 +160,7 @@ def make_plan(
         url_secrets=tuple(variables.values()) or (earlier.url_secrets if earlier else ()),
         lessons=choice.lessons,
         has_guessed_method=choice.has_guessed_method,
+        adopted_for=again.adopted_for if again else request.adopted_for,
     )
     return plan, [*settle(server.home), *findings]
 

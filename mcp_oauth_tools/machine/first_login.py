@@ -121,5 +121,5 @@ def _one_app(server: Server, asked: _Asked) -> EntryLogin:
 
 
 def _disagreeing(server: Server, what: str, option: str) -> McpOAuthError:
-    remedy = f"Repeat the login with {option} added."
+    remedy = f"Repeat the login with {option} added. Or let `adopt` make a login for each."
     return McpOAuthError(Failure.USAGE, f"{server.name} has several {what}.", remedy)

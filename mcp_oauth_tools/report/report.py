@@ -177,6 +177,8 @@ def _for_good_login(server: Server, findings: list[Finding], is_new: bool) -> Ne
             then = "" if is_of_another_agent else f" Then: {server.home.how_to_reload}"
             return _by(finding, finding.remedy + then)
     if not uses_of(server):
+        if (binding := server.store.binding()) and binding.plan.adopted_for:
+            return NextStep("Move the agents' entries to it.", server.home.command("adopt"))
         found = [each for each in agents_found(server.home) if not each.is_a_bot]
         offer = f"Connect it to {listed(found)}." if found else "Connect one."
         command = server.command("connect", "--to", "all") if found else server.command("connect")

@@ -13,9 +13,11 @@ from ..home.additions import INTERVAL, CronJob, PluginState
 from ..home.context import Context
 from ..home.home import Home
 from ..home.server import Server, leftovers_in
+from ..machine.adoptable import remote_servers
 from ..machine.homes import home_for
 from ..machine.lookup import Skipped, find_servers
-from ..machine.uses import by_login, users_of
+from ..machine.uses import by_login, listed, users_of
+from ..redact import printable
 from ..store.health import Event
 from ..store.schedule import Schedule
 from ..store.secret_file import PENDING_SUFFIX
@@ -155,7 +157,7 @@ def overview(context: Context, name: str | None) -> Overview:
     first = home_for(context, name)
     is_first_visit = first.agent_id is None and not (name or first.flags or first.owner)
     if is_first_visit and not by_login(first):
-        return Overview([], [], [], [], [status_of_home(first)])
+        return Overview([], [], [], [], [_offering_adopt(first)])
     homes, servers, skipped = find_servers(context, [name] if name else [], follow=True)
     removed = [] if name else [server for home in homes for server in leftovers_in(home)]
     shown = {(server.name, server.home.profile) for server in removed}
@@ -164,7 +166,7 @@ def overview(context: Context, name: str | None) -> Overview:
         [each for home in homes for each in _waiting(home) if name in (None, each.name)],
         [Leftover(each.name, each.home.profile, [of_leftovers(each)]) for each in removed],
         [each for each in skipped if (each.name, each.profile) not in shown],
-        [status_of_home(home) for home in homes],
+        [status_of_home(h) if servers or h is not homes[0] else _offering_adopt(h) for h in homes],
     )
 
 
@@ -190,6 +192,22 @@ def status_of_home(home: Home) -> HomeStatus:
         command = home.command("setup", None, "--test-alert")
         findings.append(Finding.of(Notice.ALERT_UNDELIVERED, message, "Check its chat.", command))
     return HomeStatus(home.profile, plugin.state if plugin else None, state, findings)
+
+
+def _offering_adopt(home: Home) -> HomeStatus:
+    """Give the status of a home with no logins, and say what agents have that could be some."""
+    status = status_of_home(home)
+    found = [] if home.flags else remote_servers(home)
+    if entries := [entry for server in found for entry in server.entries if not entry.has_key]:
+        names = ", ".join(dict.fromkeys(each.name for each in entries))
+        message = printable(
+            f"These remote servers are in {listed([e.config for e in entries])}: {names}."
+        )
+        remedy = "One command logs in to them all, and moves those entries to the proxy."
+        status.findings.append(
+            Finding.of(Notice.NOT_ADOPTED, message, remedy, home.command("adopt"), True)
+        )
+    return status
 
 
 def _status(server: Server, with_history: bool) -> Status:

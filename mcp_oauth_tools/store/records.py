@@ -176,6 +176,7 @@ class Plan(Model):
     url_secrets: tuple[SecretStr, ...] = ()  # Masked even once config.yaml has lost the URL.
     lessons: Lessons = Lessons.model_construct()
     has_guessed_method: bool = False  # Nobody has said how the client sends its secret.
+    adopted_for: tuple[str, ...] = ()  # Digests of the entries for which `adopt` asked for it.
 
     def secrets(self) -> Iterator[Secret]:
         yield from super().secrets()
