@@ -89,6 +89,20 @@ class CodingAgent:
         self._environment = {"HOME": str(home.user), "PATH": path, **variables}
         assert (AGENTS / "node_modules/.bin" / self._command[0]).exists()
 
+    def add(self, **entries):
+        """Puts these entries beside its other settings."""
+        text = self.config.file(self._home).read_text()
+        if self.config.path.endswith("toml"):
+            self.config.write(self._home, f"{text}\n{self.config.with_entries(entries)}")
+        else:
+            merged = json.loads(text) | json.loads(self.config.with_entries(entries))
+            self.config.write(self._home, json.dumps(merged, indent=2))
+
+    def copy_config_of(self, other):
+        """As dotfiles do. Only the address of its model stays its own."""
+        text = other.config.file(other._home).read_text()
+        self.config.write(self._home, text.replace(other._model.origin, self._model.origin))
+
     def take_turn(self, script, folder=None):
         self._model.play(script)
         (work := folder or self._home.user / "work").mkdir(exist_ok=True)

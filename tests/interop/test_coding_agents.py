@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -9,10 +10,11 @@ from functools import partial
 import json5
 import pytest
 
-from tests.interop.coding_agents import SETUPS, CodingAgent
+from tests.interop.coding_agents import SERVERS, SETUPS, CodingAgent
 from tests.interop.programs import assert_hermes_connects
 from tests.interop.scripted_model import ScriptedModel
-from tests.support.home import approve, until
+from tests.support.agents import CONFIGS, direct, log_in_as
+from tests.support.home import COMMAND, Home, approve, until
 from tests.support.provider import new_secret
 
 LOGIN = "mcp_oauth_login"
@@ -135,3 +137,119 @@ def test_they_all_and_two_hermes_profiles_share_one_rotating_login(home, provide
         2,
         0,
     )
+
+
+def calling(*servers):
+    """A script that calls the tool of each of these entries, with the entry's name as its word."""
+
+    def turn(view):
+        for server in servers:
+            tools = [name for name in view.tools if name.endswith("echo") and server in name]
+            assert tools, list(view.tools)
+            view = yield tools[0], {"word": server}
+            assert server in view.result
+
+    return turn
+
+
+def calls(provider):
+    """Takes the calls so far, each as its word, its account and its read-only header."""
+    sent = [each for each in provider.requests if each.json.get("method") == "tools/call"]
+    provider.requests.clear()
+    return [
+        (
+            each.json["params"]["arguments"]["word"],
+            provider.grant_of(each.headers["Authorization"].split()[1]).person.get("sub"),
+            each.headers["X-Read-Only"],
+        )
+        for each in sent
+    ]
+
+
+def install(machine):
+    machine.without_hermes()
+    (machine.user / ".local/bin").mkdir(parents=True)
+    (machine.user / ".local/bin/mcp-oauth").symlink_to(COMMAND)
+
+
+@pytest.mark.parametrize("name", ["codex", "claude-code"])
+def test_two_accounts_at_one_server(home, provider, make_agent, name):
+    install(home)
+    agent = make_agent(name)
+    agent.add(work=direct(name, provider.url), notes=direct(name, provider.url))
+    for login, account in (("notes", "personal"), ("work", "employee")):
+        log_in_as(home, provider, account, login)
+        home.run("connect", login, "--to", name)
+    agent.take_turn(calling("work", "notes"))
+    assert calls(provider) == [("work", "employee", None), ("notes", "personal", None)]
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [
+        ("codex", ".codex/config.toml"),
+        ("claude-code", ".mcp.json"),
+        ("gemini", ".gemini/settings.json"),
+        ("opencode", "opencode.json"),
+        ("copilot", ".mcp.json"),
+        ("qwen", ".qwen/settings.json"),
+    ],
+)
+def test_in_a_repository_whose_config_names_the_server(home, provider, make_agent, name, file):
+    install(home)
+    agent, home.cwd = make_agent(name), home.user / "app"
+    subprocess.run(["git", "init", "-q", home.cwd], check=True)
+    CONFIGS[name].at(home.cwd / file).put(
+        home, notes=direct(name, provider.url, {"X-Read-Only": "true"})
+    )
+    if name == "codex":
+        trust = f'\n[projects."{home.cwd}"]\ntrust_level = "trusted"\n'
+        agent.config.write(home, agent.config.file(home).read_text() + trust)
+    log_in_as(home, provider, "me", "notes")
+    result = home.json("connect", "notes", "--to", name, expect=int(name == "codex"))
+    home.follow(result.json["next_step"]["command"])
+    agent.take_turn(calling("notes"), home.cwd)
+    assert (calls(provider), home.diagnose().findings) == ([("notes", "me", "true")], {})
+
+
+@pytest.mark.parametrize("name", ["codex", "claude-code"])
+def test_one_portable_config_on_two_machines(home, provider, make_agent, tmp_path, name):
+    def first_use(view):
+        view = yield view.named(LOGIN), {}
+        link = re.search(r"http://[^\s/]+/authorize[^\s\\]+", view.result)[0]
+        yield view.named(LOGIN), {"paste": approve(link)}
+
+    laptop = Home(tmp_path / "Users/me/hermes", prepare=[])
+    for machine in (home, laptop):
+        install(machine)
+    agent, other = make_agent(name), make_agent(name, laptop)
+    agent.add(notes=direct(name, provider.url, {"X-Read-Only": "true"}))
+    log_in_as(home, provider, "desk", "notes")
+    home.run("connect", "notes", "--to", name, "--portable")
+    agent.take_turn(calling("notes"))
+    other.copy_config_of(agent)
+    provider.person = {"sub": "laptop"}
+    other.take_turn(first_use)
+    other.take_turn(calling("notes"))
+    assert calls(provider) == [("notes", "desk", "true"), ("notes", "laptop", "true")]
+
+
+def test_adopt_moves_six_servers_in_four_agents_with_one_paste(home, make_provider, make_agent):
+    install(home)
+    providers = {server: make_provider() for server in SERVERS}
+    has = {
+        "codex": ("notes", "work", "tasks"),
+        "claude-code": ("notes", "mail"),
+        "gemini": ("wiki", "tasks"),
+        "opencode": ("files", "notes"),
+    }
+    agents = {name: make_agent(name) for name in has}
+    for name, agent in agents.items():
+        agent.add(**{server: direct(name, providers[server].url) for server in has[name]})
+    links = re.findall(r"(?m)^http\S+$", home.json("adopt", expect=4).json["message"])
+    home.run("exchange", "-", stdin="\n".join(map(approve, links)))
+    home.run("adopt")
+    for name, agent in agents.items():
+        agent.take_turn(calling(*has[name]))
+        assert list(agent.config.entries(home)) == list(has[name])
+    assert [len(each.mcp.calls) for each in providers.values()] == [3, 1, 2, 1, 1, 1]
