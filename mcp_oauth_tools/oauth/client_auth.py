@@ -2,8 +2,8 @@
 
 import base64
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote
 
 from ..errors import McpOAuthError
@@ -21,8 +21,7 @@ AUTH_METHODS = ("none", *SECRET_METHODS)  # In the order in which we prefer them
 _JWT_ASSERTION = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
 
 
-@dataclass(frozen=True)
-class ProviderAnswer:
+class ProviderAnswer(NamedTuple):
     reply: Reply
     fields: dict[str, Any]
 
@@ -37,8 +36,7 @@ class ProviderAnswer:
         return self.reply.outage() or self.reply.unexpected(wanted)
 
 
-@dataclass(frozen=True)
-class Caller:
+class Caller(NamedTuple):
     """A client that posts to its provider's endpoints, and authenticates itself there."""
 
     http: Http

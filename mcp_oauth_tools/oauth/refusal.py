@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..codes import Code, Failure, Reason
 from ..errors import McpOAuthError
@@ -33,8 +32,7 @@ _CAUSE_FIELD = re.compile(
 _LOG_IN = "Log in again."
 
 
-@dataclass(frozen=True)
-class Refusal:
+class Refusal(NamedTuple):
     error: str
     description: str = ""
 

@@ -1,7 +1,6 @@
 """Token revocation (RFC 7009)."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 from ..errors import McpOAuthError
 from .client_auth import SECRET_METHODS, Caller
@@ -33,8 +32,8 @@ def _as_this_endpoint_wants(caller: Caller) -> Caller:
     if method in (None, client.method):
         return caller
     secret = None if method == "none" else client.client_secret
-    return replace(
-        caller, client=client.but(token_endpoint_auth_method=method, client_secret=secret)
+    return caller._replace(
+        client=client.but(token_endpoint_auth_method=method, client_secret=secret)
     )
 
 
@@ -47,7 +46,7 @@ def _revoke(caller: Caller, endpoint: str, token: str | None, kind: str) -> bool
         and caller.client.method == "none"
     ):
         # The Python SDK 1.x wants the field even of a public client.
-        answer = replace(caller, sends_empty_secret=True).post(endpoint, form)
+        answer = caller._replace(sends_empty_secret=True).post(endpoint, form)
     error = answer.fields.get("error")
     if error in _UNSUPPORTED:
         return False

@@ -2,8 +2,8 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from .. import clock
 from ..errors import McpOAuthError
@@ -18,8 +18,7 @@ _SHORTEST_TRY = 1
 _ISSUED_FIELDS = ("access_token", "token_type", "expires_in", "refresh_token", "scope")
 
 
-@dataclass(frozen=True)
-class Issued:
+class Issued(NamedTuple):
     tokens: Tokens
     habits: Habits
     id_claims: dict[str, Any]  # Of any ID token, which is not kept.

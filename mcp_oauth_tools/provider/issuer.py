@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from .. import quirks, redact, urls
 from ..codes import Reason
@@ -21,8 +21,7 @@ from ..store.records import Plan
 from ..transport.http import Http
 
 
-@dataclass(frozen=True)
-class Issuer:
+class Issuer(NamedTuple):
     """The provider of a stored login, and the client by which the login is known there."""
 
     server: Server
