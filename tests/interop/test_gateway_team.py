@@ -132,16 +132,16 @@ def test_the_proxys_tool_takes_no_paste_and_gives_a_member_no_link(gateway, home
     assert "notes is connected" in gateway.ask(callback, CONNECTED)
 
 
-@pytest.mark.parametrize("names_its_profile", [True, False])
+@pytest.mark.parametrize("says_it_borrows", [True, False])
 def test_nobody_in_a_profile_that_borrows_can_replace_the_login(
-    gateway, home, provider, names_its_profile
+    gateway, home, provider, says_it_borrows
 ):
     holder = home.profile("holder")
     holder.login(provider)
     holder.run("connect", "notes", "--to", "hermes:default")
-    if not names_its_profile:  # As an entry that was cloned, or printed and pasted.
+    if not says_it_borrows:  # As an entry that was cloned, or printed and pasted.
         config = yaml.safe_load(home.config.read_text())
-        del config["mcp_servers"]["notes"]["args"][-2:]
+        config["mcp_servers"]["notes"]["args"].remove("--no-login")
         home.config.write_text(yaml.safe_dump(config))
     gateway.start()
     provider.revoke_grants()
