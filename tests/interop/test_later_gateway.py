@@ -93,6 +93,8 @@ def test_a_plugin_outside_the_gateway_logs_nobody_in_and_says_so(gateway, home, 
     home.config.write_text(yaml.safe_dump(config))
     callback = approve(home.authorize("notes", provider.url))
     gateway.start(HERMES_PLUGIN_HOST_PROCESS="1").irc.say(OWNER, callback)
+    # Hermes takes a message that comes during another for an interruption.
+    until(lambda: "the callback of an MCP login" in gateway.log)
     gateway.ask("/mcp-login notes", "cannot tell who sent")
     assert (provider.seen("/token"), gateway.told_to_model) == ([], [])
     (finding,) = gateway.run("env", "--json").json["findings"]
