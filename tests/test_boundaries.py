@@ -52,7 +52,8 @@ def test_the_plugin_needs_only_the_standard_library():
 
 
 def test_no_class_name_is_used_twice():
-    names = Counter(node.name for _, node in nodes_outside() if isinstance(node, ast.ClassDef))
+    classes = (node for _, node in nodes_outside() if isinstance(node, ast.ClassDef))
+    names = Counter(each.name.lstrip("_") for each in classes)
     assert len(names) > 100
     assert [name for name, count in names.items() if count > 1] == []
 

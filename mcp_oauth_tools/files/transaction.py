@@ -14,7 +14,7 @@ from .record import SIZE_LIMIT, Record
 _RESERVED_BYTES = 64 * 1024
 
 
-class _Change(Model):
+class _Rewrite(Model):
     folder: str
     name: str
     before: str | None = None
@@ -23,7 +23,7 @@ class _Change(Model):
 
 class _Intent(Record):
     replaces: str
-    changes: tuple[_Change, ...] = ()
+    changes: tuple[_Rewrite, ...] = ()
 
 
 class Transaction:
@@ -49,7 +49,7 @@ class Transaction:
         changes = []
         for (folder, name), data in files.items():
             before, after = _text(folder.contents(name, SIZE_LIMIT)), _text(data)
-            changes.append(_Change(folder=_key(folder), name=name, before=before, after=after))
+            changes.append(_Rewrite(folder=_key(folder), name=name, before=before, after=after))
         intent = _Intent(replaces=self._current(), changes=tuple(changes))
         self._tokens.write(self._intent, intent.encode())
         self._tokens.stage(self._staged, b" " * _RESERVED_BYTES)
@@ -73,11 +73,11 @@ class Transaction:
         self._tokens.remove(self._staged)
         self._tokens.remove(self._intent)
 
-    def _undo(self, change: _Change) -> None:
+    def _undo(self, change: _Rewrite) -> None:
         if _text(self._folders[change.folder].contents(change.name, SIZE_LIMIT)) == change.after:
             self._put(change, change.before)
 
-    def _put(self, change: _Change, text: str | None) -> None:
+    def _put(self, change: _Rewrite, text: str | None) -> None:
         # The intent is in the user's folder and we may be root, so its names are not trusted.
         if "/" in change.name or not change.name.startswith(f"{self._stem}."):
             return

@@ -102,7 +102,7 @@ class Replaced(Model):
         return self.but(client=client, binding=binding)
 
 
-class _Record(Record):
+class _Grants(Record):
     grants: tuple[Replaced, ...] = ()
 
 
@@ -111,10 +111,10 @@ class ReplacedFile:
 
     def __init__(self, home: HomeDir, name: str, redactor: Redactor) -> None:
         self._redactor = redactor
-        self.file = SecretFile(home, name, _Record, _merged)
+        self.file = SecretFile(home, name, _Grants, _merged)
 
     def load(self) -> list[Replaced]:
-        record = self.file.load() or _Record()
+        record = self.file.load() or _Grants()
         self._redactor.add(*record.secrets())
         return [grant for grant in record.grants if grant.can_be_alive]
 
@@ -123,7 +123,7 @@ class ReplacedFile:
     ) -> bytes | None:
         """Encode it with one more. `client` is about to be stored, and its old secrets go."""
         grants = [each.with_secret_of(client, provider) for each in self._with(more)]
-        return _Record(grants=tuple(grants)).encode() if grants else None
+        return _Grants(grants=tuple(grants)).encode() if grants else None
 
     def add(self, *more: Replaced | None) -> None:
         self.keep_only(self._with(*more))
@@ -133,7 +133,7 @@ class ReplacedFile:
 
     def keep_only(self, grants: list[Replaced]) -> None:
         if grants:
-            self.file.write(_Record(grants=tuple(grants)))
+            self.file.write(_Grants(grants=tuple(grants)))
         else:
             self.file.remove()
 
@@ -143,8 +143,8 @@ class ReplacedFile:
         return [grant for grant in grants if grant not in forgotten][-_MOST:]
 
 
-def _merged(moved: _Record, unmoved: _Record) -> _Record:
-    return _Record(grants=_each_once(*moved.grants, *unmoved.grants))
+def _merged(moved: _Grants, unmoved: _Grants) -> _Grants:
+    return _Grants(grants=_each_once(*moved.grants, *unmoved.grants))
 
 
 def _each_once(*grants: Replaced) -> tuple[Replaced, ...]:

@@ -31,7 +31,7 @@ _NO_PASTE = (
 _CLOSED = '{"error": "MCP call failed: ClosedResourceError'
 
 
-class _Call:
+class _WatchedCall:
     def __init__(self) -> None:
         self.thread = threading.get_ident()
         self.lock = threading.Lock()
@@ -75,7 +75,7 @@ class Calls:
             return self._through_proxy(name, partial(next_call, args), is_login_tool)
         if (verdict := self._ask_first(name)) and verdict["stop"]:
             return _as_result(verdict["stop"])
-        call = _Call()
+        call = _WatchedCall()
         with self._under_way(name, call):
             spawn(partial(self._watch, name, call))
             result = next_call(args)
@@ -97,7 +97,7 @@ class Calls:
 
         The proxy answers for itself, but cannot know whose turn this is.
         """
-        with self._under_way(name, _Call()):
+        with self._under_way(name, _WatchedCall()):
             result = call()
         is_invitation = is_login_tool or _INVITATION.match(str(result))
         if not (is_invitation and seams.serves_chats()):
@@ -115,7 +115,7 @@ class Calls:
         return self._command.ask(ask, name, holds_calls, options=senders.options_for_current())
 
     @contextmanager
-    def _under_way(self, name: str, call: _Call) -> Iterator[None]:
+    def _under_way(self, name: str, call: _WatchedCall) -> Iterator[None]:
         self._watcher.calls[call] = name
         try:
             if name in self._watcher.connecting:  # Meanwhile Hermes knows none of its tools.
@@ -151,7 +151,7 @@ class Calls:
             return {"stop": "The call was interrupted before it was sent."}
         return verdicts[0] if verdicts else None
 
-    def _watch(self, name: str, call: _Call) -> None:
+    def _watch(self, name: str, call: _WatchedCall) -> None:
         deadline, stranded = time.monotonic() + _SILENCE, None
         while not (call.has_ended.wait(_POLL) or call.verdict):
             request = seams.stranded_request(name)
@@ -161,7 +161,7 @@ class Calls:
             elif time.monotonic() >= deadline and not call.is_checked:
                 self._check(name, call)
 
-    def _check(self, name: str, call: _Call, stranded: object = None) -> None:
+    def _check(self, name: str, call: _WatchedCall, stranded: object = None) -> None:
         with self._watcher.lock_of(name):
             # Calls that were sent together share the one check, since a second would see it mended.
             together: list[Any] = self._watcher.calls_to(name)

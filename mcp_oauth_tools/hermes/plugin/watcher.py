@@ -21,7 +21,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 4, 1800
 _MOST_REFRESHES = 4
 
 
-class _Attempt(NamedTuple):
+class _LastAttempt(NamedTuple):
     job: threading.Thread
     cause: object
     started_at: float
@@ -43,7 +43,7 @@ class Watcher:
         self._unstarted = threading.Lock()
         self._has_surveyed = False
         self._editions: dict[str, str | None] = {}  # Of the logins that Hermes has.
-        self._attempts: dict[tuple[str, str], _Attempt] = {}  # The last, by kind and server.
+        self._attempts: dict[tuple[str, str], _LastAttempt] = {}  # By kind and server.
         self._waiting: dict[str, Tell] = {}  # The chats that were given a device code.
 
     def start(self) -> None:
@@ -180,7 +180,9 @@ class Watcher:
                 return
             pause = min(2 * last.pause, _LONGEST_PAUSE)
         started_at = time.monotonic()
-        self._attempts[kind, name] = _Attempt(spawn(partial(work, name)), cause, started_at, pause)
+        self._attempts[kind, name] = _LastAttempt(
+            spawn(partial(work, name)), cause, started_at, pause
+        )
 
     def _renew(self, name: str, is_starting: bool = False) -> None:
         with self._refreshing, self.lock_of(name):
