@@ -2,9 +2,11 @@
 
 import click
 
+from ..login.finish import FailedLogin
 from ..machine.homes import homes_from_here
 from ..manage.adopt import Adoption, candidates
 from ..manage.adopt import adopt as move_in
+from ..report.report import Report
 from . import person, render
 from .changes import show_change, state_of
 from .common import ONLINE, Run, has_terminal, subcommand
@@ -40,10 +42,20 @@ def adopt(run: Run, names: tuple[str, ...], dry_run: bool) -> int:
     adoption = go_on()
     if adoption.links and is_asking:
         _show_servers(run.out, adoption)
-        person.finish_several(homes_from_here(run.context), adoption.links, run.waiting)
+        homes = homes_from_here(run.context)
+        person.finish_several(homes, adoption.links, run.waiting, _show_login)
         adoption = go_on()
     run.show(adoption, _show)
     return adoption.exit_code
+
+
+def _show_login(out: Output, outcome: Report | FailedLogin) -> None:
+    """Show a login that works without its next step, which this run is about to take."""
+    if isinstance(outcome, Report) and outcome.verdict.is_good:
+        render.working_login(out, outcome)
+        render.findings(out, outcome.findings)
+    else:
+        person.show_outcome(out, outcome)
 
 
 def _show(out: Output, adoption: Adoption) -> None:

@@ -188,7 +188,7 @@ def _start_all(run: Run, waits: bool) -> int:
     ]
     skipped += [Skipped(r.name, r.profile, f"{r.verdict}, {r.reason}") for r in unsure]
     if links and waits and has_terminal():
-        outcomes = person.finish_several(homes, links, run.waiting)
+        outcomes = person.finish_several(homes, links, run.waiting, person.show_outcome)
         return _conclude(run, [*outcomes, *failed], skipped)
     if run.as_json:
         steps = [each.next_step for each in links]

@@ -44,7 +44,10 @@ def finish_one(server: Server, started: Started, progress: Progress) -> Report:
 
 
 def finish_several(
-    homes: list[Home], links: Sequence[Started], progress: Progress
+    homes: list[Home],
+    links: Sequence[Started],
+    progress: Progress,
+    show: Callable[[Output, Report | FailedLogin], None],
 ) -> list[Report | FailedLogin]:
     """Give the last word on each login, for as long as the person answers. One costs no other."""
     out, pasted = Output(sys.stderr), [each for each in links if not each.user_code]
@@ -58,7 +61,7 @@ def finish_several(
             except McpOAuthError as error:
                 found = [FailedLogin(None, error)]
             for each in found:
-                show_outcome(out, each)
+                show(out, each)
                 out.line()
                 if isinstance(each, Report) or not each.error.code.has(Trait.PASTE_AGAIN):
                     outcomes[each.name] = each
@@ -70,7 +73,7 @@ def finish_several(
             outcomes[link.name] = _wait_for_approval(out, server, link, progress)
         except McpOAuthError as error:
             outcomes[link.name] = FailedLogin(link.name, error)
-        show_outcome(out, outcomes[link.name])
+        show(out, outcomes[link.name])
         out.line()
     return [outcomes.get(each.name) or FailedLogin(each.name, _no_callback(each)) for each in links]
 

@@ -95,6 +95,11 @@ def logged_in(out: Output, found: Report) -> None:
         out.line(Piece("The login is saved, but it is not shown to work.", "bold yellow"))
         report(out, found)
         return
+    working_login(out, found)
+    _conclusion(out, found)
+
+
+def working_login(out: Output, found: Report) -> None:
     but = f", but {found.words.name} cannot use it yet" if found.is_blocked_now else ""
     out.line(
         Piece(f"Logged in to {title(found.name, found.profile)}{but}.", "bold"),
@@ -108,7 +113,6 @@ def logged_in(out: Output, found: Report) -> None:
     facts(
         out, {"Account": found.account, "Proof": proof, "Scope": scope, "Expires": lasts + renewal}
     )
-    _conclusion(out, found)
 
 
 def overview(out: Output, reports: Sequence[Report]) -> None:

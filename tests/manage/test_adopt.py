@@ -198,6 +198,8 @@ def test_on_a_terminal_it_is_one_run(home, provider, answer, account):
     terminal.expect("press\\s+Enter")
     terminal.type(" ".join(map(approve, re.findall(r"http\S+/authorize\S+", terminal.text))) + "\n")
     assert terminal.wait() == 0, terminal.text
+    assert "Logged in to tasks" in terminal.text
+    assert "mcp-oauth adopt" not in terminal.text
     assert [reach(home, provider, e).account for e in CODEX.entries(home).values()] == [
         account,
         "new",
