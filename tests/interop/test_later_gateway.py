@@ -93,9 +93,9 @@ def test_a_plugin_outside_the_gateway_logs_nobody_in_and_says_so(gateway, home, 
     home.config.write_text(yaml.safe_dump(config))
     callback = approve(home.authorize("notes", provider.url))
     gateway.start(HERMES_PLUGIN_HOST_PROCESS="1").irc.say(OWNER, callback)
-    # Hermes takes a message that comes during another for an interruption.
     until(lambda: "the callback of an MCP login" in gateway.log)
-    gateway.ask("/mcp-login notes", "cannot tell who sent")
+    # In another chat, since Hermes can lose a message that comes just as a turn is ending.
+    gateway.ask("/mcp-login notes", "cannot tell who sent", in_group=True)
     assert (provider.seen("/token"), gateway.told_to_model) == ([], [])
     (finding,) = gateway.run("env", "--json").json["findings"]
     assert "plugins.isolation" in finding["message"]
