@@ -5,6 +5,7 @@ toolset, even if a server has the name too.
 """
 
 from collections.abc import Callable, Set
+from functools import cached_property
 from typing import Any
 
 from ..files.edits import Changes, KeyPath, at
@@ -34,9 +35,12 @@ class Toolsets:
         by_platform = at(document, ("known_plugin_toolsets",)).values()
         of_plugins = (name for each in by_platform if isinstance(each, list) for name in each)
         self._configurable = _CONFIGURABLE | set(map(str, of_plugins))
-        self._enabled = {
+
+    @cached_property
+    def _enabled(self) -> Set[str]:
+        return {
             str(name)
-            for name, raw in at(document, (SECTION,)).items()
+            for name, raw in at(self._document, (SECTION,)).items()
             if isinstance(raw, dict) and WrittenEntry(raw, {}).is_enabled
         }
 
