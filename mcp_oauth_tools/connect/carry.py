@@ -16,7 +16,7 @@ from ..home.entry import contested_header, variables, without_headers
 from ..home.proxied import Proxied
 from ..home.server import Server, mismatch
 from ..home.tool_filter import ToolFilter
-from ..machine.entries import AgentEntry, keepers
+from ..machine.entries import AgentEntry, keepers, login_of
 from ..urls import Param
 from .holder import holders_filter, holders_headers, holders_proxy, is_holders_entry
 
@@ -112,7 +112,27 @@ class Carrier:
     def _own(self) -> RemoteEntry:
         if is_holders_entry(self.server, self.layers[0]):
             return RemoteEntry.of_proxy(self._written)
-        return reduce(RemoteEntry.over, (each.remote for each in self.layers))
+        left_behind = (RemoteEntry(headers=self._of_last_holder(each)) for each in self.layers)
+        return reduce(RemoteEntry.over, (*(each.remote for each in self.layers), *left_behind))
+
+    def _of_last_holder(self, layer: AgentEntry) -> dict[str, str]:
+        """Give the limits that another login's holder adds to an entry, and this one would not."""
+        theirs, holders = login_of(self.server.home, layer), holders_headers(self.server)
+        if theirs is None or theirs.is_same(self.server):
+            return {}
+        sent = without_headers(holders_headers(theirs), layer.remote.headers)
+        as_written = at(theirs.home.written(theirs.name), ("headers",))
+        kept = {}
+        for name, value in sent.items():
+            if contested_header({name: value}, holders) and _is_read_only(name, value):
+                raise self._left_behind(theirs, name)
+            if not redact.is_secret_name(name) and without_headers({name: value}, holders):
+                if variables(as_written.get(name)) or not is_plain(
+                    theirs, layer.config, name, value
+                ):
+                    raise self._left_behind(theirs, name)
+                kept[name] = value
+        return kept
 
     @cached_property
     def _recorded(self) -> Hidden:
@@ -220,6 +240,13 @@ class Carrier:
             remedy = "Give it a login of its own, as `adopt` does. Or take that limit out of it."
             raise McpOAuthError(Failure.LIMIT_NOT_KEPT, message, remedy, needs_person=True)
 
+    def _left_behind(self, theirs: Server, header: str) -> McpOAuthError:
+        message = f"The entry gets the header {header} from the login {theirs.name}, and would not."
+        remedy = "Give ours another name with --entry. Or disconnect it from that login first."
+        return McpOAuthError(
+            Failure.LIMIT_NOT_KEPT, redact.printable(message), remedy, needs_person=True
+        )
+
     def _contested(self, what: str) -> McpOAuthError:
         message = f"{self._config.file} gives {what} another value than the login has."
         remedy = "An entry has to keep to both. Make the two agree, or give it a login of its own."
@@ -238,7 +265,11 @@ def is_plain(server: Server, config: Agent, name: str, value: str) -> bool:
 
 def _may_differ(header: str, value: str) -> bool:
     """Say whether it can replace the holder's: as the agent's own credential, or as stricter."""
-    return redact.is_secret_name(header) or bool(_READ_ONLY.fullmatch(f"{header}: {value}"))
+    return redact.is_secret_name(header) or _is_read_only(header, value)
+
+
+def _is_read_only(header: str, value: str) -> bool:
+    return _READ_ONLY.fullmatch(f"{header}: {value}") is not None
 
 
 def _recorded(server: Server, layers: Iterable[AgentEntry]) -> Hidden:

@@ -11,8 +11,9 @@ from ..home.server import Borrowed, OAuth, Server
 from ..home.tool_filter import NO_FILTER, ToolFilter
 from ..machine.agents import agents_for
 from ..machine.entries import AgentEntry, login_of
+from ..machine.homes import home_at
 from ..machine.projects import Projects, entries_of
-from ..machine.uses import Use, config_at, recorded_places, uses_of
+from ..machine.uses import Use, config_at, listed, recorded_places, uses_of
 from ..redact import printable
 from ..report.entries import connect_command
 from .holder import is_holders_entry
@@ -52,6 +53,7 @@ def entries_to_change(
             _require_connected(server, entry, other)
         for layer in layers_of(server, entry, projects):
             _require_replaceable(server, url, layer, request, is_changed=layer is entry)
+        _require_unshared(server, entry)
     return list({(each.config.place, each.name): each for each in (*meant, *ours, *twins)}.values())
 
 
@@ -241,6 +243,24 @@ def _require_replaceable(
         )
     message = f"In {config.file}, the name {entry.name} is taken by {other}."
     raise McpOAuthError(Failure.NAME_TAKEN, printable(message), printable(remedy))
+
+
+def _require_unshared(server: Server, entry: AgentEntry) -> None:
+    """Raise if it is the holder's entry of another login, whose other agents take its limits."""
+    config = entry.config
+    if not (config.is_profile and entry.raw) or is_holders_entry(server, entry):
+        return
+    held = Server.of(home_at(server.home.context, config.file.parent), entry.name)
+    others = [use for use in uses_of(held) if use.id != config.id]
+    if others and held.store.token_stamp and not is_for(server, entry):
+        message = f"{config.title} holds a login as {entry.name}, for {listed(others)} too."
+        remedy = "Give our entry another name with --entry. Or disconnect those first."
+        command = held.command(
+            "disconnect", "--from", ",".join(dict.fromkeys(u.id for u in others))
+        )
+        raise McpOAuthError(
+            Failure.NAME_TAKEN, printable(message), remedy, printable(command), True
+        )
 
 
 def _is_vacant(theirs: Server | None, url: str) -> bool:

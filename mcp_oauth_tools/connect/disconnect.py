@@ -18,6 +18,7 @@ from ..redact import printable
 from ..store.connections import SetAside
 from .choice import projects_of
 from .direct import made_direct, restored, worth_keeping
+from .holder import is_holders_entry
 from .merging import require_fit_to_disconnect
 from .outcome import AgentChange, Outcome, attempted, difference, how_to_go_on
 from .proposal import changes_between, require_same_user
@@ -57,9 +58,13 @@ def disconnect(server: Server, chosen: Sequence[Agent] | None, dry_run: bool) ->
 def disconnect_from(
     server: Server, config: Agent, dry_run: bool, is_removing: bool = False
 ) -> list[AgentChange]:
-    """Undo our entries in a config. With the user's go those that we wrote for its projects."""
+    """Undo our entries in a config. With the user's go those that we wrote for its projects.
+
+    The holder's entry is left to `remove`, which deletes it.
+    """
     require_same_user(server, config)
     entries, left = proxied_entries(server, config)
+    entries = [each for each in entries if not (is_removing and is_holders_entry(server, each))]
     undoings = [_undoing(server, each, is_removing) for each in entries]
     plan = [(each.entry, each.after) for each in undoings]
     require_fit_to_disconnect(server, plan, projects_of(server, config))

@@ -56,11 +56,11 @@ def remove(server: Server, force: bool) -> Removed:
         logged_out = log_out(server, force, verb="remove")
         is_revoked, findings = logged_out.revoked, [*logged_out.findings, *findings]
     with store.connections.changing():
-        others = [agent for agent in connected(server) if agent.id != server.home.agent_id]
-        works = ((each, partial(disconnect_from, server, each, False, True)) for each in others)
+        agents = connected(server)
+        works = ((each, partial(disconnect_from, server, each, False, True)) for each in agents)
         changes = [change for each, work in works for change in attempted(each, work)]
         if own := own_agent(server.home):
-            changes += attempted(own, partial(_delete_entries, server, own))
+            changes += attempted(own, partial(_delete_entry, server, own.afresh()))
         elif entry:
             server.home.config.edit(server.name, {(): None}, server.redactor)
     # Until all are done, our record has what it takes to put an agent's own entry back.
@@ -100,17 +100,15 @@ def _left_to(server: Server, other: Server) -> Finding:
     return Finding.of(Notice.GRANT_SHARED, redact.printable(message), remedy, command, True)
 
 
-def _delete_entries(server: Server, agent: Agent) -> list[AgentChange]:
-    entry = server.entry
-    own = [server.name] if entry and (entry.url or not entry.has_command) else []
-    proxied = (use.entry for use in uses_of(server) if use.id == agent.id and use.proxied)
-    changes = []
-    for name in dict.fromkeys([*own, *proxied]):
-        agent.require_editable(name)
-        diff = keep_limits(agent, name, dry_run=False)
-        agent.rewrite(partial(without_entry, AgentEntry.of(agent, name), None, None))
-        changes.append(AgentChange(agent, True, diff=diff, entry=name))
-    return changes
+def _delete_entry(server: Server, agent: Agent) -> list[AgentChange]:
+    """Delete the holder's entry, unless it is a stdio server that only has the same name."""
+    entry, name = server.entry, server.name
+    if entry is None or (entry.has_command and not (entry.url or entry.proxied)):
+        return []
+    agent.require_editable(name)
+    diff = keep_limits(agent, name, dry_run=False)
+    agent.rewrite(partial(without_entry, AgentEntry.of(agent, name), None, None))
+    return [AgentChange(agent, True, diff=diff, entry=name)]
 
 
 def _left_to_the_person(server: Server) -> Iterator[Finding]:
