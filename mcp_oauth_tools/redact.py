@@ -21,7 +21,9 @@ _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,15}\d?|[A-Z]{1,8}|\d{1,4}")
 _IDENTIFIER = re.compile(
     r"(?i)(?:project|workspace|team|tenant|org|organi[sz]ation)[-_]?(?:id|ref)?$"
 )
-_LIKE_A_SECRET = re.compile(r"(?i)pass|pwd|cred|session|signature|(?<![a-z])sig\b")
+_LIKE_A_SECRET = re.compile(
+    r"(?i)pass|pwd|cred|session|signature|access.?code|(?<![a-z])(?:sig|pin)\b"
+)
 _USERINFO = re.compile(r"(?<=//)[^/]*@")
 
 

@@ -24,6 +24,7 @@ _Part = TypeVar("_Part")
 
 _AUTHORIZATION = ["authorization"]
 _READ_ONLY = re.compile(r"(?i).*read.?only: true")  # As GitHub's X-MCP-Readonly.
+_ONLY_A_LIMIT = re.compile(r"(?i)(?:read.?only|tools|toolsets|lockdown)$")  # GitHub's, again.
 
 
 class Hidden(NamedTuple):
@@ -71,6 +72,7 @@ class Carrier:
             url=query.shown, headers=headers.shown, tools=tools.both(holders), login=login.shown
         )
         self._require_fit(shown)
+        self._require_fit_for_teammates(shown.headers)
 
         settings = {**self._recorded.settings, **self._own.tls, "headers": headers.hidden}
         settings |= {"url": query.hidden} if query.hidden else {}
@@ -239,6 +241,18 @@ class Carrier:
             message = redact.printable(f"The entry {entry.name} of {entry.title} {cause}.")
             remedy = "Give it a login of its own, as `adopt` does. Or take that limit out of it."
             raise McpOAuthError(Failure.LIMIT_NOT_KEPT, message, remedy, needs_person=True)
+
+    def _require_fit_for_teammates(self, headers: Mapping[str, str]) -> None:
+        """Raise for a header of the user's that a shared file would show. It may be private."""
+        theirs = [n for e in self.layers if e.config.is_shared for n in e.remote.headers]
+        for name in without_headers(headers, theirs) if self._config.is_shared else ():
+            if not _ONLY_A_LIMIT.search(name):
+                file = self._config.file
+                message = f"Teammates would see your header {name} in {file}."
+                remedy = "If they may, put it in that file's entry yourself, and run this again."
+                raise McpOAuthError(
+                    Failure.NOT_PORTABLE, redact.printable(message), remedy, needs_person=True
+                )
 
     def _left_behind(self, theirs: Server, header: str) -> McpOAuthError:
         message = f"The entry gets the header {header} from the login {theirs.name}, and would not."

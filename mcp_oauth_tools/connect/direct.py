@@ -1,5 +1,6 @@
 """Works out the entry that an agent has once it no longer uses our proxy. It is never wider."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from .. import urls
@@ -21,8 +22,11 @@ from .proposal import with_changes
 _OF_A_PROGRAM = ("command", "args", "env_vars", "cwd")
 
 
-def restored(entry: AgentEntry, connection: Connection) -> Raw:
-    """Give the entry that `connect` replaced, with each limit that the user has added since."""
+def restored(entry: AgentEntry, connection: Connection, merged_in: Mapping[str, str]) -> Raw:
+    """Give the entry that `connect` replaced, with each limit that the user has added since.
+
+    The headers that are `merged_in` come from the user's entry, and need no repeating.
+    """
     config = entry.config
     original = with_changes(entry.raw, connection.replaced or {})
     if config.written_url(original) and not config.can_start(original):
@@ -30,7 +34,7 @@ def restored(entry: AgentEntry, connection: Connection) -> Raw:
     remote = config.remote(original)
     had = Proxied(
         url=remote.url and config.expanded(remote.url),
-        headers=remote.headers,
+        headers={**merged_in, **remote.headers},
         tools=config.tool_filter(original).both(remote.tools),
         login=remote.login,
     )

@@ -1,7 +1,7 @@
 """Puts back the entry that `connect` replaced, makes ours a direct one, or takes it out."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..agents.agent import Agent, ConfigPlace, Raw
 from ..codes import Failure, Notice
 from ..errors import Finding, McpOAuthError
-from ..files.edits import as_json, parsing_once
+from ..files.edits import UnsafeEdit, as_json, parsing_once
 from ..home.server import Server, login_elsewhere
 from ..machine.agents import agents_for
 from ..machine.entries import AgentEntry, Kept, kept_for, login_of
@@ -20,7 +20,7 @@ from .choice import projects_of
 from .direct import made_direct, restored, worth_keeping
 from .holder import is_holders_entry
 from .merging import require_fit_to_disconnect
-from .outcome import AgentChange, Outcome, attempted, difference, how_to_go_on
+from .outcome import AgentChange, Outcome, as_error, attempted, difference, how_to_go_on
 from .proposal import changes_between, require_same_user
 from .text import beside_the_entry, keep_limits, with_allowed, without_entry
 
@@ -62,12 +62,7 @@ def disconnect_from(
 
     The holder's entry is left to `remove`, which deletes it.
     """
-    require_same_user(server, config)
-    entries, left = proxied_entries(server, config)
-    entries = [each for each in entries if not (is_removing and is_holders_entry(server, each))]
-    undoings = [_undoing(server, each, is_removing) for each in entries]
-    plan = [(each.entry, each.after) for each in undoings]
-    require_fit_to_disconnect(server, plan, projects_of(server, config))
+    undoings, left = _planned(server, config, is_removing)
     for each in undoings:
         each.entry.config.require_editable(each.entry.name)
     changes = [_undo(server, each, dry_run) for each in undoings]
@@ -83,6 +78,16 @@ def disconnect_from(
     first, *others = changes or [AgentChange(config, False, passed_over=bool(left))]
     first.findings.extend(findings)
     return [first, *others]
+
+
+def require_no_clash(server: Server) -> None:
+    """Raise now if removing the login's entries would stop at a project's, which an agent merges."""
+    for config in (each for each in connected(server) if each.merges_entries):
+        try:
+            _planned(server, config, is_removing=True)
+        except (McpOAuthError, UnsafeEdit) as error:
+            if as_error(config, error).code is Failure.ENTRY_SHADOWED:
+                raise
 
 
 def connected(server: Server) -> list[Agent]:
@@ -159,12 +164,39 @@ def _is_orphan(server: Server, entry: AgentEntry) -> bool:
     return is_named and login_of(server.home, entry) is None
 
 
-def _undoing(server: Server, entry: AgentEntry, is_removing: bool) -> _Undoing:
+def _planned(
+    server: Server, config: Agent, is_removing: bool
+) -> tuple[list[_Undoing], list[AgentEntry]]:
+    """Work out what becomes of each entry, and list those that are left to a teammate."""
+    require_same_user(server, config)
+    entries, left = proxied_entries(server, config)
+    undoings: list[_Undoing] = []
+    for entry in sorted(entries, key=lambda each: each.config.project is not None):
+        if not (is_removing and is_holders_entry(server, entry)):
+            undoings.append(_undoing(server, entry, is_removing, _merged_in(entry, undoings)))
+    plan = [(each.entry, each.after) for each in undoings]
+    require_fit_to_disconnect(server, plan, projects_of(server, config))
+    return undoings, left
+
+
+def _merged_in(entry: AgentEntry, earlier: Sequence[_Undoing]) -> Mapping[str, str]:
+    """Give the headers that a project's direct entry gets from the user's, once that is undone."""
+    config = entry.config
+    for each in earlier if config.merges_entries else ():
+        is_users = (each.entry.config.place, each.entry.name) == (config.user.place, entry.name)
+        if is_users and each.after and config.written_url(each.after):
+            return config.remote(each.after).headers
+    return {}
+
+
+def _undoing(
+    server: Server, entry: AgentEntry, is_removing: bool, merged_in: Mapping[str, str]
+) -> _Undoing:
     kept = kept_for(server, entry)
     connection = kept and kept.connection
     try:
         if connection and connection.replaced is not None:
-            return _Undoing(entry, kept, restored(entry, connection))
+            return _Undoing(entry, kept, restored(entry, connection, merged_in))
         if not (connection and connection.is_ours_alone):
             return _Undoing(entry, kept, made_direct(server, entry, connection))
     except McpOAuthError as error:

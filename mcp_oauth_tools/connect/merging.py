@@ -37,13 +37,15 @@ def require_fit_to_connect(
 def require_fit_to_disconnect(server: Server, plan: Changing, projects: Projects) -> None:
     for in_project, _, message in _clashes(plan, projects):
         users = login_of(server.home, AgentEntry.of(projects.user, in_project.name))
-        remedy = (
-            "The two can only become direct together. The command gives the project's entry the "
-            "login of the user's, and disconnecting that login then undoes both."
-        )
-        place, name = in_project.config.place, in_project.name
-        command = users and connect_command(users, place, name, names_it=True)
-        raise McpOAuthError(Failure.ENTRY_SHADOWED, message, remedy, command or None, True)
+        place, name, command = in_project.config.place, in_project.name, None
+        remedy = f"The two can only become direct together. Take {name} out of {projects.user.file}"
+        if users and users.is_known:
+            remedy += (
+                ", or run the command. That gives the project's entry the login of the user's, and "
+                "disconnecting that login then undoes both"
+            )
+            command = connect_command(users, place, name, names_it=True)
+        raise McpOAuthError(Failure.ENTRY_SHADOWED, message, printable(f"{remedy}."), command, True)
 
 
 def planned_for(name: str, plan: Changing) -> Planned:

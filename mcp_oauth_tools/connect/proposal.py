@@ -14,14 +14,14 @@ from ..home.entry import variables_of
 from ..home.launch import PROGRAM, USUAL_REQUEST_TIMEOUT, is_gone, own_program
 from ..home.proxied import Proxied
 from ..home.server import Server
-from ..home.tool_filter import ToolFilter
+from ..home.tool_filter import NO_FILTER, ToolFilter
 from ..machine.entries import AgentEntry, Kept, kept_for, logins_of
 from ..machine.homes import usual_homes
-from ..machine.projects import Projects
+from ..machine.projects import Projects, entries_of
 from ..machine.uses import uses_of
 from ..store.connections import Connection, SetAside, agent_of
 from .carry import Carried, Carrier
-from .choice import ConnectRequest, layers_of
+from .choice import ConnectRequest, is_for, layers_of
 from .holder import imposed_on, is_holders_entry
 
 _OF_THE_HOLDER = ("url", "auth")  # The keys that its agent would connect by.
@@ -69,9 +69,8 @@ def propose(
         raise UnsafeEdit("its entry has settings in a record on another machine")
     key = _key(server, entry, found, taken)
     names_record = carried.needs_record or (is_from_elsewhere and not is_portable)
-    own_keys, tools = _filtered(
-        server, start, entry.written.tools, carried.shown.tools.both(request.tools), projects
-    )
+    wanted = carried.shown.tools.both(request.tools).both(_users_filter(server, entry))
+    own_keys, tools = _filtered(server, start, entry.written.tools, wanted, projects)
     proxied = _placed(server, entry, is_portable, request)._replace(
         url=carried.shown.url,
         agent=key if names_record and key != server.home.agent_id else None,
@@ -166,6 +165,15 @@ def _set_aside(server: Server, entry: AgentEntry) -> SetAside | None:
         and (each.file == place.file or not os.path.exists(each.file))
     ]
     return min(here, key=lambda each: each.entry != entry.name, default=None)
+
+
+def _users_filter(server: Server, entry: AgentEntry) -> ToolFilter:
+    """Give the filter that this login has in the user's config, for a project that is new to it."""
+    config = entry.config
+    users = AgentEntry(config.user, entry.name, entries_of(config.user).get(entry.name, {}))
+    if not config.project or is_for(server, entry) or not is_for(server, users):
+        return NO_FILTER
+    return config.user.tool_filter(users.raw).both(users.written.tools)
 
 
 def _filtered(

@@ -32,6 +32,7 @@ class Use(NamedTuple):
     is_ambiguous: bool = False  # It fits another login too, and so serves neither.
     is_elsewhere: bool = False  # Its config is not where this process's variables lead.
     shadows: tuple[Shadow, ...] = ()
+    gives_way_to: ConfigPlace | None = None  # The personal entry that holds in its project.
 
     @property
     def id(self) -> str:
@@ -165,7 +166,10 @@ def _proxied_in(config: Agent, projects: Projects) -> Iterator[Use]:
     for name, raw in entries_of(config).items() if config.may_start_us else ():
         if proxied := config.proxied(raw):
             shadows = tuple(projects.shadows(config, name, proxied.url, {}))
-            yield Use(config.place, config.label, config.title, name, proxied, shadows=shadows)
+            over = (each for each in projects.over(config, name) if not each.is_shared)
+            personal = next((each.place for each in over if config.is_shared), None)
+            use = Use(config.place, config.label, config.title, name, proxied)
+            yield use._replace(shadows=shadows, gives_way_to=personal)
 
 
 def _arrivals(context: Context, uses: Iterable[Use]) -> Iterator[tuple[Home, str, Use]]:

@@ -7,12 +7,13 @@ from functools import partial
 from .. import redact
 from ..agents.agent import Agent
 from ..codes import Exit, Failure, Notice
-from ..connect.disconnect import connected, disconnect_from, require_own_login
+from ..connect.disconnect import connected, disconnect_from, require_no_clash, require_own_login
 from ..connect.outcome import AgentChange, attempted, what_is_left
 from ..connect.text import keep_limits, without_entry
 from ..errors import Finding, McpOAuthError, NextStep
 from ..files.edits import parsing_once
 from ..home.entry import variables_of
+from ..home.proxied import Proxied
 from ..home.server import Server
 from ..machine.agents import own_agent
 from ..machine.entries import AgentEntry, logins_of
@@ -49,7 +50,8 @@ def remove(server: Server, force: bool) -> Removed:
         message = f"{server.name} is a stdio server, of which we hold nothing."
         raise McpOAuthError(Failure.USAGE, message, f"Take it out of {server.words.config}.")
     _require_no_heir(server)
-    findings = list(_left_to_the_person(server))
+    require_no_clash(server)
+    findings = [*_left_to_the_person(server), *_of_unseen_entries(server)]
     if sharers := sharing_files(server):
         is_revoked, findings = False, [_left_to(server, sharers[0])]
     else:  # Revoking comes first, since it needs all the rest.
@@ -79,8 +81,11 @@ def remove(server: Server, force: bool) -> Removed:
 
 def _require_no_heir(server: Server) -> None:
     """Raise if an entry that gives only a URL would go over to another account."""
-    for use in uses_of(server):
-        if use.is_ambiguous and use.proxied:
+    uses = uses_of(server)
+    going = {(use.place, use.entry) for use in uses}
+    for use in uses:
+        is_covered = use.gives_way_to and (use.gives_way_to, use.entry) not in going
+        if use.is_ambiguous and use.proxied and not is_covered:
             logins = (Server.of(*each) for each in logins_of(server.home.context, use.proxied))
             heir = next(each for each in logins if not each.is_same(server))
             message = (
@@ -92,6 +97,20 @@ def _require_no_heir(server: Server) -> None:
             raise McpOAuthError(
                 Failure.ENTRY_AMBIGUOUS, redact.printable(message), remedy, command, True
             )
+
+
+def _of_unseen_entries(server: Server) -> Iterator[Finding]:
+    """Name the one login that is left at this URL, since not every agent lists its projects."""
+    url = server.entry_url or server.store.load().url
+    found = [Server.of(*each) for each in logins_of(server.home.context, Proxied(url=url))]
+    others = [each for each in found if not each.is_same(server)]
+    if url and (len(found), len(others)) == (2, 1):
+        message = (
+            f"An entry that gives only this URL, in a project that we do not see, now acts as "
+            f"{others[0].name}."
+        )
+        remedy = "If there is one that may not, take it out."
+        yield Finding.of(Notice.WILL_ACT_AS_ACCOUNT, redact.printable(message), remedy)
 
 
 def _left_to(server: Server, other: Server) -> Finding:

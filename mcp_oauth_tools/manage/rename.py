@@ -1,5 +1,6 @@
 """Gives a server another name, and keeps its login and its agents."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,6 +16,7 @@ from ..files.edits import UnsafeEdit
 from ..home.server import Server
 from ..machine.entries import AgentEntry, kept_for
 from ..machine.revocation import sharing_files
+from ..machine.uses import config_at, uses_of
 from ..store.store import locked_together
 
 
@@ -41,6 +43,7 @@ def rename(old: Server, new: Server) -> Renamed:
     _require_free(old, new)
     agents = {each.place: each for each in (*connected(old), *connected(new))}
     redirects = [_Redirect(old, new, agent) for agent in agents.values()]
+    had_login = old.store.token_stamp
     with old.store.connections.changing(), locked_together(old.store, new.store):
         _require_free(old.reloaded(), new.reloaded())
         _rename_entry(old, new)  # It can be refused, so it comes while nothing has changed yet.
@@ -51,6 +54,7 @@ def rename(old: Server, new: Server) -> Renamed:
     step = what_is_left(changes, old.command("rename", new.name), first)
     if old.store.stem != new.store.stem and not any(each.has_failed for each in changes):
         old.store.forget()
+    changes += list(_asking_for(new.reloaded(), changes)) if had_login else []
     return Renamed(new.name, new.home.profile, changes, step)
 
 
@@ -86,6 +90,23 @@ def _require_free(old: Server, new: Server) -> None:
             "See to the copy first, as the diagnosis says.",
             old.command("diagnose"),
         )
+
+
+def _asking_for(new: Server, done: Sequence[AgentChange]) -> Iterator[AgentChange]:
+    """Tell of each entry that names the new name already, and so gets this account unchanged."""
+    message = f"This entry asks for a login named {new.name}, and so now acts as this account."
+    finding = Finding.of(Notice.WILL_ACT_AS_ACCOUNT, message, "If it may not, disconnect it.")
+    redirected = {(each.agent.place, each.entry) for each in done}
+    for use in uses_of(new):
+        is_holders = (use.id, use.entry) == (new.home.agent_id, new.name)
+        is_news = not is_holders and (use.place, use.entry) not in redirected
+        if (
+            is_news
+            and use.proxied
+            and use.proxied.name
+            and (config := config_at(new.home, use.place))
+        ):
+            yield AgentChange(config, False, [finding], entry=use.entry, passed_over=True)
 
 
 def _rename_entry(old: Server, new: Server) -> None:

@@ -22,7 +22,7 @@ def of_entries(server: Server, login: Login, url: str | None) -> Iterator[Findin
     for use in uses:
         title = use.place.titled(use.title)
         command = None if use.is_elsewhere else connect_command(server, use.place, use.entry)
-        if use.is_ambiguous:
+        if use.is_ambiguous and not use.gives_way_to:
             message = f"The entry {use.entry} of {title} fits several logins, so it serves none."
             remedy = "Connect it to the one that is meant. For this one, run the command."
             command = command and connect_command(server, use.place, use.entry, names_it=True)

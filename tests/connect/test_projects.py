@@ -116,8 +116,7 @@ class TestCodex:
         shared("codex", app).put(home, notes=direct("codex", provider.url))
         home.run("connect", "notes", "--to", "codex", "--unshadow")
         home.run("connect", "work", "--to", "codex", "--project", "--entry", "notes")
-        (row,) = home.json("remove", "work", expect=1).json["agents"]
-        home.follow(row["findings"][0]["command"])
+        home.follow(home.json("remove", "work", expect=1).error["command"])
         assert home.json("remove", "work").json["removed"]
         home.run("disconnect", "notes")
         assert shared("codex", app).entry(home) == {"url": provider.url}
@@ -266,7 +265,9 @@ def test_a_file_that_two_agents_read_gives_neither_more(home, provider, app):
     }
 
 
-@pytest.mark.parametrize("header", ["X-Passphrase", "X-Credential", "X-Session"])
+@pytest.mark.parametrize(
+    "header", ["X-Passphrase", "X-Credential", "X-Session", "X-Pin", "X-Access-Code"]
+)
 def test_a_secret_of_plain_words_reaches_no_shared_file(home, provider, app, header):
     GEMINI.put(home, notes=direct("gemini", provider.url, {header: "correct-horse-battery"}))
     assert home.run("connect", "notes", "--to", "gemini", "--project").code == 1
@@ -299,3 +300,84 @@ def test_unshadowing_claude_code_changes_no_shared_file(home, provider, app):
     home.run("connect", "notes", "--to", "claude-code", "--unshadow")
     assert reach(home, provider, personal(home, app)["notes"]).headers == {"x-read-only": "true"}
     assert (config.file(home).read_bytes(), home.diagnose().findings) == (before, {})
+
+
+@pytest.mark.parametrize("agent", ["claude-code", "cursor"])
+def test_the_command_for_a_project_keeps_the_users_filter(home, provider, app, agent):
+    provider.mcp.tools = [{"name": n, "inputSchema": {"type": "object"}} for n in ("echo", "drop")]
+    shared(agent, app).put(home, notes=direct(agent, provider.url))
+    result = home.json("connect", "notes", "--to", agent, "--exclude-tool", "drop")
+    home.follow(result.json["next_step"]["command"])
+    entries = personal(home, app) if agent == "claude-code" else shared(agent, app).entries(home)
+    assert reach(home, provider, entries["notes"]).tools == {"echo"}
+
+
+def test_a_header_of_the_users_reaches_teammates_only_as_a_limit(home, provider, app):
+    config, mine = shared("codex", app), {"X-User": "me@home.example"}
+    trusting(home, app, notes=direct("codex", provider.url, mine | READ_ONLY))
+    before = config.write(home, config.with_entry(direct("codex", provider.url)))
+    words = ("connect", "notes", "--to", "codex", "--unshadow")
+    (finding,) = rows(home.json(*words, expect=1))["codex"]["findings"]
+    assert (finding["code"], "X-User" in finding["message"]) == ("not_portable", True)
+    assert config.file(home).read_bytes() == before
+
+    config.put(home, notes=direct("codex", provider.url, mine))
+    before = config.file(home).read_bytes()
+    home.run(*words)
+    sent = reach(home, provider, config.entry(home)).headers
+    assert sent == {"x-user": "me@home.example", "x-read-only": "true"}
+    home.run("disconnect", "notes")
+    assert config.file(home).read_bytes() == before
+
+
+def beside_a_teammates_entry(home, provider, app):
+    teams = {"command": "mcp-oauth", "args": ["proxy", "notes", "--url", provider.url]}
+    shared("codex", app).put(home, notes=teams)
+    trusting(home, app, notes=direct("codex", provider.url))
+    home.run("connect", "notes", "--to", "codex")
+
+
+def test_remove_revokes_nothing_while_a_teammates_entry_is_in_the_way(home, provider, app):
+    beside_a_teammates_entry(home, provider, app)
+    error = home.json("remove", "notes").error
+    assert (error["code"], provider.grants[0].is_revoked) == ("entry_shadowed", False)
+    home.follow(error["command"])
+    assert home.json("remove", "notes").json["removed"]
+
+
+def test_there_is_a_way_past_a_teammates_entry_that_leaves_it_alone(home, provider, app):
+    beside_a_teammates_entry(home, provider, app)
+    before = shared("codex", app).file(home).read_bytes()
+    assert f"out of {CODEX.file(home)}" in home.json("remove", "notes").error["remedy"]
+    trusting(home, app)
+    assert home.json("remove", "notes").json["removed"]
+    assert shared("codex", app).file(home).read_bytes() == before
+
+
+@pytest.mark.parametrize("chosen", ["notes", "job"])
+def test_a_personal_entry_settles_a_shared_one_with_only_a_url(home, provider, app, chosen):
+    log_in_as(home, provider, "work", "job")
+    entry = {"command": "mcp-oauth", "args": ["proxy", provider.url]}
+    shared("claude-code", app).put(home, notes=entry)
+    home.run("connect", chosen, "--to", "claude-code", "--project", "--entry", "notes")
+    assert home.diagnose().findings == {}
+    if chosen == "job":  # Without the personal entry, the shared one would be the other account's.
+        home.follow(home.json("remove", "job").error["command"])
+    assert home.json("remove", "job").json["removed"]
+
+
+def test_remove_says_whose_an_unseen_entry_with_only_a_url_becomes(home, provider, app):
+    log_in_as(home, provider, "work", "job")
+    (finding,) = home.json("remove", "job").json["findings"]
+    assert (finding["code"], "as notes" in finding["message"]) == ("will_act_as_account", True)
+    assert home.json("remove", "notes").json["findings"] == []
+
+
+def test_rename_names_the_entries_that_were_asking_for_the_new_name(home, provider, app):
+    entry = {"command": "mcp-oauth", "args": ["proxy", "tasks", "--url", provider.url]}
+    shared("cursor", app).put(home, tasks=entry)
+    row = rows(home.json("rename", "notes", "tasks"))["cursor", "app"]
+    assert (codes(row), reach(home, provider, entry).account) == (
+        ["will_act_as_account"],
+        "personal",
+    )
