@@ -301,6 +301,7 @@ def _named(server: Server, entry: AgentEntry) -> list[AgentChange]:
 def _concluded(candidate: Candidate, dry_run: bool) -> Adopted:
     server, url, findings = candidate.server, candidate.remote.url, candidate.findings
     rows, waiting = candidate.preview if dry_run else [], candidate.unasked
+    rows = rows if server.store.token_stamp else [*map(_ahead_of_its_login, rows)]
     if candidate.is_ready:
         rows = connect(server.reloaded(), _requests(candidate), dry_run=False).agents
     elif not dry_run:
@@ -321,6 +322,18 @@ def _concluded(candidate: Candidate, dry_run: bool) -> Adopted:
     return Adopted(
         server.name, shown, rows + candidate.rows, findings, candidate.link, bool(candidate.unasked)
     )
+
+
+def _ahead_of_its_login(row: AgentChange) -> AgentChange:
+    """Withhold the commands that mend a shadowed entry, since they need the login."""
+    remedy = "If that is still so after the login, `adopt` gives the command that mends it."
+    findings = [
+        replace(f, remedy=remedy, command=None)
+        if f.code == Notice.ENTRY_SHADOWED and f.command
+        else f
+        for f in row.findings
+    ]
+    return replace(row, findings=findings)
 
 
 def _as_left_to_the_person(row: AgentChange) -> AgentChange:

@@ -284,3 +284,12 @@ def test_ctrl_d_at_a_question_changes_nothing(home, provider):
     terminal.expect("May Codex use it")
     terminal.type("\x04")
     assert (terminal.wait(), "url" in CODEX.entry(home)) == (1, True)
+
+
+def test_a_dry_run_gives_no_command_for_a_login_that_is_not_there(home, provider):
+    (app := home.user / "app").mkdir()
+    personal = {str(app): {"mcpServers": {"notes": direct("claude-code", provider.url)}}}
+    entry = direct("claude-code", f"{provider.url}?read_only=true")
+    CLAUDE.write(home, CLAUDE.with_entries({"notes": entry}, projects=personal))
+    shown = home.run("adopt", "--dry-run").out
+    assert (shown.count("would be connected"), "mcp-oauth connect" in shown) == (2, False)
