@@ -1,6 +1,6 @@
 """Takes a server away: its grants, every agent's entry for it, and all that we kept."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -17,10 +17,10 @@ from ..home.proxied import Proxied
 from ..home.server import Server
 from ..machine.agents import own_agent
 from ..machine.entries import AgentEntry, logins_of
+from ..machine.projects import entries_of
 from ..machine.revocation import sharing_files
 from ..machine.uses import uses_of
 from ..report.entries import connect_command
-from ..store.connections import agent_of
 from .logout import log_out
 
 
@@ -61,6 +61,7 @@ def remove(server: Server, force: bool) -> Removed:
         agents = connected(server)
         works = ((each, partial(disconnect_from, server, each, False, True)) for each in agents)
         changes = [change for each, work in works for change in attempted(each, work)]
+        findings += _of_direct_entries(server, changes)
         if own := own_agent(server.home):
             changes += attempted(own, partial(_delete_entry, server, own.afresh()))
         elif entry:
@@ -133,30 +134,38 @@ def _delete_entry(server: Server, agent: Agent) -> list[AgentChange]:
 def _left_to_the_person(server: Server) -> Iterator[Finding]:
     login, entry, words = server.store.load(), server.entry, server.words
     options = login.options
-
-    def left(message: str, remedy: str) -> Finding:
-        message, remedy = redact.printable(message), f"If nothing else uses it, {remedy}."
-        return Finding.of(Notice.LEFT_TO_DELETE, message, remedy, needs_person=True)
-
     if client_id := options.client_id or (entry.client_id if entry else None):
         app = f'The app "{server.redactor.label(client_id)}"'
-        yield left(f"{app} was made by hand, and is still at the provider.", "delete it there")
+        yield _left(f"{app} was made by hand, and is still at the provider.", "delete it there")
     if url := options.client_metadata_url:
-        yield left(f"The client's document is still at {server.redactor.url(url)}.", "take it down")
+        yield _left(
+            f"The client's document is still at {server.redactor.url(url)}.", "take it down"
+        )
     files = (options.private_key, options.assertion_file, options.id_token_file)
     for path in filter(None, (*files, options.idp_client_secret_file)):
-        yield left(f"The login read a credential from {path}.", "delete that file")
+        yield _left(f"The login read a credential from {path}.", "delete that file")
     ours = server.store.journal.load().key_variable
     for name in variables_of(server.home.written(server.name)):
         if name != ours and name in server.home.environ:
-            yield left(f"The entry used the variable {name}.", f"take it out of {words.key_file}")
+            yield _left(f"The entry used the variable {name}.", f"take it out of {words.key_file}")
     for name in server.home.unused_keys(server.name):
         if name != ours:
-            yield left(f"{name} looks like an earlier key.", f"take it out of {words.key_file}")
+            yield _left(f"{name} looks like an earlier key.", f"take it out of {words.key_file}")
     if server.uses_key(login) and ours is None:
-        yield left("The entry's API key is still valid.", "revoke it at the provider")
-    for key, kept in server.store.connections.load().agents.items():
-        if kept.replaced and agent_of(key) != server.home.agent_id:
-            yield left(f"{kept.file} gets back its own entry for this server.", "take it out")
+        yield _left("The entry's API key is still valid.", "revoke it at the provider")
     if entry and entry.has_command and not (entry.url or entry.proxied):
-        yield left(f"{words.config} has a stdio server of this name.", "take it out")
+        yield _left(f"{words.config} has a stdio server of this name.", "take it out")
+
+
+def _of_direct_entries(server: Server, changes: Sequence[AgentChange]) -> Iterator[Finding]:
+    for each in changes:
+        is_of_another = each.changed and each.agent.id != server.home.agent_id
+        if is_of_another and each.entry in entries_of(each.agent.afresh()):
+            yield _left(
+                f"{each.agent.file} gets back its own entry for this server.", "take it out"
+            )
+
+
+def _left(message: str, remedy: str) -> Finding:
+    message, remedy = redact.printable(message), f"If nothing else uses it, {remedy}."
+    return Finding.of(Notice.LEFT_TO_DELETE, message, remedy, needs_person=True)
