@@ -239,7 +239,7 @@ class Carrier:
         )
         if cause := mismatch(self.server, self.server.store.load(), self.url, as_run):
             message = redact.printable(f"The entry {entry.name} of {entry.title} {cause}.")
-            remedy = "Give it a login of its own, as `adopt` does. Or take that limit out of it."
+            remedy = "Log in under another name to suit it, and connect that. Or lift that limit."
             raise McpOAuthError(Failure.LIMIT_NOT_KEPT, message, remedy, needs_person=True)
 
     def _require_fit_for_teammates(self, headers: Mapping[str, str]) -> None:

@@ -81,7 +81,7 @@ def disconnect_from(
 
 
 def require_no_clash(server: Server) -> None:
-    """Raise now if removing the login's entries would stop at a project's, which an agent merges."""
+    """Raise now if removing its entries would stop at a project's, which an agent merges."""
     for config in (each for each in connected(server) if each.merges_entries):
         try:
             _planned(server, config, is_removing=True)

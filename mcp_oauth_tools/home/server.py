@@ -280,11 +280,17 @@ def mismatch(server: Server, login: Login, url: str, proxied: Proxied) -> str | 
     differs = urls.contested(urls.params(proxied.url), urls.params(url))
     if proxied.url and (differs or not urls.extends(proxied.url, public)):
         return f"has a URL that does more than add to the query of the login {server.name}"
-    scope = proxied.login.get("scope")
-    if scope and (server.uses_key(login) or (login.tokens and not login.is_within(scope))):
+    if scope := exceeded_scope(server, login, proxied):
         shown = scopes.shown(scope, server.redactor)
         return f'is limited to the scope "{shown}", and the login {server.name} may do more'
     return None
+
+
+def exceeded_scope(server: Server, login: Login, proxied: Proxied) -> str | None:
+    """Give the scope that an entry is limited to, if the login may do more."""
+    scope = proxied.login.get("scope")
+    is_wider = scope and (server.uses_key(login) or (login.tokens and not login.is_within(scope)))
+    return scope if is_wider else None
 
 
 def login_elsewhere(name: str, way: Borrowed, verb: str, *more: str) -> McpOAuthError:

@@ -7,7 +7,7 @@ from ..agents.agent import ConfigPlace
 from ..codes import Notice
 from ..errors import Finding, McpOAuthError
 from ..home.launch import is_gone
-from ..home.server import Server, mismatch
+from ..home.server import Server, exceeded_scope, mismatch
 from ..machine.projects import Shadow
 from ..machine.uses import Use, stoppers_at, uses_of
 from ..redact import printable
@@ -31,10 +31,19 @@ def of_entries(server: Server, login: Login, url: str | None) -> Iterator[Findin
             where = (
                 f", with the variables that lead to {use.place.file}" if use.is_elsewhere else ""
             )
+            remedy = f"Connect it again{where}."
+            if _exceeds_its_own_scope(server, use, login):  # `connect` lifts no limit.
+                remedy, command = (
+                    (
+                        f"If it may do more, take the scope out of its entry in {use.place.file}. "
+                        "Otherwise give it a login of its own."
+                    ),
+                    None,
+                )
             yield Finding.of(
                 Notice.ENTRY_BROKEN,
                 printable(f"The entry of {title} {fault}."),
-                printable(f"Connect it again{where}."),
+                printable(remedy),
                 command,
                 severity="error" if use.id == server.home.agent_id else "warning",
             )
@@ -85,6 +94,16 @@ def _fault(server: Server, use: Use, login: Login, url: str | None) -> str | Non
         return "is one of which this home has no record, so its calls are refused"
     cause = mismatch(server, login, url, proxied) if url else None
     return cause and f"{cause}, so its calls are refused"
+
+
+def _exceeds_its_own_scope(server: Server, use: Use, login: Login) -> bool:
+    """Say whether the login is wider than a scope that is the user's, and not a copy of its own."""
+    scope = use.proxied and exceeded_scope(server, login, use.proxied)
+    with suppress(McpOAuthError):
+        for kept in server.store.connections.load().agents.values() if scope else ():
+            if (kept.file, kept.entry) == (use.place.file, use.entry) and scope in kept.imposed:
+                return False
+    return bool(scope)
 
 
 def _is_recorded(server: Server, key: str) -> bool:

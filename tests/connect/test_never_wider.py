@@ -115,7 +115,12 @@ def test_a_scope_that_fits_holds_against_a_wider_login_later(home, provider):
     assert reach(home, provider, CODEX.entry(home))
     home.login(provider, "--add-scope", "write")
     assert reach(home, provider, CODEX.entry(home)) is None
-    assert '"read"' in home.diagnose().findings["entry_broken"]["message"]
+    finding = home.diagnose().findings["entry_broken"]
+    assert '"read"' in finding["message"]
+    assert (finding["command"], str(CODEX.file(home)) in finding["remedy"]) == (None, True)
+    entry = CODEX.entry(home)
+    CODEX.put(home, notes={**entry, "args": entry["args"][: entry["args"].index("--scope")]})
+    assert reach(home, provider, CODEX.entry(home))
 
 
 def test_a_query_that_the_holder_changes_is_followed_at_the_next_connect(home, provider):
@@ -301,3 +306,10 @@ def test_remove_loses_no_limit_of_an_entry_that_we_did_not_write(home, provider,
     home.login(provider)
     connect(home, agent)
     assert reach(home, provider, config.entry(home)).tools == TOOLS - {"echo"}
+
+
+def test_remove_claims_no_entry_back_that_has_stayed_ours(home, provider):
+    CLAUDE.put(home, notes=direct("claude-code", provider.url))
+    connect(home, "claude-code", "--portable", "--exclude-tool", "delete_user")
+    result = home.json("remove", "notes")
+    assert (rows(result)["claude-code"]["passed_over"], result.json["findings"]) == (True, [])

@@ -78,7 +78,7 @@ def test_the_logins_scope_and_app_travel_too(home, provider):
     connect(home, "claude-code", "--portable")
     assert CLAUDE.entry(home)["args"][4:] == ["--scope", "peek", "--client-id", "my-app"]
     home.login(provider, "--add-scope", "write")
-    connect(home, "claude-code")
+    home.follow(home.diagnose().findings["entry_broken"]["command"])
     assert "peek write" in CLAUDE.entry(home)["args"]
 
 
