@@ -93,7 +93,7 @@ class Trait(Flag):
     PASTE_AGAIN = auto()  # There is still a good link, so the person can paste again.
     AT_EXPIRY = auto()  # A finding that lets the agent connect until the access token expires.
     OF_LIFE_LEFT = auto()  # A finding that says how long a login will last.
-    LEADS_ON = auto()  # A finding whose command is the next step after a good login.
+    LEADS_ON = auto()  # A finding whose remedy is the next step after a good login.
     MENDED_BY_EDIT = auto()  # A finding that our edit of the agent's config would have ended.
 
 

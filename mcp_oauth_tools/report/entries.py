@@ -33,12 +33,10 @@ def of_entries(server: Server, login: Login, url: str | None) -> Iterator[Findin
             )
             remedy = f"Connect it again{where}."
             if _exceeds_its_own_scope(server, use, login):  # `connect` lifts no limit.
-                remedy, command = (
-                    (
-                        f"If it may do more, take the scope out of its entry in {use.place.file}. "
-                        "Otherwise give it a login of its own."
-                    ),
-                    None,
+                command = None
+                remedy = (
+                    f"If it may do more, take the scope out of its entry in {use.place.file}, and "
+                    "restart it. Otherwise give it a login of its own."
                 )
             yield Finding.of(
                 Notice.ENTRY_BROKEN,

@@ -171,11 +171,12 @@ def _for_good_login(server: Server, findings: list[Finding], is_new: bool) -> Ne
             then = f" Then: {server.home.how_to_reload}" if is_cut_off else ""
             prose, newline, lines = finding.remedy.partition("\n")
             return _by(finding, f"{prose}{then}{newline}{lines}")
-    for finding in findings:
-        if finding.code.has(Trait.LEADS_ON) and finding.command:
-            is_of_another_agent = finding.code in (Notice.ENTRY_SHADOWED, Notice.ENTRY_AMBIGUOUS)
-            then = "" if is_of_another_agent else f" Then: {server.home.how_to_reload}"
-            return _by(finding, finding.remedy + then)
+    leading = [each for each in findings if each.code.has(Trait.LEADS_ON)]
+    if first := min(leading, key=lambda each: not each.command, default=None):
+        is_of_another_agent = first.code in (Notice.ENTRY_SHADOWED, Notice.ENTRY_AMBIGUOUS)
+        needs_reload = first.command and not is_of_another_agent
+        then = f" Then: {server.home.how_to_reload}" if needs_reload else ""
+        return _by(first, first.remedy + then)
     if not uses_of(server):
         if (binding := server.store.binding()) and binding.plan.adopted_for:
             return NextStep("Move the agents' entries to it.", server.home.command("adopt"))

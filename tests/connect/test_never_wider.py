@@ -115,7 +115,9 @@ def test_a_scope_that_fits_holds_against_a_wider_login_later(home, provider):
     assert reach(home, provider, CODEX.entry(home))
     home.login(provider, "--add-scope", "write")
     assert reach(home, provider, CODEX.entry(home)) is None
-    finding = home.diagnose().findings["entry_broken"]
+    result = home.diagnose()
+    finding = result.findings["entry_broken"]
+    assert result.json["servers"][0]["next_step"]["message"] == finding["remedy"]
     assert '"read"' in finding["message"]
     assert (finding["command"], str(CODEX.file(home)) in finding["remedy"]) == (None, True)
     entry = CODEX.entry(home)
