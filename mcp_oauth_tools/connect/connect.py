@@ -31,8 +31,12 @@ def connect(
         works = ((each, partial(_connect, server, url, each, dry_run)) for each in some)
         return [row for each, work in works for row in attempted(each.config, work, each.entry)]
 
-    # The home's own agent is last, since it is moved only for the sake of those connected.
-    own = [each for each in requests if each.config.id == server.home.agent_id]
+    # The holder's entry is last, since it is moved only for the sake of those connected.
+    own = [
+        each
+        for each in requests
+        if each.config.id == server.home.agent_id and each.entry in (None, server.name)
+    ]
     with nullcontext() if dry_run else server.store.connections.changing():
         earlier = server.store.connections.load().environ
         if not dry_run:
@@ -40,9 +44,8 @@ def connect(
             server.remember_environment()
         changes = carry_out([each for each in requests if each not in own])
         is_direct = server.entry is not None and server.entry.is_direct and server.entry.uses_oauth
-        is_shared = any(each.has_succeeded for each in changes) or any(e.entry for e in own)
-        is_asked = any(each.entry in (None, server.name) for each in own)
-        if (holder := own_agent(server.home)) and is_direct and is_shared and not is_asked:
+        is_shared = any(each.has_succeeded for each in changes)
+        if (holder := own_agent(server.home)) and is_direct and is_shared and not own:
             own.append(ConnectRequest(holder))
         changes += carry_out(own)
         if not (dry_run or any(each.proven for each in changes)):

@@ -63,7 +63,9 @@ def test_a_holders_entry_stays_while_others_depend_on_it(home, provider, agent):
         log_in_as(home.profile("work"), provider, "personal", "notes")
     limit(home, "notes", READ_ONLY, config)
     home.run("connect", "notes", "--to", "cursor", *place)
+    before = HERMES.entries(home)
     (finding,) = switch(home, agent, expect=1)["findings"]
+    assert HERMES.entries(home) == before
     found = reach(home, provider, CURSOR.entry(home))
     assert (found.account, found.headers) == ("personal", {"x-read-only": "true"})
 
