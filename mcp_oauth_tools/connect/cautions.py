@@ -7,12 +7,15 @@ from collections.abc import Iterator
 from ..agents.agent import Agent
 from ..codes import Notice
 from ..errors import Finding
+from ..home.entry import without_headers
 from ..home.launch import if_temporary
 from ..home.server import Server
 from ..machine.entries import AgentEntry
+from ..machine.projects import Planned, Projects
 from ..redact import printable
 from ..store.home_dir import HomeDir
 from ..store.store import Store
+from .choice import is_for
 from .holder import is_holders_entry
 from .proposal import Proposal, from_holders_vault
 
@@ -23,6 +26,22 @@ def cautions(server: Server, url: str, proposal: Proposal) -> list[Finding]:
     if not is_holders_entry(server, entry):
         found += [*_of_limits(server, proposal), *_of_own_login(server, entry)]
     return found
+
+
+def of_wider_entries(
+    server: Server, proposal: Proposal, projects: Projects, planned: Planned
+) -> Iterator[Finding]:
+    """Find the projects' entries that have this login in place of ours, and lack its limits."""
+    config, name, ours = proposal.entry.config, proposal.entry.name, proposal.proxied
+    tools = config.tool_filter(proposal.after).both(ours.tools)
+    for each in (each for each in projects.over(config, name) if each.place not in planned):
+        theirs = AgentEntry.of(each, name)
+        lacks_tools = tools.beyond(each.tool_filter(theirs.raw).both(theirs.written.tools)).options
+        lacks_headers = without_headers(ours.headers, theirs.written.headers)
+        if (lacks_tools or lacks_headers) and is_for(server, theirs):
+            message = f"In {each.project}, {each.file} gives it this login with fewer limits."
+            remedy = "Add those that should hold there too."
+            yield Finding.of(Notice.FILTER_NOT_CARRIED, printable(message), remedy)
 
 
 def copy_in(server: Server, agent: Agent) -> HomeDir | None:

@@ -16,7 +16,7 @@ from ..machine.entries import AgentEntry, Kept
 from ..machine.projects import Planned, Projects
 from ..report.entries import of_shadow
 from ..store.connections import Connection, EntryPlace
-from .cautions import cautions, copy_in
+from .cautions import cautions, copy_in, of_wider_entries
 from .outcome import AgentChange, as_error, difference
 from .proof import tried
 from .proposal import Proposal
@@ -90,9 +90,9 @@ class Edit:
             if not (allowed_in and each.by == "allow list")
         ]
         is_changed = self._is_change or bool(allowed_in)
-        return AgentChange(
-            config, is_changed, self._findings + shadowed, diff, self._is_proven, name
-        )
+        wider = of_wider_entries(self._server, self._proposal, projects, planned)
+        findings = [*self._findings, *shadowed, *wider]
+        return AgentChange(config, is_changed, findings, diff, self._is_proven, name)
 
     @property
     def _is_change(self) -> bool:

@@ -381,3 +381,12 @@ def test_rename_names_the_entries_that_were_asking_for_the_new_name(home, provid
         ["will_act_as_account"],
         "personal",
     )
+
+
+@pytest.mark.parametrize("limits", [{"http_headers": READ_ONLY}, {}])
+def test_a_teammates_entry_that_lacks_the_users_limits_is_told_of(home, provider, app, limits):
+    teams = {"command": "mcp-oauth", "args": ["proxy", "notes", "--url", provider.url]}
+    shared("codex", app).put(home, notes=teams)
+    trusting(home, app, notes=direct("codex", provider.url, **limits))
+    row = rows(home.json("connect", "notes", "--to", "codex"))["codex"]
+    assert codes(row) == (["filter_not_carried"] if limits else [])
