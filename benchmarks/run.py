@@ -192,13 +192,13 @@ def fleets(folder, origin):
     everything = [
         (home, f"{count} TOKEN_OK", COMMAND, "diagnose", "--all") for count, home in homes.items()
     ]
-    one, hundred, thousand, keepalive = compare(
-        5, *everything, (homes[100], "", COMMAND, "keepalive")
-    )
+    one, hundred, thousand = compare(5, *everything)
     ratio("100 servers / 1 server", hundred[0], one[0], 3)
     ratio("1,000 servers / 100, time", thousand[0], hundred[0], 10)
     ratio("1,000 servers / 100, memory", thousand[1], hundred[1], 10, "MiB")
     report("1,000 servers, MiB", thousand[1], 250, "peak, within 1,024 open files")
+    # These two take turns by themselves, so that neither always follows the thousand.
+    keepalive, hundred = compare(11, (homes[100], "", COMMAND, "keepalive"), everything[1])
     ratio("keepalive / diagnose --all, 100 servers", keepalive[0], hundred[0], 1)
 
 
