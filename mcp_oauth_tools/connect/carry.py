@@ -18,13 +18,21 @@ from ..home.server import Server, mismatch
 from ..home.tool_filter import ToolFilter
 from ..machine.entries import AgentEntry, keepers, login_of
 from ..urls import Param
-from .holder import holders_filter, holders_headers, holders_proxy, is_holders_entry
+from .choice import is_for
+from .holder import (
+    holders_filter,
+    holders_headers,
+    holders_proxy,
+    is_holders_entry,
+    other_login_held_by,
+)
 
 _Part = TypeVar("_Part")
 
 _AUTHORIZATION = ["authorization"]
 _READ_ONLY = re.compile(r"(?i).*read.?only: true")  # As GitHub's X-MCP-Readonly.
-_ONLY_A_LIMIT = re.compile(r"(?i)(?:read.?only|tools|toolsets|lockdown)$")  # GitHub's, again.
+# GitHub's headers, and Supabase's parameters.
+_ONLY_A_LIMIT = re.compile(r"(?i)(?:read.?only|tools|toolsets|lockdown|features|project.?ref)$")
 
 
 class Hidden(NamedTuple):
@@ -72,7 +80,7 @@ class Carrier:
             url=query.shown, headers=headers.shown, tools=tools.both(holders), login=login.shown
         )
         self._require_fit(shown)
-        self._require_fit_for_teammates(shown.headers)
+        self._require_fit_for_teammates(shown)
 
         settings = {**self._recorded.settings, **self._own.tls, "headers": headers.hidden}
         settings |= {"url": query.hidden} if query.hidden else {}
@@ -115,24 +123,40 @@ class Carrier:
         if is_holders_entry(self.server, self.layers[0]):
             return RemoteEntry.of_proxy(self._written)
         left_behind = (RemoteEntry(headers=self._of_last_holder(each)) for each in self.layers)
-        return reduce(RemoteEntry.over, (*(each.remote for each in self.layers), *left_behind))
+        joined = reduce(RemoteEntry.over, (*map(self._remote, self.layers), *left_behind))
+        # The query of a weaker entry for this very login is a limit too.
+        ours = (each.remote.url for each in self.layers[1:] if is_for(self.server, each))
+        params = [param for url in ours for param in urls.params(url)]
+        return joined._replace(url=joined.url and urls.with_params(joined.url, params))
+
+    def _remote(self, layer: AgentEntry) -> RemoteEntry:
+        """Read an entry, but not the credentials that it has as the holder of another login."""
+        held, remote = other_login_held_by(self.server, layer), layer.remote
+        if held is None or held.borrowed:
+            return remote
+        theirs = filter(redact.is_secret_name, remote.headers)
+        return remote._replace(headers=without_headers(remote.headers, list(theirs)))
 
     def _of_last_holder(self, layer: AgentEntry) -> dict[str, str]:
         """Give the limits that another login's holder adds to an entry, and this one would not."""
         theirs, holders = login_of(self.server.home, layer), holders_headers(self.server)
         if theirs is None or theirs.is_same(self.server):
             return {}
+        stated = {each.name for url in (self.url, layer.remote.url) for each in urls.params(url)}
+        for name, *_ in urls.params(theirs.entry_url or theirs.store.load().url):
+            if name not in stated and not redact.is_secret_name(name):
+                raise self._left_behind(theirs, f"the URL's parameter {name}")
         sent = without_headers(holders_headers(theirs), layer.remote.headers)
         as_written = at(theirs.home.written(theirs.name), ("headers",))
         kept = {}
         for name, value in sent.items():
             if contested_header({name: value}, holders) and _is_read_only(name, value):
-                raise self._left_behind(theirs, name)
+                raise self._left_behind(theirs, f"the header {name}")
             if not redact.is_secret_name(name) and without_headers({name: value}, holders):
                 if variables(as_written.get(name)) or not is_plain(
                     theirs, layer.config, name, value
                 ):
-                    raise self._left_behind(theirs, name)
+                    raise self._left_behind(theirs, f"the header {name}")
                 kept[name] = value
         return kept
 
@@ -242,20 +266,23 @@ class Carrier:
             remedy = "Log in under another name to suit it, and connect that. Or lift that limit."
             raise McpOAuthError(Failure.LIMIT_NOT_KEPT, message, remedy, needs_person=True)
 
-    def _require_fit_for_teammates(self, headers: Mapping[str, str]) -> None:
-        """Raise for a header of the user's that a shared file would show. It may be private."""
-        theirs = [n for e in self.layers if e.config.is_shared for n in e.remote.headers]
-        for name in without_headers(headers, theirs) if self._config.is_shared else ():
-            if not _ONLY_A_LIMIT.search(name):
-                file = self._config.file
-                message = f"Teammates would see your header {name} in {file}."
+    def _require_fit_for_teammates(self, shown: Proxied) -> None:
+        """Raise for a setting of the user's that a shared file would show. It may be private."""
+        theirs = [each.remote for each in self.layers if each.config.is_shared]
+        headers = without_headers(shown.headers, [n for each in theirs for n in each.headers])
+        known = {param.name for each in theirs for param in urls.params(each.url)}
+        added = [f"header {name}" for name in headers]
+        added += [f"URL's parameter {n}" for n, *_ in urls.params(shown.url) if n not in known]
+        for what in added if self._config.is_shared else ():
+            if not _ONLY_A_LIMIT.search(what):
+                message = f"Teammates would see your {what} in {self._config.file}."
                 remedy = "If they may, put it in that file's entry yourself, and run this again."
                 raise McpOAuthError(
                     Failure.NOT_PORTABLE, redact.printable(message), remedy, needs_person=True
                 )
 
-    def _left_behind(self, theirs: Server, header: str) -> McpOAuthError:
-        message = f"The entry gets the header {header} from the login {theirs.name}, and would not."
+    def _left_behind(self, theirs: Server, what: str) -> McpOAuthError:
+        message = f"The entry gets {what} from the login {theirs.name}, and would not."
         remedy = "Give ours another name with --entry. Or disconnect it from that login first."
         return McpOAuthError(
             Failure.LIMIT_NOT_KEPT, redact.printable(message), remedy, needs_person=True

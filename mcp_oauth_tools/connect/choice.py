@@ -9,14 +9,13 @@ from ..codes import Failure, Notice
 from ..errors import Finding, McpOAuthError
 from ..home.server import Borrowed, OAuth, Server
 from ..home.tool_filter import NO_FILTER, ToolFilter
-from ..machine.agents import agents_for
+from ..machine.agents import agents_for, own_agent
 from ..machine.entries import AgentEntry, login_of
-from ..machine.homes import home_at
 from ..machine.projects import Projects, entries_of
 from ..machine.uses import Use, config_at, listed, recorded_places, uses_of
 from ..redact import printable
 from ..report.entries import connect_command
-from .holder import is_holders_entry
+from .holder import is_holders_entry, other_login_held_by
 
 
 class ConnectRequest(NamedTuple):
@@ -45,6 +44,8 @@ def entries_to_change(
 ) -> list[AgentEntry]:
     """List the entry that is meant, and then those of the agent's projects that go with it."""
     meant = _meant(server, url, request, projects)
+    if not is_holders_entry(server, meant[0]):
+        _require_holders_limits(server)
     ours = [] if request.config.project or request.entry else _ours_in_projects(server, projects)
     asked = [*meant, *ours] if request.unshadows else []
     twins = [twin for entry in asked for twin in _in_the_way(entry, url, projects)]
@@ -247,12 +248,10 @@ def _require_replaceable(
 
 def _require_unshared(server: Server, entry: AgentEntry) -> None:
     """Raise if it is the holder's entry of another login, whose other agents take its limits."""
-    config = entry.config
-    if not (config.is_profile and entry.raw) or is_holders_entry(server, entry):
+    config, held = entry.config, other_login_held_by(server, entry)
+    if held is None or is_for(server, entry):
         return
-    held = Server.of(home_at(server.home.context, config.file.parent), entry.name)
-    others = [use for use in uses_of(held) if use.id != config.id]
-    if others and held.store.token_stamp and not is_for(server, entry):
+    if others := [use for use in uses_of(held) if use.id != config.id]:
         message = f"{config.title} holds a login as {entry.name}, for {listed(others)} too."
         remedy = "Give our entry another name with --entry. Or disconnect those first."
         command = held.command(
@@ -261,6 +260,21 @@ def _require_unshared(server: Server, entry: AgentEntry) -> None:
         raise McpOAuthError(
             Failure.NAME_TAKEN, printable(message), remedy, printable(command), True
         )
+
+
+def _require_holders_limits(server: Server) -> None:
+    """Raise if the holder's entry took its limits along when it was switched to another login."""
+    holder = own_agent(server.home) if server.borrowed else None
+    if holder is None:
+        return
+    entry = AgentEntry.of(holder, server.name)
+    ours, theirs = entry.written, login_of(server.home, entry)
+    has_limits = ours.headers or ours.agent or ours.tools.options or urls.params(ours.url)
+    if has_limits and theirs and theirs.store.token_stamp:
+        message = f"{holder.title} has the limits of {server.name} on the login {theirs.name} now."
+        remedy = "The command switches that entry back. Then run this again."
+        command = connect_command(server, holder.place, server.name, names_it=True)
+        raise McpOAuthError(Failure.LIMIT_NOT_KEPT, printable(message), remedy, command, True)
 
 
 def _is_vacant(theirs: Server | None, url: str) -> bool:

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from functools import partial
 
-from ..codes import Failure
+from ..codes import Failure, Notice
 from ..credential.credential import Credential
-from ..errors import McpOAuthError, NextStep
+from ..errors import Finding, McpOAuthError, NextStep
 from ..files.edits import parsing_once
 from ..home.server import Server
 from ..machine.agents import agents_found, other_profiles, own_agent
+from ..machine.projects import Projects
 from ..machine.uses import users_of
-from .choice import ConnectRequest, entries_to_change, projects_of, reason_to_pass_over
+from .choice import ConnectRequest, entries_to_change, is_for, projects_of, reason_to_pass_over
 from .edit import Edit
 from .merging import planned_for, require_fit_to_connect
 from .outcome import AgentChange, Outcome, attempted, how_to_go_on
@@ -76,10 +77,7 @@ def _connect(server: Server, url: str, request: ConnectRequest, dry_run: bool) -
     request, projects = request._replace(config=config), projects_of(server, config)
     if not request.is_named and (reason := reason_to_pass_over(server, url, request, projects)):
         return [AgentChange(config, False, [reason], passed_over=True)]
-    proposals: list[Proposal] = []
-    for entry in entries_to_change(server, url, request, projects):
-        taken = frozenset(each.key for each in proposals)
-        proposals.append(propose(server, url, entry, request, projects, taken))
+    proposals, left = _proposals(server, url, request, projects)
     plan = [(each.entry, each.after) for each in proposals]
     require_fit_to_connect(server, url, request, plan, projects)
     edits = [Edit(server, url, each) for each in proposals]
@@ -95,7 +93,30 @@ def _connect(server: Server, url: str, request: ConnectRequest, dry_run: bool) -
     return [
         edit.row(projects, planned_for(entry.name, plan), allowed_in)
         for edit, (entry, _), allowed_in in zip(edits, plan, lists, strict=True)
-    ]
+    ] + left
+
+
+def _proposals(
+    server: Server, url: str, request: ConnectRequest, projects: Projects
+) -> tuple[list[Proposal], list[AgentChange]]:
+    """Work out each entry, and give a row for each in a shared file that has to stay as it is."""
+    proposals: list[Proposal] = []
+    left = []
+    for entry in entries_to_change(server, url, request, projects):
+        taken = frozenset(each.key for each in proposals)
+        try:
+            proposals.append(propose(server, url, entry, request, projects, taken))
+        except McpOAuthError as error:
+            # One that has the login already must not keep a new limit from the entry asked for.
+            if not (error.code is Failure.NOT_PORTABLE and proposals and is_for(server, entry)):
+                raise
+            finding = Finding.of(
+                Notice.PASSED_OVER, error.message, error.remedy, severity="warning"
+            )
+            left.append(
+                AgentChange(entry.config, False, [finding], entry=entry.name, passed_over=True)
+            )
+    return proposals, left
 
 
 def _outcome(server: Server, dry_run: bool, changes: list[AgentChange], step: NextStep) -> Outcome:

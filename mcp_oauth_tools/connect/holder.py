@@ -5,12 +5,21 @@ from ..home.proxied import Proxied, proxied_by
 from ..home.server import Server
 from ..home.tool_filter import ToolFilter
 from ..machine.entries import AgentEntry
+from ..machine.homes import home_at
 from ..store.connections import Connection
 
 
 def is_holders_entry(server: Server, entry: AgentEntry) -> bool:
     """Say whether the proxy reads this very entry, whose settings can then stay where they are."""
     return (entry.config.id, entry.name) == (server.home.agent_id, server.name)
+
+
+def other_login_held_by(server: Server, entry: AgentEntry) -> Server | None:
+    """Give the login whose holder's entry this is, if that is not the server's."""
+    if not (entry.config.is_profile and entry.raw) or is_holders_entry(server, entry):
+        return None
+    held = Server.of(home_at(server.home.context, entry.config.file.parent), entry.name)
+    return held if held.store.token_stamp else None
 
 
 def holders_filter(server: Server) -> ToolFilter:

@@ -14,7 +14,7 @@ from ..home.entry import variables_of
 from ..home.launch import PROGRAM, USUAL_REQUEST_TIMEOUT, is_gone, own_program
 from ..home.proxied import Proxied
 from ..home.server import Server
-from ..home.tool_filter import NO_FILTER, ToolFilter
+from ..home.tool_filter import ToolFilter
 from ..machine.entries import AgentEntry, Kept, kept_for, logins_of
 from ..machine.homes import usual_homes
 from ..machine.projects import Projects, entries_of
@@ -60,7 +60,8 @@ def propose(
     start = entry if raw else entry._replace(raw=_new_entry(server, config, set_aside))
     layers = [start, *(each for each in layers_of(server, entry, projects) if each is not entry)]
     is_portable = request.is_portable or config.is_shared or entry.written.is_portable
-    carried = Carrier(server, url, layers, imposed_on(entry, connection), is_portable).carry()
+    limiting = [*layers, *_users_entry(server, entry)]
+    carried = Carrier(server, url, limiting, imposed_on(entry, connection), is_portable).carry()
 
     # Such an entry goes on naming a record, or the machine that has one would lose its headers.
     is_unrecorded = entry.written.agent and not (earlier or carried.hidden.settings)
@@ -69,7 +70,7 @@ def propose(
         raise UnsafeEdit("its entry has settings in a record on another machine")
     key = _key(server, entry, found, taken)
     names_record = carried.needs_record or (is_from_elsewhere and not is_portable)
-    wanted = carried.shown.tools.both(request.tools).both(_users_filter(server, entry))
+    wanted = carried.shown.tools.both(request.tools)
     own_keys, tools = _filtered(server, start, entry.written.tools, wanted, projects)
     proxied = _placed(server, entry, is_portable, request)._replace(
         url=carried.shown.url,
@@ -167,13 +168,11 @@ def _set_aside(server: Server, entry: AgentEntry) -> SetAside | None:
     return min(here, key=lambda each: each.entry != entry.name, default=None)
 
 
-def _users_filter(server: Server, entry: AgentEntry) -> ToolFilter:
-    """Give the filter that this login has in the user's config, for a project that is new to it."""
+def _users_entry(server: Server, entry: AgentEntry) -> list[AgentEntry]:
+    """Give the entry that this login has in the user's config, for a project that is new to it."""
     config = entry.config
     users = AgentEntry(config.user, entry.name, entries_of(config.user).get(entry.name, {}))
-    if not config.project or is_for(server, entry) or not is_for(server, users):
-        return NO_FILTER
-    return config.user.tool_filter(users.raw).both(users.written.tools)
+    return [users] if config.project and is_for(server, users) and not is_for(server, entry) else []
 
 
 def _filtered(

@@ -303,13 +303,37 @@ def test_unshadowing_claude_code_changes_no_shared_file(home, provider, app):
 
 
 @pytest.mark.parametrize("agent", ["claude-code", "cursor"])
-def test_the_command_for_a_project_keeps_the_users_filter(home, provider, app, agent):
+def test_the_command_for_a_project_keeps_the_users_limits(home, provider, app, agent):
+    CONFIGS[agent].put(home, notes=direct(agent, f"{provider.url}?read_only=true", READ_ONLY))
     provider.mcp.tools = [{"name": n, "inputSchema": {"type": "object"}} for n in ("echo", "drop")]
     shared(agent, app).put(home, notes=direct(agent, provider.url))
     result = home.json("connect", "notes", "--to", agent, "--exclude-tool", "drop")
     home.follow(result.json["next_step"]["command"])
     entries = personal(home, app) if agent == "claude-code" else shared(agent, app).entries(home)
-    assert reach(home, provider, entries["notes"]).tools == {"echo"}
+    found = reach(home, provider, entries["notes"])
+    assert (found.tools, found.headers) == ({"echo"}, {"x-read-only": "true"})
+    assert "read_only" in found.query
+
+
+def test_a_parameter_of_the_users_reaches_teammates_only_as_a_limit(home, provider, app):
+    config, words = shared("cursor", app), ("connect", "notes", "--to", "cursor", "--project")
+    CONFIGS["cursor"].put(home, notes=direct("cursor", f"{provider.url}?user=me"))
+    (finding,) = rows(home.json(*words, expect=1))["cursor", "app"]["findings"]
+    assert (finding["code"], "parameter user" in finding["message"]) == ("not_portable", True)
+    assert not config.file(home).exists()
+
+    CONFIGS["cursor"].put(home, notes=direct("cursor", f"{provider.url}?project_ref=shop"))
+    home.run(*words)
+    assert "project_ref" in reach(home, provider, config.entry(home)).query
+
+
+def test_a_project_that_cannot_take_a_header_does_not_hold_up_the_users_entry(home, provider, app):
+    home.run("connect", "notes", "--to", "cursor", "--project")
+    before = shared("cursor", app).file(home).read_bytes()
+    home.configure(headers={"X-User": "me"})
+    found = rows(home.json("connect", "notes", "--to", "cursor"))
+    assert (found["cursor"]["changed"], codes(found["cursor", "app"])) == (True, ["passed_over"])
+    assert shared("cursor", app).file(home).read_bytes() == before
 
 
 def test_a_header_of_the_users_reaches_teammates_only_as_a_limit(home, provider, app):

@@ -79,3 +79,36 @@ def test_remove_gives_hermes_back_the_entry_that_was_switched(home):
     switch(home, "hermes")
     home.run("remove", "job")
     assert HERMES.entries(home) == {"notes": before}
+
+
+@pytest.mark.parametrize("is_proxied", [False, True])
+def test_a_holders_own_entry_leaves_its_credential_behind(home, provider, is_proxied):
+    limit(home, "notes", READ_ONLY | {"X-Api-Key": new_secret("key")})
+    if is_proxied:
+        home.run("connect", "notes", "--to", "hermes")
+    switch(home, "hermes")
+    found = reach(home, provider, HERMES.entry(home))
+    assert (found.account, found.headers) == ("work", {"x-read-only": "true"})
+
+
+def test_a_login_is_not_shared_while_its_limits_serve_another(home, provider):
+    limit(home, "notes", READ_ONLY)
+    switch(home, "hermes")
+    result = home.json("connect", "notes", "--to", "cursor", expect=1)
+    (finding,) = rows(result)["cursor"]["findings"]
+    assert (finding["code"], CURSOR.entries(home)) == ("limit_not_kept", {})
+
+    home.follow(finding["command"])
+    home.run("connect", "notes", "--to", "cursor")
+    found = reach(home, provider, CURSOR.entry(home))
+    assert (found.account, found.headers) == ("personal", {"x-read-only": "true"})
+
+
+def test_a_parameter_that_only_the_last_login_has_stops_it(home, provider):
+    HERMES.put(home, notes={**HERMES.entry(home), "url": f"{provider.url}?read_only=true"})
+    words = ["proxy", "notes", "--home", str(HERMES.file(home).parent)]
+    CURSOR.put(home, notes={"command": "mcp-oauth", "args": words})
+    before = CURSOR.file(home).read_bytes()
+    (finding,) = switch(home, "cursor", expect=1)["findings"]
+    assert (finding["code"], "read_only" in finding["message"]) == ("limit_not_kept", True)
+    assert CURSOR.file(home).read_bytes() == before
