@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -127,8 +126,7 @@ class Agent(ABC):
 
     @property
     def is_found(self) -> bool:
-        path = os.pathsep.join(os.get_exec_path(self.environ))
-        return os.path.exists(self.user.file) or shutil.which(self.program, path=path) is not None
+        return os.path.exists(self.user.file) or user_files.is_on_path(self.program, self.environ)
 
     @property
     def version(self) -> str | None:
@@ -336,6 +334,11 @@ class Agent(ABC):
     def starting(self, command: Sequence[str]) -> Raw:
         """Give the keys by which an entry starts this command."""
         return {**self.over_stdio, "command": command[0], "args": list(command[1:])}
+
+    @property
+    def starting_keys(self) -> tuple[str, ...]:
+        """The names of those keys, whatever the command."""
+        return tuple(self.starting([""]))
 
     def reaching(self, url: str, is_sse: bool) -> Raw:
         """Give the keys by which an entry connects to a server itself."""

@@ -139,16 +139,16 @@ class Carrier:
 
     def _of_last_holder(self, layer: AgentEntry) -> dict[str, str]:
         """Give the limits that another login's holder adds to an entry, and this one would not."""
-        theirs, holders = login_of(self.server.home, layer), holders_headers(self.server)
+        theirs = login_of(self.server.home, layer)
         if theirs is None or theirs.is_same(self.server):
             return {}
         stated = {each.name for url in (self.url, layer.remote.url) for each in urls.params(url)}
-        for name, *_ in urls.params(theirs.entry_url or theirs.store.load().url):
+        for name, *_ in urls.params(theirs.known_url()):
             if name not in stated and not redact.is_secret_name(name):
                 raise self._left_behind(theirs, f"the URL's parameter {name}")
         sent = without_headers(holders_headers(theirs), layer.remote.headers)
         as_written = at(theirs.home.written(theirs.name), ("headers",))
-        kept = {}
+        holders, kept = holders_headers(self.server), {}
         for name, value in sent.items():
             if contested_header({name: value}, holders) and _is_read_only(name, value):
                 raise self._left_behind(theirs, f"the header {name}")
@@ -268,12 +268,14 @@ class Carrier:
 
     def _require_fit_for_teammates(self, shown: Proxied) -> None:
         """Raise for a setting of the user's that a shared file would show. It may be private."""
+        if not self._config.is_shared:
+            return
         theirs = [each.remote for each in self.layers if each.config.is_shared]
         headers = without_headers(shown.headers, [n for each in theirs for n in each.headers])
         known = {param.name for each in theirs for param in urls.params(each.url)}
         added = [f"header {name}" for name in headers]
         added += [f"URL's parameter {n}" for n, *_ in urls.params(shown.url) if n not in known]
-        for what in added if self._config.is_shared else ():
+        for what in added:
             if not _ONLY_A_LIMIT.search(what):
                 message = f"Teammates would see your {what} in {self._config.file}."
                 remedy = "If they may, put it in that file's entry yourself, and run this again."

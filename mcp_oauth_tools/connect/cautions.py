@@ -1,12 +1,12 @@
 """What there is to know about an entry that `connect` is about to write."""
 
 import os
-import shutil
 from collections.abc import Iterator
 
 from ..agents.agent import Agent
 from ..codes import Notice
 from ..errors import Finding
+from ..files.user_files import is_on_path
 from ..home.entry import without_headers
 from ..home.launch import if_temporary
 from ..home.server import Server
@@ -36,7 +36,7 @@ def of_wider_entries(
     tools = config.tool_filter(proposal.after).both(ours.tools)
     for each in (each for each in projects.over(config, name) if each.place not in planned):
         theirs = AgentEntry.of(each, name)
-        lacks_tools = tools.beyond(each.tool_filter(theirs.raw).both(theirs.written.tools)).options
+        lacks_tools = tools.beyond(theirs.tools).options
         lacks_headers = without_headers(ours.headers, theirs.written.headers)
         if (lacks_tools or lacks_headers) and is_for(server, theirs):
             message = f"In {each.project}, {each.file} gives it this login with fewer limits."
@@ -85,7 +85,7 @@ def _of_limits(server: Server, proposal: Proposal) -> Iterator[Finding]:
 def _of_program(proposal: Proposal) -> Iterator[Finding]:
     program, agent = proposal.proxied.program[0], proposal.entry.config
     yield from if_temporary(program)
-    if not shutil.which(program, path=os.pathsep.join(os.get_exec_path(agent.environ))):
+    if not is_on_path(program, agent.environ):
         message = printable(f"The entry starts {program}, which is not on the PATH here.")
         yield Finding.of(Notice.ENTRY_BROKEN, message, f"Put it on the PATH of {agent.title}.")
 

@@ -287,7 +287,7 @@ def _is_vacant(theirs: Server | None, url: str) -> bool:
 
 
 def _is_at(server: Server, url: str) -> bool:
-    return urls.same_server(server.entry_url or server.store.load().url or "", url)
+    return urls.same_server(server.known_url() or "", url)
 
 
 def _is_direct(entry: AgentEntry, url: str) -> bool:

@@ -76,7 +76,7 @@ def worth_keeping(server: Server, entry: AgentEntry, connection: Connection | No
         others=entry.written.others
     )
     usual = {**config.new_entry, **config.unless_set}
-    ours = (*config.starting(["mcp-oauth"]), *(path[0] for path in config.filter_paths if path))
+    ours = (*config.starting_keys, *(path[0] for path in config.filter_paths if path))
     own = {key: v for key, v in entry.raw.items() if key not in ours and usual.get(key) != v}
     is_plain_proxy = not (added.url or added.headers or added.tools.options or added.login)
     return (
@@ -89,7 +89,7 @@ def worth_keeping(server: Server, entry: AgentEntry, connection: Connection | No
 def _with_the_holders(server: Server, entry: AgentEntry) -> tuple[str, Proxied]:
     """Give an entry's URL and its options, with what the proxy adds for the holder."""
     proxied, headers = entry.written, holders_headers(server)
-    url, record = server.entry_url or server.store.load().url or "", server.store.connections.load()
+    url, record = server.known_url() or "", server.store.connections.load()
     if proxied.agent and not record.serves(proxied.agent):
         raise _not_kept(entry, "settings in a record on another machine", "Disconnect it there")
     is_hidden = proxied.agent and record.agents[proxied.agent].settings
@@ -124,7 +124,7 @@ def _added(entry: AgentEntry, known: Proxied) -> Proxied:
     return Proxied(
         url=urls.with_params(urls.bare(now.url), params) if now.url and params else None,
         headers=headers,
-        tools=config.tool_filter(entry.raw).both(now.tools).less(known.tools),
+        tools=entry.tools.less(known.tools),
         login={"scope": scope} if scope and scope != known_scope else {},
     )
 
@@ -155,7 +155,7 @@ def _limited(entry: AgentEntry, raw: Raw, limits: Proxied) -> Raw:
 
 
 def _without_program(config: Agent, raw: Raw) -> dict[str, Any]:
-    leaving = (*_OF_A_PROGRAM, config.env_key, *config.starting(["mcp-oauth"]), *config.unless_set)
+    leaving = (*_OF_A_PROGRAM, config.env_key, *config.starting_keys, *config.unless_set)
     return {key: value for key, value in raw.items() if key not in leaving}
 
 

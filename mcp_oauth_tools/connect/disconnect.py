@@ -11,7 +11,7 @@ from ..codes import Failure, Notice
 from ..errors import Finding, McpOAuthError
 from ..files.edits import UnsafeEdit, as_json, parsing_once
 from ..home.server import Server, login_elsewhere
-from ..machine.agents import agents_for
+from ..machine.agents import agent_by_id, agents_for
 from ..machine.entries import AgentEntry, Kept, kept_for, login_of
 from ..machine.uses import is_proxied, listed, recorded_places, uses_of
 from ..redact import printable
@@ -147,7 +147,7 @@ def require_own_login(server: Server) -> None:
 
 def _config_of(server: Server, place: ConfigPlace) -> Agent | None:
     """Give the config at a place. If the user's is gone from there, take it to have moved."""
-    agent = next((each for each in agents_for(server.home) if each.id == place.agent), None)
+    agent = agent_by_id(server.home, place.agent)
     has_moved = not (place.project or os.path.exists(place.file))
     return agent if agent is None or has_moved else agent.at_place(place)
 

@@ -38,7 +38,7 @@ class PrintedEntry(NamedTuple):
 def for_proxy(server: Server, client: str) -> PrintedEntry:
     home = server.home
     if client in _PLAIN_JSON:
-        known = server.entry_url or server.store.load().url
+        known = server.known_url()
         program, *args = Proxied(
             name=server.name,
             url=server.public_url(known) if known and urls.is_web_url(known) else None,
@@ -129,7 +129,7 @@ def _plain(server: Server, entry: Raw, findings: list[Finding]) -> PrintedEntry:
 def _masked(proposal: Proposal) -> Raw:
     """Mask the user's headers and variables, which an entry that starts the proxy may have."""
     agent, entry = proposal.entry.config, dict(proposal.after)
-    ours = agent.starting(["mcp-oauth"])
+    ours = agent.starting_keys
     entry |= {key: MASK for key in agent.remote_keys if key in entry and key not in ours}
     entry |= {key: masked(value) for key, value in entry.items() if isinstance(value, list)}
     if written := at(entry, (agent.env_key,)):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import stat
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -21,6 +22,10 @@ _NIX_STORE = "/nix/store"
 
 def absolute(path: str | Path, environ: Mapping[str, str]) -> Path:
     return Path(os.path.abspath(expand_user(str(path), environ)))
+
+
+def is_on_path(program: str, environ: Mapping[str, str]) -> bool:
+    return shutil.which(program, path=os.pathsep.join(os.get_exec_path(environ))) is not None
 
 
 def expand_user(path: str, environ: Mapping[str, str]) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 from ..codes import Failure
 from ..errors import McpOAuthError
 from ..files.folder import Folder
-from ..files.user_files import absolute
+from ..files.user_files import absolute, is_on_path
 from ..redact import Redactor
 from ..store.home_dir import HomeDir
 
@@ -55,9 +54,9 @@ def is_present(environ: _Environ) -> bool:
 
 def may_be_home(environ: _Environ, path: Path) -> bool:
     """Say whether a folder may be Hermes': it is on this machine, or has left its files there."""
-    program = shutil.which("hermes", path=os.pathsep.join(os.get_exec_path(environ)))
+    is_here = is_present(environ) or is_on_path("hermes", environ)
     has_its_files = any(os.path.lexists(path / name) for name in _ITS_FILES)
-    return bool(has_its_files or is_present(environ) or program or path != root_of(path))
+    return has_its_files or is_here or path != root_of(path)
 
 
 def root_of(path: Path) -> Path:

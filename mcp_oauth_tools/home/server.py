@@ -124,6 +124,10 @@ class Server(NamedTuple):
         """The URL in its entry, unchecked. `configured_url` gives it checked."""
         return self.entry.url if self.entry else None
 
+    def known_url(self) -> str | None:
+        """Give the URL in its entry, or else that of its stored login. Neither is checked."""
+        return self.entry_url or self.store.load().url
+
     @property
     def prefers_sse(self) -> bool:
         return self.entry is not None and self.entry.uses_sse

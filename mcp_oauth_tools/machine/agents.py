@@ -26,6 +26,10 @@ def agents_for(home: Home) -> list[Agent]:
     return [own, *(each for each in others if each.id != own.id)] if own else others
 
 
+def agent_by_id(home: Home, agent_id: str) -> Agent | None:
+    return next((each for each in agents_for(home) if each.id == agent_id), None)
+
+
 def own_agent(home: Home) -> Agent | None:
     """Give the agent that the home belongs to."""
     return HermesAgent(home) if isinstance(home, HermesHome) else None

@@ -15,6 +15,7 @@ from ..home.context import Context
 from ..home.home import Home
 from ..home.proxied import Proxied, proxied_by
 from ..home.server import Server
+from ..home.tool_filter import ToolFilter
 from ..store.connections import Connection, Connections, agent_of
 from .homes import home_at, homes_by_url
 from .projects import Projects, entries_of
@@ -39,6 +40,11 @@ class AgentEntry(NamedTuple):
     def written(self) -> Proxied:
         """Its proxy's options with no variable filled in. Another kind of entry has none."""
         return proxied_by(self.config.command_of(self.raw)) or Proxied()
+
+    @property
+    def tools(self) -> ToolFilter:
+        """The filter that its own keys and its proxy's options make together."""
+        return self.config.tool_filter(self.raw).both(self.written.tools)
 
     @property
     def remote(self) -> RemoteEntry:

@@ -93,7 +93,7 @@ def _with_what_it_had(server: Server, entry: AgentEntry) -> AgentEntry:
     """Give an entry of ours with the app that `connect` took out of it."""
     with suppress(McpOAuthError):
         if (kept := kept_for(server, entry)) and (replaced := kept.connection.replaced):
-            own = entry.config.starting(["mcp-oauth"])
+            own = entry.config.starting_keys
             had = {
                 k: v for k, v in replaced.items() if v and k not in (*own, *entry.config.url_keys)
             }

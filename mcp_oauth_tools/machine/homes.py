@@ -91,7 +91,7 @@ def names_at(home: Home, typed_url: str) -> list[str]:
     for name in home.server_names():
         with suppress(McpOAuthError):
             server = Server.of(home, name)
-            own = server.entry_url or server.store.load().url
+            own = server.known_url()
             found += [name] if own and urls.same_endpoint(own, url) else []
     return found
 

@@ -15,7 +15,7 @@ from ..home.home import Home
 from ..home.proxied import Proxied
 from ..home.server import Server
 from ..store.connections import agent_of
-from .agents import agents_for, agents_under, own_agent, root_for
+from .agents import agent_by_id, agents_under, own_agent, root_for
 from .entries import AgentEntry, logins_of
 from .projects import Projects, Shadow, entries_of
 
@@ -84,7 +84,8 @@ def by_login(home: Home) -> dict[str, list[Use]]:
 
 def config_at(home: Home, place: ConfigPlace) -> Agent | None:
     """Give the config at a place, unless its agent is no more."""
-    return next((each.at_place(place) for each in agents_for(home) if each.id == place.agent), None)
+    agent = agent_by_id(home, place.agent)
+    return agent.at_place(place) if agent else None
 
 
 def recorded_places(server: Server) -> dict[str, ConfigPlace]:
@@ -151,7 +152,7 @@ def _in_recorded_places(server: Server) -> Iterator[Use]:
 
 
 def _in_recorded_place(context: Context, home: Home, place: ConfigPlace) -> list[tuple[str, Use]]:
-    agent = next((each for each in agents_for(home) if each.id == place.agent), None)
+    agent = agent_by_id(home, place.agent)
     if agent is None or agent.is_profile:
         return []
     config = agent.at_place(place)

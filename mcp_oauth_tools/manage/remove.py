@@ -102,7 +102,7 @@ def _require_no_heir(server: Server) -> None:
 
 def _of_unseen_entries(server: Server) -> Iterator[Finding]:
     """Name the one login that is left at this URL, since not every agent lists its projects."""
-    url = server.entry_url or server.store.load().url
+    url = server.known_url()
     found = [Server.of(*each) for each in logins_of(server.home.context, Proxied(url=url))]
     others = [each for each in found if not each.is_same(server)]
     if url and (len(found), len(others)) == (2, 1):
